@@ -1,0 +1,146 @@
+"""Steps on the FM-index in memory: occ4, LF, and bidirectional search.
+
+A block is four 64-bit words for 64 symbols of the transform. The first two pack three counts: how many
+earlier symbols are at least C, at least G, and T. The other two are the symbols' low and high bits.
+"""
+
+from typing import NamedTuple
+
+from kernelkit.language import Array, i64, inline, load_pair, popcount, prefetch, unsigned_shift
+
+BLOCK_SHIFT, BLOCK_MASK, BLOCK_WORDS = 6, 63, 4
+NUMBER_BITS = 42  # of a row or a count
+NUMBER_MASK = (1 << NUMBER_BITS) - 1
+SPARE_BITS = 64 - NUMBER_BITS
+
+
+class FmIndex(NamedTuple):
+    blocks: Array[i64]
+    first_rows: Array[i64]  # of the suffixes that start with each base
+    primary: int
+    kmers: Array[i64]  # packed intervals, numbered by `longer_kmer`
+    kmer_length: int
+    samples: Array[i64]  # the text position of every row that is a multiple of 2**sample_shift
+    sample_shift: int
+
+
+class Interval(NamedTuple):
+    """The rows that start with a pattern. `twin` is the first row of its reverse complement."""
+
+    first: int
+    twin: int
+    size: int
+
+
+class Block(NamedTuple):
+    from_c: int
+    from_g: int
+    from_t: int
+    low: int
+    high: int
+
+
+@inline
+def store_three(words: Array[i64], at: int, first: int, second: int, third: int) -> None:
+    """The third number is split over the bits that the other two leave free."""
+    words[at] = first | third << NUMBER_BITS
+    words[at + 1] = second | third >> SPARE_BITS << NUMBER_BITS
+
+
+@inline
+def load_three(words: Array[i64], at: int) -> tuple[int, int, int]:
+    one, two = load_pair(words, at)
+    third = unsigned_shift(one, NUMBER_BITS) | unsigned_shift(two, NUMBER_BITS) << SPARE_BITS
+    return one & NUMBER_MASK, two & NUMBER_MASK, third
+
+
+@inline
+def symbols_before(index: FmIndex, row: int) -> int:
+    return row - 1 if row > index.primary else row
+
+
+@inline
+def block_at(index: FmIndex, symbol: int) -> Block:
+    at = (symbol >> BLOCK_SHIFT) * BLOCK_WORDS
+    from_c, from_g, from_t = load_three(index.blocks, at)
+    low, high = load_pair(index.blocks, at + 2)
+    return Block(from_c, from_g, from_t, low, high)
+
+
+@inline
+def prefetch_row(index: FmIndex, row: int) -> None:
+    prefetch(index.blocks, (symbols_before(index, row) >> BLOCK_SHIFT) * BLOCK_WORDS)
+
+
+@inline
+def occ4(block: Block, symbol: int) -> tuple[int, int, int, int]:
+    """How many symbols before this one of the block are at least A, at least C, at least G, and T."""
+    before = (1 << (symbol & BLOCK_MASK)) - 1
+    low, high = block.low & before, block.high & before
+    return symbol, block.from_c + popcount(low | high), block.from_g + popcount(high), block.from_t + popcount(low & high)
+
+
+@inline
+def equal_and_above(block: Block, symbol: int, base: int) -> tuple[int, int]:
+    """How many earlier symbols equal the base, and how many are greater. Masks spare a CPU its branches."""
+    from_a, from_c, from_g, from_t = occ4(block, symbol)
+    upper, odd = -(base >> 1), -(base & 1)
+    least = from_a ^ (from_a ^ from_g) & upper
+    middle = from_c ^ (from_c ^ from_t) & upper
+    most = from_g & ~upper
+    above = middle ^ (middle ^ most) & odd
+    return (least ^ (least ^ middle) & odd) - above, above
+
+
+@inline
+def base_in(block: Block, symbol: int) -> int:
+    bit = symbol & BLOCK_MASK
+    return (block.low >> bit & 1) | (block.high >> bit & 1) << 1
+
+
+@inline
+def preceding_row(index: FmIndex, row: int) -> int:
+    """LF: the row of the suffix that is one base longer. The primary row wraps round to row 0."""
+    if row == index.primary:
+        return 0
+    symbol = symbols_before(index, row)
+    block = block_at(index, symbol)
+    base = base_in(block, symbol)
+    return index.first_rows[base] + equal_and_above(block, symbol, base)[0]
+
+
+@inline
+def prepend(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """One step of backward search."""
+    start = symbols_before(index, interval.first)
+    stop = symbols_before(index, interval.first + interval.size)
+    opening = block_at(index, start)
+    closing = opening if start >> BLOCK_SHIFT == stop >> BLOCK_SHIFT else block_at(index, stop)
+    equal_before, above_before = equal_and_above(opening, start, base)
+    equal_within, above_within = equal_and_above(closing, stop, base)
+    holds_primary = interval.size - (stop - start)
+    twin = interval.twin + holds_primary + above_within - above_before
+    return Interval(index.first_rows[base] + equal_before, twin, equal_within - equal_before)
+
+
+@inline
+def reverse_complement(interval: Interval) -> Interval:
+    return Interval(interval.twin, interval.first, interval.size)
+
+
+@inline
+def append(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """One step forward: the text holds both strands, so this is a backward step on the other."""
+    return reverse_complement(prepend(index, reverse_complement(interval), 3 - base))
+
+
+@inline
+def longer_kmer(kmer: int, base: int) -> int:
+    """The number of the k-mer with `base` put in front. The empty one is 0."""
+    return 4 * kmer + 1 + base
+
+
+@inline
+def kmer_interval(index: FmIndex, kmer: int) -> Interval:
+    first, twin, size = load_three(index.kmers, 2 * kmer)
+    return Interval(first, twin, size)

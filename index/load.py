@@ -1,0 +1,150 @@
+"""Laying the index out in a device's memory, and checking it on the way."""
+
+from collections.abc import Set
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from index.files import COUNT_WORDS, GROUP_WORDS, SYMBOLS_PER_WORD, Contig, IndexFiles, damaged
+from index.fm import (
+    BLOCK_SHIFT,
+    BLOCK_WORDS,
+    FmIndex,
+    base_in,
+    block_at,
+    kmer_interval,
+    prepend,
+    store_three,
+    symbols_before,
+)
+from index.locate import densify
+from index.reference import Reference, base_at
+from kernelkit.device import Device
+from kernelkit.language import Array, i64, inline, kernel, popcount, u32
+
+ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
+LONGEST_KMER = 13
+CPU_SAMPLE_BYTES = 512 << 20
+SPOT_CHECKS = 1 << 16
+BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
+
+
+class Index(NamedTuple):
+    fm: FmIndex
+    reference: Reference
+    contigs: list[Contig]
+    alt_names: Set[str]
+
+
+@inline
+def even_bits_reversed(word: int) -> int:
+    """Bits 30, 28 ... 0 of a 32-bit word, as bits 0 to 15."""
+    word &= 0x55555555
+    word = (word >> 2 | word << 1) & 0x33333333
+    word = (word >> 4 | word << 2) & 0x0F0F0F0F
+    word = (word >> 8 | word << 4) & 0x00FF00FF
+    return (word >> 16 | word << 8) & 0xFFFF
+
+
+@inline
+def stored_count(words: Array[u32], base: int) -> int:
+    return words[2 * base] | words[2 * base + 1] << 32
+
+
+@kernel
+def convert_group(group: int, stored: Array[u32], symbols: int, blocks: Array[i64], faults: Array[i64]) -> None:
+    """Turn one group of the .bwt file into two blocks. Its symbols must lead to the next group's counts."""
+    words = stored + group * GROUP_WORDS
+    from_t = stored_count(words, 3)
+    from_g = from_t + stored_count(words, 2)
+    from_c = from_g + stored_count(words, 1)
+    sound = group > 0 or from_t | from_g | from_c == 0
+    at, remaining = COUNT_WORDS, symbols - 2 * group * BLOCK_SYMBOLS
+    for block in range(2 * group, 2 * group + 2):
+        low = high = 0
+        for bit in range(0, min(remaining, BLOCK_SYMBOLS), SYMBOLS_PER_WORD):
+            low |= even_bits_reversed(words[at]) << bit
+            high |= even_bits_reversed(words[at] >> 1) << bit
+            at += 1
+        if 0 < remaining < BLOCK_SYMBOLS and (low | high) >> remaining:
+            sound = False
+        store_three(blocks, block * BLOCK_WORDS, from_c, from_g, from_t)
+        blocks[block * BLOCK_WORDS + 2], blocks[block * BLOCK_WORDS + 3] = low, high
+        from_c, from_g, from_t = from_c + popcount(low | high), from_g + popcount(high), from_t + popcount(low & high)
+        remaining -= BLOCK_SYMBOLS
+    if at > COUNT_WORDS:
+        following = stored_count(words + at, 1), stored_count(words + at, 2), stored_count(words + at, 3)
+        sound = sound and following == (from_c - from_g, from_g - from_t, from_t)
+    if not sound:
+        faults[0] = 1
+
+
+@kernel
+def check_sample(item: int, index: FmIndex, reference: Reference, stride: int, faults: Array[i64]) -> None:
+    """A sampled row's symbol is the base before its position, unless the files come from different builds."""
+    position = index.samples[item * stride]
+    if position:
+        symbol = symbols_before(index, item * stride << index.sample_shift)
+        if base_in(block_at(index, symbol), symbol) != base_at(reference, position - 1):
+            faults[0] = 1
+
+
+@kernel
+def tabulate_kmer(item: int, index: FmIndex, first: int) -> None:
+    kmer = first + item
+    interval = prepend(index, kmer_interval(index, (kmer - 1) >> 2), (kmer - 1) & 3)
+    store_three(index.kmers, 2 * kmer, interval.first, interval.twin, interval.size)
+
+
+@kernel
+def tabulate_empty_kmer(_item: int, index: FmIndex, rows: int) -> None:
+    store_three(index.kmers, 0, 0, 0, rows)
+
+
+def kmers_shorter_than(length: int) -> int:
+    return ((1 << 2 * length) - 1) // 3
+
+
+def with_kmers(device: Device, index: FmIndex, rows: int) -> FmIndex:
+    length = min(max((rows // ROWS_PER_KMER).bit_length() - 1, 0) // 2, LONGEST_KMER)
+    index = index._replace(kmers=device.empty(i64, 2 * kmers_shorter_than(length + 1)), kmer_length=length)
+    device.launch(tabulate_empty_kmer, 1, index, rows)
+    for level in range(1, length + 1):
+        device.launch(tabulate_kmer, 1 << 2 * level, index, kmers_shorter_than(level))
+    return index
+
+
+def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> FmIndex:
+    symbols = 2 * files.length
+    groups = symbols // (2 * BLOCK_SYMBOLS) + 1
+    blocks = device.empty(i64, 2 * groups * BLOCK_WORDS)
+    device.launch(convert_group, groups, device.share(files.transform), symbols, blocks, faults)
+    totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
+    if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
+        raise damaged(f"{prefix}.bwt", "its counts do not match its contents")
+    first_rows = device.upload(np.array([0, *files.cumulative[:3]]) + 1)
+    shift = files.sample_interval.bit_length() - 1
+    return FmIndex(blocks, first_rows, files.primary, device.empty(i64, 0), 0, device.share(files.samples), shift)
+
+
+def load_index(
+    device: Device, prefix: Path, files: IndexFiles, alt_names: Set[str] = frozenset(), sample_bytes: int | None = None
+) -> Index:
+    """The suffix array is made as dense as `sample_bytes` allow: by default, half of a GPU's free memory."""
+    rows, faults = 2 * files.length + 1, device.zeros(i64, 1)
+    starts = np.array([contig.start for contig in files.contigs] + [files.length])
+    is_alt = np.array([contig.name in alt_names for contig in files.contigs], np.uint8)
+    reference = Reference(device.share(files.packed), files.length, device.share(starts), len(is_alt), device.share(is_alt))
+    fm = with_kmers(device, load_blocks(device, prefix, files, faults), rows)
+
+    stride = -(-len(fm.samples) // SPOT_CHECKS)
+    device.launch(check_sample, len(fm.samples) // stride, fm, reference, stride, faults)
+    if sample_bytes is None:
+        sample_bytes = device.free_bytes() // 2 if device.is_gpu else CPU_SAMPLE_BYTES
+    shift = (8 * rows // (sample_bytes + 1)).bit_length()
+    if shift < fm.sample_shift:
+        fm = densify(device, fm, rows, shift, faults)
+    if device.item(faults):
+        raise damaged(prefix, "its .bwt, .sa and .pac files do not describe the same reference")
+    return Index(fm, reference, files.contigs, alt_names)

@@ -1,0 +1,56 @@
+"""The reference's bases and contigs, by text position.
+
+The text is the forward strand and then its reverse complement: position p >= length is the complement
+of position 2 * length - 1 - p.
+"""
+
+from typing import NamedTuple
+
+from kernelkit.language import Array, i64, inline, u8
+
+
+class Reference(NamedTuple):
+    packed: Array[u8]  # the forward strand, four bases a byte, the first in the high bits
+    length: int
+    contig_starts: Array[i64]  # and the length
+    contig_count: int
+    is_alt: Array[u8]
+
+
+@inline
+def mirrored(reference: Reference, position: int) -> int:
+    """The same base pair's position on the other strand."""
+    return 2 * reference.length - 1 - position
+
+
+@inline
+def forward_position(reference: Reference, position: int) -> int:
+    return position if position < reference.length else mirrored(reference, position)
+
+
+@inline
+def base_at(reference: Reference, position: int) -> int:
+    at = forward_position(reference, position)
+    base = reference.packed[at >> 2] >> (6 - 2 * (at & 3)) & 3
+    return base if position < reference.length else 3 - base
+
+
+@inline
+def contig_at(reference: Reference, position: int) -> int:
+    at, low, high = forward_position(reference, position), 0, reference.contig_count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if reference.contig_starts[middle] <= at:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inline
+def clamp_to_contig(reference: Reference, contig: int, inside: int, start: int, end: int) -> tuple[int, int]:
+    """The part of a range that lies on the contig, on the strand of the position `inside`."""
+    first, stop = reference.contig_starts[contig], reference.contig_starts[contig + 1]
+    if inside >= reference.length:
+        first, stop = 2 * reference.length - stop, 2 * reference.length - first
+    return max(start, first), min(end, stop)

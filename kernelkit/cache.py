@@ -1,0 +1,132 @@
+"""Compiled kernels on disk, and the processes that compile the missing ones."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from kernelkit.errors import DeviceError
+from kernelkit.language import Kernel
+
+log = logging.getLogger("sphyra")
+
+ENTRY = "kernel"
+SOURCE_ROOT = Path(__file__).parents[1]
+IMPORT = re.compile(rb"^from ([\w.]+) import", re.MULTILINE)
+CHECKSUM_BYTES = 32
+MOST_COMPILERS = 12  # each takes about 400 MB
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("SPHYRA_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sphyra"
+
+
+@cache
+def source_digest(source: Path) -> bytes:
+    """Covers the file and every file of this project that it imports, however indirectly."""
+    text = source.read_bytes()
+    imported = (SOURCE_ROOT / f"{name.decode().replace('.', '/')}.py" for name in IMPORT.findall(text))
+    return hashlib.sha256(text + b"".join(source_digest(file) for file in imported if file.exists())).digest()
+
+
+@cache
+def compiler_digest() -> bytes:
+    sources = sorted((SOURCE_ROOT / "kernelkit" / "lowering").glob("*.py"))
+    return version("numba").encode() + b"".join(source.read_bytes() for source in sources)
+
+
+def file_name(kernel: Kernel[...], target: str) -> str:
+    sources = source_digest(Path(kernel.body.__code__.co_filename))
+    return f"{kernel.name}-{hashlib.sha256(compiler_digest() + sources).hexdigest()[:16]}.{target}"
+
+
+def store(path: Path, code: bytes) -> None:
+    """Jobs that share the cache see a whole file or none."""
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
+    partial.write_bytes(hashlib.sha256(code).digest() + code)
+    partial.replace(path)
+
+
+def fetch(path: Path) -> bytes:
+    """The stored code; empty if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return b""
+    code = stored[CHECKSUM_BYTES:]
+    return code if hashlib.sha256(code).digest() == stored[:CHECKSUM_BYTES] else b""
+
+
+def writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def run_compiler(waiting: deque[Kernel[...]], target: str, folder: Path) -> None:
+    """One process takes kernels from the shared queue until it is empty."""
+    command = [sys.executable, "-P", "-m", "kernelkit.lowering.compiler", target]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
+        ) as process,
+    ):
+        assert process.stdin and process.stdout
+        while True:
+            try:
+                kernel = waiting.popleft()
+            except IndexError:
+                return
+            request = [kernel.body.__module__, kernel.name, str(folder / file_name(kernel, target))]
+            print(json.dumps(request), file=process.stdin, flush=True)
+            if not process.stdout.readline():
+                waiting.clear()
+                errors.seek(0)
+                raise DeviceError(f"could not compile {kernel.name} for {target}:\n{errors.read()[-3000:]}")
+
+
+def compile_into(folder: Path, kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+    started, waiting = time.perf_counter(), deque(kernels)
+    processes = min(len(kernels), usable_cores(), MOST_COMPILERS)
+    with ThreadPoolExecutor(processes) as pool:
+        list(pool.map(lambda _: run_compiler(waiting, target, folder), range(processes)))
+    log.info("compiled in %.0f s", time.perf_counter() - started)
+    return {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
+
+
+def machine_code(kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+    """Each kernel's object code or cubin, compiled now if the cache lacks it."""
+    folder = cache_folder()
+    found = {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
+    missing = [kernel for kernel, code in found.items() if not code]
+    if not missing:
+        return found
+    work = f"compiling {len(missing)} kernel{'s' * (len(missing) > 1)} for {target}"
+    if writable(folder):
+        log.info("%s; later runs load them from %s", work, folder)
+        return found | compile_into(folder, missing, target)
+    log.warning("%s on every run, as %s is not writable; set SPHYRA_CACHE to a folder that is", work, folder)
+    with tempfile.TemporaryDirectory() as temporary:
+        return found | compile_into(Path(temporary), missing, target)

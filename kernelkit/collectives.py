@@ -1,0 +1,87 @@
+"""Operations over a whole array: the scan that lays out ragged results, and the order that balances work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelkit.device import Device
+from kernelkit.language import Array, atomic_add, bit_length, i32, i64, inline, kernel
+
+SCAN_SPAN = 64
+COST_PRECISION = 6  # a cost's bin keeps this many bits below its highest
+COST_BINS = 27 << COST_PRECISION
+
+
+@kernel
+def sum_spans(span: int, values: Array[i64], count: int, sums: Array[i64]) -> None:
+    total = 0
+    for at in range(span * SCAN_SPAN, min((span + 1) * SCAN_SPAN, count)):
+        total += values[at]
+    sums[span] = total
+
+
+@kernel
+def scan_spans(span: int, values: Array[i64], count: int, span_starts: Array[i64]) -> None:
+    total = span_starts[span] if span else 0
+    for at in range(span * SCAN_SPAN, min((span + 1) * SCAN_SPAN, count + 1)):
+        value = values[at] if at < count else 0
+        values[at] = total
+        total += value
+
+
+def scan(device: Device, values: Array[i64]) -> None:
+    count = len(values) - 1
+    spans = count // SCAN_SPAN + 1
+    sums = device.empty(i64, spans)
+    if spans > 1:
+        device.launch(sum_spans, spans - 1, values, count, sums)
+        scan(device, sums)
+    device.launch(scan_spans, spans, values, count, sums)
+
+
+def sizes_to_starts(device: Device, values: Array[i64]) -> int:
+    """Turn n sizes and one spare item into n starts and their total, and return the total."""
+    scan(device, values)
+    return device.item(values, len(values) - 1)
+
+
+class Order(NamedTuple):
+    """The items that have work, the costliest first, and a cost that none of them exceeds."""
+
+    items: Array[i32]
+    size: int
+    cost_bound: int
+
+
+@inline
+def cost_bin(cost: int) -> int:
+    dropped = max(bit_length(cost) - COST_PRECISION - 1, 0)
+    return (dropped << COST_PRECISION) + (cost >> dropped)
+
+
+@kernel
+def count_costs(item: int, costs: Array[i32], counts: Array[i32], ranks: Array[i32]) -> None:
+    if costs[item]:
+        ranks[item] = atomic_add(counts, cost_bin(costs[item]), 1)
+
+
+@kernel
+def place_by_cost(item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], order: Array[i32]) -> None:
+    if costs[item]:
+        order[starts[cost_bin(costs[item])] + ranks[item]] = item
+
+
+def order_by_cost(device: Device, costs: Array[i32]) -> Order:
+    """Bin items so that those that share a warp or a SIMD register take about as long. Cost 0 is left out."""
+    counts, ranks = device.zeros(i32, COST_BINS), device.empty(i32, len(costs))
+    device.launch(count_costs, len(costs), costs, counts, ranks)
+    sizes = device.download(counts)
+    total = int(sizes.sum())
+    items = device.empty(i32, total)
+    if not total:
+        return Order(items, 0, 0)
+    starts = device.upload((total - sizes.cumsum()).astype(np.int32))
+    device.launch(place_by_cost, len(costs), costs, starts, ranks, items)
+    top = int(np.flatnonzero(sizes)[-1])
+    dropped = max((top >> COST_PRECISION) - 1, 0)
+    return Order(items, total, ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1)

@@ -1,0 +1,100 @@
+"""Kernels on CPU threads."""
+
+import ctypes
+import hashlib
+import os
+import threading
+from array import array as word_array
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.cache import ENTRY
+from kernelkit.device import Device, words_of
+from kernelkit.language import CPU_LANES, Array, Kernel, Scratch, dtype_of, i32
+
+CHECKED = "-checked"
+CACHE_LINE = 64
+PIECES_PER_THREAD = 8
+SMALLEST_PIECE = 256
+# Numba's convention: a status, from places for the result and the exception, then the arguments.
+ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    features = llvm.get_host_cpu_features().flatten()
+    return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=3, jit=True)
+
+
+def borrow(values: NDArray[Any]) -> Array[Any]:
+    """A contiguous NumPy array as a CPU kernel's argument, with no copy."""
+    assert values.flags.c_contiguous
+    return Array(values.ctypes.data, values.size, values.dtype, values)
+
+
+class Cpu(Device):
+    """A launch from a worker runs on that worker; one from the opening thread is spread over them all."""
+
+    is_gpu = False
+    lanes = CPU_LANES
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        features = hashlib.sha256(llvm.get_host_cpu_features().flatten().encode()).hexdigest()[:6]
+        checks = CHECKED if os.environ.get("SPHYRA_CHECK_BOUNDS") else ""
+        self.name = f"CPU, {threads} thread{'s' * (threads > 1)}"
+        self.target = f"cpu-{llvm.get_host_cpu_name()}-{features}{checks}"
+        self._opener = threading.current_thread()
+
+    def empty(self, kind: Any, size: int) -> Array[Any]:
+        dtype = dtype_of(kind)
+        memory = np.empty(size * dtype.itemsize + CACHE_LINE, np.uint8)
+        address = memory.ctypes.data
+        return Array(address + -address % CACHE_LINE, size, dtype, memory)
+
+    def share(self, values: NDArray[Any]) -> Array[Any]:
+        return borrow(values)
+
+    def download(self, array: Array[Any]) -> NDArray[Any]:
+        assert isinstance(array.owner, np.ndarray)
+        return np.frombuffer(array.owner, array.dtype, array.size, array.address - array.owner.ctypes.data)
+
+    def free_bytes(self) -> int:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+    def synchronize(self) -> None:
+        """A launch on a CPU is done when it returns."""
+
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return kernel.name, ENTRY_POINT(engine.get_function_address(ENTRY)), engine
+
+    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
+        name, entry, _engine = loaded
+
+        def run(first: int, stop: int) -> None:
+            memory = self.empty(i32, scratch.rows * CPU_LANES)
+            words = word_array("q", words_of(arguments, words_of([memory], ())))
+            result, exception = ctypes.c_void_p(), ctypes.c_void_p()
+            if entry(ctypes.byref(result), ctypes.byref(exception), words.buffer_info()[0], first, stop):
+                raise IndexError(f"the kernel {name} went out of bounds")
+
+        piece = max(SMALLEST_PIECE, -(-items // (self.workers * PIECES_PER_THREAD)))
+        if items <= piece or threading.current_thread() is not self._opener:
+            run(0, items)
+        else:
+            list(self._pool.map(lambda first: run(first, min(first + piece, items)), range(0, items, piece)))
+
+    def _clear(self, array: Array[Any]) -> None:
+        ctypes.memset(array.address, 0, array.size * array.dtype.itemsize)
+
+    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+        ctypes.memmove(array.address, values.ctypes.data, values.nbytes)

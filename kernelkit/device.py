@@ -1,0 +1,152 @@
+"""What both devices offer: memory, launches, and worker threads that each run a batch."""
+
+import copy
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.cache import machine_code
+from kernelkit.language import Array, Kernel, Record, Scratch, dtype_of, fields_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+
+def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
+    """The 64-bit words that carry a launch's arguments. `scratch` is the two that stand for a Scratch."""
+    words: list[int] = []
+    for argument in arguments:
+        if isinstance(argument, Array):
+            words += (argument.address, argument.size * argument.dtype.itemsize)
+        elif isinstance(argument, tuple):
+            words += words_of(argument, scratch)
+        elif isinstance(argument, Record):
+            words.append(argument.storage.address)
+        elif isinstance(argument, Scratch):
+            words += scratch
+        else:
+            words.append(int(argument))
+    return words
+
+
+class Device(ABC):
+    """Work given from one thread runs in order. An array may pass to another thread once `submit` is done."""
+
+    name: str
+    target: str
+    is_gpu: bool
+    lanes: int
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.kernel_seconds: Counter[str] | None = None  # a Counter here times every launch
+        self._pool = ThreadPoolExecutor(workers, "device")
+        self._loaded: dict[Kernel[...], Any] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def load(self, kernels: Iterable[Kernel[...]]) -> None:
+        """Make kernels ready to launch. Loading many at once compiles them in parallel."""
+        with self._lock:
+            wanted = [kernel for kernel in kernels if kernel not in self._loaded]
+            for kernel, code in machine_code(wanted, self.target).items():
+                self._loaded[kernel] = self._load(kernel, code)
+
+    def launch(self, kernel: Kernel[P], items: int, /, *args: P.args, **_: P.kwargs) -> None:
+        """Run the kernel for the item numbers below `items`, in no given order."""
+        if not items:
+            return
+        if kernel not in self._loaded:
+            self.load([kernel])
+        scratch = next((argument for argument in args if isinstance(argument, Scratch)), Scratch(0))
+        if self.kernel_seconds is None:
+            self._launch(self._loaded[kernel], items, args, scratch)
+            return
+        self.synchronize()
+        started = time.perf_counter()
+        self._launch(self._loaded[kernel], items, args, scratch)
+        self.synchronize()
+        with self._lock:
+            self.kernel_seconds.update({f"{kernel.body.__module__}.{kernel.name}": time.perf_counter() - started})
+
+    def lane_groups(self, tasks: int) -> int:
+        """How many items a kernel needs that takes `lane_count()` tasks at a time."""
+        return -(-tasks // self.lanes)
+
+    def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
+
+        def job() -> T:
+            result = work(*args)
+            self.synchronize()
+            return result
+
+        return self._pool.submit(job)
+
+    def zeros(self, kind: Any, size: int) -> Array[Any]:
+        array = self.empty(kind, size)
+        self._clear(array)
+        return array
+
+    def upload(self, *parts: NDArray[Any]) -> Array[Any]:
+        """The parts, one after the other."""
+        array, filled = self.empty(parts[0].dtype, sum(part.size for part in parts)), 0
+        for part in parts:
+            self._copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
+            filled += part.size
+        return array
+
+    def share(self, values: NDArray[Any]) -> Array[Any]:
+        """Like `upload` for values that no kernel writes, which a CPU need not copy."""
+        return self.upload(values)
+
+    def constant(self, record: R) -> R:
+        """A copy of the record that kernels can take as an argument."""
+        values = tuple(getattr(record, name) for name in fields_of(type(record)))
+        placed = copy.copy(record)
+        object.__setattr__(placed, "storage", self.upload(np.array([values], dtype_of(type(record)))))
+        return placed
+
+    def item(self, array: Array[int], at: int = 0) -> int:
+        return int(self.download(array.part(at, 1))[0])
+
+    @abstractmethod
+    def empty(self, kind: Any, size: int) -> Array[Any]:
+        """Uninitialised items, freed with the last reference to them."""
+
+    @abstractmethod
+    def download(self, array: Array[Any]) -> NDArray[Any]:
+        """The items once all work given so far is done. On a CPU this is a view."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """How much more memory could be taken now."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the work that this thread has given."""
+
+    @abstractmethod
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any: ...
+
+    @abstractmethod
+    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None: ...
+
+    @abstractmethod
+    def _clear(self, array: Array[Any]) -> None: ...
+
+    @abstractmethod
+    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None: ...

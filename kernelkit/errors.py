@@ -1,0 +1,17 @@
+"""The failures that reach a user as a message, with no traceback."""
+
+
+class SphyraError(Exception):
+    """The message names the cause and, where there is one, the remedy."""
+
+
+class InputError(SphyraError):
+    """A file or an option cannot be used."""
+
+
+class DeviceError(SphyraError):
+    """A device is missing or has failed."""
+
+
+class OutOfDeviceMemoryError(DeviceError):
+    """Less work at a time may succeed."""

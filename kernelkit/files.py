@@ -1,0 +1,47 @@
+"""Opening inputs and outputs so that a failure names the file and leaves nothing half written."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from lzma import LZMAError
+from pathlib import Path
+from typing import BinaryIO
+
+from isal.igzip_lib import IsalError
+
+from kernelkit.errors import InputError
+
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn the failures of opening, reading and decompressing `path` into messages."""
+    try:
+        yield
+    except EOFError:
+        raise InputError(f"{path}: the compressed file is truncated") from None
+    except (OSError, IsalError, LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
+        raise InputError(f"{path}: {reason}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that gets its name only once it is complete. A pipe or a device is written directly."""
+    direct = path.exists() and (not path.is_file() or path.absolute().parts[1] in ("dev", "proc") and path.is_symlink())
+    final = path if direct else path.resolve()
+    partial = path if direct else final.with_name(f".{final.name}.{os.getpid()}.partial")
+    try:
+        file = partial.open("wb")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with file:
+            yield file
+        if not direct:
+            partial.replace(final)
+    finally:
+        if not direct:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,132 @@
+"""Kernels on an NVIDIA GPU, through the driver. Each thread has its own stream."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from kernelkit.cache import ENTRY
+from kernelkit.device import Device, words_of
+from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
+from kernelkit.language import GPU_BLOCK, WARP, Array, Kernel, Scratch, dtype_of, u8
+
+STREAMS = 4
+OLDEST_CAPABILITY = 75
+SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
+SCRATCH_BYTES = 1 << 30  # for a launch
+SCRATCH_BLOCKS_PER_PROCESSOR = 16
+WORD_BYTES = 4  # of scratch
+Attribute = driver.CUdevice_attribute
+
+
+def ok(answer: tuple[Any, ...]) -> Any:
+    """The value of a driver call, whose answer is a status and then values."""
+    status, *values = answer
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise OutOfDeviceMemoryError("the GPU is out of memory; free some, or use --device cpu")
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise DeviceError(f"the NVIDIA driver reports {status.name}")
+    return values[0] if values else None
+
+
+class Allocation:
+    """Device memory, freed in the order of the stream of the thread that lets go of it last."""
+
+    address = 0
+
+    def __init__(self, gpu: "Gpu", size: int) -> None:
+        self.gpu = gpu
+        self.address = int(ok(driver.cuMemAllocAsync(max(size, 1), gpu.stream)))
+
+    def __del__(self) -> None:
+        if self.address and self.gpu.is_open:
+            driver.cuMemFreeAsync(self.address, self.gpu.stream)
+
+
+class Gpu(Device):
+    is_gpu = True
+    lanes = 1
+
+    def __init__(self) -> None:
+        super().__init__(STREAMS)
+        ok(driver.cuInit(0))
+        self._card = ok(driver.cuDeviceGet(0))
+        self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
+        capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
+        if capability < OLDEST_CAPABILITY:
+            raise DeviceError(f"the {self.name} is older than compute capability {OLDEST_CAPABILITY / 10}")
+        self.target = f"sm_{capability}"
+        self._processors = self._attribute("MULTIPROCESSOR_COUNT")
+        self._context = ok(driver.cuDevicePrimaryCtxRetain(self._card))
+        self._local = threading.local()
+        self.is_open = True
+        self._memory_pool = ok(driver.cuDeviceGetDefaultMemPool(self._card))
+        keep_everything = driver.cuuint64_t(2**64 - 1)
+        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        ok(driver.cuMemPoolSetAttribute(self._memory_pool, threshold, keep_everything))
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self.is_open = False
+
+    def _attribute(self, name: str) -> int:
+        return int(ok(driver.cuDeviceGetAttribute(getattr(Attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._card)))
+
+    @property
+    def stream(self) -> Any:
+        if not hasattr(self._local, "stream"):
+            ok(driver.cuCtxSetCurrent(self._context))
+            self._local.stream = ok(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+        return self._local.stream
+
+    def empty(self, kind: Any, size: int) -> Array[Any]:
+        dtype = dtype_of(kind)
+        memory = Allocation(self, size * dtype.itemsize)
+        return Array(memory.address, size, dtype, memory)
+
+    def download(self, array: Array[Any]) -> NDArray[Any]:
+        values = np.empty(array.size, array.dtype)
+        self.synchronize()
+        ok(driver.cuMemcpyDtoHAsync(values.ctypes.data, array.address, values.nbytes, self.stream))
+        self.synchronize()
+        return values
+
+    def free_bytes(self) -> int:
+        self.synchronize()
+        ok(driver.cuMemPoolTrimTo(self._memory_pool, 0))
+        return int(ok(driver.cuMemGetInfo()))
+
+    def synchronize(self) -> None:
+        ok(driver.cuStreamSynchronize(self.stream))
+
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any:
+        self.synchronize()
+        module = ok(driver.cuModuleLoadData(code))
+        function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
+        return function
+
+    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
+        blocks, shared_bytes, address = -(-items // GPU_BLOCK), 0, 0
+        block_bytes = scratch.rows * WORD_BYTES * GPU_BLOCK
+        if scratch.on_chip and block_bytes <= SHARED_BYTES:
+            shared_bytes = block_bytes
+        elif scratch.rows:
+            resident = self._processors * SCRATCH_BLOCKS_PER_PROCESSOR
+            blocks = max(1, min(blocks, resident, SCRATCH_BYTES // block_bytes))
+            memory = self.empty(u8, blocks * block_bytes)
+            address = memory.address
+        words = np.array([*words_of(arguments, (address, scratch.rows * WORD_BYTES * WARP)), blocks * GPU_BLOCK, items])
+        places = words.ctypes.data + np.arange(0, words.nbytes, words.itemsize)
+        shape = (blocks, 1, 1, GPU_BLOCK, 1, 1)
+        ok(driver.cuLaunchKernel(loaded, *shape, shared_bytes, self.stream, places.ctypes.data, 0))
+
+    def _clear(self, array: Array[Any]) -> None:
+        ok(driver.cuMemsetD8Async(array.address, 0, array.size * array.dtype.itemsize, self.stream))
+
+    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+        ok(driver.cuMemcpyHtoDAsync(array.address, values.ctypes.data, values.nbytes, self.stream))

@@ -1,0 +1,247 @@
+"""The words that kernels are written in.
+
+A kernel is a plain function of one work item. Its annotations are its one signature: `int`, `bool`,
+`Array[...]`, `Scratch`, a `Record` or a NamedTuple of those. Every integer is read from memory as 64
+bits and narrowed when stored, so signed and unsigned never mix.
+
+This module only declares. `kernelkit.lowering` gives the declarations their machine code, in a compiler
+process, so that a run from the cache never imports Numba.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    TypeVar,
+    get_type_hints,
+    overload,
+)
+
+import numpy as np
+
+T = TypeVar("T")
+P = ParamSpec("P")
+F = TypeVar("F", bound=Callable[..., Any])
+
+u8 = Annotated[int, np.uint8]
+u32 = Annotated[int, np.uint32]
+i32 = Annotated[int, np.int32]
+i64 = Annotated[int, np.int64]
+f32 = Annotated[float, np.float32]
+f64 = Annotated[float, np.float64]
+
+CPU_LANES = 8
+WARP = 32
+GPU_BLOCK = 64
+
+
+class Record:
+    """A C struct, declared by annotations. Kernels hold it by reference; `a[i] = record` copies it."""
+
+    storage: "Array[Any]"  # set by Device.constant
+
+
+@cache
+def fields_of(kind: Any) -> dict[str, Any]:
+    """The annotated fields of a record or a NamedTuple, or the parameters of a function."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: hint for name, hint in hints.items() if name not in ("storage", "return")}
+
+
+@cache
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    if isinstance(kind, type) and issubclass(kind, Record):
+        return np.dtype([(name, dtype_of(field)) for name, field in fields_of(kind).items()], align=True)
+    return np.dtype(getattr(kind, "__metadata__", [kind])[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Array(Generic[T]):
+    """Items in a device's memory. In a kernel it is a bare pointer, and `array + n` skips n items."""
+
+    address: int
+    size: int
+    dtype: np.dtype[Any]
+    owner: object
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __add__(self, skipped: int) -> "Array[T]":
+        return self.part(skipped, self.size - skipped)
+
+    def part(self, first: int, size: int) -> "Array[T]":
+        return Array(self.address + first * self.dtype.itemsize, size, self.dtype, self.owner)
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, at: int) -> T: ...
+        def __setitem__(self, at: int, value: T) -> None: ...
+
+
+class Lanes:
+    """One 32-bit integer for each of `lane_count()` tasks. A comparison gives all ones or zero."""
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: "Lanes | int") -> "Lanes": ...
+        def __sub__(self, other: "Lanes | int") -> "Lanes": ...
+        def __and__(self, other: "Lanes | int") -> "Lanes": ...
+        def __or__(self, other: "Lanes | int") -> "Lanes": ...
+        def __lshift__(self, other: int) -> "Lanes": ...
+        def __rshift__(self, other: int) -> "Lanes": ...
+        def __lt__(self, other: "Lanes | int") -> "Lanes": ...
+        def __le__(self, other: "Lanes | int") -> "Lanes": ...
+        def __gt__(self, other: "Lanes | int") -> "Lanes": ...
+        def __eq__(self, other: "Lanes | int") -> "Lanes": ...  # type: ignore[override]
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Working memory of one item: `scratch[row]` is Lanes, `scratch[row, lane]` one of its integers.
+
+    On a GPU the rows of a warp are interleaved, and `on_chip` asks for shared memory if they fit.
+    """
+
+    rows: int
+    on_chip: bool = False
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, at: int) -> Lanes: ...
+        @overload
+        def __getitem__(self, at: tuple[int, int]) -> int: ...
+        def __getitem__(self, at: Any) -> Any: ...
+        def __setitem__(self, at: int | tuple[int, int], value: Lanes | int) -> None: ...
+        def __add__(self, skipped: int) -> "Scratch": ...
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Generic[P]):
+    body: Callable[Concatenate[int, P], None]
+    host_only: bool
+
+    @property
+    def name(self) -> str:
+        return self.body.__name__
+
+
+KERNELS: list[Kernel[...]] = []
+HELPERS: dict[Callable[..., Any], bool] = {}  # whether each is always inlined
+
+
+def kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
+    """Declare work that either device runs once for each item number."""
+    KERNELS.append(made := Kernel(body, host_only=False))
+    return made
+
+
+def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
+    """Declare a kernel that runs on the CPU whichever device maps."""
+    KERNELS.append(made := Kernel(body, host_only=True))
+    return made
+
+
+def function(body: F) -> F:
+    """Declare a function that kernels call."""
+    HELPERS[body] = False
+    return body
+
+
+def inline(body: F) -> F:
+    """Declare a function that kernels call, and that is always inlined."""
+    HELPERS[body] = True
+    return body
+
+
+def primitive(declaration: F) -> F:
+    """Declare an operation that `kernelkit.lowering` implements under the same name."""
+    return declaration
+
+
+# mypy: disable-error-code="empty-body"
+
+
+@primitive
+def stack(kind: type[T], count: int) -> Array[T]:
+    """`count` uninitialised ints, Lanes or records that live until the calling function returns.
+
+    `count` is a constant or `lane_count()`. Indexed only in loops of constant length, they become registers.
+    """
+
+
+@primitive
+def single(value: float) -> float:
+    """The nearest single-precision float. Arithmetic between two of them stays single."""
+
+
+@primitive
+def popcount(bits: int) -> int:
+    """How many of the 64 bits are set."""
+
+
+@primitive
+def bit_length(bits: int) -> int:
+    """The position of the highest set bit, counted from 1."""
+
+
+@primitive
+def unsigned_shift(bits: int, places: int) -> int:
+    """Shift right, filling with zeros."""
+
+
+@primitive
+def atomic_add(array: Array[int], at: int, amount: int) -> int:
+    """Add to an item that other threads add to as well, and return its value before."""
+
+
+@primitive
+def load_pair(words: Array[int], at: int) -> tuple[int, int]:
+    """Two 64-bit words from an even index of an array that no running kernel writes, in one load."""
+
+
+@primitive
+def prefetch(array: Array[Any], at: int) -> None:
+    """Start to fetch an item into a CPU's cache. A GPU hides latency with threads instead."""
+
+
+@primitive
+def find_byte(text: Array[int], start: int, stop: int, byte: int) -> int:
+    """Where `byte` first occurs in text[start:stop], or `stop`. For host kernels."""
+
+
+@primitive
+def lane_count() -> int:
+    """How many tasks Lanes holds: a SIMD register's worth on a CPU, one on a GPU."""
+
+
+@primitive
+def splat(value: int) -> Lanes:
+    """The value in every lane."""
+
+
+@primitive
+def lane_of(lanes: Lanes, lane: int) -> int:
+    """The value in one lane."""
+
+
+@primitive
+def with_lane(lanes: Lanes, lane: int, value: int) -> Lanes:
+    """A copy with one lane replaced."""
+
+
+@primitive
+def larger(one: Lanes, other: Lanes | int) -> Lanes:
+    """The maximum in each lane."""
+
+
+@primitive
+def where(condition: Lanes, chosen: Lanes | int, otherwise: Lanes | int) -> Lanes:
+    """In each lane, `chosen` if the comparison held."""

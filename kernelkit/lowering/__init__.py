@@ -1,0 +1,1 @@
+"""Machine code for `kernelkit.language`. Only the compiler process imports this package."""

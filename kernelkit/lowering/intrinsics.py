@@ -1,0 +1,109 @@
+"""The scalar primitives of the language."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from kernelkit.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayType, stored_form
+from kernelkit.lowering.memory import advance, item_address, make_pointer
+
+
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    shape = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+
+
+@intrinsic(target="generic", prefer_literal=True)
+def stack(_typing: Any, kind: Any, count: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    item = getattr(kind, "instance_type", types.int64)  # the builtin `int` is no Numba type
+
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        form = ir.ArrayType(stored_form(context, item), count.literal_value)
+        with builder.goto_entry_block():
+            place = builder.alloca(form)
+        return make_pointer(builder, place, cgutils.sizeof(builder, form.as_pointer()))
+
+    return ArrayType(item)(kind, count), emit
+
+
+@intrinsic(target="generic")
+def single(_typing: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return context.cast(builder, args[0], value, types.float32)
+
+    return types.float32(value), emit
+
+
+@intrinsic(target="generic")
+def popcount(_typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+@intrinsic(target="generic")
+def bit_length(_typing: Any, bits: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.sub(I64(64), builder.ctlz(args[0], I1(0)))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic(target="generic")
+def unsigned_shift(_typing: Any, bits: Any, places: Any) -> Any:
+    signature = types.int64(types.int64, types.int64)
+    return signature, lambda _context, builder, _signature, args: builder.lshr(*args)
+
+
+@intrinsic(target="generic")
+def atomic_add(_typing: Any, array: Any, at: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = item_address(context, builder, array, args[0], args[1])
+        step = context.cast(builder, args[2], types.int64, array.item)
+        return context.cast(builder, builder.atomic_rmw("add", place, step, "monotonic"), array.item, types.int64)
+
+    return types.int64(array, types.int64, types.int64), emit
+
+
+@intrinsic(target="generic")
+def load_pair(_typing: Any, words: Any, at: Any) -> Any:
+    pair = types.UniTuple(types.int64, 2)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = item_address(context, builder, words, *args)
+        if not MACHINE.gpu:
+            return context.make_tuple(builder, pair, [builder.load(builder.gep(place, [I64(i)])) for i in (0, 1)])
+        shape = ir.FunctionType(ir.LiteralStructType([I64, I64]), [I64])
+        ptx = "ld.global.nc.v2.u64 {$0, $1}, [$2];"
+        both = builder.asm(shape, ptx, "=l,=l,l", [builder.ptrtoint(place, I64)], side_effect=True)
+        return context.make_tuple(builder, pair, [builder.extract_value(both, i) for i in (0, 1)])
+
+    return pair(words, types.int64), emit
+
+
+@intrinsic(target="generic")
+def prefetch(_typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not MACHINE.gpu:
+            place = advance(builder, args[0], stored_form(context, array.item), args[1])
+            for_reading, keep_close, as_data = I32(0), I32(3), I32(1)
+            place = builder.bitcast(place, I8.as_pointer())
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, keep_close, as_data)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic(target="generic")
+def find_byte(_typing: Any, text: Any, start: Any, stop: Any, byte: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        array, first, end, wanted = args
+        place = advance(builder, array, I8, first)
+        found = call(builder, "memchr", place.type, place, builder.trunc(wanted, I32), builder.sub(end, first))
+        distance = builder.sub(builder.ptrtoint(found, I64), builder.ptrtoint(place, I64))
+        return builder.select(cgutils.is_null(builder, found), end, builder.add(first, distance))
+
+    return types.int64(text, types.int64, types.int64, types.int64), emit

@@ -1,0 +1,100 @@
+"""The Numba types of the language, and their layout in registers and in memory."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, get_args, get_origin
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import models
+
+from kernelkit import language
+from kernelkit.language import Array, Lanes, Record, Scratch, dtype_of, fields_of
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+
+@dataclass
+class Machine:
+    """What this process compiles for."""
+
+    gpu: bool = False
+    checks_bounds: bool = False
+
+    @property
+    def lanes(self) -> int:
+        return 1 if self.gpu else language.CPU_LANES
+
+
+MACHINE = Machine()
+
+
+class ArrayType(types.Type):
+    """A pointer; when bounds are checked, also the first and the end address of its allocation."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"Array[{item}]")
+
+
+class RecordType(types.Type):
+    def __init__(self, record: Any) -> None:
+        self.fields = {name: numba_type(field) for name, field in fields_of(record).items()}
+        self.frozen = hasattr(record, "__dataclass_params__") and record.__dataclass_params__.frozen
+        super().__init__(f"{record.__module__}.{record.__name__}")
+
+
+class LanesType(types.Type):
+    pass
+
+
+class ScratchType(types.Type):
+    pass
+
+
+lanes, scratch = LanesType("Lanes"), ScratchType("Scratch")
+
+
+@cache
+def numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Array:
+        return ArrayType(numba_type(get_args(hint)[0]))
+    if hint is Lanes or hint is Scratch:
+        return lanes if hint is Lanes else scratch
+    if isinstance(hint, type) and issubclass(hint, Record):
+        return RecordType(hint)
+    if isinstance(hint, type) and issubclass(hint, tuple):
+        return types.BaseTuple.from_types([numba_type(field) for field in fields_of(hint).values()], hint)
+    return numba.from_dtype(dtype_of(hint))
+
+
+def widened(kind: Any) -> Any:
+    """The type that a stored item has once it is read."""
+    return types.int64 if isinstance(kind, types.Integer) else kind
+
+
+def stored_form(context: Any, kind: Any) -> Any:
+    if isinstance(kind, RecordType):
+        return ir.LiteralStructType([stored_form(context, field) for field in kind.fields.values()])
+    return context.get_data_type(kind)
+
+
+def lanes_form() -> Any:
+    return I32 if MACHINE.gpu else ir.VectorType(I32, MACHINE.lanes)
+
+
+def pointer_form() -> Any:
+    pointer = I8.as_pointer()
+    return ir.LiteralStructType([pointer, I64, I64]) if MACHINE.checks_bounds else pointer
+
+
+def register_models(register_model: Any) -> None:
+    forms = {
+        ArrayType: pointer_form(),
+        ScratchType: pointer_form(),
+        RecordType: I8.as_pointer(),
+        LanesType: lanes_form(),
+    }
+    for kind, form in forms.items():
+        register_model(kind)(lambda manager, of, form=form: models.PrimitiveModel(manager, of, form))
