@@ -30,7 +30,9 @@ def scratch_rows(band: int, target_length: int) -> int:
 
 
 @function
-def align_globally(query: Sequence, target: Sequence, band: int, scoring: Scoring, scratch: Scratch, traced: bool) -> int:
+def align_globally(
+    query: Sequence, target: Sequence, band: int, scoring: Scoring, scratch: Scratch, traced: bool
+) -> int:
     """The best score. The band must be at least the difference of the lengths."""
     deletion = scoring.deletion_open + scoring.deletion_extend
     insertion = scoring.insertion_open + scoring.insertion_extend
@@ -49,7 +51,9 @@ def align_globally(query: Sequence, target: Sequence, band: int, scoring: Scorin
             bits = INSERTION if f > max(m, above) else DELETION if above > m else MATCH
             h[diagonal, 0] = max(m, above, f)
             above, f = above - scoring.deletion_extend, f - scoring.insertion_extend
-            bits |= (DELETION_GOES_ON if above > m - deletion else 0) | (INSERTION_GOES_ON if f > m - insertion else 0)
+            bits |= (DELETION_GOES_ON if above > m - deletion else 0) | (
+                INSERTION_GOES_ON if f > m - insertion else 0
+            )
             e[diagonal, 0], f = max(above, m - deletion), max(f, m - insertion)
             word |= bits << 4 * (diagonal & 7)
             if diagonal & 7 == 7 or diagonal == stop - 1:
@@ -71,7 +75,9 @@ def put_before(operations: Array[i32], first: int, stop: int, kind: int, length:
 
 
 @inline
-def trace_back(query_length: int, target_length: int, band: int, scratch: Scratch, operations: Array[i32]) -> int:
+def trace_back(
+    query_length: int, target_length: int, band: int, scratch: Scratch, operations: Array[i32]
+) -> int:
     """Write the CIGAR so that it ends at query_length + target_length, and return where it starts.
 
     Ties go to the match state, which puts gaps leftmost.

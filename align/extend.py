@@ -109,7 +109,9 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
         score = max(opened - column * scoring.insertion_extend, 0) if column else task.start_score
         cells[column, lane] = score | (letter(task.query, column) if column < length else N) << BASE_SHIFT
     beyond = opened - frontier.band * scoring.insertion_extend
-    frontier.unswept_reach = beyond + (length - frontier.band) * scoring.match if beyond > 0 and length > frontier.band else 0
+    frontier.unswept_reach = (
+        beyond + (length - frontier.band) * scoring.match if beyond > 0 and length > frontier.band else 0
+    )
 
 
 @inline
@@ -134,7 +136,9 @@ def sweep(
         cells[at] = where(inside, cell & ~SCORES_MASK | e << SCORE_BITS | left, cell)
         left = where(inside, h, left)
         peak = larger(peak, h << COLUMN_BITS | column)
-        promise = larger(promise, (h - forgone) if lane_count() == 1 else where(inside, h - forgone, -MAX_SCORE))
+        promise = larger(
+            promise, (h - forgone) if lane_count() == 1 else where(inside, h - forgone, -MAX_SCORE)
+        )
         column, forgone = column + 1, forgone + scoring.match
     return left, peak, promise
 
@@ -210,7 +214,11 @@ def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Scratc
             edge = lane_of(left, lane)
             promise = max(lane_of(promises, lane), edge + scoring.match if edge else -MAX_SCORE)
             reach = max(promise + (length - 1) * scoring.match, frontier.unswept_reach)
-            if not peak or has_dropped(task, scoring, z_drop, row, peak, column) or is_decided(task, frontier, reach):
+            if (
+                not peak
+                or has_dropped(task, scoring, z_drop, row, peak, column)
+                or is_decided(task, frontier, reach)
+            ):
                 frontier.running = False
             else:
                 narrow(frontier, length, cells, lane)

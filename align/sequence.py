@@ -39,7 +39,9 @@ def letter(sequence: Sequence, offset: int) -> int:
 
 @inline
 def part(sequence: Sequence, start: int, end: int) -> Sequence:
-    return Sequence(sequence.data, sequence.start + start * sequence.step, sequence.step, end - start, sequence.coding)
+    return Sequence(
+        sequence.data, sequence.start + start * sequence.step, sequence.step, end - start, sequence.coding
+    )
 
 
 @inline

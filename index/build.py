@@ -68,7 +68,9 @@ def index_of(genome: Genome) -> IndexFiles:
     del text, suffixes
     words, totals = with_counts(column)
     cumulative = totals.cumsum().tolist()
-    return IndexFiles(genome.contigs, genome.gaps, pack(genome.codes), primary, cumulative, words, SAMPLE_INTERVAL, samples)
+    return IndexFiles(
+        genome.contigs, genome.gaps, pack(genome.codes), primary, cumulative, words, SAMPLE_INTERVAL, samples
+    )
 
 
 def build_index(reference: Path, prefix: Path) -> None:

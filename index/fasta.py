@@ -20,7 +20,11 @@ LONGEST_CONTIG = 2**31 - 1
 AMBIGUOUS, INVALID = 4, 5
 WHITESPACE = b" \t\r\n\v\f"
 CODES = bytes(
-    b"ACGTacgt".index(byte) % 4 if byte in b"ACGTacgt" else AMBIGUOUS if re.match(rb"[A-Za-z.*-]", bytes([byte])) else INVALID
+    b"ACGTacgt".index(byte) % 4
+    if byte in b"ACGTacgt"
+    else AMBIGUOUS
+    if re.match(rb"[A-Za-z.*-]", bytes([byte]))
+    else INVALID
     for byte in range(256)
 )
 TITLE = re.compile(rb">(\S*)\s?(.*?)\r?", re.DOTALL)
@@ -91,11 +95,15 @@ def read_genome(path: Path) -> Genome:
         if not name:
             raise InputError(f"{path}, line {line}: the contig has no name right after the '>'")
         if name in contigs:
-            raise InputError(f"{path}, line {line}: duplicate contig name {name}; names end at the first space")
+            raise InputError(
+                f"{path}, line {line}: duplicate contig name {name}; names end at the first space"
+            )
         if INVALID in translated:
             raise refuse_letter(path, line, body, letters[translated.index(INVALID)])
         if len(letters) > LONGEST_CONTIG:
-            raise InputError(f"{path}, line {line}: {name} is longer than SAM's limit of {LONGEST_CONTIG:,} bases")
+            raise InputError(
+                f"{path}, line {line}: {name} is longer than SAM's limit of {LONGEST_CONTIG:,} bases"
+            )
         if not letters:
             log.warning("%s, line %d: the contig %s has no bases and is left out", path, line, name)
             continue

@@ -112,7 +112,9 @@ def read_contigs(path: Path) -> list[Contig]:
             if start != end or size < 0:
                 raise damaged(path, f"the contig {name} does not start where the one before ends")
             description = "".join(rest)
-            contigs.append(Contig(name, "" if description == NO_DESCRIPTION else description, start, size, gap_count))
+            contigs.append(
+                Contig(name, "" if description == NO_DESCRIPTION else description, start, size, gap_count)
+            )
             end += size
     if (end, len(contigs)) != (length, count) or not length:
         raise damaged(path, "its contigs do not add up to the stated total")
@@ -121,7 +123,10 @@ def read_contigs(path: Path) -> list[Contig]:
 
 def read_gaps(path: Path, length: int, contig_count: int) -> list[Gap]:
     with lines_of(path) as (totals, *lines):
-        gaps = [Gap(int(start), int(size), letter) for start, size, letter in (line.split(" ", 2) for line in lines)]
+        gaps = [
+            Gap(int(start), int(size), letter)
+            for start, size, letter in (line.split(" ", 2) for line in lines)
+        ]
         if list(map(int, totals.split())) != [length, contig_count, len(gaps)]:
             raise damaged(path, "this file is truncated or belongs to another reference")
     return gaps
@@ -157,7 +162,11 @@ def read_index(prefix: Path) -> IndexFiles:
 
     words = read_numbers(paths["bwt"], np.uint32, 2 * BWT_HEADER + transform_words(2 * length))
     primary, *cumulative = words[: 2 * BWT_HEADER].view(np.int64).tolist()
-    if cumulative[-1] != 2 * length or sorted([0, *cumulative]) != [0, *cumulative] or not 0 < primary <= 2 * length:
+    if (
+        cumulative[-1] != 2 * length
+        or sorted([0, *cumulative]) != [0, *cumulative]
+        or not 0 < primary <= 2 * length
+    ):
         raise damaged(paths["bwt"], "its header does not fit this reference")
 
     stored = read_numbers(paths["sa"], np.int64, None)

@@ -77,7 +77,12 @@ def occ4(block: Block, symbol: int) -> tuple[int, int, int, int]:
     """How many symbols before this one of the block are at least A, at least C, at least G, and T."""
     before = (1 << (symbol & BLOCK_MASK)) - 1
     low, high = block.low & before, block.high & before
-    return symbol, block.from_c + popcount(low | high), block.from_g + popcount(high), block.from_t + popcount(low & high)
+    return (
+        symbol,
+        block.from_c + popcount(low | high),
+        block.from_g + popcount(high),
+        block.from_t + popcount(low & high),
+    )
 
 
 @inline

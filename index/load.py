@@ -53,7 +53,9 @@ def stored_count(words: Array[u32], base: int) -> int:
 
 
 @kernel
-def convert_group(group: int, stored: Array[u32], symbols: int, blocks: Array[i64], faults: Array[i64]) -> None:
+def convert_group(
+    group: int, stored: Array[u32], symbols: int, blocks: Array[i64], faults: Array[i64]
+) -> None:
     """Turn one group of the .bwt file into two blocks. Its symbols must lead to the next group's counts."""
     words = stored + group * GROUP_WORDS
     from_t = stored_count(words, 3)
@@ -71,7 +73,11 @@ def convert_group(group: int, stored: Array[u32], symbols: int, blocks: Array[i6
             sound = False
         store_three(blocks, block * BLOCK_WORDS, from_c, from_g, from_t)
         blocks[block * BLOCK_WORDS + 2], blocks[block * BLOCK_WORDS + 3] = low, high
-        from_c, from_g, from_t = from_c + popcount(low | high), from_g + popcount(high), from_t + popcount(low & high)
+        from_c, from_g, from_t = (
+            from_c + popcount(low | high),
+            from_g + popcount(high),
+            from_t + popcount(low & high),
+        )
         remaining -= BLOCK_SYMBOLS
     if at > COUNT_WORDS:
         following = stored_count(words + at, 1), stored_count(words + at, 2), stored_count(words + at, 3)
@@ -125,17 +131,25 @@ def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i
         raise damaged(f"{prefix}.bwt", "its counts do not match its contents")
     first_rows = device.upload(np.array([0, *files.cumulative[:3]]) + 1)
     shift = files.sample_interval.bit_length() - 1
-    return FmIndex(blocks, first_rows, files.primary, device.empty(i64, 0), 0, device.share(files.samples), shift)
+    return FmIndex(
+        blocks, first_rows, files.primary, device.empty(i64, 0), 0, device.share(files.samples), shift
+    )
 
 
 def load_index(
-    device: Device, prefix: Path, files: IndexFiles, alt_names: Set[str] = frozenset(), sample_bytes: int | None = None
+    device: Device,
+    prefix: Path,
+    files: IndexFiles,
+    alt_names: Set[str] = frozenset(),
+    sample_bytes: int | None = None,
 ) -> Index:
     """The suffix array is made as dense as `sample_bytes` allow: by default, half of a GPU's free memory."""
     rows, faults = 2 * files.length + 1, device.zeros(i64, 1)
     starts = np.array([contig.start for contig in files.contigs] + [files.length])
     is_alt = np.array([contig.name in alt_names for contig in files.contigs], np.uint8)
-    reference = Reference(device.share(files.packed), files.length, device.share(starts), len(is_alt), device.share(is_alt))
+    reference = Reference(
+        device.share(files.packed), files.length, device.share(starts), len(is_alt), device.share(is_alt)
+    )
     fm = with_kmers(device, load_blocks(device, prefix, files, faults), rows)
 
     stride = -(-len(fm.samples) // SPOT_CHECKS)

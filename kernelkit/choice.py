@@ -15,7 +15,9 @@ def open_gpu() -> Device:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        raise DeviceError("no NVIDIA driver was found; a GPU needs one, and Sphyra's [cu12] or [cu13] extra") from None
+        raise DeviceError(
+            "no NVIDIA driver was found; a GPU needs one, and Sphyra's [cu12] or [cu13] extra"
+        ) from None
     if not find_spec("numba_cuda"):
         raise DeviceError(
             "CUDA support is not installed; install Sphyra with its [cu12] or [cu13] extra, "

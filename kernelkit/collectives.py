@@ -66,7 +66,9 @@ def count_costs(item: int, costs: Array[i32], counts: Array[i32], ranks: Array[i
 
 
 @kernel
-def place_by_cost(item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], order: Array[i32]) -> None:
+def place_by_cost(
+    item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], order: Array[i32]
+) -> None:
     if costs[item]:
         order[starts[cost_bin(costs[item])] + ranks[item]] = item
 

@@ -80,7 +80,9 @@ class Device(ABC):
         self._launch(self._loaded[kernel], items, args, scratch)
         self.synchronize()
         with self._lock:
-            self.kernel_seconds.update({f"{kernel.body.__module__}.{kernel.name}": time.perf_counter() - started})
+            self.kernel_seconds.update(
+                {f"{kernel.body.__module__}.{kernel.name}": time.perf_counter() - started}
+            )
 
     def lane_groups(self, tasks: int) -> int:
         """How many items a kernel needs that takes `lane_count()` tasks at a time."""

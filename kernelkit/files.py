@@ -30,7 +30,9 @@ def reading(path: Path | str) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that gets its name only once it is complete. A pipe or a device is written directly."""
-    direct = path.exists() and (not path.is_file() or path.absolute().parts[1] in ("dev", "proc") and path.is_symlink())
+    direct = path.exists() and (
+        not path.is_file() or path.absolute().parts[1] in ("dev", "proc") and path.is_symlink()
+    )
     final = path if direct else path.resolve()
     partial = path if direct else final.with_name(f".{final.name}.{os.getpid()}.partial")
     try:

@@ -55,7 +55,9 @@ class Gpu(Device):
         ok(driver.cuInit(0))
         self._card = ok(driver.cuDeviceGet(0))
         self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
-        capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
+        capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute(
+            "COMPUTE_CAPABILITY_MINOR"
+        )
         if capability < OLDEST_CAPABILITY:
             raise DeviceError(f"the {self.name} is older than compute capability {OLDEST_CAPABILITY / 10}")
         self.target = f"sm_{capability}"
@@ -73,7 +75,9 @@ class Gpu(Device):
         self.is_open = False
 
     def _attribute(self, name: str) -> int:
-        return int(ok(driver.cuDeviceGetAttribute(getattr(Attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._card)))
+        return int(
+            ok(driver.cuDeviceGetAttribute(getattr(Attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._card))
+        )
 
     @property
     def stream(self) -> Any:
@@ -120,7 +124,9 @@ class Gpu(Device):
             blocks = max(1, min(blocks, resident, SCRATCH_BYTES // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
             address = memory.address
-        words = np.array([*words_of(arguments, (address, scratch.rows * WORD_BYTES * WARP)), blocks * GPU_BLOCK, items])
+        words = np.array(
+            [*words_of(arguments, (address, scratch.rows * WORD_BYTES * WARP)), blocks * GPU_BLOCK, items]
+        )
         places = words.ctypes.data + np.arange(0, words.nbytes, words.itemsize)
         shape = (blocks, 1, 1, GPU_BLOCK, 1, 1)
         ok(driver.cuLaunchKernel(loaded, *shape, shared_bytes, self.stream, places.ctypes.data, 0))

@@ -2,7 +2,7 @@
 
 A kernel is a plain function of one work item. Its annotations are its one signature: `int`, `bool`,
 `Array[...]`, `Scratch`, a `Record` or a NamedTuple of those. Every integer is read from memory as 64
-bits and narrowed when stored, so signed and unsigned never mix.
+bits and narrowed when stored, so signed and unsigned never mix. Numba cannot type `if x := call():`.
 
 This module only declares. `kernelkit.lowering` gives the declarations their machine code, in a compiler
 process, so that a run from the cache never imports Numba.
@@ -180,6 +180,11 @@ def stack(kind: type[T], count: int) -> Array[T]:
 @primitive
 def single(value: float) -> float:
     """The nearest single-precision float. Arithmetic between two of them stays single."""
+
+
+@primitive
+def single_bits(value: float) -> int:
+    """The 32 bits of the nearest single-precision float."""
 
 
 @primitive

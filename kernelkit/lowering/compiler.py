@@ -67,11 +67,15 @@ def gpu_compiler(architecture: str) -> Compiler:
     def cubin(kernel: Kernel[...]) -> bytes:
         entry, signature = linker.entry(kernel)
         options: dict[str, Any] = {"opt": 3, "fma": False}  # a fused multiply-add rounds unlike the CPU
-        compiled = compiler.compile_cuda(entry, numba.types.void, signature, nvvm_options=options, cc=capability)
+        compiled = compiler.compile_cuda(
+            entry, numba.types.void, signature, nvvm_options=options, cc=capability
+        )
         name = compiled.fndesc.llvm_func_name
         compiler.kernel_fixup(compiled.library.get_function(name), False)
         ptx = compiled.library.get_asm_str(cc=capability).replace(name, f"{ENTRY}_{kernel.name}")
-        assembler = core.Linker(core.ObjectCode.from_ptx(ptx.encode()), options=core.LinkerOptions(arch=architecture))
+        assembler = core.Linker(
+            core.ObjectCode.from_ptx(ptx.encode()), options=core.LinkerOptions(arch=architecture)
+        )
         return bytes(assembler.link("cubin").code)
 
     return cubin

@@ -40,6 +40,14 @@ def single(_typing: Any, value: Any) -> Any:
 
 
 @intrinsic(target="generic")
+def single_bits(_typing: Any, value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fptrunc(args[0], ir.FloatType()), I32), I64)
+
+    return types.int64(types.float64), emit
+
+
+@intrinsic(target="generic")
 def popcount(_typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
 
@@ -63,7 +71,9 @@ def atomic_add(_typing: Any, array: Any, at: Any, amount: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         place = item_address(context, builder, array, args[0], args[1])
         step = context.cast(builder, args[2], types.int64, array.item)
-        return context.cast(builder, builder.atomic_rmw("add", place, step, "monotonic"), array.item, types.int64)
+        return context.cast(
+            builder, builder.atomic_rmw("add", place, step, "monotonic"), array.item, types.int64
+        )
 
     return types.int64(array, types.int64, types.int64), emit
 
@@ -75,7 +85,9 @@ def load_pair(_typing: Any, words: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         place = item_address(context, builder, words, *args)
         if not MACHINE.gpu:
-            return context.make_tuple(builder, pair, [builder.load(builder.gep(place, [I64(i)])) for i in (0, 1)])
+            return context.make_tuple(
+                builder, pair, [builder.load(builder.gep(place, [I64(i)])) for i in (0, 1)]
+            )
         shape = ir.FunctionType(ir.LiteralStructType([I64, I64]), [I64])
         ptx = "ld.global.nc.v2.u64 {$0, $1}, [$2];"
         both = builder.asm(shape, ptx, "=l,=l,l", [builder.ptrtoint(place, I64)], side_effect=True)
@@ -102,7 +114,9 @@ def find_byte(_typing: Any, text: Any, start: Any, stop: Any, byte: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         array, first, end, wanted = args
         place = advance(builder, array, I8, first)
-        found = call(builder, "memchr", place.type, place, builder.trunc(wanted, I32), builder.sub(end, first))
+        found = call(
+            builder, "memchr", place.type, place, builder.trunc(wanted, I32), builder.sub(end, first)
+        )
         distance = builder.sub(builder.ptrtoint(found, I64), builder.ptrtoint(place, I64))
         return builder.select(cgutils.is_null(builder, found), end, builder.add(first, distance))
 

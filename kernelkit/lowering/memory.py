@@ -63,7 +63,9 @@ def read(context: Any, builder: Any, kind: Any, place: Any, invariant: bool = Fa
     value = builder.load(place)
     if invariant:
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return context.cast(builder, context.data_model_manager[kind].from_data(builder, value), kind, widened(kind))
+    return context.cast(
+        builder, context.data_model_manager[kind].from_data(builder, value), kind, widened(kind)
+    )
 
 
 def write(context: Any, builder: Any, kind: Any, place: Any, given: Any, value: Any) -> None:

@@ -1,0 +1,1 @@
+"""BWA-MEM as batch kernels, a stage to a file. `mapper.pipeline` puts them in order."""

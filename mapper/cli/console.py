@@ -1,0 +1,89 @@
+"""What a user sees on standard error: log lines, progress and the summary."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mapper.run import Summary
+
+log = logging.getLogger("sphyra")
+
+SECONDS_BETWEEN_LINES = 30
+
+
+class LineHandler(logging.Handler):
+    """Looks standard error up for each line, as a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        print(f"sphyra: {level}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    log.handlers, log.propagate = [LineHandler()], False
+    log.setLevel(logging.INFO)
+
+
+def rate(summary: "Summary") -> str:
+    return f"{summary.reads / summary.seconds:,.0f} reads/s"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[["Summary"], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def show(summary: "Summary") -> None:
+            total = None if summary.share_read is None else 1
+            text = f"{summary.reads:,} reads, {rate(summary)}"
+            bar.update(task, description=text, total=total, completed=summary.share_read)
+
+        yield show
+
+
+@contextmanager
+def progress_lines() -> Iterator[Callable[["Summary"], None]]:
+    shown_at = 0.0
+
+    def show(summary: "Summary") -> None:
+        nonlocal shown_at
+        if summary.seconds - shown_at >= SECONDS_BETWEEN_LINES:
+            shown_at = summary.seconds
+            share = "" if summary.share_read is None else f", {summary.share_read:.0%} of the input"
+            log.info("%s reads, %s%s", f"{summary.reads:,}", rate(summary), share)
+
+    yield show
+
+
+@contextmanager
+def progress(records_on_stdout: bool) -> Iterator[Callable[["Summary"], None]]:
+    """A bar on a terminal, unless records are printed there too."""
+    bar = (
+        sys.stderr.isatty()
+        and log.isEnabledFor(logging.INFO)
+        and not (records_on_stdout and sys.stdout.isatty())
+    )
+    with progress_bar() if bar else progress_lines() as show:
+        yield show
+
+
+def summarise(summary: "Summary") -> None:
+    reads = max(summary.reads, 1)
+    shares = f"{summary.mapped / reads:.2%} mapped"
+    if summary.is_paired:
+        shares += f", {summary.properly_paired / reads:.2%} properly paired"
+    log.info(
+        "%s reads in %.1f s on %s: %s, %s",
+        f"{summary.reads:,}",
+        summary.seconds,
+        summary.device,
+        rate(summary),
+        shares,
+    )

@@ -1,0 +1,59 @@
+"""The `sphyra` command: its subcommands, and how a failure ends it."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from kernelkit.errors import SphyraError
+from mapper import __version__
+from mapper.cli.console import log, start_logging
+from mapper.cli.demo import demo_command
+from mapper.cli.index import index_command
+from mapper.cli.map import map_command
+
+SIGNALLED = 128  # a shell's status for a signal is this plus its number
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("index")(index_command)
+app.command("map")(map_command)
+app.command("mem", short_help="Another name for 'map'.")(map_command)
+app.command("demo")(demo_command)
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sphyra {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def sphyra(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
+
+
+def main() -> None:
+    start_logging()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))  # so that partial files go
+    try:
+        app(prog_name="sphyra")
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that status 1
+            os._exit(SIGNALLED + signal.SIGPIPE)
+        raise
+    except SphyraError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error(
+            "%s",
+            f"{error.filename}: {error.strerror}" if error.filename else f"cannot write the output: {error}",
+        )
+    except MemoryError:
+        log.error("the host is out of memory")
+    sys.exit(1)

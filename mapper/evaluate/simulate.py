@@ -1,0 +1,85 @@
+"""Read pairs that carry their origin in their names.
+
+A pair is named sim:NUMBER:CONTIG:START:END, with the contig counted from 0 and the 1-based first and last
+base of its fragment.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from index.fasta import Genome
+from kernelkit.errors import InputError
+
+LETTERS = np.frombuffer(b"ACGT", np.uint8)
+BASES_AT_A_TIME = 1 << 21
+LOWEST_QUALITY, HIGHEST_QUALITY, PHRED_OFFSET = 2, 40, 33
+
+
+@dataclass(frozen=True)
+class Library:
+    pairs: int = 10_000
+    read_length: int = 150
+    insert_mean: float = 400
+    insert_deviation: float = 50
+    substitution_rate: float = 0.005
+    indel_rate: float = 0.0003
+    seed: int = 1
+
+
+def unbroken_stretches(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The starts and ends of the stretches that cross neither a contig's end nor an ambiguous base."""
+    starts = [contig.start for contig in genome.contigs] + [gap.start + gap.length for gap in genome.gaps]
+    ends = [contig.start + contig.length for contig in genome.contigs] + [gap.start for gap in genome.gaps]
+    return np.sort(starts), np.sort(ends)
+
+
+def sequenced(
+    genome: Genome, origins: NDArray[np.int64], step: int, library: Library, random: np.random.Generator
+) -> NDArray[np.uint8]:
+    """A read from each origin, along the forward strand or, for step -1, the reverse."""
+    events = random.random((len(origins), library.read_length))
+    inserted = events < library.indel_rate / 2
+    after_deletion = ~inserted & (events < library.indel_rate)
+    offsets = np.cumsum(1 + after_deletion.astype(np.int64) - inserted, axis=1) - 1
+    bases = genome.codes[np.clip(origins[:, None] + step * offsets, 0, len(genome.codes) - 1)]
+    changed = inserted | (events > 1 - library.substitution_rate)
+    bases[changed] ^= random.integers(1, 4, int(changed.sum()), np.uint8)
+    return LETTERS[bases if step > 0 else 3 - bases]
+
+
+def pair_records(genome: Genome, library: Library) -> Iterator[tuple[bytes, bytes]]:
+    random, length = np.random.default_rng(library.seed), library.read_length
+    starts, ends = unbroken_stretches(genome)
+    weights = np.maximum(ends - starts - length + 1, 0)
+    if not weights.any():
+        raise InputError(f"the reference has no stretch of {length} unambiguous bases to take a read from")
+    contig_starts = np.array([contig.start for contig in genome.contigs])
+    phred = round(-10 * np.log10(max(library.substitution_rate, 1e-9)))
+    qualities = bytes([PHRED_OFFSET + min(max(phred, LOWEST_QUALITY), HIGHEST_QUALITY)]) * length
+    share = max(BASES_AT_A_TIME // length, 1)
+    for done in range(0, library.pairs, share):
+        count = min(share, library.pairs - done)
+        stretch = random.choice(len(starts), count, p=weights / weights.sum())
+        sizes = random.normal(library.insert_mean, library.insert_deviation, count).round().astype(np.int64)
+        sizes = np.clip(sizes, length, (ends - starts)[stretch])
+        firsts = random.integers(starts[stretch], ends[stretch] - sizes, endpoint=True)
+        forward = sequenced(genome, firsts, 1, library, random)
+        reverse = sequenced(genome, firsts + sizes - 1, -1, library, random)
+        contigs = np.searchsorted(contig_starts, firsts, side="right") - 1
+        flipped, offsets = random.random(count) < 0.5, firsts - contig_starts[contigs]
+        for at in range(count):
+            name = b"@sim:%d:%d:%d:%d" % (done + at, contigs[at], offsets[at] + 1, offsets[at] + sizes[at])
+            one, two = (
+                b"%s\n%s\n+\n%s\n" % (name, mates[at].tobytes(), qualities) for mates in (forward, reverse)
+            )
+            yield (two, one) if flipped[at] else (one, two)
+
+
+def write_pairs(genome: Genome, library: Library, first: BinaryIO, second: BinaryIO) -> None:
+    for one, two in pair_records(genome, library):
+        first.write(one)
+        second.write(two)

@@ -1,0 +1,237 @@
+"""Finding and checking the records in a block of FASTQ or FASTA text.
+
+The text is changed in place: wrapped lines are joined, and bases become codes.
+"""
+
+from typing import NamedTuple
+
+from align.sequence import N
+from kernelkit.language import Array, Record, find_byte, host_kernel, i64, inline, stack, u8
+from mapper.reads.batch import SINGLE, Read
+
+NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
+LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, ONE, TWO, NINE = b"acgtuz0129"
+LOWER_CASE = 0x20
+LONGEST_NAME = 254  # SAM's limit
+(
+    SOUND,
+    INCOMPLETE,
+    NO_TITLE,
+    BAD_NAME,
+    LONG_NAME,
+    BAD_BASE,
+    LONG_READ,
+    OTHER_TITLE,
+    UNEQUAL_LENGTHS,
+    BAD_QUALITY,
+) = range(10)
+
+
+class Progress(Record):
+    """Where parsing stopped, and why."""
+
+    count: i64
+    offset: i64  # of the first record that was not taken
+    fault: i64
+
+
+class Block(NamedTuple):
+    """Text that, if it is the file's last, ends with a newline."""
+
+    text: Array[u8]
+    size: int
+    is_last: bool
+    marker: int  # that starts a record: AT or GREATER
+    longest_read: int
+
+
+class Lines(Record):
+    """Neighbouring lines that hold one field."""
+
+    start: int
+    end: int  # where the next line starts
+    length: int
+
+
+@inline
+def line_at(block: Block, start: int) -> tuple[int, int]:
+    """Where the line's content ends, less trailing blanks, and where the next starts: past the block if it is cut."""
+    end = find_byte(block.text, start, block.size, NEWLINE)
+    following = end + 1
+    while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
+        end -= 1
+    return end, following
+
+
+@inline
+def add_line(block: Block, lines: Lines) -> None:
+    end, following = line_at(block, lines.end)
+    lines.length += end - lines.end
+    lines.end = following
+
+
+@inline
+def join_lines(block: Block, lines: Lines) -> None:
+    filled, start = line_at(block, lines.start) if lines.length else (0, 0)
+    while lines.length and filled < lines.start + lines.length:
+        end, following = line_at(block, start)
+        for at in range(start, end):
+            block.text[filled + at - start] = block.text[at]
+        filled, start = filled + end - start, following
+
+
+@inline
+def encode_bases(bases: Array[u8], length: int) -> bool:
+    """Whether all are letters, or the '.' or '-' that some instruments write for N. The loop vectorises."""
+    faults = 0
+    for at in range(length):
+        byte = bases[at]
+        lower = byte | LOWER_CASE
+        faults |= ((lower < LOWER_A) | (lower > LOWER_Z)) & (byte != POINT) & (byte != DASH)
+        code = 3 if (lower == LOWER_T) | (lower == LOWER_U) else N
+        bases[at] = 0 if lower == LOWER_A else 1 if lower == LOWER_C else 2 if lower == LOWER_G else code
+    return not faults
+
+
+@inline
+def all_within(text: Array[u8], length: int, least: int, most: int) -> bool:
+    low, high = most, least
+    for at in range(length):
+        low, high = min(low, text[at]), max(high, text[at])
+    return least <= low and high <= most
+
+
+@inline
+def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
+    """The name ends at the first blank, and loses a mate suffix such as /1."""
+    stop = start
+    while stop < end and text[stop] > SPACE and text[stop] != DELETE:
+        stop += 1
+    if stop == start or text[start] == AT or (stop < end and text[stop] != SPACE and text[stop] != TAB):
+        return BAD_NAME
+    read.comment = min(stop + 1, end)
+    read.comment_length = end - read.comment
+    if stop - start > 2 and text[stop - 2] == SLASH and ZERO <= text[stop - 1] <= NINE:
+        stop -= 2
+    read.name, read.name_length = start, stop - start
+    return SOUND if stop - start <= LONGEST_NAME else LONG_NAME
+
+
+@inline
+def same_text(one: Array[u8], other: Array[u8], length: int) -> bool:
+    differences = 0
+    for at in range(length):
+        differences |= one[at] ^ other[at]
+    return not differences
+
+
+@inline
+def find_qualities(block: Block, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
+    """The '+' line may repeat the title, or only the name."""
+    end, following = line_at(block, bases.end)
+    if following > block.size:
+        return INCOMPLETE
+    repeated = end - bases.end - 1
+    if repeated and (
+        not read.name_length <= repeated <= title_end - read.name
+        or not same_text(block.text + read.name, block.text + (bases.end + 1), repeated)
+    ):
+        return OTHER_TITLE
+    qualities.start, qualities.end, qualities.length = following, following, 0
+    while qualities.length < bases.length:
+        if qualities.end >= block.size:
+            return INCOMPLETE
+        add_line(block, qualities)
+    if qualities.end > block.size:
+        return INCOMPLETE
+    return SOUND if qualities.length == bases.length else UNEQUAL_LENGTHS
+
+
+@inline
+def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
+    """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
+    text, fields = block.text, stack(Lines, 2)
+    bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
+    if text[start] != block.marker:
+        return NO_TITLE, start
+    title_end, following = line_at(block, start)
+    if following > block.size:
+        return INCOMPLETE, start
+    fault = read_title(text, start + 1, title_end, read)
+    if fault:
+        return fault, start
+    bases.start, bases.end, bases.length = following, following, 0
+    while bases.end < block.size and text[bases.end] != (PLUS if is_fastq else GREATER):
+        if text[bases.end] == AT:
+            return BAD_BASE, start
+        add_line(block, bases)
+        if bases.length > block.longest_read:
+            return LONG_READ, start
+    if bases.end >= block.size and (is_fastq or not block.is_last):
+        return INCOMPLETE, start
+    qualities.start, qualities.end = bases.start, bases.end
+    if is_fastq:
+        fault = find_qualities(block, read, title_end, bases, qualities)
+        if fault:
+            return fault, start
+        join_lines(block, qualities)
+        if not all_within(text + qualities.start, bases.length, SPACE + 1, TILDE):
+            return BAD_QUALITY, start
+    join_lines(block, bases)
+    read.bases, read.length, read.has_qualities, read.qualities = (
+        bases.start,
+        bases.length,
+        is_fastq,
+        qualities.start,
+    )
+    read.role, read.rank = SINGLE, 0
+    return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+
+
+@host_kernel
+def find_records(
+    _item: int, block: Block, reads: Array[Read], capacity: int, outcome: Array[Progress]
+) -> None:
+    count, offset, fault = 0, 0, SOUND
+    while count < capacity and offset < block.size and not fault:
+        byte = block.text[offset]
+        if byte == NEWLINE or byte == RETURN or byte == SPACE:
+            offset += 1
+            continue
+        fault, end = read_record(block, offset, reads[count])
+        if not fault:
+            count, offset = count + 1, end
+    outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
+
+
+@inline
+def same_name(text: Array[u8], read: Read, other_text: Array[u8], other: Read) -> bool:
+    return read.name_length == other.name_length and same_text(
+        text + read.name, other_text + other.name, read.name_length
+    )
+
+
+@host_kernel
+def match_mates(
+    _item: int,
+    text: Array[u8],
+    reads: Array[Read],
+    other_text: Array[u8],
+    others: Array[Read],
+    matched: Array[i64],
+) -> None:
+    """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
+    for number in range(matched[0]):
+        read, other = reads[number], others[number]
+        end, other_end = text + (read.name + read.name_length), other_text + (other.name + other.name_length)
+        if (
+            read.name_length > 2
+            and end[-2] == POINT == other_end[-2]
+            and end[-1] == ONE
+            and other_end[-1] == TWO
+        ):
+            read.name_length -= 2
+            other.name_length -= 2
+        if not same_name(text, read, other_text, other):
+            matched[0] = number
+            return

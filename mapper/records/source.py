@@ -1,0 +1,80 @@
+"""What records are made from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from index.files import Contig
+from index.reference import Reference
+from kernelkit.device import Device
+from kernelkit.language import Array, i32, i64, inline, u8
+from mapper.reads.batch import Reads
+from mapper.records.sink import Sink, put_bytes
+from mapper.stages.hits import Hit
+from mapper.stages.pairing import Verdict
+from mapper.stages.selection import UNREPORTED, Alignments
+
+READ_GROUP = 0  # the label's number; each contig's name and description follow
+UNMAPPED = -1  # in place of an alignment's number
+
+
+class Labels(NamedTuple):
+    """Label n is text[starts[n]:starts[n + 1]]."""
+
+    text: Array[u8]
+    starts: Array[i64]
+
+
+class Source(NamedTuple):
+    reads: Reads
+    hits: Array[Hit]
+    verdicts: Array[Verdict]
+    alignments: Alignments
+    operations: Array[i32]
+    reference: Reference
+    labels: Labels
+
+
+def place_labels(device: Device, read_group: str, contigs: Sequence[Contig]) -> Labels:
+    texts = [
+        read_group,
+        *(text for contig in contigs for text in (contig.name, contig.description.replace("\t", " "))),
+    ]
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    starts = np.cumsum([0, *map(len, encoded)])
+    return Labels(device.upload(np.frombuffer(b"".join(encoded), np.uint8)), device.upload(starts))
+
+
+@inline
+def name_label(contig: int) -> int:
+    return 2 * contig + 1
+
+
+@inline
+def description_label(contig: int) -> int:
+    return 2 * contig + 2
+
+
+@inline
+def label_length(labels: Labels, label: int) -> int:
+    return labels.starts[label + 1] - labels.starts[label]
+
+
+@inline
+def put_label(sink: Sink, labels: Labels, label: int) -> None:
+    put_bytes(sink, labels.text + labels.starts[label], label_length(labels, label))
+
+
+@inline
+def hit_of(source: Source, alignment: int) -> Hit:
+    return source.hits[source.alignments.items[alignment].hit]
+
+
+@inline
+def first_record(source: Source, number: int) -> int:
+    """The read's primary alignment, or UNMAPPED."""
+    for alignment in range(source.alignments.starts[number], source.alignments.starts[number + 1]):
+        if source.alignments.items[alignment].kind != UNREPORTED:
+            return alignment
+    return UNMAPPED

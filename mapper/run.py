@@ -1,0 +1,126 @@
+"""One mapping run, from file names to a summary."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import pysam
+
+from align.extend import MAX_SCORE
+from index.files import read_alt_names, read_index
+from index.load import load_index
+from kernelkit.choice import open_device
+from kernelkit.cpu import Cpu
+from kernelkit.errors import InputError
+from kernelkit.files import replacing
+from kernelkit.language import KERNELS
+from mapper.options import Options
+from mapper.pipeline import DEVICE_KERNELS, Pipeline
+from mapper.reads.stream import BLOCK_BYTES, ReadFile
+from mapper.reads.windows import batches
+from mapper.records.header import make_header, parse_read_group
+from mapper.records.source import place_labels
+from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
+from mapper.stages.context import Context
+
+CPU_BATCH_BYTES, GPU_BATCH_BYTES = 1 << 20, 128 << 20  # of read text
+BYTES_PER_SEED = 250  # at the peak of a batch, if every chain is kept
+CPU_SEEDS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Job:
+    prefix: Path
+    reads: Sequence[Path]
+    output: Path | None = None  # standard output, as SAM
+    options: Options = field(default_factory=Options)
+    read_group: str = ""
+    command: Sequence[str] = ("sphyra",)
+    device: str = "auto"
+    threads: int = 1
+    through_pysam: bool = False
+    # None of these changes a record:
+    batch_bytes: int = 0  # 0 suits the device
+    block_bytes: int = BLOCK_BYTES
+    most_seeds: int = 0
+    kernel_seconds: Counter[str] | None = None  # filled with each kernel's time, on one worker at a time
+
+    @property
+    def is_bam(self) -> bool:
+        return self.output is not None and self.output.suffix.lower() == ".bam"
+
+
+@dataclass
+class Summary:
+    device: str
+    is_paired: bool
+    reads: int = 0
+    mapped: int = 0
+    properly_paired: int = 0
+    share_read: float | None = None  # of the input; unknown for a pipe
+    seconds: float = 0.0
+
+
+def check_output(job: Job) -> None:
+    if job.output is None:
+        return
+    if job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
+        raise InputError(f"cannot write {job.output}: the output is SAM, or BAM if its name ends in .bam")
+    if job.output.is_file() and any(path.exists() and job.output.samefile(path) for path in job.reads):
+        raise InputError(f"the output {job.output} is one of the inputs")
+
+
+def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> AbstractContextManager[Write]:
+    if job.through_pysam:
+        return pysam_writer(file, header, job.threads, job.is_bam)
+    return bam_writer(file, header, job.threads) if job.is_bam else sam_writer(file, header)
+
+
+def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
+    """What can be refused quickly is refused before anything is compiled or loaded."""
+    started = time.perf_counter()
+    read_group = parse_read_group(job.read_group) if job.read_group else {}
+    check_output(job)
+    with ExitStack() as stack:
+        host = stack.enter_context(Cpu(1))
+        files = [ReadFile(path, host, MAX_SCORE // job.options.match, job.block_bytes) for path in job.reads]
+        stored = read_index(job.prefix)
+        output = stack.enter_context(replacing(job.output)) if job.output else sys.stdout.buffer
+        device = stack.enter_context(open_device(job.device, job.threads))
+        device.kernel_seconds = job.kernel_seconds
+        device.load(DEVICE_KERNELS)
+        host.load(kernel for kernel in KERNELS if kernel.host_only)
+
+        index = load_index(
+            device, job.prefix, stored, set() if job.options.ignore_alt else read_alt_names(job.prefix)
+        )
+        del stored
+        context = Context(device, index.fm, index.reference, device.constant(job.options))
+        labels = place_labels(device, read_group.get("ID", ""), index.contigs)
+        most_seeds = (
+            device.free_bytes() // (2 * device.workers * BYTES_PER_SEED) if device.is_gpu else CPU_SEEDS
+        )
+        pipeline = Pipeline(
+            context, labels, job.is_bam and not job.through_pysam, job.most_seeds or most_seeds
+        )
+        batch_bytes = job.batch_bytes or (GPU_BATCH_BYTES if device.is_gpu else CPU_BATCH_BYTES)
+
+        summary = Summary(device.name, is_paired=len(files) == 2)
+        size = sum(file.size for file in files) if all(file.size for file in files) else 0
+        write = stack.enter_context(open_writer(job, output, make_header(index, read_group, job.command)))
+        for encoded, position in pipeline.run(batches(files, job.options.window_bases, batch_bytes)):
+            write(encoded.data.data)
+            summary.reads += encoded.reads
+            summary.mapped += encoded.mapped
+            summary.properly_paired += encoded.properly_paired
+            summary.share_read = position / size if size else None
+            summary.seconds = time.perf_counter() - started
+            on_progress(summary)
+        output.flush()
+    summary.seconds = time.perf_counter() - started
+    return summary

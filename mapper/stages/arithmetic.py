@@ -1,0 +1,32 @@
+"""Functions that must round alike on both devices, and so use nothing but basic IEEE operations."""
+
+from math import log as host_log
+
+from kernelkit.language import bit_length, function, inline, unsigned_shift
+
+LOG_2 = host_log(2)
+SERIES_TERMS = 13
+
+
+@function
+def log(number: int) -> float:
+    """The natural logarithm of a positive integer, to within a few units in the last place."""
+    exponent = bit_length(number + (number >> 1)) - 1
+    ratio = (number - (1 << exponent)) / (number + (1 << exponent))  # within a fifth of 0
+    series = 0.0
+    for term in range(SERIES_TERMS - 1, -1, -1):
+        series = series * (ratio * ratio) + 2 / (2 * term + 1)
+    return exponent * LOG_2 + ratio * series
+
+
+@inline
+def scramble(key: int) -> int:
+    """Thomas Wang's 64-bit mix, which BWA breaks ties with."""
+    key += ~(key << 32)
+    key ^= unsigned_shift(key, 22)
+    key += ~(key << 13)
+    key ^= unsigned_shift(key, 8)
+    key += key << 3
+    key ^= unsigned_shift(key, 15)
+    key += ~(key << 27)
+    return key ^ unsigned_shift(key, 31)

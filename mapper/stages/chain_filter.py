@@ -1,0 +1,268 @@
+"""Dropping the chains that a much heavier one overlaps on the read, and laying out the rest."""
+
+from typing import NamedTuple
+
+from index.reference import Reference
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel
+from mapper.options import Options, share_of
+from mapper.reads.batch import Reads
+from mapper.stages.chain_tree import NONE
+from mapper.stages.chaining import Draft, Drafts, Link
+from mapper.stages.context import Context
+from mapper.stages.hits import overlap_on_read
+from mapper.stages.sorting import Entry, set_entry, sort
+
+DROPPED, SHADOWED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
+
+
+class Contender(Record):
+    """A chain in order of weight, with what the filter compares."""
+
+    start: i32
+    end: i32
+    weight: i32
+    is_alt: bool
+    accepted: bool  # on its own merit, and not only as another's nearest rival
+    fate: i32
+    next_unrivalled: i32
+
+
+class Seed(Record):
+    ref_start: i64
+    query_start: i32
+    length: i32
+    score: i32
+    chain: i32
+    earlier_accepted: i32  # in the cluster; this and the next two belong to the extension stage
+    extended: bool
+    accepted: bool
+
+
+class Chain(Record):
+    """A cluster is a read's chains that lie close enough for one's alignment to cover another's seeds."""
+
+    window_start: i64  # the reference that an extension may use
+    window_end: i64
+    read: i32
+    contig: i32
+    draft: i32
+    seed_count: i32
+    repeat_fraction: f32
+    next_in_cluster: i32
+    opens_cluster: bool  # it is the first of a cluster that is not yet settled
+
+
+class Chains(NamedTuple):
+    """Read r has items[starts[r]:starts[r + 1]], heaviest first; chain c's seeds begin at seed_starts[c]."""
+
+    items: Array[Chain]
+    starts: Array[i64]
+    seeds: Array[Seed]
+    seed_starts: Array[i64]
+
+
+class Workspace(NamedTuple):
+    """An item for each seed."""
+
+    entries: Array[Entry]
+    contenders: Array[Contender]
+
+
+@inline
+def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
+    """The bases that its seeds cover, on the read or on the reference if that is less."""
+    if chain.seed_count == 1:
+        return chain.last_length
+    on_read = on_reference = read_end = reference_end = 0
+    seed = chain.first_seed
+    while seed != NONE:
+        link, position = links[seed], positions[seed]
+        on_read += max(link.query_start + link.length - max(link.query_start, read_end), 0)
+        on_reference += max(position + link.length - max(position, reference_end), 0)
+        read_end = max(read_end, link.query_start + link.length)
+        reference_end, seed = max(reference_end, position + link.length), link.next
+    return min(on_read, on_reference)
+
+
+@inline
+def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
+    """An ALT chain casts no shadow on the primary assembly."""
+    return (
+        (lighter.is_alt or not heavier.is_alt)
+        and min(heavier.end - heavier.start, lighter.end - lighter.start) < options.max_chain_gap
+        and overlap_on_read(heavier.start, heavier.end, lighter.start, lighter.end, options)
+    )
+
+
+@inline
+def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
+    lead = heavier.weight - lighter.weight
+    return (
+        lighter.weight < share_of(heavier.weight, options.drop_ratio) and lead >= 2 * options.min_seed_length
+    )
+
+
+@inline
+def dropped_by(contenders: Array[Contender], rank: int, options: Options) -> int:
+    """The first accepted chain that outweighs and shadows this one, or else its own rank."""
+    for other in range(rank):
+        if not outweighs(contenders[other], contenders[rank], options):
+            break
+        if contenders[other].accepted and shadows(contenders[other], contenders[rank], options):
+            return other
+    return rank
+
+
+@inline
+def judge(contenders: Array[Contender], count: int, options: Options) -> None:
+    """Each accepted chain also keeps its nearest rival, for MAPQ: the first that it shadows.
+
+    Only chains that still lack a rival are listed, so the work is near linear in a repeat.
+    """
+    unrivalled = NONE
+    for rank in range(count):
+        chain, limit = contenders[rank], dropped_by(contenders, rank, options)
+        chain.accepted = limit == rank
+        chain.fate = CLEAR if chain.accepted else DROPPED
+        previous, other = NONE, unrivalled
+        while other != NONE:
+            following = contenders[other].next_unrivalled
+            if other <= limit and shadows(contenders[other], chain, options):
+                chain.fate = SHADOWED
+                if previous == NONE:
+                    unrivalled = following
+                else:
+                    contenders[previous].next_unrivalled = following
+            else:
+                previous = other
+            other = following
+        if chain.accepted:
+            chain.next_unrivalled, unrivalled = unrivalled, rank
+
+
+@inline
+def limit_shadowed(contenders: Array[Contender], count: int, options: Options) -> None:
+    """Drop the shadowed chains from the one that reaches the limit on."""
+    seen = 0
+    for rank in range(count):
+        chain, other = contenders[rank], 0
+        while chain.fate == CLEAR and other < rank:
+            if contenders[other].accepted and shadows(contenders[other], chain, options):
+                chain.fate = SHADOWED
+            other += 1
+        seen += chain.fate == SHADOWED
+        if chain.fate == SHADOWED and seen >= options.max_shadowed_chains:
+            chain.fate = DROPPED
+
+
+@kernel
+def filter_chains(
+    item: int, drafts: Drafts, reference: Reference, options: Options, workspace: Workspace, kept: Array[i64]
+) -> None:
+    """Leaves the kept chains at the front of the read's entries."""
+    number = drafts.order.items[item]
+    offset = drafts.lists[number].offset
+    chains, entries, contenders = (
+        drafts.items + offset,
+        workspace.entries + offset,
+        workspace.contenders + offset,
+    )
+    count, draft = 0, drafts.lists[number].first
+    while draft != NONE:
+        weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)
+        if weight >= options.min_chain_weight:
+            set_entry(entries[count], draft, -weight, 0)
+            count += 1
+        draft = chains[draft].next
+    sort(entries, count)
+    for rank in range(count):
+        chain, contender = chains[entries[rank].item], contenders[rank]
+        contender.start, contender.end = chain.query_start, chain.last_query_start + chain.last_length
+        contender.weight, contender.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
+    judge(contenders, count, options)
+    if count > options.max_shadowed_chains:
+        limit_shadowed(contenders, count, options)
+    survivors = 0
+    for rank in range(count):
+        if contenders[rank].fate != DROPPED:
+            entries[survivors].item = entries[rank].item
+            survivors += 1
+    kept[number] = survivors
+
+
+@kernel
+def gather_chains(
+    item: int,
+    reads: Reads,
+    drafts: Drafts,
+    options: Options,
+    workspace: Array[Entry],
+    starts: Array[i64],
+    chains: Array[Chain],
+    seed_counts: Array[i64],
+) -> None:
+    number = drafts.order.items[item]
+    own, first = drafts.lists[number], starts[number]
+    own_drafts, entries, count = drafts.items + own.offset, workspace + own.offset, starts[number + 1] - first
+    for rank in range(count):
+        chain, draft = chains[first + rank], own_drafts[entries[rank].item]
+        chain.read, chain.contig, chain.draft = number, draft.contig, entries[rank].item
+        chain.repeat_fraction, chain.seed_count = own.repeat_fraction, draft.seed_count
+        seed_counts[first + rank] = draft.seed_count
+        set_entry(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
+    sort(entries, count)
+    reach, start = reads.items[number].length + 2 * options.band, 0
+    while start < count:
+        stop, last_seed = start, entries[start].minor
+        while stop < count and entries[stop].major <= last_seed + reach:
+            last_seed = max(last_seed, entries[stop].minor)
+            entries[stop].major = entries[stop].item
+            stop += 1
+        if stop - start > 1:
+            sort(entries + start, stop - start)
+        for member in range(start, stop):
+            chain = chains[entries[member].item]
+            chain.opens_cluster = member == start
+            chain.next_in_cluster = entries[member + 1].item if member + 1 < stop else NONE
+        start = stop
+
+
+@kernel
+def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) -> None:
+    chain = chains.items[number]
+    offset = drafts.lists[chain.read].offset
+    at = drafts.items[offset + chain.draft].first_seed
+    for place in range(chains.seed_starts[number], chains.seed_starts[number + 1]):
+        seed, link = chains.seeds[place], drafts.links[offset + at]
+        seed.ref_start, seed.query_start, seed.length = (
+            drafts.positions[offset + at],
+            link.query_start,
+            link.length,
+        )
+        seed.score, seed.chain = link.length * options.match, number
+        seed.extended = seed.accepted = False
+        at = link.next
+
+
+def keep_best_chains(context: Context, reads: Reads, drafts: Drafts) -> Chains:
+    device, options, room = context.device, context.options, len(drafts.positions)
+    workspace = Workspace(device.empty(Entry, room), device.empty(Contender, room))
+    starts = device.zeros(i64, reads.size + 1)
+    device.launch(filter_chains, drafts.order.size, drafts, context.reference, options, workspace, starts)
+    count = sizes_to_starts(device, starts)
+    items, seed_starts = device.empty(Chain, count), device.empty(i64, count + 1)
+    device.launch(
+        gather_chains,
+        drafts.order.size,
+        reads,
+        drafts,
+        options,
+        workspace.entries,
+        starts,
+        items,
+        seed_starts,
+    )
+    chains = Chains(items, starts, device.empty(Seed, sizes_to_starts(device, seed_starts)), seed_starts)
+    device.launch(gather_seeds, count, drafts, options, chains)
+    return chains

@@ -1,0 +1,117 @@
+"""A read's chains by reference position, in a B-tree.
+
+In a tandem repeat several chains start at one position. Which of them a seed meets, and the order that
+they come out in, follow from the tree's shape, so this one has BWA's: nine keys to a node, and full nodes
+split on the way down.
+"""
+
+from kernelkit.language import Array, Record, i32, i64, inline
+
+NODE_KEYS = 9
+HALF = NODE_KEYS // 2  # the keys that stay in each part of a split node
+NODE_SLOTS = NODE_KEYS + 1
+NONE = -1
+
+
+class Slot(Record):
+    """A node is NODE_SLOTS of these, numbered by its first. That one holds no key, but their count."""
+
+    position: i64
+    chain: i32
+    child: i32  # the node that follows this key; NONE in a leaf
+
+
+class Tree(Record):
+    slots: Array[Slot]
+    root: i32
+    used: i32
+
+
+@inline
+def tree_offset(keys_before: int, trees_before: int) -> int:
+    """Where a tree starts, in slots, if trees lie one after the other. Only a root is less than half full."""
+    return (keys_before // HALF + trees_before) * NODE_SLOTS
+
+
+@inline
+def key_count(node: Array[Slot]) -> int:
+    return node[0].chain
+
+
+@inline
+def new_node(tree: Tree, keys: int, first_child: int) -> int:
+    node = tree.used
+    tree.used += NODE_SLOTS
+    tree.slots[node].chain, tree.slots[node].child = keys, first_child
+    return node
+
+
+@inline
+def plant(tree: Tree, slots: Array[Slot]) -> None:
+    tree.slots, tree.used = slots, 0
+    tree.root = new_node(tree, 0, NONE)
+
+
+@inline
+def slot_before(node: Array[Slot], position: int) -> int:
+    """The first key equal to the position, or else the last below it, or else 0."""
+    slot = 0
+    while slot < key_count(node) and node[slot + 1].position <= position:
+        slot += 1
+        if node[slot].position == position:
+            break
+    return slot
+
+
+@inline
+def nearest_chain(tree: Tree, position: int) -> int:
+    """The first chain met that starts at the position, or else the last that starts before it, or NONE."""
+    chain, at = NONE, tree.root
+    while at != NONE:
+        node = tree.slots + at
+        slot = slot_before(node, position)
+        if slot:
+            chain = node[slot].chain
+            if node[slot].position == position:
+                break
+        at = node[slot].child
+    return chain
+
+
+@inline
+def insert_after(node: Array[Slot], slot: int, position: int, chain: int, child: int) -> None:
+    for moved in range(key_count(node), slot, -1):
+        node[moved + 1] = node[moved]
+    node[slot + 1].position, node[slot + 1].chain, node[slot + 1].child = position, chain, child
+    node[0].chain += 1
+
+
+@inline
+def split_child(tree: Tree, parent: Array[Slot], slot: int) -> None:
+    full = tree.slots + parent[slot].child
+    median = full[HALF + 1]
+    sibling = new_node(tree, HALF, median.child)
+    for moved in range(1, HALF + 1):
+        tree.slots[sibling + moved] = full[HALF + 1 + moved]
+    full[0].chain = HALF
+    insert_after(parent, slot, median.position, median.chain, sibling)
+
+
+@inline
+def insert_chain(tree: Tree, position: int, chain: int) -> int:
+    """Returns the chain that now comes just before it, or NONE."""
+    if key_count(tree.slots + tree.root) == NODE_KEYS:
+        tree.root = new_node(tree, 0, tree.root)
+        split_child(tree, tree.slots + tree.root, 0)
+    previous, node = NONE, tree.slots + tree.root
+    while True:
+        slot = slot_before(node, position)
+        if node[slot].child != NONE and key_count(tree.slots + node[slot].child) == NODE_KEYS:
+            split_child(tree, node, slot)
+            slot += node[slot + 1].position < position
+        if slot:
+            previous = node[slot].chain
+        if node[slot].child == NONE:
+            insert_after(node, slot, position, chain, NONE)
+            return previous
+        node = tree.slots + node[slot].child

@@ -1,0 +1,15 @@
+"""What every stage needs."""
+
+from typing import NamedTuple
+
+from index.fm import FmIndex
+from index.reference import Reference
+from kernelkit.device import Device
+from mapper.options import Options
+
+
+class Context(NamedTuple):
+    device: Device
+    index: FmIndex
+    reference: Reference
+    options: Options  # placed on the device
