@@ -47,7 +47,7 @@ def filling() -> NDArray[np.uint8]:
     while len(states) < FILLING_PERIOD:  # each pass leaps as many steps as there are states
         states = np.concatenate([states, (states * multiplier + increment) % FILLING_PERIOD])
         multiplier, increment = multiplier**2 % FILLING_PERIOD, (multiplier + 1) * increment % FILLING_PERIOD
-    return (states >> 17).astype(np.uint8)
+    return np.array(states >> 17, np.uint8)
 
 
 def entries(path: Path) -> Iterator[tuple[int, bytes, bytes]]:

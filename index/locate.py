@@ -19,7 +19,7 @@ def is_sampled(index: FmIndex, row: int) -> bool:
 
 @inline
 def position_after(index: FmIndex, sampled_row: int, steps: int) -> int:
-    """The position of the row from which `steps` LF steps led to a sample. They reach row 0 from position 0."""
+    """The position from which `steps` LF steps led to a sampled row. Row 0 is one step before position 0."""
     return (index.samples[sampled_row >> index.sample_shift] if sampled_row or not steps else -1) + steps
 
 

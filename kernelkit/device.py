@@ -4,9 +4,10 @@ import copy
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -47,7 +48,7 @@ class Device(ABC):
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.kernel_seconds: Counter[str] | None = None  # a Counter here times every launch
+        self.kernel_seconds: defaultdict[str, float] | None = None  # if set, every launch is timed
         self._pool = ThreadPoolExecutor(workers, "device")
         self._loaded: dict[Kernel[...], Any] = {}
         self._lock = threading.Lock()
@@ -76,13 +77,13 @@ class Device(ABC):
             self._launch(self._loaded[kernel], items, args, scratch)
             return
         self.synchronize()
-        started = time.perf_counter()
-        self._launch(self._loaded[kernel], items, args, scratch)
-        self.synchronize()
+        with self._lock if self.is_gpu else nullcontext():  # kernels of different streams would overlap
+            started = time.perf_counter()
+            self._launch(self._loaded[kernel], items, args, scratch)
+            self.synchronize()
+            seconds = time.perf_counter() - started
         with self._lock:
-            self.kernel_seconds.update(
-                {f"{kernel.body.__module__}.{kernel.name}": time.perf_counter() - started}
-            )
+            self.kernel_seconds[f"{kernel.body.__module__}.{kernel.name}"] += seconds
 
     def lane_groups(self, tasks: int) -> int:
         """How many items a kernel needs that takes `lane_count()` tasks at a time."""
@@ -117,9 +118,10 @@ class Device(ABC):
 
     def constant(self, record: R) -> R:
         """A copy of the record that kernels can take as an argument."""
-        values = tuple(getattr(record, name) for name in fields_of(type(record)))
+        kind: type = type(record)
+        values = tuple(getattr(record, name) for name in fields_of(kind))
         placed = copy.copy(record)
-        object.__setattr__(placed, "storage", self.upload(np.array([values], dtype_of(type(record)))))
+        object.__setattr__(placed, "storage", self.upload(np.array([values], dtype_of(kind))))
         return placed
 
     def item(self, array: Array[int], at: int = 0) -> int:

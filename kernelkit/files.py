@@ -8,7 +8,7 @@ from lzma import LZMAError
 from pathlib import Path
 from typing import BinaryIO
 
-from isal.igzip_lib import IsalError
+from isal import isal_zlib
 
 from kernelkit.errors import InputError
 
@@ -22,7 +22,7 @@ def reading(path: Path | str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{path}: the compressed file is truncated") from None
-    except (OSError, IsalError, LZMAError, zlib.error) as error:
+    except (OSError, isal_zlib.error, LZMAError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
         raise InputError(f"{path}: {reason}") from None
 
@@ -31,7 +31,7 @@ def reading(path: Path | str) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that gets its name only once it is complete. A pipe or a device is written directly."""
     direct = path.exists() and (
-        not path.is_file() or path.absolute().parts[1] in ("dev", "proc") and path.is_symlink()
+        not path.is_file() or (path.absolute().parts[1] in ("dev", "proc") and path.is_symlink())
     )
     final = path if direct else path.resolve()
     partial = path if direct else final.with_name(f".{final.name}.{os.getpid()}.partial")

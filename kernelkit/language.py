@@ -47,6 +47,10 @@ class Record:
     storage: "Array[Any]"  # set by Device.constant
 
 
+def is_record(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Record)
+
+
 @cache
 def fields_of(kind: Any) -> dict[str, Any]:
     """The annotated fields of a record or a NamedTuple, or the parameters of a function."""
@@ -56,9 +60,10 @@ def fields_of(kind: Any) -> dict[str, Any]:
 
 @cache
 def dtype_of(kind: Any) -> np.dtype[Any]:
-    if isinstance(kind, type) and issubclass(kind, Record):
+    if is_record(kind):
         return np.dtype([(name, dtype_of(field)) for name, field in fields_of(kind).items()], align=True)
-    return np.dtype(getattr(kind, "__metadata__", [kind])[0])
+    scalar: type = getattr(kind, "__metadata__", [kind])[0]
+    return np.dtype(scalar)
 
 
 @dataclass(frozen=True, slots=True)

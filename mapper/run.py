@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Job:
     batch_bytes: int = 0  # 0 suits the device
     block_bytes: int = BLOCK_BYTES
     most_seeds: int = 0
-    kernel_seconds: Counter[str] | None = None  # filled with each kernel's time, on one worker at a time
+    kernel_seconds: defaultdict[str, float] | None = None  # is filled with each kernel's time
 
     @property
     def is_bam(self) -> bool:

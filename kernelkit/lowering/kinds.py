@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import models
 
 from kernelkit import language
-from kernelkit.language import Array, Lanes, Record, Scratch, dtype_of, fields_of
+from kernelkit.language import Array, Lanes, Scratch, dtype_of, fields_of, is_record
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
@@ -62,7 +62,7 @@ def numba_type(hint: Any) -> Any:
         return ArrayType(numba_type(get_args(hint)[0]))
     if hint is Lanes or hint is Scratch:
         return lanes if hint is Lanes else scratch
-    if isinstance(hint, type) and issubclass(hint, Record):
+    if is_record(hint):
         return RecordType(hint)
     if isinstance(hint, type) and issubclass(hint, tuple):
         return types.BaseTuple.from_types([numba_type(field) for field in fields_of(hint).values()], hint)

@@ -7,7 +7,7 @@ from typing import Any
 from numba import types
 
 from kernelkit import language
-from kernelkit.language import HELPERS, Kernel, Lanes, Record, fields_of
+from kernelkit.language import HELPERS, Kernel, Lanes, fields_of, is_record
 from kernelkit.lowering import intrinsics, lanes
 from kernelkit.lowering.entry import entry_point
 from kernelkit.lowering.kinds import numba_type
@@ -39,6 +39,6 @@ class Linker:
             return self.function(value, HELPERS[value])
         if isinstance(value, FunctionType) and value.__module__ == language.__name__:
             return (vars(intrinsics) | vars(lanes)).get(value.__name__, value)
-        if isinstance(value, type) and issubclass(value, Record | Lanes):
+        if is_record(value) or value is Lanes:
             return numba_type(value)
         return value

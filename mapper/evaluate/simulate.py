@@ -48,7 +48,7 @@ def sequenced(
     bases = genome.codes[np.clip(origins[:, None] + step * offsets, 0, len(genome.codes) - 1)]
     changed = inserted | (events > 1 - library.substitution_rate)
     bases[changed] ^= random.integers(1, 4, int(changed.sum()), np.uint8)
-    return LETTERS[bases if step > 0 else 3 - bases]
+    return np.asarray(LETTERS[bases if step > 0 else 3 - bases])
 
 
 def pair_records(genome: Genome, library: Library) -> Iterator[tuple[bytes, bytes]]:

@@ -31,7 +31,7 @@ class Placements:
 
 
 def is_at_origin(record: pysam.AlignedSegment, contig: int, first: int, last: int) -> bool:
-    """The read's 5' end, clipped bases included, lies at the end of the fragment that its strand starts from."""
+    """The read's 5' end, clipped bases included, lies at its strand's start of the fragment."""
     cigar = record.cigartuples or [(pysam.CMATCH, 0)]
     kind, length = cigar[-1 if record.is_reverse else 0]
     clipped = length if kind in (pysam.CSOFT_CLIP, pysam.CHARD_CLIP) else 0

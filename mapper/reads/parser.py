@@ -55,7 +55,7 @@ class Lines(Record):
 
 @inline
 def line_at(block: Block, start: int) -> tuple[int, int]:
-    """Where the line's content ends, less trailing blanks, and where the next starts: past the block if it is cut."""
+    """Where the line ends, less trailing blanks, and where the next starts: past the block if it is cut."""
     end = find_byte(block.text, start, block.size, NEWLINE)
     following = end + 1
     while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
@@ -195,7 +195,7 @@ def find_records(
     count, offset, fault = 0, 0, SOUND
     while count < capacity and offset < block.size and not fault:
         byte = block.text[offset]
-        if byte == NEWLINE or byte == RETURN or byte == SPACE:
+        if byte in (NEWLINE, RETURN, SPACE):
             offset += 1
             continue
         fault, end = read_record(block, offset, reads[count])

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ FAULTS = {
 
 
 class ReadFile:
-    """`path` may be "-" for standard input. `position` and `size` count bytes as stored; a pipe has size 0."""
+    """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0."""
 
     def __init__(self, path: Path, host: Cpu, longest_read: int, block_bytes: int = BLOCK_BYTES) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
@@ -46,9 +47,14 @@ class ReadFile:
             self.size = path.stat().st_size if source is path and self._raw.seekable() else 0
         self.position = 0
 
-    def runs(self) -> Iterator[tuple[Run, int]]:
-        """Each with the position in the file that it brings the reader to."""
-        return in_background(self._parse(in_background(self._inflate(), BLOCKS_AHEAD)), BLOCKS_AHEAD)
+    def runs(self) -> Iterator[Run]:
+        """Reading starts with this call."""
+        parsed = in_background(self._parse(in_background(self._inflate(), BLOCKS_AHEAD)), BLOCKS_AHEAD)
+        return starmap(self._advance, parsed)
+
+    def _advance(self, run: Run, position: int) -> Run:
+        self.position = position
+        return run
 
     def _inflate(self) -> Iterator[tuple[bytes, int]]:
         """The last block is empty."""

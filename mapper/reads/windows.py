@@ -1,4 +1,4 @@
-"""Cutting the stream of reads into windows, which share an estimate of insert sizes, and those into batches."""
+"""Cutting the reads into windows, which share an estimate of insert sizes, and those into batches."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -30,10 +30,7 @@ def paired_pieces(files: Sequence[ReadFile]) -> Iterator[Piece]:
     streams, taken = [file.runs() for file in files], 0
     waiting: list[Run | None] = [None, None]
     while True:
-        for side, file in enumerate(files):
-            if waiting[side] is None:
-                waiting[side], file.position = next(streams[side], (None, file.size))
-        one, other = waiting
+        one, other = (run or next(stream, None) for run, stream in zip(waiting, streams, strict=True))
         if one is None or other is None:
             if one is not other:
                 raise uneven(files[one is not None], files[one is None], taken)
@@ -52,11 +49,6 @@ def paired_pieces(files: Sequence[ReadFile]) -> Iterator[Piece]:
         taken += count
 
 
-def single_pieces(file: ReadFile) -> Iterator[Piece]:
-    for run, file.position in file.runs():
-        yield (run,)
-
-
 def batches(files: Sequence[ReadFile], window_bases: int, batch_bytes: int) -> Iterator[HostBatch]:
     """A window closes once it holds `window_bases` and an even number of reads."""
     held: list[Piece] = []
@@ -65,9 +57,9 @@ def batches(files: Sequence[ReadFile], window_bases: int, batch_bytes: int) -> I
     def batch(closes_window: bool) -> HostBatch:
         return HostBatch(held, closes_window, singles, pairs, sum(file.position for file in files))
 
-    for piece in paired_pieces(files) if len(files) == 2 else single_pieces(files[0]):
+    for piece in paired_pieces(files) if len(files) == 2 else zip(files[0].runs()):
         while size := len(piece[0].reads):
-            lengths = sum(run.reads["length"] for run in piece)
+            lengths = np.sum([run.reads["length"] for run in piece], axis=0)
             running_bases = bases + np.cumsum(lengths)
             running_bytes = (
                 held_bytes + sum(run.reads["qualities"] - run.reads["name"][0] for run in piece) + lengths

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pysam
 
@@ -44,7 +44,10 @@ def make_header(index: Index, read_group: dict[str, str], command: Sequence[str]
         for contig in index.contigs
     ]
     program = {"ID": "sphyra", "PN": "sphyra", "VN": __version__, "CL": shlex.join(map(printable, command))}
-    lines = [("HD", {"VN": "1.5", "SO": "unsorted", "GO": "query"}), *(("SQ", contig) for contig in contigs)]
+    lines: list[tuple[str, Mapping[str, object]]] = [
+        ("HD", {"VN": "1.5", "SO": "unsorted", "GO": "query"}),
+        *(("SQ", contig) for contig in contigs),
+    ]
     lines += [("RG", read_group)] * bool(read_group) + [("PG", program)]
     text = "".join(
         "\t".join([f"@{kind}", *(f"{tag}:{value}" for tag, value in fields.items())]) + "\n"

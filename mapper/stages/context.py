@@ -10,6 +10,6 @@ from mapper.options import Options
 
 class Context(NamedTuple):
     device: Device
-    index: FmIndex
+    fm: FmIndex
     reference: Reference
     options: Options  # placed on the device

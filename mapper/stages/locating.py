@@ -43,5 +43,5 @@ def locate_matches(context: Context, matches: Matches, most: int | None) -> Occu
         raise OutOfDeviceMemoryError(f"{total:,} seeds are too many for one batch")
     occurrences = Occurrences(device.empty(i64, total), starts)
     device.launch(list_rows, count, matches.items, occurrences)
-    locate(device, context.index, occurrences.positions)
+    locate(device, context.fm, occurrences.positions)
     return occurrences

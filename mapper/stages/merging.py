@@ -96,7 +96,7 @@ def deduplicate(
     options: Options,
     scratch: Scratch,
 ) -> int:
-    """Thin out the hits that the entries stand for, order the entries by `rank_key`, and return how many stay.
+    """Thin out the entries, order them by `rank_key`, and return how many stay.
 
     With empty `bases` nothing is joined, and the hits themselves stay as they are.
     """

@@ -29,7 +29,7 @@ class Verdict(Record):
 
 
 class Best(Record):
-    """The top of a pair's combinations. `places` is the two entries' numbers, the earlier in the high word."""
+    """The top of a pair's combinations. `places` holds two entries' numbers, the earlier high."""
 
     score: int
     tie_break: int
@@ -42,7 +42,7 @@ class Best(Record):
 class Line(NamedTuple):
     """Both mates' hits along the forward strand.
 
-    An entry's major key is contig << 32 | offset, and its minor key score << 32 | hit << 2 | strand << 1 | mate.
+    The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
     """
 
     entries: Array[Entry]

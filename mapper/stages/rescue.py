@@ -1,4 +1,4 @@
-"""Mate rescue: beside each good hit of a read that has no proper partner, look for its mate by local alignment.
+"""Mate rescue: beside each good hit that has no proper partner, look for one by local alignment.
 
 A rescued hit can make a later search needless. So the searches of a read are replayed in order, in rounds:
 a replay asks for the alignments that it lacks, and stands once it lacks none.
@@ -104,8 +104,8 @@ def window(
 ) -> tuple[int, int]:
     """Where on the anchor's strand the mate would lie; empty if mostly on another contig."""
     low, high = inserts.ranges[orientation].low, inserts.ranges[orientation].high
-    start = anchor.ref_start + low if orientation == FF or orientation == FR else anchor.ref_start - high
-    if orientation == FR or orientation == RF:
+    start = anchor.ref_start + low if orientation in (FF, FR) else anchor.ref_start - high
+    if orientation in (FR, RF):
         start -= read_length
     start, end = max(start, 0), min(start + high - low + read_length, 2 * reference.length)
     middle = (start + end) >> 1
@@ -172,7 +172,7 @@ def replay_searches(
                 at = atomic_add(searches.total, 0, 1)
                 search, searches.costs[at] = searches.items[at], end - start + bases.length
                 search.start, search.end, search.read, search.slot = start, end, number, slot
-                search.reverse = orientation == FR or orientation == RF
+                search.reverse = orientation in (FR, RF)
                 hit.contig, hit.is_alt, lacking = anchor.contig, anchor.is_alt, True
             elif found and thinned and not repeats_any(hit, pool, entries, count):
                 major, minor = rank_key(hit)

@@ -103,7 +103,7 @@ def grow_right(
 def next_maximal_match(
     index: FmIndex, reference: Reference, query: Query, end: int, last_start: int, least: int, shortest: int
 ) -> tuple[int, int, Interval]:
-    """The first maximal match that ends at `end` or later, if it starts by `last_start`; else an empty one."""
+    """The first maximal match that reaches `end`, if it starts by `last_start`; else an empty one."""
     while end <= query.length:
         start, interval = grow_left(index, query, end, least)
         if start > last_start:

@@ -1,7 +1,7 @@
 """The sort that one thread applies to one read's chains or hits.
 
 BWA's sort is not stable, and which of two equally good chains comes first can decide a record. So this is
-an introsort with the same choices: the pivot, which side goes first, a comb sort when too deep, and
+an introsort with the same choices: the pivot, a comb sort when partitions nest too deep, and
 runs of up to 16 left to a last insertion sort.
 """
 

@@ -1,0 +1,23 @@
+#!/usr/bin/env python3
+"""Compile and assemble every GPU kernel for the oldest supported card and for Hopper. Needs no GPU."""
+
+import logging
+
+from kernelkit.cache import machine_code
+from mapper.pipeline import DEVICE_KERNELS
+
+ARCHITECTURES = ("sm_75", "sm_90")
+ELF_MAGIC = b"\x7fELF"
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    for architecture in ARCHITECTURES:
+        cubins = machine_code(DEVICE_KERNELS, architecture)
+        if broken := [kernel.name for kernel, cubin in cubins.items() if not cubin.startswith(ELF_MAGIC)]:
+            raise SystemExit(f"no cubin for {', '.join(broken)} on {architecture}")
+        print(f"{architecture}: {len(cubins)} kernels, {sum(map(len, cubins.values())):,} bytes")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+#!/usr/bin/env python3
+"""Time Sphyra beside bwa mem on the same reads, and show Sphyra's time by stage.
+
+    benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000]
+
+Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
+after a run that fills the kernel cache. Sphyra writes BAM and bwa writes SAM, into --work.
+"""
+
+import argparse
+import gzip
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from itertools import islice
+from pathlib import Path
+
+from xopen import xopen
+
+from kernelkit.cache import usable_cores
+from mapper.run import Job, Summary, map_reads
+
+STAGES = {
+    "load the index": ("index.load.", "index.locate.fill_samples"),
+    "seed": ("mapper.stages.seeding.",),
+    "locate": ("mapper.stages.locating.", "index.locate."),
+    "chain": ("mapper.stages.chain", "mapper.stages.seed_filter."),
+    "extend": ("mapper.stages.extension.", "mapper.stages.seed_choice."),
+    "merge": ("mapper.stages.merging.", "mapper.stages.hits."),
+    "rescue": ("mapper.stages.rescue.", "mapper.stages.insert_sizes."),
+    "pair, MAPQ": ("mapper.stages.ranking.", "mapper.stages.pairing.", "mapper.stages.selection."),
+    "CIGAR": ("mapper.stages.cigars.",),
+    "encode": ("mapper.records.",),
+    "scan, order, lay out": ("",),
+}
+TOP_KERNELS = 8
+
+
+def timed(command: list[str | Path]) -> tuple[float, float]:
+    """Seconds, and the peak resident memory in GB."""
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as messages, subprocess.Popen(command, stderr=messages) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            messages.seek(0)
+            raise SystemExit(f"{messages.read()[-2000:]}\n{command[0]} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+
+
+def first_reads(files: list[Path], count: int, folder: Path) -> list[Path]:
+    """Gzipped copies of the start of four-line FASTQ files."""
+    copies = [folder / f"sample_{number}.fq.gz" for number in range(len(files))]
+    for file, copy in zip(files, copies, strict=True):
+        with xopen(file, "rb") as lines:
+            copy.write_bytes(
+                gzip.compress(b"".join(islice(lines, 4 * (count // len(files)))), compresslevel=1)
+            )
+    return copies
+
+
+def report(name: str, reads: int, seconds: float, gigabytes: float) -> None:
+    print(
+        f"{name:10}{reads:14,} reads{seconds:9.2f} s{reads / seconds:14,.0f} reads/s{gigabytes:7.1f} GB",
+        flush=True,
+    )
+
+
+def report_stages(kernel_seconds: dict[str, float], summary: Summary) -> None:
+    stages: defaultdict[str, float] = defaultdict(float)
+    for kernel, seconds in kernel_seconds.items():
+        stages[next(stage for stage, prefixes in STAGES.items() if kernel.startswith(prefixes))] += seconds
+    total = sum(stages.values())
+    print(f"\nKernel time on {summary.device} (a GPU runs one kernel at a time here; CPU threads add up)")
+    for stage in STAGES:
+        print(f"{stage:24}{stages[stage]:8.3f} s{stages[stage] / total:7.1%}")
+    print(f"{'all':24}{total:8.3f} s\n\nThe costliest kernels")
+    for kernel in sorted(kernel_seconds, key=kernel_seconds.__getitem__, reverse=True)[:TOP_KERNELS]:
+        print(f"{kernel.rpartition('.')[2]:24}{kernel_seconds[kernel]:8.3f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("reads", type=Path, nargs="+")
+    parser.add_argument("--device", default="auto", choices=["auto", "gpu", "cpu"])
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--bwa-reads", type=int, help="give bwa only the first so many; 0 leaves it out")
+    parser.add_argument("--work", type=Path, help="a folder for the outputs, best in memory")
+    args = parser.parse_args()
+    if args.bwa_reads != 0 and not shutil.which("bwa"):
+        parser.error("bwa is not on PATH; install it, or pass --bwa-reads 0")
+
+    with tempfile.TemporaryDirectory(dir=args.work) as folder:
+        bam, kernel_seconds = Path(folder, "sphyra.bam"), defaultdict[str, float](float)
+        job = Job(
+            args.prefix,
+            args.reads,
+            bam,
+            device=args.device,
+            threads=args.threads,
+            kernel_seconds=kernel_seconds,
+        )
+        summary = map_reads(job)
+        common = ["-t", str(args.threads), "-K", "100000000"]
+        ours = [sys.executable, "-m", "mapper", "map", "--device", args.device, *common, "-o", bam]
+        runs = []
+        for _ in range(args.repeats):
+            bam.unlink()
+            runs.append(timed([*ours, args.prefix, *args.reads]))
+        seconds = [run[0] for run in runs]
+        report("sphyra", summary.reads, statistics.median(seconds), max(run[1] for run in runs))
+        print(f"{'':10}from {min(seconds):.2f} to {max(seconds):.2f} s; BAM of {bam.stat().st_size:,} bytes")
+        if args.bwa_reads != 0:
+            count = min(args.bwa_reads or summary.reads, summary.reads)
+            reads = first_reads(args.reads, count, Path(folder)) if count < summary.reads else args.reads
+            report(
+                "bwa mem",
+                count,
+                *timed(["bwa", "mem", *common, "-o", Path(folder, "bwa.sam"), args.prefix, *reads]),
+            )
+    report_stages(kernel_seconds, summary)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+from samples import Sample, make_genome, make_pairs
+
+from kernelkit.choice import open_device, open_gpu
+from kernelkit.errors import DeviceError
+
+
+def gpu_problem():
+    try:
+        with open_gpu():
+            return None
+    except DeviceError as error:
+        return str(error)
+
+
+def pytest_collection_modifyitems(items):
+    missing = {"gpu": gpu_problem(), "bwa": None if shutil.which("bwa") else "bwa is not on PATH"}
+    for item in items:
+        for marker, reason in missing.items():
+            if reason and item.get_closest_marker(marker):
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device_name(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def device(device_name):
+    with open_device(device_name, 2) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """An indexed genome with every kind of repeat, and 1,500 pairs with every kind of flaw."""
+    genome = make_genome(seed=1, length=60_000)
+    return Sample.write(tmp_path_factory.mktemp("sample"), genome, make_pairs(genome, seed=2, count=1500))

@@ -1,0 +1,120 @@
+import os
+import pty
+import re
+import signal
+import subprocess
+import time
+
+import pysam
+import pytest
+from running import SPHYRA, mapped, refusal, rows, sphyra
+
+from mapper import __version__
+
+NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_the_demo_says_what_it_wrote_and_how_many_reads_landed(tmp_path):
+    done = sphyra("demo", cwd=tmp_path)
+    assert done.returncode == 0
+    assert all((tmp_path / name).exists() for name in re.findall(r"sphyra-demo/[\w.]+", done.stdout))
+    right, reads = (
+        int(n.replace(",", "")) for n in re.search(r"([\d,]+) of ([\d,]+) reads", done.stdout).groups()
+    )
+    assert reads == 20_000
+    assert right >= 0.995 * reads
+
+
+def test_index_then_mem_prints_sam_and_a_summary(tmp_path, sample):
+    assert sphyra("index", sample.prefix, "-p", tmp_path / "own").returncode == 0
+    done = sphyra("mem", tmp_path / "own", *sample.reads, "-t", 2, "-K", "100M", env=NO_GPU)
+    records = rows(done.stdout)
+    assert records == mapped(sample.prefix, sample.reads)
+    flags = [int(record[1]) for record in records if not int(record[1]) & 0x900]
+    shares = sum(not flag & 4 for flag in flags) / 3000, sum(bool(flag & 2) for flag in flags) / 3000
+    assert "device: CPU, 2 threads, because " in done.stderr
+    summary = (
+        r"3,000 reads in [\d.]+ s on CPU, 2 threads: [\d,]+ reads/s, {:.2%} mapped, {:.2%} properly paired"
+    )
+    assert re.search(summary.format(*shares), done.stderr.splitlines()[-1])
+
+
+@pytest.mark.parametrize("writer", ["bulk", "pysam"])
+def test_the_suffix_picks_the_format(tmp_path, sample, writer):
+    for name, is_bam in (("out.bam", True), ("out.sam", False)):
+        assert (
+            sphyra("map", sample.prefix, *sample.reads, "-o", tmp_path / name, "--writer", writer).returncode
+            == 0
+        )
+        with pysam.AlignmentFile(tmp_path / name) as file:
+            assert file.is_bam == is_bam
+            assert sum(not record.flag & 0x900 for record in file) == 3000
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path, sample):
+    reader, terminal = pty.openpty()
+    command = [*SPHYRA, "map", sample.prefix, *sample.reads, "-o", tmp_path / "out.bam"]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}):
+        shown = b""
+        while b"properly paired" not in shown:
+            shown += os.read(reader, 4096)
+    assert b"100%" in shown
+
+
+def test_asking_for_a_missing_gpu_names_the_remedy(sample):
+    message = refusal("map", sample.prefix, *sample.reads, "--device", "gpu", env=NO_GPU)
+    assert "no usable GPU" in message
+    assert "--device cpu" in message
+
+
+def test_missing_files_are_named(tmp_path, sample):
+    assert "nothing.bwt is missing; build one with 'sphyra index'" in refusal(
+        "map", tmp_path / "nothing", *sample.reads
+    )
+    assert "absent.fq: No such file" in refusal("map", sample.prefix, tmp_path / "absent.fq")
+    assert f"{tmp_path}: Is a directory" in refusal("map", sample.prefix, tmp_path)
+    assert "absent.fa: No such file" in refusal("index", tmp_path / "absent.fa")
+    assert "cannot write" in refusal("map", sample.prefix, *sample.reads, "-o", tmp_path / "no" / "out.bam")
+    assert "one of the inputs" in refusal("map", sample.prefix, *sample.reads, "-o", sample.reads[1])
+
+
+def test_a_failed_run_leaves_an_earlier_output_as_it_was(tmp_path, sample):
+    (tmp_path / "cut.fq").write_bytes(sample.reads[1].read_bytes()[:-30])
+    (tmp_path / "out.bam").write_text("earlier")
+    message = refusal(
+        "map", sample.prefix, sample.reads[0], tmp_path / "cut.fq", "-K", 20_000, "-o", tmp_path / "out.bam"
+    )
+    assert "cut.fq, record 1,500 ('@pair1499'): the file is truncated" in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.fq", "out.bam"]
+    assert (tmp_path / "out.bam").read_text() == "earlier"
+
+
+def test_a_full_disk_is_a_message(sample):
+    assert "No space left" in refusal("map", sample.prefix, *sample.reads, "-o", "/dev/full")
+
+
+def test_a_closed_pipe_ends_the_run_quietly(sample):
+    with subprocess.Popen(
+        [*SPHYRA, "map", sample.prefix, *sample.reads], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        run.stdout.close()
+        assert b"Traceback" not in run.stderr.read()
+    assert run.returncode == 128 + signal.SIGPIPE
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_file(tmp_path, sample, number):
+    command = [*SPHYRA, "map", sample.prefix, "-", "-o", tmp_path / "out.bam"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        run.stdin.write(sample.reads[0].read_bytes())  # more than a pipe holds, so the run has begun to read
+        run.stdin.flush()
+        time.sleep(0.1)
+        run.send_signal(number)
+        assert run.wait(60) == 128 + number
+        assert b"Traceback" not in run.stderr.read()
+    assert not list(tmp_path.iterdir())
+
+
+def test_version():
+    assert sphyra("--version").stdout == f"sphyra {__version__}\n"

@@ -1,0 +1,73 @@
+import logging
+
+import numpy as np
+import pytest
+from probes import number_items
+
+from kernelkit import cache
+from kernelkit.collectives import order_by_cost, sizes_to_starts
+from kernelkit.cpu import Cpu
+from kernelkit.language import i64
+
+
+@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 4096, 300_001])
+def test_sizes_become_starts(device, count):
+    sizes = np.random.default_rng(count).integers(0, 2**33, count + 1)
+    values = device.upload(sizes)
+    assert sizes_to_starts(device, values) == sizes[:-1].sum()
+    assert device.download(values).tolist() == [0, *sizes[:-1].cumsum()]
+
+
+@pytest.mark.parametrize("largest", [1, 100, 5000, 2**31 - 1])
+def test_order_puts_costly_items_first_and_leaves_out_idle_ones(device, largest):
+    costs = np.random.default_rng(1).integers(0, largest, 2000, np.int32, endpoint=True)
+    costs[::7] = 0
+    order = order_by_cost(device, device.upload(costs))
+    items = device.download(order.items)
+    assert sorted(items) == np.flatnonzero(costs).tolist()
+    assert (costs[items[1:]] <= costs[items[:-1]] * (1 + 1 / 64)).all()
+    assert costs.max() <= order.cost_bound <= costs.max() * (1 + 1 / 64)
+
+
+def numbered(items, size):
+    with Cpu(1) as cpu:
+        numbers = cpu.zeros(i64, size)
+        cpu.launch(number_items, items, numbers)
+        return cpu.download(numbers).tolist()
+
+
+def test_a_kernel_is_compiled_once_and_again_if_its_file_is_cut(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("SPHYRA_CACHE", str(tmp_path))
+    caplog.set_level(logging.INFO, "sphyra")
+    assert numbered(3, 3) == numbered(3, 3) == [0, 1, 2]
+    assert caplog.text.count("compiling 1 kernel ") == 1
+    (stored,) = tmp_path.iterdir()
+    stored.write_bytes(stored.read_bytes()[:-20])
+    assert numbered(3, 3) == [0, 1, 2]
+    assert caplog.text.count("compiling 1 kernel ") == 2
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SPHYRA_CACHE", str(tmp_path / "file" / "cache"))
+    assert numbered(2, 2) == [0, 1]
+    assert "set SPHYRA_CACHE" in caplog.text
+
+
+def test_an_edit_to_an_indirect_import_changes_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "SOURCE_ROOT", tmp_path)
+    (tmp_path / "top.py").write_text("from middle import x\n")
+    (tmp_path / "middle.py").write_text("from bottom import (\n    x,\n)\n")
+    digests = set()
+    for text in ("x = 1\n", "x = 2\n"):
+        (tmp_path / "bottom.py").write_text(text)
+        cache.source_digest.cache_clear()
+        digests.add(cache.source_digest(tmp_path / "top.py"))
+    assert len(digests) == 2
+
+
+def test_checked_kernels_notice_a_stray_write(monkeypatch):
+    monkeypatch.setenv("SPHYRA_CHECK_BOUNDS", "1")
+    assert numbered(4, 4) == [0, 1, 2, 3]
+    with pytest.raises(IndexError, match="number_items"):
+        numbered(5, 4)

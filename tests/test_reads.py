@@ -1,0 +1,147 @@
+import gzip
+import random
+
+import pytest
+from samples import fasta, fastq, random_bases
+
+from kernelkit.cpu import Cpu
+from kernelkit.errors import InputError
+from mapper.reads.stream import ReadFile
+from mapper.reads.windows import batches
+
+READS = [(f"read{number}", random_bases(random.Random(number), 30 + number)) for number in range(20)]
+CLEAN = fastq(READS)
+HOST = Cpu(1)
+
+
+def opened(path, data, block_bytes=1000):
+    path.write_bytes(data)
+    return ReadFile(path, HOST, 100, block_bytes)
+
+
+def parsed(path, data, block_bytes=1000):
+    records = []
+    for run in opened(path, data, block_bytes).runs():
+        for number, read in enumerate(run.reads):
+            bases = "".join("ACGTN"[code] for code in run.text[read["bases"] :][: read["length"]])
+            qualities = (
+                run.text[read["qualities"] :][: read["length"]].tobytes() if read["has_qualities"] else None
+            )
+            records.append((run.name(number), bases, qualities))
+    return records
+
+
+def rewritten(change):
+    lines = CLEAN.splitlines()
+    return b"".join(b"\n".join(change(*lines[at : at + 4])) + b"\n" for at in range(0, len(lines), 4))
+
+
+def wrapped(line):
+    return b"\n".join(line[at : at + 7] for at in range(0, len(line), 7))
+
+
+FORMS = {
+    "clean": CLEAN,
+    "gzip members": gzip.compress(CLEAN[:333]) + gzip.compress(b"") + gzip.compress(CLEAN[333:]),
+    "crlf": CLEAN.replace(b"\n", b"\r\n"),
+    "byte-order mark": b"\xef\xbb\xbf" + CLEAN,
+    "no last newline": CLEAN.rstrip(),
+    "blank lines": b"\n" + rewritten(lambda *lines: [*lines, b""]),
+    "trailing spaces": CLEAN.replace(b"\n", b" \n"),
+    "wrapped": rewritten(
+        lambda title, bases, plus, qualities: [title, wrapped(bases), plus + title[1:], wrapped(qualities)]
+    ),
+    "rna in lower case": rewritten(
+        lambda title, bases, *rest: [title, bases.lower().replace(b"t", b"u"), *rest]
+    ),
+    "suffix and comment": rewritten(lambda title, *rest: [title + b"/1\t1:N:0", *rest]),
+}
+
+
+@pytest.mark.parametrize("block_bytes", [1, 50, 10**6])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_ordinary_form_gives_the_same_reads(tmp_path, form, block_bytes):
+    expected = [(*read, qualities) for read, qualities in zip(READS, CLEAN.splitlines()[3::4], strict=True)]
+    assert parsed(tmp_path / "reads", FORMS[form], block_bytes) == expected
+
+
+@pytest.mark.parametrize("block_bytes", [1, 10**6])
+def test_fasta_empty_reads_and_ambiguous_bases(tmp_path, block_bytes):
+    assert parsed(tmp_path / "a", fasta(dict(READS), width=9), block_bytes) == [
+        (*read, None) for read in READS
+    ]
+    text = b"@a\n\n+\n\n@b\nAR.n\n+\n@+II\n@c\n\n+\n"
+    assert parsed(tmp_path / "b", text, block_bytes) == [
+        ("a", "", b""),
+        ("b", "ANNN", b"@+II"),
+        ("c", "", b""),
+    ]
+
+
+@pytest.mark.parametrize("block_bytes", [7, 10**6])
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        (b"bad\nACGT\n+\nIIII\n", "should start here, with '@'"),
+        (b"@\nACGT\n+\nIIII\n", "name is empty"),
+        (b"@" + b"n" * 255 + b"\nACGT\n+\nIIII\n", "254"),
+        (b"@bad\nAC1T\n+\nIIII\n", "not a base"),
+        (b"@bad\nACGT\nIIII\n", "a line of the record is missing"),
+        (b"@bad\nACGT\n+other\nIIII\n", "another title"),
+        (b"@bad\nACGT\n+\nIII\n", "numbers of qualities and bases differ"),
+        (b"@bad\nACGT\n+\nIIIII\n", "numbers of qualities and bases differ"),
+        (b"@bad\nACGT\n+\nI II\n", "a quality is not"),
+        (fastq([("bad", "A" * 101)]), "longer than 100 bases"),
+    ],
+)
+def test_a_malformed_record_is_refused_with_file_and_number(tmp_path, record, message, block_bytes):
+    with pytest.raises(InputError, match=f"reads.fq, record 21 .*{message}"):
+        parsed(tmp_path / "reads.fq", CLEAN + record + CLEAN, block_bytes)
+
+
+def test_a_file_cut_anywhere_in_its_last_record_is_refused(tmp_path):
+    for cut in range(len(fastq(READS[:-1])) + 1, len(CLEAN) - 1):
+        with pytest.raises(InputError, match=r"reads.fq, record 20 .*(truncated|name is empty)"):
+            parsed(tmp_path / "reads.fq", CLEAN[:cut])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [(lambda data: data[:-20], "truncated"), (lambda data: data[:-6] + b"\0\0" + data[-4:], "damaged")],
+)
+def test_a_damaged_gzip_file_is_refused(tmp_path, damage, message):
+    with pytest.raises(InputError, match=f"reads.gz.*{message}"):
+        parsed(tmp_path / "reads.gz", damage(gzip.compress(CLEAN)))
+
+
+def paired(folder, first, second, window=10**6):
+    return list(
+        batches(
+            [opened(folder / "r1", fastq(first)), opened(folder / "r2", fastq(second), 300)], window, 10**6
+        )
+    )
+
+
+def test_mates_must_keep_step(tmp_path):
+    with pytest.raises(InputError, match=r"record 8: .*r1 has 'read7' but .*r2 has 'read8'"):
+        paired(tmp_path, READS, READS[:7] + READS[8:])
+    with pytest.raises(InputError, match=r"r2 has fewer reads than .*r1: it ends before record 19"):
+        paired(tmp_path, READS, READS[:18])
+    with pytest.raises(InputError, match=r"r1 has fewer reads than .*r2: it ends before record 1$"):
+        paired(tmp_path, [], READS)
+
+
+def test_mate_names_may_end_in_dot_one_and_dot_two(tmp_path):
+    (batch,) = paired(tmp_path, [("run.7.1", "ACGT"), ("run.1", "A")], [("run.7.2", "ACGT"), ("run.1", "A")])
+    names = [run.name(at) for piece in batch.pieces for at in range(len(piece[0].reads)) for run in piece]
+    assert names == ["run.7", "run.7", "run.1", "run.1"]
+
+
+def test_a_window_closes_at_its_bases_and_an_even_number_of_reads(tmp_path):
+    reads = [(f"r{number}", "A" * 10) for number in range(11)]
+    assert [batch.singles for batch in batches([opened(tmp_path / "r", fastq(reads), 40)], 25, 10**6)] == [
+        4,
+        4,
+        3,
+    ]
+    assert [batch.pairs for batch in paired(tmp_path, reads, reads, window=60)] == [3, 3, 3, 2]
