@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from lzma import LZMAError
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from isal import isal_zlib
+from isal import igzip_lib
 
 from kernelkit.errors import InputError
 
+UNREADABLE: tuple[Any, ...] = OSError, igzip_lib.IsalError, LZMAError, zlib.error
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -22,7 +23,7 @@ def reading(path: Path | str) -> Iterator[None]:
         yield
     except EOFError:
         raise InputError(f"{path}: the compressed file is truncated") from None
-    except (OSError, isal_zlib.error, LZMAError, zlib.error) as error:
+    except UNREADABLE as error:
         reason = getattr(error, "strerror", None) or f"the compressed data is damaged ({error})"
         raise InputError(f"{path}: {reason}") from None
 

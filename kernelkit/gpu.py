@@ -1,7 +1,9 @@
 """Kernels on an NVIDIA GPU, through the driver. Each thread has its own stream."""
 
+import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from kernelkit.device import Device, words_of
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
 from kernelkit.language import GPU_BLOCK, WARP, Array, Kernel, Scratch, dtype_of, u8
 
-STREAMS = 4
+STREAMS = 6  # some kernels end in a long tail of a few reads, which other batches fill
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 SCRATCH_BYTES = 1 << 30  # for a launch
@@ -42,7 +44,7 @@ class Allocation:
         self.address = int(ok(driver.cuMemAllocAsync(max(size, 1), gpu.stream)))
 
     def __del__(self) -> None:
-        if self.address and self.gpu.is_open:
+        if self.address and not sys.is_finalizing():
             driver.cuMemFreeAsync(self.address, self.gpu.stream)
 
 
@@ -62,9 +64,10 @@ class Gpu(Device):
             raise DeviceError(f"the {self.name} is older than compute capability {OLDEST_CAPABILITY / 10}")
         self.target = f"sm_{capability}"
         self._processors = self._attribute("MULTIPROCESSOR_COUNT")
+        driver.cuDevicePrimaryCtxSetFlags(self._card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
         self._context = ok(driver.cuDevicePrimaryCtxRetain(self._card))
         self._local = threading.local()
-        self.is_open = True
+        self._releases: list[Callable[[], object]] = []
         self._memory_pool = ok(driver.cuDeviceGetDefaultMemPool(self._card))
         keep_everything = driver.cuuint64_t(2**64 - 1)
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
@@ -72,7 +75,9 @@ class Gpu(Device):
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
-        self.is_open = False
+        self._local = threading.local()  # an array that outlives this is freed on a new stream
+        while self._releases:
+            self._releases.pop()()
 
     def _attribute(self, name: str) -> int:
         return int(
@@ -84,6 +89,7 @@ class Gpu(Device):
         if not hasattr(self._local, "stream"):
             ok(driver.cuCtxSetCurrent(self._context))
             self._local.stream = ok(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+            self._releases.append(partial(driver.cuStreamDestroy, self._local.stream))
         return self._local.stream
 
     def empty(self, kind: Any, size: int) -> Array[Any]:
@@ -109,6 +115,7 @@ class Gpu(Device):
     def _load(self, kernel: Kernel[...], code: bytes) -> Any:
         self.synchronize()
         module = ok(driver.cuModuleLoadData(code))
+        self._releases.append(partial(driver.cuModuleUnload, module))
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))

@@ -3,8 +3,9 @@
 
     benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000]
 
-Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
-after a run that fills the kernel cache. Sphyra writes BAM and bwa writes SAM, into --work.
+Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats.
+Sphyra writes BAM and bwa writes SAM, into --work. A run before those fills the kernel cache and times
+each kernel; it discards SAM, so that no compression threads hold up the launches.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import time
 from collections import defaultdict
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from xopen import xopen
 
@@ -98,20 +100,14 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=args.work) as folder:
         bam, kernel_seconds = Path(folder, "sphyra.bam"), defaultdict[str, float](float)
-        job = Job(
-            args.prefix,
-            args.reads,
-            bam,
-            device=args.device,
-            threads=args.threads,
-            kernel_seconds=kernel_seconds,
-        )
+        settings: dict[str, Any] = {"device": args.device, "threads": args.threads}
+        job = Job(args.prefix, args.reads, Path(os.devnull), kernel_seconds=kernel_seconds, **settings)
         summary = map_reads(job)
         common = ["-t", str(args.threads), "-K", "100000000"]
         ours = [sys.executable, "-m", "mapper", "map", "--device", args.device, *common, "-o", bam]
         runs = []
         for _ in range(args.repeats):
-            bam.unlink()
+            bam.unlink(missing_ok=True)
             runs.append(timed([*ours, args.prefix, *args.reads]))
         seconds = [run[0] for run in runs]
         report("sphyra", summary.reads, statistics.median(seconds), max(run[1] for run in runs))
