@@ -12,7 +12,7 @@ from xopen import xopen
 
 from index.files import FILLING_SEED, Contig, Gap
 from kernelkit.errors import InputError
-from kernelkit.files import BYTE_ORDER_MARK, reading
+from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading
 
 log = logging.getLogger("sphyra")
 
@@ -52,7 +52,7 @@ def filling() -> NDArray[np.uint8]:
 
 def entries(path: Path) -> Iterator[tuple[int, bytes, bytes]]:
     """Each entry's line number, its title line, and the lines below that."""
-    with reading(path), path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+    with reading(path), open_stored(path) as raw, xopen(raw, "rb", threads=0) as file:
         text = file.read().removeprefix(BYTE_ORDER_MARK)
     first = re.search(rb"\S", text)
     if not first:

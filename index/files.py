@@ -140,10 +140,13 @@ def read_numbers(path: Path, kind: type[np.integer], expected: int | None) -> ND
         return np.fromfile(path, kind)
 
 
+def file_of(prefix: Path, suffix: str) -> Path:
+    """An index at PREFIX.64, where `index -6` puts it, is preferred."""
+    return Path(f"{prefix}{'.64' * Path(f'{prefix}.64.bwt').exists()}.{suffix}")
+
+
 def locate_files(prefix: Path) -> dict[str, Path]:
-    if Path(f"{prefix}.64.bwt").exists():  # what `bwa index -6` writes
-        prefix = Path(f"{prefix}.64")
-    paths = {suffix: Path(f"{prefix}.{suffix}") for suffix in SUFFIXES}
+    paths = {suffix: file_of(prefix, suffix) for suffix in SUFFIXES}
     missing = [str(path) for path in paths.values() if not path.exists()]
     if len(missing) == len(paths):
         raise InputError(f"no index at {prefix}: {paths['bwt']} is missing; build one with 'sphyra index'")
@@ -189,13 +192,3 @@ def read_index(prefix: Path) -> IndexFiles:
         interval,
         samples.view(np.int64),
     )
-
-
-def read_alt_names(prefix: Path) -> set[str]:
-    """The contigs that PREFIX.alt, a SAM file or a list of names, marks as alternative haplotypes."""
-    path = Path(f"{prefix}.alt")
-    if not path.exists():
-        return set()
-    with reading(path):
-        lines = path.read_text("utf-8-sig", "surrogateescape").splitlines()
-    return {line.partition("\t")[0] for line in lines if not line.startswith("@")}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from index.files import COUNT_WORDS, GROUP_WORDS, SYMBOLS_PER_WORD, Contig, IndexFiles, damaged
+from index.files import COUNT_WORDS, GROUP_WORDS, SYMBOLS_PER_WORD, IndexFiles, damaged, file_of
 from index.fm import (
     BLOCK_SHIFT,
     BLOCK_WORDS,
@@ -33,8 +33,6 @@ BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 class Index(NamedTuple):
     fm: FmIndex
     reference: Reference
-    contigs: list[Contig]
-    alt_names: Set[str]
 
 
 @inline
@@ -128,7 +126,7 @@ def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i
     device.launch(convert_group, groups, device.share(files.transform), symbols, blocks, faults)
     totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
     if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
-        raise damaged(f"{prefix}.bwt", "its counts do not match its contents")
+        raise damaged(file_of(prefix, "bwt"), "its counts do not match its contents")
     first_rows = device.upload(np.array([0, *files.cumulative[:3]]) + 1)
     shift = files.sample_interval.bit_length() - 1
     return FmIndex(
@@ -161,4 +159,4 @@ def load_index(
         fm = densify(device, fm, rows, shift, faults)
     if device.item(faults):
         raise damaged(prefix, "its .bwt, .sa and .pac files do not describe the same reference")
-    return Index(fm, reference, files.contigs, alt_names)
+    return Index(fm, reference)

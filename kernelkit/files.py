@@ -28,6 +28,11 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: {reason}") from None
 
 
+def open_stored(path: Path) -> BinaryIO:
+    """The bytes as stored; "-" is standard input. It has no name, so xopen tells its format by content."""
+    return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that gets its name only once it is complete. A pipe or a device is written directly."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from align.sequence import Scoring
 from kernelkit.language import Record, f32, inline, single
 
+SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}  # of -K
+
 
 @dataclass(frozen=True)
 class Options(Record):
@@ -14,7 +16,7 @@ class Options(Record):
     min_seed_length: int = 19  # -k
     reseed_factor: f32 = 1.5  # -r: reseed matches this many times as long as -k,
     reseed_occurrences: int = 10  # -s: if they occur at most this often
-    forward_seed_occurrences: int = 20  # -y: a forward seed ends once it is rarer than this
+    forward_occurrences: int = 20  # -y: a forward seed ends once it is rarer than this
     max_occurrences: int = 500  # -c: a commoner seed is sampled
 
     # Chaining
@@ -51,14 +53,14 @@ class Options(Record):
     # Records
     min_score: int = 30  # -T
     mapq_length: int = 50  # -Q: MAPQ shrinks for alignments from this length; 0 uses seed cover instead
-    listed_hits: int = 5  # -h: XA lists at most these many,
-    listed_hits_with_alt: int = 200
-    listed_ratio: f32 = 0.8  # -z: each with this share of the best score
+    xa_hits_without_alt: int = 5  # -h: XA lists at most these many,
+    xa_hits_with_alt: int = 200
+    xa_ratio: f32 = 0.8  # -z: each with this share of the best score
     ignore_alt: bool = False  # -j
     report_all: bool = False  # -a
     five_prime_primary: bool = False  # -5
-    keep_supplementary_mapq: bool = False  # -q
-    soft_clip_supplementary: bool = False  # -Y
+    keep_split_mapq: bool = False  # -q
+    soft_clip_split: bool = False  # -Y
     split_as_secondary: bool = False  # -M
     copy_comment: bool = False  # -C
     contig_description: bool = False  # -V

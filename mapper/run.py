@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,25 +12,29 @@ from typing import BinaryIO
 import pysam
 
 from align.extend import MAX_SCORE
-from index.files import read_alt_names, read_index
+from index.alt import read_alt_names
+from index.files import IndexFiles, read_index
 from index.load import load_index
 from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
+from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.files import replacing
-from kernelkit.language import KERNELS
 from mapper.options import Options
 from mapper.pipeline import DEVICE_KERNELS, Pipeline
+from mapper.reads.mates import match_mates, pair_neighbours, pieces_of
+from mapper.reads.parser import find_records
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
 from mapper.reads.windows import batches
-from mapper.records.header import make_header, parse_read_group
-from mapper.records.source import place_labels
+from mapper.records.header import make_header, parse_additions, parse_read_group
+from mapper.records.source import Labels, place_labels
 from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
 from mapper.stages.context import Context
 
 CPU_BATCH_BYTES, GPU_BATCH_BYTES = 1 << 20, 128 << 20  # of read text
 BYTES_PER_SEED = 250  # at the peak of a batch, if every chain is kept
 CPU_SEEDS = 1 << 21
+READING_KERNELS = find_records, match_mates, pair_neighbours
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Job:
     output: Path | None = None  # standard output, as SAM
     options: Options = field(default_factory=Options)
     read_group: str = ""
+    header_lines: Sequence[str] = ()  # or files of them
     command: Sequence[str] = ("sphyra",)
     device: str = "auto"
     threads: int = 1
@@ -81,39 +86,44 @@ def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> Abst
     return bam_writer(file, header, job.threads) if job.is_bam else sam_writer(file, header)
 
 
+def make_pipeline(
+    job: Job, device: Device, stored: IndexFiles, alt_names: Set[str], labels: Labels
+) -> Pipeline:
+    index = load_index(device, job.prefix, stored, alt_names)
+    context = Context(device, *index, device.constant(job.options))
+    most_seeds = device.free_bytes() // (2 * device.workers * BYTES_PER_SEED) if device.is_gpu else CPU_SEEDS
+    return Pipeline(context, labels, job.is_bam and not job.through_pysam, job.most_seeds or most_seeds)
+
+
 def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
     """What can be refused quickly is refused before anything is compiled or loaded."""
-    started = time.perf_counter()
-    read_group = parse_read_group(job.read_group) if job.read_group else {}
+    started, options = time.perf_counter(), job.options
+    read_groups = [parse_read_group(job.read_group)] if job.read_group else []
+    header_lines = [*parse_additions(job.header_lines), *read_groups]
     check_output(job)
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
-        files = [ReadFile(path, host, MAX_SCORE // job.options.match, job.block_bytes) for path in job.reads]
+        files = [ReadFile(path, host, MAX_SCORE // options.match, job.block_bytes) for path in job.reads]
         stored = read_index(job.prefix)
+        alt_names = set() if options.ignore_alt else read_alt_names(job.prefix, stored.contigs)
+        header = make_header(stored.contigs, alt_names, header_lines, job.command)
         output = stack.enter_context(replacing(job.output)) if job.output else sys.stdout.buffer
         device = stack.enter_context(open_device(job.device, job.threads))
         device.kernel_seconds = job.kernel_seconds
         device.load(DEVICE_KERNELS)
-        host.load(kernel for kernel in KERNELS if kernel.host_only)
+        host.load(READING_KERNELS)
 
-        index = load_index(
-            device, job.prefix, stored, set() if job.options.ignore_alt else read_alt_names(job.prefix)
-        )
+        pieces = pieces_of(files, options.interleaved)
+        group_name = read_groups[0].fields["ID"] if read_groups else ""
+        labels = place_labels(device, group_name, stored.contigs, header.references)
+        pipeline = make_pipeline(job, device, stored, alt_names, labels)
         del stored
-        context = Context(device, index.fm, index.reference, device.constant(job.options))
-        labels = place_labels(device, read_group.get("ID", ""), index.contigs)
-        most_seeds = (
-            device.free_bytes() // (2 * device.workers * BYTES_PER_SEED) if device.is_gpu else CPU_SEEDS
-        )
-        pipeline = Pipeline(
-            context, labels, job.is_bam and not job.through_pysam, job.most_seeds or most_seeds
-        )
         batch_bytes = job.batch_bytes or (GPU_BATCH_BYTES if device.is_gpu else CPU_BATCH_BYTES)
 
-        summary = Summary(device.name, is_paired=len(files) == 2)
+        summary = Summary(device.name, is_paired=len(files) == 2 or options.interleaved)
         size = sum(file.size for file in files) if all(file.size for file in files) else 0
-        write = stack.enter_context(open_writer(job, output, make_header(index, read_group, job.command)))
-        for encoded, position in pipeline.run(batches(files, job.options.window_bases, batch_bytes)):
+        write = stack.enter_context(open_writer(job, output, header))
+        for encoded, position in pipeline.run(batches(pieces, files, options.window_bases, batch_bytes)):
             write(encoded.data.data)
             summary.reads += encoded.reads
             summary.mapped += encoded.mapped

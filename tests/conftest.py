@@ -15,6 +15,15 @@ def gpu_problem():
         return str(error)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--draws", type=int, default=40, help="how many random cases to compare with bwa")
+
+
+def pytest_generate_tests(metafunc):
+    if "draw" in metafunc.fixturenames:
+        metafunc.parametrize("draw", range(metafunc.config.getoption("draws")))
+
+
 def pytest_collection_modifyitems(items):
     missing = {"gpu": gpu_problem(), "bwa": None if shutil.which("bwa") else "bwa is not on PATH"}
     for item in items:

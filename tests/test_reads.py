@@ -6,6 +6,7 @@ from samples import fasta, fastq, random_bases
 
 from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
+from mapper.reads.mates import pieces_of
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import batches
 
@@ -114,12 +115,12 @@ def test_a_damaged_gzip_file_is_refused(tmp_path, damage, message):
         parsed(tmp_path / "reads.gz", damage(gzip.compress(CLEAN)))
 
 
+def batched(files, window=10**6, interleaved=False):
+    return list(batches(pieces_of(files, interleaved), files, window, 10**6))
+
+
 def paired(folder, first, second, window=10**6):
-    return list(
-        batches(
-            [opened(folder / "r1", fastq(first)), opened(folder / "r2", fastq(second), 300)], window, 10**6
-        )
-    )
+    return batched([opened(folder / "r1", fastq(first)), opened(folder / "r2", fastq(second), 300)], window)
 
 
 def test_mates_must_keep_step(tmp_path):
@@ -139,7 +140,7 @@ def test_mate_names_may_end_in_dot_one_and_dot_two(tmp_path):
 
 def test_a_window_closes_at_its_bases_and_an_even_number_of_reads(tmp_path):
     reads = [(f"r{number}", "A" * 10) for number in range(11)]
-    assert [batch.singles for batch in batches([opened(tmp_path / "r", fastq(reads), 40)], 25, 10**6)] == [
+    assert [batch.singles for batch in batched([opened(tmp_path / "r", fastq(reads), 40)], 25)] == [
         4,
         4,
         3,

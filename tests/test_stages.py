@@ -49,10 +49,7 @@ def plain_matches(read, text, options):
     for end in range(1, len(read) + 1):
         if read[end - 1] not in "ACGT":
             start = end
-        elif (
-            end - start > options.min_seed_length
-            and occurrences(start, end) < options.forward_seed_occurrences
-        ):
+        elif end - start > options.min_seed_length and occurrences(start, end) < options.forward_occurrences:
             found += [(start, end)] * bool(occurrences(start, end))
             start = end
     return [(*span, occurrences(*span)) for span in sorted(found)]

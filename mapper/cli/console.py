@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("sphyra")
 
 SECONDS_BETWEEN_LINES = 30
+LEVELS = logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
 
 
 class LineHandler(logging.Handler):
@@ -25,6 +26,11 @@ class LineHandler(logging.Handler):
 def start_logging() -> None:
     log.handlers, log.propagate = [LineHandler()], False
     log.setLevel(logging.INFO)
+
+
+def set_verbosity(level: int) -> None:
+    """On bwa's scale. An error is always shown."""
+    log.setLevel(LEVELS[min(max(level, 1), len(LEVELS)) - 1])
 
 
 def rate(summary: "Summary") -> str:

@@ -10,7 +10,10 @@ from typer import Argument
 from kernelkit.cache import usable_cores
 from kernelkit.files import replacing
 from mapper.cli.arguments import DeviceChoice, DeviceOption
+from mapper.cli.compare import print_placements
 from mapper.cli.console import progress, summarise
+from mapper.cli.index import index_command
+from mapper.cli.simulate import simulate_command, simulated_paths
 
 CONTIG_LENGTHS = {"chr1": 300_000, "chr2": 200_000}
 REPEAT_LENGTH, REPEAT_SPACING, REPEAT_DRIFT = 300, 5_000, 0.02
@@ -35,30 +38,20 @@ def demo_command(
     device: DeviceOption = DeviceChoice.AUTO,
 ) -> None:
     """Make a small genome and reads, index, map, and check where the reads landed."""
-    import pysam
-
-    from index.build import build_index
-    from index.fasta import read_genome
-    from mapper.evaluate.simulate import Library, write_pairs
     from mapper.evaluate.truth import check_placements
     from mapper.run import Job, map_reads
 
     folder.mkdir(parents=True, exist_ok=True)
-    genome, output, library = folder / "demo.fa", folder / "demo.bam", Library()
-    reads = [folder / "demo_1.fq", folder / "demo_2.fq"]
+    genome, output, reads = folder / "demo.fa", folder / "demo.bam", simulated_paths(folder / "demo")
     with replacing(genome) as file:
         file.write(demo_genome())
-    with replacing(reads[0]) as first, replacing(reads[1]) as second:
-        write_pairs(read_genome(genome), library, first, second)
-    build_index(genome, genome)
+    simulate_command(genome, folder / "demo")
+    index_command(genome)
     job = Job(genome, reads, output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
     with progress(records_on_stdout=False) as show:
         summary = map_reads(job, show)
     summarise(summary)
-    with pysam.AlignmentFile(str(output)) as records:
-        placements = check_placements(records)
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")
-    print(f"Wrote {reads[0]} and {reads[1]}: {library.pairs:,} simulated pairs")
-    print(f"Wrote {output}: their alignments")
-    share = placements.right / placements.reads
-    print(f"{placements.right:,} of {placements.reads:,} reads ({share:.2%}) landed where they came from.")
+    print(f"Wrote {reads[0]} and {reads[1]}: {summary.reads // 2:,} simulated pairs")
+    print(f"Wrote {output}: their alignments\n")
+    print_placements(check_placements(output))

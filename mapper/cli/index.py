@@ -1,12 +1,22 @@
 """sphyra index"""
 
 import time
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from mapper.cli.arguments import amount
 from mapper.cli.console import log
+
+FOR_BWA = "Accepted for bwa's sake; they never changed the files"
+
+
+class Algorithm(StrEnum):
+    BWTSW = "bwtsw"
+    IS = "is"
+    RB2 = "rb2"
 
 
 def index_command(
@@ -14,10 +24,15 @@ def index_command(
     prefix: Annotated[
         Path | None, Option("-p", "--prefix", help="Where the five files go.", show_default="REF")
     ] = None,
+    name_64: Annotated[bool, Option("-6", "--name-64", help="Without -p, use the prefix REF.64.")] = False,
+    _algorithm: Annotated[Algorithm | None, Option("-a", "--algorithm", rich_help_panel=FOR_BWA)] = None,
+    _block_size: Annotated[
+        int | None, Option("-b", "--block-size", parser=amount, metavar="BASES", rich_help_panel=FOR_BWA)
+    ] = None,
 ) -> None:
     """Index a reference. The files are those of 'bwa index', byte for byte."""
     from index.build import build_index
 
-    started, prefix = time.perf_counter(), prefix or reference
+    started, prefix = time.perf_counter(), prefix or Path(f"{reference}{'.64' * name_64}")
     build_index(reference, prefix)
     log.info("wrote %s.{amb,ann,bwt,pac,sa} in %.1f s", prefix, time.perf_counter() - started)

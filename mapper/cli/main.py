@@ -9,10 +9,13 @@ import typer
 
 from kernelkit.errors import SphyraError
 from mapper import __version__
+from mapper.cli.compare import compare_command
 from mapper.cli.console import log, start_logging
 from mapper.cli.demo import demo_command
 from mapper.cli.index import index_command
+from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
 from mapper.cli.map import map_command
+from mapper.cli.simulate import simulate_command
 
 SIGNALLED = 128  # a shell's status for a signal is this plus its number
 
@@ -20,6 +23,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("index")(index_command)
 app.command("map")(map_command)
 app.command("mem", short_help="Another name for 'map'.")(map_command)
+app.command("compare")(compare_command)
+app.command("simulate")(simulate_command)
+app.command("install-launcher")(install_launcher_command)
 app.command("demo")(demo_command)
 
 
@@ -42,7 +48,15 @@ def main() -> None:
     start_logging()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))  # so that partial files go
     try:
-        app(prog_name="sphyra")
+        as_bwa = sys.argv[1:2] == [AS_BWA]
+        if as_bwa:
+            del sys.argv[1]
+            check_bwa_call(sys.argv[1:])
+        elif not sys.argv[1:]:
+            print(
+                f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr
+            )  # where pipelines look for bwa's
+        app(prog_name="bwa" if as_bwa else "sphyra")
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that status 1
             os._exit(SIGNALLED + signal.SIGPIPE)

@@ -4,9 +4,8 @@ A pair is named sim:NUMBER:CONTIG:START:END, with the contig counted from 0 and 
 base of its fragment.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +50,8 @@ def sequenced(
     return np.asarray(LETTERS[bases if step > 0 else 3 - bases])
 
 
-def pair_records(genome: Genome, library: Library) -> Iterator[tuple[bytes, bytes]]:
+def write_pairs(genome: Genome, library: Library, *writers: Callable[[bytes], object]) -> None:
+    """Hands FASTQ text to a writer for each mate."""
     random, length = np.random.default_rng(library.seed), library.read_length
     starts, ends = unbroken_stretches(genome)
     weights = np.maximum(ends - starts - length + 1, 0)
@@ -71,15 +71,12 @@ def pair_records(genome: Genome, library: Library) -> Iterator[tuple[bytes, byte
         reverse = sequenced(genome, firsts + sizes - 1, -1, library, random)
         contigs = np.searchsorted(contig_starts, firsts, side="right") - 1
         flipped, offsets = random.random(count) < 0.5, firsts - contig_starts[contigs]
+        pairs = []
         for at in range(count):
             name = b"@sim:%d:%d:%d:%d" % (done + at, contigs[at], offsets[at] + 1, offsets[at] + sizes[at])
             one, two = (
                 b"%s\n%s\n+\n%s\n" % (name, mates[at].tobytes(), qualities) for mates in (forward, reverse)
             )
-            yield (two, one) if flipped[at] else (one, two)
-
-
-def write_pairs(genome: Genome, library: Library, first: BinaryIO, second: BinaryIO) -> None:
-    for one, two in pair_records(genome, library):
-        first.write(one)
-        second.write(two)
+            pairs.append((two, one) if flipped[at] else (one, two))
+        for write, records in zip(writers, zip(*pairs, strict=True), strict=True):
+            write(b"".join(records))

@@ -1,13 +1,15 @@
 """Whether simulated reads were mapped to where their names say they came from."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pysam
 
 from kernelkit.errors import InputError
+from mapper.evaluate.bam_stream import open_alignments
+from mapper.evaluate.differences import BAND_STARTS
 
 ORIGIN = re.compile(r"sim:\d+:(\d+):(\d+):(\d+)")
 TOLERANCE = 20  # bases, for indels near a read's end
@@ -15,19 +17,24 @@ TOLERANCE = 20  # bases, for indels near a read's end
 
 @dataclass
 class Placements:
-    """Primary records; the counters are by MAPQ."""
+    """Counts of primary records; the lists are by MAPQ band."""
 
     unmapped: int = 0
-    mapped: Counter[int] = field(default_factory=Counter)
-    wrong: Counter[int] = field(default_factory=Counter)
+    mapped: list[int] = field(default_factory=lambda: [0] * len(BAND_STARTS))
+    wrong: list[int] = field(default_factory=lambda: [0] * len(BAND_STARTS))
 
     @property
     def reads(self) -> int:
-        return self.unmapped + self.mapped.total()
+        return self.unmapped + sum(self.mapped)
 
     @property
     def right(self) -> int:
-        return self.mapped.total() - self.wrong.total()
+        return sum(self.mapped) - sum(self.wrong)
+
+    @property
+    def agreement(self) -> float:
+        """In per cent."""
+        return 100 * self.right / self.reads if self.reads else 100.0
 
 
 def is_at_origin(record: pysam.AlignedSegment, contig: int, first: int, last: int) -> bool:
@@ -42,19 +49,21 @@ def is_at_origin(record: pysam.AlignedSegment, contig: int, first: int, last: in
     return record.reference_id == contig and abs(error) <= TOLERANCE
 
 
-def check_placements(records: Iterable[pysam.AlignedSegment]) -> Placements:
+def check_placements(path: Path, reference: Path | None = None) -> Placements:
     placements = Placements()
-    for record in records:
-        if record.is_secondary or record.is_supplementary:
-            continue
-        origin = ORIGIN.fullmatch(record.query_name or "")
-        if not origin:
-            raise InputError(
-                f"the name {record.query_name!r} gives no origin; 'sphyra simulate' makes reads that do"
-            )
-        if record.is_unmapped:
-            placements.unmapped += 1
-            continue
-        placements.mapped[record.mapping_quality] += 1
-        placements.wrong[record.mapping_quality] += not is_at_origin(record, *map(int, origin.groups()))
+    with open_alignments(path, reference) as file:
+        for record in file.fetch(until_eof=True):
+            if record.is_secondary or record.is_supplementary:
+                continue
+            origin = ORIGIN.fullmatch(record.query_name or "")
+            if not origin:
+                raise InputError(
+                    f"{path}: the name {record.query_name!r} gives no origin; see 'sphyra simulate'"
+                )
+            if record.is_unmapped:
+                placements.unmapped += 1
+                continue
+            band = bisect_right(BAND_STARTS, record.mapping_quality) - 1
+            placements.mapped[band] += 1
+            placements.wrong[band] += not is_at_origin(record, *map(int, origin.groups()))
     return placements

@@ -10,7 +10,7 @@ from kernelkit.language import Array, Record, find_byte, host_kernel, i64, inlin
 from mapper.reads.batch import SINGLE, Read
 
 NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
-LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, ONE, TWO, NINE = b"acgtuz0129"
+LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
 LOWER_CASE = 0x20
 LONGEST_NAME = 254  # SAM's limit
 (
@@ -202,36 +202,3 @@ def find_records(
         if not fault:
             count, offset = count + 1, end
     outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
-
-
-@inline
-def same_name(text: Array[u8], read: Read, other_text: Array[u8], other: Read) -> bool:
-    return read.name_length == other.name_length and same_text(
-        text + read.name, other_text + other.name, read.name_length
-    )
-
-
-@host_kernel
-def match_mates(
-    _item: int,
-    text: Array[u8],
-    reads: Array[Read],
-    other_text: Array[u8],
-    others: Array[Read],
-    matched: Array[i64],
-) -> None:
-    """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
-    for number in range(matched[0]):
-        read, other = reads[number], others[number]
-        end, other_end = text + (read.name + read.name_length), other_text + (other.name + other.name_length)
-        if (
-            read.name_length > 2
-            and end[-2] == POINT == other_end[-2]
-            and end[-1] == ONE
-            and other_end[-1] == TWO
-        ):
-            read.name_length -= 2
-            other.name_length -= 2
-        if not same_name(text, read, other_text, other):
-            matched[0] = number
-            return

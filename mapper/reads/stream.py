@@ -1,7 +1,7 @@
 """One file of reads as a stream of runs. Inflating and parsing each have a thread."""
 
+import os
 import re
-import sys
 from collections.abc import Iterator
 from itertools import starmap
 from pathlib import Path
@@ -12,7 +12,7 @@ from xopen import xopen
 
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.errors import InputError
-from kernelkit.files import BYTE_ORDER_MARK, reading
+from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading
 from kernelkit.language import dtype_of
 from mapper.background import in_background
 from mapper.reads import parser
@@ -42,9 +42,8 @@ class ReadFile:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.host, self._longest_read, self._block_bytes = host, longest_read, block_bytes
         with reading(self.name):
-            source = sys.stdin.fileno() if str(path) == "-" else path
-            self._raw = open(source, "rb", closefd=source is path)  # noqa: SIM115
-            self.size = path.stat().st_size if source is path and self._raw.seekable() else 0
+            self._raw = open_stored(path)
+            self.size = os.fstat(self._raw.fileno()).st_size if self._raw.seekable() else 0
         self.position = 0
 
     def runs(self) -> Iterator[Run]:

@@ -5,13 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelkit.cpu import borrow
-from kernelkit.errors import InputError
-from mapper.reads.batch import FIRST_MATE, SECOND_MATE, Run
-from mapper.reads.parser import match_mates
+from mapper.reads.batch import FIRST_MATE, SINGLE
+from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
-
-Piece = tuple[Run, ...]  # equally long runs, one from each file
 
 
 class HostBatch(NamedTuple):
@@ -22,57 +18,43 @@ class HostBatch(NamedTuple):
     bytes_read: int  # from all files so far
 
 
-def uneven(short: ReadFile, long: ReadFile, count: int) -> InputError:
-    return InputError(f"{short.name} has fewer reads than {long.name}: it ends before record {count + 1:,}")
+def with_mate(piece: Piece, count: int) -> int:
+    """One more, if a cut after `count` reads would part two interleaved mates."""
+    roles = piece[-1].reads["role"]
+    return count + int(count <= len(roles) and roles[count - 1] == FIRST_MATE)
 
 
-def paired_pieces(files: Sequence[ReadFile]) -> Iterator[Piece]:
-    streams, taken = [file.runs() for file in files], 0
-    waiting: list[Run | None] = [None, None]
-    while True:
-        one, other = (run or next(stream, None) for run, stream in zip(waiting, streams, strict=True))
-        if one is None or other is None:
-            if one is not other:
-                raise uneven(files[one is not None], files[one is None], taken)
-            return
-        count = min(len(one.reads), len(other.reads))
-        matched = np.array([count])
-        files[0].host.launch(match_mates, 1, *map(borrow, (*one, *other, matched)))
-        if (at := int(matched[0])) < count:
-            raise InputError(
-                f"the mates are out of step at record {taken + at + 1:,}: "
-                f"{files[0].name} has {one.name(at)!r} but {files[1].name} has {other.name(at)!r}"
-            )
-        one.reads["role"][:count], other.reads["role"][:count] = FIRST_MATE, SECOND_MATE
-        yield one.part(0, count), other.part(0, count)
-        waiting = [run.part(count) if len(run.reads) > count else None for run in (one, other)]
-        taken += count
+def number_reads(piece: Piece, singles: int, pairs: int) -> tuple[int, int]:
+    """Give the reads their ranks, counting on; returns the new counts."""
+    roles = piece[0].reads["role"]
+    single_counts, pair_counts = singles + np.cumsum(roles == SINGLE), pairs + np.cumsum(roles == FIRST_MATE)
+    ranks = np.where(roles == SINGLE, single_counts, pair_counts) - 1
+    for run in piece:
+        run.reads["rank"] = ranks
+    return int(single_counts[-1]), int(pair_counts[-1])
 
 
-def batches(files: Sequence[ReadFile], window_bases: int, batch_bytes: int) -> Iterator[HostBatch]:
-    """A window closes once it holds `window_bases` and an even number of reads."""
+def batches(
+    pieces: Iterator[Piece], files: Sequence[ReadFile], window_bases: int, batch_bytes: int
+) -> Iterator[HostBatch]:
+    """A window closes once it holds `window_bases` and an even number of reads, but never between mates."""
     held: list[Piece] = []
     held_bytes = bases = singles = pairs = 0
 
     def batch(closes_window: bool) -> HostBatch:
         return HostBatch(held, closes_window, singles, pairs, sum(file.position for file in files))
 
-    for piece in paired_pieces(files) if len(files) == 2 else zip(files[0].runs()):
+    for piece in pieces:
         while size := len(piece[0].reads):
             lengths = np.sum([run.reads["length"] for run in piece], axis=0)
-            running_bases = bases + np.cumsum(lengths)
-            running_bytes = (
-                held_bytes + sum(run.reads["qualities"] - run.reads["name"][0] for run in piece) + lengths
-            )
+            offsets = np.sum([run.reads["qualities"] - run.reads["name"][0] for run in piece], axis=0)
+            running_bases, running_bytes = bases + np.cumsum(lengths), held_bytes + offsets + lengths
             to_close = int(np.searchsorted(running_bases, window_bases)) + 1
-            if len(piece) == 1:
-                to_close += (singles + to_close) % 2
-            to_fill = int(np.searchsorted(running_bytes, batch_bytes)) + 1
+            to_close = with_mate(piece, to_close + (singles + to_close * len(piece)) % 2)
+            to_fill = with_mate(piece, int(np.searchsorted(running_bytes, batch_bytes)) + 1)
             count = min(size, to_close, to_fill)
-            for run in piece:
-                run.reads["rank"][:count] = np.arange(count) + singles + pairs
             held.append(tuple(run.part(0, count) for run in piece))
-            singles, pairs = (singles + count, 0) if len(piece) == 1 else (0, pairs + count)
+            singles, pairs = number_reads(held[-1], singles, pairs)
             bases, held_bytes = int(running_bases[count - 1]), int(running_bytes[count - 1])
             piece = tuple(run.part(count) for run in piece)
             if count in (to_close, to_fill):

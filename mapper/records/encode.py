@@ -180,14 +180,15 @@ def put_bam_columns(
         operations = (
             alignment.operation_count + (alignment.clipped_before > 0) + (alignment.clipped_after > 0)
         )
-    put_binary(sink, columns.place.contig, 4)
+    contigs = source.labels.header_numbers + 1
+    put_binary(sink, contigs[columns.place.contig], 4)
     put_binary(sink, columns.place.position, 4)
     put(sink, read.name_length + 1)
     put(sink, columns.mapq)
     put_binary(sink, index_bin(columns.place.position, columns.place.position + span), 2)
     put_binary(sink, operations, 2)
     put_binary(sink, columns.flag, 2)
-    for value in (bases.length, columns.mate.contig, columns.mate.position, columns.template_length):
+    for value in (bases.length, contigs[columns.mate.contig], columns.mate.position, columns.template_length):
         put_binary(sink, value, 4)
     put_bytes(sink, source.reads.text + read.name, read.name_length)
     put(sink, 0)
@@ -215,7 +216,7 @@ def put_record(sink: Sink, source: Source, number: int, record: int, mate: int, 
         put_bam_columns(sink, source, read, record, columns, bases, clip)
     else:
         put_sam_columns(sink, source, read, record, columns, bases, clip)
-    put_tags(sink, source, record, read.role != SINGLE, mate, columns.place.contig, options)
+    put_tags(sink, source, read, record, mate, columns.place.contig, options)
     if sink.binary:
         end, sink.at = sink.at, start
         put_binary(sink, end - start - 4, 4)

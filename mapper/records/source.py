@@ -24,6 +24,7 @@ class Labels(NamedTuple):
 
     text: Array[u8]
     starts: Array[i64]
+    header_numbers: Array[i32]  # each contig's among the @SQ lines, after a -1 for no contig
 
 
 class Source(NamedTuple):
@@ -36,14 +37,20 @@ class Source(NamedTuple):
     labels: Labels
 
 
-def place_labels(device: Device, read_group: str, contigs: Sequence[Contig]) -> Labels:
+def place_labels(
+    device: Device, read_group: str, contigs: Sequence[Contig], header_names: Sequence[str]
+) -> Labels:
     texts = [
         read_group,
         *(text for contig in contigs for text in (contig.name, contig.description.replace("\t", " "))),
     ]
     encoded = [text.encode(errors="surrogateescape") for text in texts]
     starts = np.cumsum([0, *map(len, encoded)])
-    return Labels(device.upload(np.frombuffer(b"".join(encoded), np.uint8)), device.upload(starts))
+    numbers = {name: number for number, name in enumerate(header_names)}
+    order = np.array([-1, *(numbers[contig.name] for contig in contigs)], np.int32)
+    return Labels(
+        device.upload(np.frombuffer(b"".join(encoded), np.uint8)), device.upload(starts), device.upload(order)
+    )
 
 
 @inline

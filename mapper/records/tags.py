@@ -4,7 +4,8 @@ from align.banded import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
 from align.sequence import letter
 from kernelkit.language import Array, function, i32, inline, single
 from mapper.options import Options
-from mapper.reads.batch import bases_of
+from mapper.reads.batch import SINGLE, Read, bases_of
+from mapper.records.comments import put_comment
 from mapper.records.sink import (
     MINUS,
     STRING,
@@ -43,7 +44,7 @@ def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
     """How a record shows an alignment's clips: its own, or its mate's in MC."""
     if record == UNMAPPED or source.alignments.items[record].kind == PRIMARY:
         return SOFT_CLIP
-    return SOFT_CLIP if options.soft_clip_supplementary or hit_of(source, shown).is_alt else HARD_CLIP
+    return SOFT_CLIP if options.soft_clip_split or hit_of(source, shown).is_alt else HARD_CLIP
 
 
 @function
@@ -167,7 +168,7 @@ def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: O
 
 @inline
 def put_tags(
-    sink: Sink, source: Source, record: int, paired: bool, mate: int, contig: int, options: Options
+    sink: Sink, source: Source, read: Read, record: int, mate: int, contig: int, options: Options
 ) -> None:
     score = rival_score = alt_score = 0
     secondary = False
@@ -179,7 +180,7 @@ def put_tags(
         open_tag(sink, MD, STRING)
         put_differences(sink, source, alignment)
         close_string(sink)
-    if paired:
+    if read.role != SINGLE:
         put_mate_tags(sink, source, record, mate, options)
     put_integer_tag(sink, AS, score)
     if not secondary:
@@ -190,5 +191,7 @@ def put_tags(
         if alt_score > 0:
             put_thousandths_tag(sink, PA, printed_thousandths(score, alt_score))
         put_other_alignments(sink, source, record, XA)
+    if options.copy_comment:
+        put_comment(sink, source.reads.text + read.comment, read.comment_length)
     if options.contig_description and contig >= 0:
         put_label_tag(sink, source, XR, description_label(contig))

@@ -56,7 +56,7 @@ def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, ba
     with pysam.AlignmentFile(file, "wb" if bam else "w", header=header, threads=threads) as output:
 
         def write(data: memoryview) -> None:
-            for line in str(data, "utf-8").split("\n")[:-1]:
+            for line in str(data, "utf-8", "replace").split("\n")[:-1]:
                 output.write(pysam.AlignedSegment.fromstring(line, header))
 
         yield write

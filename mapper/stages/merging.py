@@ -63,6 +63,8 @@ def join(
     query, target = on_forward_strand(
         bases, reference, left.query_start, right.query_end, left.ref_start, right.ref_end
     )
+    if abs(query.length - target.length) > bases.length * options.match:  # no score is left after such a gap
+        return False
     shift = abs((left.ref_end - right.ref_start) - (left.query_end - right.query_start))
     wanted = min(shift + left.band + right.band, WIDEST * options.band)
     band = usable_band(query.length, target.length, wanted, options)
@@ -183,7 +185,7 @@ def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Ar
     device, _, reference, options = context
     entries, offsets = device.empty(Entry, len(hits)), device.empty(i64, reads.size)
     counts = device.zeros(i64, reads.size + 1)
-    scratch = Scratch(score_rows(WIDEST * options.band + BAND_MARGIN))
+    scratch = Scratch(score_rows(reads.longest * options.match + BAND_MARGIN))
     device.launch(
         merge_hits,
         order.size,

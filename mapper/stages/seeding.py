@@ -159,10 +159,10 @@ def find_forward_matches(number: int, reads: Reads, index: FmIndex, options: Opt
             end, kmer = end + 1, longer_kmer(kmer, 3 - query.bases[end])
         interval = reverse_complement(kmer_interval(index, kmer))
         while end < query.length and query.bases[end] != N:
-            if end - start >= shortest and interval.size < options.forward_seed_occurrences:
+            if end - start >= shortest and interval.size < options.forward_occurrences:
                 break
             end, interval = end + 1, append(index, interval, query.bases[end]) if interval.size else interval
-        if end - start < shortest or interval.size >= options.forward_seed_occurrences:
+        if end - start < shortest or interval.size >= options.forward_occurrences:
             end += 1  # past the N
         elif interval.size:
             keep(found, query, start, end, interval)
@@ -201,7 +201,7 @@ def find_matches(context: Context, reads: Reads) -> Matches:
         device.launch(
             reseed, min(device.item(found.total), capacity), reads, index, reference, options, found
         )
-        if options.forward_seed_occurrences:
+        if options.forward_occurrences:
             device.launch(find_forward_matches, reads.size, reads, index, options, found)
         total = sizes_to_starts(device, found.per_read)
     matches = Matches(device.empty(Match, total), found.per_read)

@@ -58,7 +58,7 @@ def is_reported(hits: Array[Hit], at: int, primary_count: int, verdict: Verdict,
 
 @inline
 def is_listable(hits: Array[Hit], hit: Hit, options: Options) -> bool:
-    return hit.listed_under != UNSHADOWED and hit.score >= hits[hit.listed_under].score * options.listed_ratio
+    return hit.listed_under != UNSHADOWED and hit.score >= hits[hit.listed_under].score * options.xa_ratio
 
 
 @inline
@@ -69,8 +69,8 @@ def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Entry], options: Option
     tally = tallies[hit.listed_under]
     return (
         tally.item != 0
-        and tally.major <= options.listed_hits_with_alt
-        and (tally.minor > 0 or tally.major <= options.listed_hits)
+        and tally.major <= options.xa_hits_with_alt
+        and (tally.minor > 0 or tally.major <= options.xa_hits_without_alt)
     )
 
 
@@ -125,7 +125,7 @@ def list_alignments(
         alignment.kind = (
             SPLIT_AS_SECONDARY if options.split_as_secondary and not verdict.paired else SUPPLEMENTARY
         )
-        if not (hit.is_alt or options.keep_supplementary_mapq or options.five_prime_primary):
+        if not (hit.is_alt or options.keep_split_mapq or options.five_prime_primary):
             alignment.mapq = min(alignment.mapq, primary_mapq)
 
 

@@ -1,0 +1,112 @@
+"""Finding each read's mate: at the same place in a second file, or next to it in an interleaved one."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kernelkit.cpu import borrow
+from kernelkit.errors import InputError
+from kernelkit.language import Array, host_kernel, i64, inline, u8
+from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, span_of
+from mapper.reads.parser import same_text
+from mapper.reads.stream import ReadFile
+
+POINT, ONE, TWO = b".12"
+OFFSETS = ("name", "comment", "bases", "qualities")
+
+Piece = tuple[Run, ...]  # equally long runs, one from each file; it never parts two mates
+
+
+@inline
+def same_name(text: Array[u8], read: Read, other_text: Array[u8], other: Read) -> bool:
+    if read.name_length != other.name_length:
+        return False
+    return same_text(text + read.name, other_text + other.name, read.name_length)
+
+
+@host_kernel
+def match_mates(
+    _item: int,
+    text: Array[u8],
+    reads: Array[Read],
+    other_text: Array[u8],
+    others: Array[Read],
+    matched: Array[i64],
+) -> None:
+    """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
+    for number in range(matched[0]):
+        read, other = reads[number], others[number]
+        end, other_end = text + (read.name + read.name_length), other_text + (other.name + other.name_length)
+        dotted = min(read.name_length, other.name_length) > 2 and end[-2] == POINT == other_end[-2]
+        if dotted and end[-1] == ONE and other_end[-1] == TWO:
+            read.name_length -= 2
+            other.name_length -= 2
+        if not same_name(text, read, other_text, other):
+            matched[0] = number
+            return
+        read.role, other.role = FIRST_MATE, SECOND_MATE
+
+
+@host_kernel
+def pair_neighbours(_item: int, text: Array[u8], reads: Array[Read], count: int) -> None:
+    for number in range(1, count):
+        if reads[number - 1].role == SINGLE and same_name(text, reads[number - 1], text, reads[number]):
+            reads[number - 1].role, reads[number].role = FIRST_MATE, SECOND_MATE
+
+
+def uneven(short: ReadFile, long: ReadFile, count: int) -> InputError:
+    return InputError(f"{short.name} has fewer reads than {long.name}: it ends before record {count + 1:,}")
+
+
+def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -> Iterator[Piece]:
+    waiting: list[Run | None] = [None, None]
+    taken = 0
+    while True:
+        one, other = (run or next(stream, None) for run, stream in zip(waiting, streams, strict=True))
+        if one is None or other is None:
+            if one is not other:
+                raise uneven(files[one is not None], files[one is None], taken)
+            return
+        count = min(len(one.reads), len(other.reads))
+        matched = np.array([count])
+        files[0].host.launch(match_mates, 1, *map(borrow, (*one, *other, matched)))
+        if (at := int(matched[0])) < count:
+            raise InputError(
+                f"the mates are out of step at record {taken + at + 1:,}: "
+                f"{files[0].name} has {one.name(at)!r} but {files[1].name} has {other.name(at)!r}"
+            )
+        yield one.part(0, count), other.part(0, count)
+        waiting = [run.part(count) if len(run.reads) > count else None for run in (one, other)]
+        taken += count
+
+
+def joined(*runs: Run) -> Run:
+    texts, tables, filled = [], [], 0
+    for run in runs:
+        start, end = span_of(run)
+        texts.append(run.text[start:end])
+        tables.append(run.reads.copy())
+        for field in OFFSETS:
+            tables[-1][field] += filled - start
+        filled += end - start
+    return Run(np.concatenate(texts), np.concatenate(tables))
+
+
+def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:
+    """A run's last read is held back while the next run could start with its mate."""
+    held = None
+    for run in runs:
+        whole = joined(held, run) if held else run
+        file.host.launch(pair_neighbours, 1, borrow(whole.text), borrow(whole.reads), len(whole.reads))
+        held = whole.part(-1) if whole.reads["role"][-1] == SINGLE else None
+        yield (whole.part(0, -1) if held else whole,)
+    if held:
+        yield (held,)
+
+
+def pieces_of(files: Sequence[ReadFile], interleaved: bool) -> Iterator[Piece]:
+    """Reading starts with this call."""
+    streams = [file.runs() for file in files]
+    if len(files) == 2:
+        return paired_pieces(files, streams)
+    return interleaved_pieces(files[0], streams[0]) if interleaved else zip(streams[0])
