@@ -123,6 +123,7 @@ def compare_command(
 
     if truth == (b is not None):
         raise BadParameter("give two files, or one with --truth")
+    a, b = (Path("/dev/stdin") if str(a) == "-" else a), (Path("/dev/stdin") if str(b) == "-" else b)
     if b is None:
         placements = check_placements(a, reference)
         agreement = placements.agreement

@@ -63,7 +63,8 @@ def options_from(arguments: Mapping[str, Any]) -> Options:
         defaults = preset_values(arguments["preset"])
     else:
         defaults = {name: getattr(Options, name) * given.get("match", 1) for name in SCALED_BY_MATCH}
-    options = Options(**defaults | given)
+    values: dict[str, Any] = defaults | given
+    options = Options(**values)
     if options.mismatch > LARGEST_MISMATCH:
         raise InputError(
             f"-A {options.match} scales -B to {options.mismatch}, above its limit of {LARGEST_MISMATCH}"
