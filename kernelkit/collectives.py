@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelkit.device import Device
-from kernelkit.language import Array, atomic_add, bit_length, i32, i64, inline, kernel
+from kernelkit.language import WARP, Array, atomic_add, bit_length, i32, i64, inline, kernel
 
 SCAN_SPAN = 64
+MOST_LEADERS = 4096
 COST_PRECISION = 6  # a cost's bin keeps this many bits below its highest
 COST_BINS = 27 << COST_PRECISION
 
@@ -67,23 +68,37 @@ def count_costs(item: int, costs: Array[i32], counts: Array[i32], ranks: Array[i
 
 @kernel
 def place_by_cost(
-    item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], order: Array[i32]
+    item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], leaders: int, order: Order
 ) -> None:
-    if costs[item]:
-        order[starts[cost_bin(costs[item])] + ranks[item]] = item
+    """The `leaders` costliest items each lead a warp, which the cheapest fill."""
+    if not costs[item]:
+        return
+    rank = starts[cost_bin(costs[item])] + ranks[item]
+    from_end = order.size - 1 - rank
+    if rank < leaders:
+        order.items[rank * WARP] = item
+    elif from_end < leaders * (WARP - 1):
+        order.items[from_end + from_end // (WARP - 1) + 1] = item
+    else:
+        order.items[rank + leaders * (WARP - 1)] = item
 
 
-def order_by_cost(device: Device, costs: Array[i32]) -> Order:
-    """Bin items so that those that share a warp or a SIMD register take about as long. Cost 0 is left out."""
+def order_by_cost(device: Device, costs: Array[i32], isolate: bool = False) -> Order:
+    """Bin items so that those that share a warp or a SIMD register take about as long. Cost 0 is left out.
+
+    Where a few items branch and chase pointers for far longer than the rest, sharing a warp would make them
+    wait for each other; `isolate` gives each of those a warp of its own.
+    """
     counts, ranks = device.zeros(i32, COST_BINS), device.empty(i32, len(costs))
     device.launch(count_costs, len(costs), costs, counts, ranks)
     sizes = device.download(counts)
     total = int(sizes.sum())
-    items = device.empty(i32, total)
     if not total:
-        return Order(items, 0, 0)
-    starts = device.upload((total - sizes.cumsum()).astype(np.int32))
-    device.launch(place_by_cost, len(costs), costs, starts, ranks, items)
+        return Order(device.empty(i32, 0), 0, 0)
     top = int(np.flatnonzero(sizes)[-1])
     dropped = max((top >> COST_PRECISION) - 1, 0)
-    return Order(items, total, ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1)
+    order = Order(device.empty(i32, total), total, ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1)
+    starts = device.upload((total - sizes.cumsum()).astype(np.int32))
+    leaders = min(MOST_LEADERS, total // WARP) if isolate and device.is_gpu else 0
+    device.launch(place_by_cost, len(costs), costs, starts, ranks, leaders, order)
+    return order

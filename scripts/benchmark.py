@@ -3,16 +3,16 @@
 
     benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000]
 
-Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats.
-Sphyra writes BAM and bwa writes SAM, into --work. A run before those fills the kernel cache and times
-each kernel; it discards SAM, so that no compression threads hold up the launches.
+Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
+after the demo has filled the kernel cache. Sphyra writes BAM and bwa writes SAM, into --work. A last run
+times each kernel; it discards SAM, so that no compression threads hold up its launches.
 """
 
 import argparse
 import gzip
 import os
+import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,7 +20,7 @@ import time
 from collections import defaultdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from xopen import xopen
 
@@ -43,15 +43,21 @@ STAGES = {
 TOP_KERNELS = 8
 
 
-def timed(command: list[str | Path]) -> tuple[float, float]:
-    """Seconds, and the peak resident memory in GB."""
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float  # resident, at the peak
+    messages: str
+
+
+def timed(command: list[str | Path]) -> Run:
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as messages, subprocess.Popen(command, stderr=messages) as process:
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        messages.seek(0)
         if status:
-            messages.seek(0)
             raise SystemExit(f"{messages.read()[-2000:]}\n{command[0]} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+        return Run(seconds, usage.ru_maxrss / 1e6, messages.read())
 
 
 def first_reads(files: list[Path], count: int, folder: Path) -> list[Path]:
@@ -65,11 +71,9 @@ def first_reads(files: list[Path], count: int, folder: Path) -> list[Path]:
     return copies
 
 
-def report(name: str, reads: int, seconds: float, gigabytes: float) -> None:
-    print(
-        f"{name:10}{reads:14,} reads{seconds:9.2f} s{reads / seconds:14,.0f} reads/s{gigabytes:7.1f} GB",
-        flush=True,
-    )
+def report(name: str, reads: int, run: Run) -> None:
+    rate = f"{reads / run.seconds:14,.0f} reads/s"
+    print(f"{name:10}{reads:14,} reads{run.seconds:9.2f} s{rate}{run.gigabytes:7.1f} GB", flush=True)
 
 
 def report_stages(kernel_seconds: dict[str, float], summary: Summary) -> None:
@@ -98,29 +102,40 @@ def main() -> None:
     if args.bwa_reads != 0 and not shutil.which("bwa"):
         parser.error("bwa is not on PATH; install it, or pass --bwa-reads 0")
 
-    with tempfile.TemporaryDirectory(dir=args.work) as folder:
-        bam, kernel_seconds = Path(folder, "sphyra.bam"), defaultdict[str, float](float)
-        settings: dict[str, Any] = {"device": args.device, "threads": args.threads}
-        job = Job(args.prefix, args.reads, Path(os.devnull), kernel_seconds=kernel_seconds, **settings)
-        summary = map_reads(job)
-        common = ["-t", str(args.threads), "-K", "100000000"]
-        ours = [sys.executable, "-m", "mapper", "map", "--device", args.device, *common, "-o", bam]
+    with tempfile.TemporaryDirectory(dir=args.work) as name:
+        folder, sphyra = Path(name), [sys.executable, "-m", "mapper"]
+        common = ["-t", str(args.threads), "-K", "100000000", args.prefix]
+        subprocess.run(
+            [*sphyra, "demo", "--device", args.device, folder], check=True, stdout=subprocess.DEVNULL
+        )
         runs = []
         for _ in range(args.repeats):
-            bam.unlink(missing_ok=True)
-            runs.append(timed([*ours, args.prefix, *args.reads]))
-        seconds = [run[0] for run in runs]
-        report("sphyra", summary.reads, statistics.median(seconds), max(run[1] for run in runs))
-        print(f"{'':10}from {min(seconds):.2f} to {max(seconds):.2f} s; BAM of {bam.stat().st_size:,} bytes")
-        if args.bwa_reads != 0:
-            count = min(args.bwa_reads or summary.reads, summary.reads)
-            reads = first_reads(args.reads, count, Path(folder)) if count < summary.reads else args.reads
-            report(
-                "bwa mem",
-                count,
-                *timed(["bwa", "mem", *common, "-o", Path(folder, "bwa.sam"), args.prefix, *reads]),
+            (folder / "out.bam").unlink(missing_ok=True)
+            runs.append(
+                timed(
+                    [*sphyra, "map", "--device", args.device, "-o", folder / "out.bam", *common, *args.reads]
+                )
             )
-    report_stages(kernel_seconds, summary)
+        reads = int(re.findall(r"([\d,]+) reads in", runs[0].messages)[-1].replace(",", ""))
+        runs.sort()
+        report("sphyra", reads, runs[len(runs) // 2])
+        size = (folder / "out.bam").stat().st_size
+        print(f"{'':10}from {runs[0].seconds:.2f} to {runs[-1].seconds:.2f} s; BAM of {size:,} bytes")
+        if args.bwa_reads != 0:
+            count = min(args.bwa_reads or reads, reads)
+            files = first_reads(args.reads, count, folder) if count < reads else args.reads
+            report("bwa mem", count, timed(["bwa", "mem", "-o", folder / "bwa.sam", *common, *files]))
+
+    kernel_seconds = defaultdict[str, float](float)
+    job = Job(
+        args.prefix,
+        args.reads,
+        Path(os.devnull),
+        device=args.device,
+        threads=args.threads,
+        kernel_seconds=kernel_seconds,
+    )
+    report_stages(kernel_seconds, map_reads(job))
 
 
 if __name__ == "__main__":

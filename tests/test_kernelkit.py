@@ -29,6 +29,13 @@ def test_order_puts_costly_items_first_and_leaves_out_idle_ones(device, largest)
     assert costs.max() <= order.cost_bound <= costs.max() * (1 + 1 / 64)
 
 
+def test_isolated_items_each_lead_a_warp_on_a_gpu(device):
+    costs = np.random.default_rng(1).permutation(100).astype(np.int32)
+    ordered = costs[device.download(order_by_cost(device, device.upload(costs), isolate=True).items)]
+    assert sorted(ordered) == list(range(1, 100))
+    assert ordered[:: 32 if device.is_gpu else 1][:3].tolist() == [99, 98, 97]
+
+
 def numbered(items, size):
     with Cpu(1) as cpu:
         numbers = cpu.zeros(i64, size)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from align.sequence import PLAIN, Sequence
 from kernelkit.device import Device
-from kernelkit.language import Array, Record, dtype_of, i32, inline, kernel, u8
+from kernelkit.language import Array, Record, dtype_of, fields_of, i32, inline, u8
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
 
@@ -29,6 +29,9 @@ class Read(Record):
 
 
 READ = dtype_of(Read)
+IS_OFFSET = np.array(
+    [name in ("name", "comment", "bases", "qualities") for name in fields_of(Read)], np.int32
+)
 
 
 class Run(NamedTuple):
@@ -63,37 +66,31 @@ def mate_of(reads: Reads, number: int) -> int:
     return number + 1 if reads.items[number].role == FIRST_MATE else number - 1
 
 
-@kernel
-def place_read(item: int, run: Array[Read], shift: int, batch: Array[Read], stride: int) -> None:
-    batch[item * stride] = run[item]
-    read = batch[item * stride]
-    read.name += shift
-    read.comment += shift
-    read.bases += shift
-    read.qualities += shift
+def gather(pieces: Several[tuple[Run, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
+    """The text that the runs use, and their reads with offsets into all of it end to end.
+
+    A piece has a run from each file, and the reads of its runs alternate.
+    """
+    reads = np.empty(sum(len(run.reads) for piece in pieces for run in piece), READ)
+    texts, placed, filled = [], 0, 0
+    for piece in pieces:
+        for file, run in enumerate(piece):
+            first, last = run.reads[0], run.reads[-1]
+            texts.append(run.text[first["name"] : max(last["bases"], last["qualities"]) + last["length"]])
+            places = as_table(reads)[placed + file :: len(piece)][: len(run.reads)]
+            np.add(as_table(run.reads), IS_OFFSET * np.int32(filled - first["name"]), out=places)
+            filled += len(texts[-1])
+        placed += len(piece) * len(piece[0].reads)
+    return texts, reads
 
 
-def span_of(run: Run) -> tuple[int, int]:
-    last = run.reads[-1]
-    ends = last["comment"] + last["comment_length"], max(last["bases"], last["qualities"]) + last["length"]
-    return int(run.reads[0]["name"]), int(max(ends))
+def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
+    return reads.view(np.int32).reshape(-1, len(IS_OFFSET))
 
 
 def upload_reads(device: Device, pieces: Several[tuple[Run, ...]]) -> Reads:
-    """A piece has a run from each file; the reads of its runs alternate in the batch."""
-    runs = [run for piece in pieces for run in piece]
-    spans = [span_of(run) for run in runs]
-    text = device.upload(*(run.text[start:end] for run, (start, end) in zip(runs, spans, strict=True)))
-    size = sum(len(run.reads) for run in runs)
-    items, placed, filled = device.empty(Read, size), 0, 0
-    for piece in pieces:
-        for file, run in enumerate(piece):
-            start, end = span_of(run)
-            stored = device.share(run.reads)
-            device.launch(place_read, len(stored), stored, filled - start, items + placed + file, len(piece))
-            filled += end - start
-        placed += len(piece) * len(piece[0].reads)
-    return Reads(text, items, size, max(int(run.reads["length"].max()) for run in runs))
+    texts, reads = gather(pieces)
+    return Reads(device.upload(*texts), device.share(reads), len(reads), int(reads["length"].max()))
 
 
 def halves(device: Device, reads: Reads) -> list[Reads]:

@@ -7,12 +7,11 @@ import numpy as np
 from kernelkit.cpu import borrow
 from kernelkit.errors import InputError
 from kernelkit.language import Array, host_kernel, i64, inline, u8
-from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, span_of
+from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, gather
 from mapper.reads.parser import same_text
 from mapper.reads.stream import ReadFile
 
 POINT, ONE, TWO = b".12"
-OFFSETS = ("name", "comment", "bases", "qualities")
 
 Piece = tuple[Run, ...]  # equally long runs, one from each file; it never parts two mates
 
@@ -81,15 +80,8 @@ def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -
 
 
 def joined(*runs: Run) -> Run:
-    texts, tables, filled = [], [], 0
-    for run in runs:
-        start, end = span_of(run)
-        texts.append(run.text[start:end])
-        tables.append(run.reads.copy())
-        for field in OFFSETS:
-            tables[-1][field] += filled - start
-        filled += end - start
-    return Run(np.concatenate(texts), np.concatenate(tables))
+    texts, reads = gather([(run,) for run in runs])
+    return Run(np.concatenate(texts), reads)
 
 
 def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:

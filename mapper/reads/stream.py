@@ -25,7 +25,7 @@ USUAL_RECORD_BYTES = 100
 FAULTS = {
     parser.INCOMPLETE: "the file is truncated: its last record is incomplete",
     parser.NO_TITLE: "a record should start here, with '{marker}'",
-    parser.BAD_NAME: "the name is empty, starts with '@' or holds a control character",
+    parser.BAD_NAME: "the name is empty, starts with '@' or holds a control character such as a lone CR",
     parser.LONG_NAME: f"the name is too long: SAM allows {parser.LONGEST_NAME} characters",
     parser.BAD_BASE: "the sequence holds a character that is not a base, or a line of the record is missing",
     parser.LONG_READ: "the read is longer than {longest:,} bases; use a long-read mapper such as minimap2",

@@ -13,7 +13,8 @@ from mapper.records import bgzf
 
 Write = Callable[[memoryview], object]
 BLOCKS_PER_JOB = 32
-JOBS_PER_THREAD = 4
+JOBS_PER_THREAD = 8
+MOST_DEFLATERS = 6  # more only queue for the interpreter's lock, and hold up the launches of kernels
 
 
 @contextmanager
@@ -35,6 +36,7 @@ def bam_header(header: pysam.AlignmentHeader) -> bytes:
 def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int) -> Iterator[Write]:
     """Takes BAM records. A run that fails leaves out the end-of-file block, so that readers notice."""
     pending: deque[Future[bytes]] = deque()
+    threads = min(threads, MOST_DEFLATERS)
     with ThreadPoolExecutor(threads, "deflate") as pool:
 
         def write(data: memoryview) -> None:

@@ -146,7 +146,7 @@ def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: 
     device, seeds = context.device, len(occurrences.positions)
     counts = device.empty(i32, reads.size)
     device.launch(count_seeds, reads.size, matches, occurrences, counts)
-    order = order_by_cost(device, counts)
+    order = order_by_cost(device, counts, isolate=True)
     lists, slots = device.empty(DraftList, reads.size), device.empty(Slot, tree_offset(seeds, reads.size))
     drafts = Drafts(
         lists, device.empty(Draft, seeds), device.empty(Link, seeds), occurrences.positions, order

@@ -151,7 +151,10 @@ def rank(context: Context, reads: Reads, hits: Hits, ordinals: Ordinals) -> Rank
     device, work = context.device, context.device.empty(i32, reads.size)
     device.launch(count_hits, reads.size, hits, work)
     ranked = Ranked(
-        hits, device.empty(i32, reads.size), device.empty(Entry, len(hits.items)), order_by_cost(device, work)
+        hits,
+        device.empty(i32, reads.size),
+        device.empty(Entry, len(hits.items)),
+        order_by_cost(device, work, isolate=True),
     )
     device.launch(rank_hits, reads.size, reads, ordinals, context.options, ranked)
     return ranked

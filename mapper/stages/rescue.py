@@ -251,7 +251,7 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
         return hits
     starts, work = device.empty(i64, reads.size + 1), device.empty(i32, reads.size)
     device.launch(size_pool, reads.size, reads, hits, inserts.used, options, starts, work)
-    size, order = sizes_to_starts(device, starts), order_by_cost(device, work)
+    size, order = sizes_to_starts(device, starts), order_by_cost(device, work, isolate=True)
     counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
     pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Entry, size), starts, counts)
     items, costs = device.empty(Search, size - len(hits.items)), device.empty(i32, size - len(hits.items))
