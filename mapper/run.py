@@ -13,7 +13,7 @@ import pysam
 
 from align.extend import MAX_SCORE
 from index.alt import read_alt_names
-from index.files import IndexFiles, read_index
+from index.files import SUFFIXES, IndexFiles, file_of, read_index
 from index.load import load_index
 from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
@@ -71,12 +71,15 @@ class Summary:
     seconds: float = 0.0
 
 
-def check_output(job: Job) -> None:
+def check_files(job: Job) -> None:
+    if [str(path) for path in job.reads] == ["-", "-"]:
+        raise InputError("standard input cannot be both files; for interleaved mates, give it once, with -p")
     if job.output is None:
         return
     if job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
         raise InputError(f"cannot write {job.output}: the output is SAM, or BAM if its name ends in .bam")
-    if job.output.is_file() and any(path.exists() and job.output.samefile(path) for path in job.reads):
+    inputs = [*job.reads, *(file_of(job.prefix, suffix) for suffix in (*SUFFIXES, "alt")), job.prefix]
+    if job.output.is_file() and any(path.exists() and job.output.samefile(path) for path in inputs):
         raise InputError(f"the output {job.output} is one of the inputs")
 
 
@@ -100,7 +103,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
     started, options = time.perf_counter(), job.options
     read_groups = [parse_read_group(job.read_group)] if job.read_group else []
     header_lines = [*parse_additions(job.header_lines), *read_groups]
-    check_output(job)
+    check_files(job)
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
         files = [ReadFile(path, host, MAX_SCORE // options.match, job.block_bytes) for path in job.reads]

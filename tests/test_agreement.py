@@ -1,7 +1,10 @@
 """Whole records against bwa mem, and against Sphyra itself under other conditions."""
 
+import shlex
+import subprocess
+
 import pytest
-from running import bwa_records, mapped, without_mq
+from running import SPHYRA, bwa_records, mapped, rows, without_mq
 from samples import Sample, make_genome, make_pairs
 
 from mapper.options import Options
@@ -47,3 +50,21 @@ def test_other_libraries_in_a_genome_of_repeats(tmp_path, device_name, length, c
 def test_records_do_not_depend_on_device_threads_or_batches(sample, expected, device_name, settings):
     options = Options(window_bases=50_000)
     assert mapped(sample.prefix, sample.reads, device_name, options=options, **settings) == expected
+
+
+@pytest.mark.bwa
+@pytest.mark.large
+@pytest.mark.parametrize("before", [2**23, 2**24])
+def test_ties_break_alike_after_millions_of_pairs(tmp_path, sample, before):
+    """bwa's tie-break for pairs overflows a C int from pair 2**23 on."""
+    reads = [tmp_path / path.name for path in sample.reads]
+    for source, path in zip(sample.reads, reads, strict=True):
+        path.write_bytes(b"@n\nA\n+\nI\n" * before + source.read_bytes())
+    arguments = shlex.join(map(str, ["mem", "-t", 2, "-K", 2**20, sample.prefix, *reads]))
+    ours, theirs = (
+        without_mq(
+            rows(subprocess.check_output(f"{program} {arguments} | grep ^pair", shell=True, text=True))
+        )
+        for program in (shlex.join(SPHYRA), "bwa")
+    )
+    assert ours == theirs

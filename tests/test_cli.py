@@ -76,6 +76,8 @@ def test_missing_files_are_named(tmp_path, sample):
     assert "absent.fa: No such file" in refusal("index", tmp_path / "absent.fa")
     assert "cannot write" in refusal("map", sample.prefix, *sample.reads, "-o", tmp_path / "no" / "out.bam")
     assert "one of the inputs" in refusal("map", sample.prefix, *sample.reads, "-o", sample.reads[1])
+    assert "one of the inputs" in refusal("map", sample.prefix, *sample.reads, "-o", f"{sample.prefix}.bwt")
+    assert "standard input cannot be both" in refusal("map", sample.prefix, "-", "-")
 
 
 def test_a_failed_run_leaves_an_earlier_output_as_it_was(tmp_path, sample):

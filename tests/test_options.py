@@ -228,6 +228,7 @@ def test_given_contig_lines_replace_ours_in_any_order(tmp_path, sample):
     ("line", "message"),
     [
         (r"@SQ\tSN:contig0\tLN:1", "none with SN:contig0"),
+        (r"@SQ\tSN:contig0", "no LN:"),
         (r"@RG\tID:a\tSM:other", "two different lines for @RG a"),
         (r"@XY\tID:a", "needs @HD"),
         (r"@CO\tone\nread\t0", "needs @HD"),

@@ -6,8 +6,9 @@ import pytest
 from running import rows
 from samples import fasta
 
+from index.files import Contig
 from kernelkit.errors import InputError
-from mapper.records.header import parse_read_group
+from mapper.records.header import make_header, parse_read_group
 from mapper.run import Job, map_reads
 
 READ_GROUP = r"@RG\tID:lane 1\tSM:s"
@@ -74,3 +75,14 @@ def test_the_header_names_contigs_read_group_and_command(tmp_path, sample):
 def test_a_bad_read_group_is_refused(line, message):
     with pytest.raises(InputError, match=message):
         parse_read_group(line)
+
+
+def header_for(*contigs):
+    return make_header([Contig(name, "", 0, length, 0) for name, length in contigs], set(), [], ["sphyra"])
+
+
+def test_contigs_that_bwa_indexes_but_sam_cannot_list():
+    assert header_for(("a", 5), ("hollow", 0), ("b", 7)).references == ("a", "b")
+    for name in ("a", "", "caf\udce9"):
+        with pytest.raises(InputError, match="rename it in the reference"):
+            header_for(("a", 5), (name, 7))

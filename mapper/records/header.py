@@ -50,6 +50,8 @@ def parse_line(text: str, option: str) -> Line:
         raise InputError(f"{option} gives a field twice: {text!r}")
     if IDENTIFIERS[kind] not in fields:
         raise InputError(f"{option} has no {IDENTIFIERS[kind]}: field: {text!r}")
+    if kind == "@SQ" and not re.fullmatch(r"[1-9]\d{0,9}", fields.get("LN", "")):
+        raise InputError(f"{option} has no LN: field with a length: {text!r}")
     return make_line(kind, fields)
 
 
@@ -74,22 +76,32 @@ def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
                     )
 
 
+def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
+    """bwa indexes contigs that SAM cannot list. An empty one can be left out, as nothing maps to it."""
+    lengths: dict[str, str] = {}
+    for contig in contigs:
+        if contig.name in lengths or not contig.name or not contig.name.isprintable():
+            raise InputError(
+                f"the index has the contig name {contig.name!a}, which is repeated, empty or not printable; "
+                "rename it in the reference and index that again"
+            )
+        if contig.length:
+            lengths[contig.name] = str(contig.length)
+    return lengths
+
+
 def contig_lines(contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line]) -> Sequence[Line]:
     """A user's @SQ lines replace ours. They may come in any order, but must cover the index."""
+    lengths = contig_lengths(contigs)
     if not given:
-        alt = {"AH": "*"}
         return [
-            make_line(
-                "@SQ",
-                {"SN": contig.name, "LN": str(contig.length)} | (alt if contig.name in alt_names else {}),
-            )
-            for contig in contigs
+            make_line("@SQ", {"SN": name, "LN": length} | ({"AH": "*"} if name in alt_names else {}))
+            for name, length in lengths.items()
         ]
-    lengths = {line.fields["SN"]: line.fields.get("LN", "") for line in given}
-    needed = {name: "" for name, length in lengths.items() if not length.isdecimal()}
-    for name, length in (needed | {contig.name: str(contig.length) for contig in contigs}).items():
-        if not length or lengths.get(name) != length:
-            raise InputError(f"-H gives @SQ lines, but none with SN:{name} and LN:{length or '(a number)'}")
+    stated = {line.fields["SN"]: line.fields["LN"] for line in given}
+    for name, length in lengths.items():
+        if stated.get(name) != length:
+            raise InputError(f"-H gives @SQ lines, but none with SN:{name} and LN:{length}")
     return given
 
 
@@ -106,23 +118,21 @@ def program_line(command: Sequence[str], earlier: Sequence[Line]) -> Line:
     )
 
 
+def distinct(lines: Sequence[Line]) -> list[Line]:
+    """A line that is given twice stands once. Comments may repeat."""
+    found: dict[object, Line] = {}
+    for number, line in enumerate(lines):
+        name = line.fields.get("SN" if line.kind == "@SQ" else "ID", "")
+        if found.setdefault((line.kind, name) if line.fields else number, line) != line:
+            raise InputError(f"-H and -R give two different lines for {line.kind} {name}")
+    return list(found.values())
+
+
 def make_header(
     contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line], command: Sequence[str]
 ) -> pysam.AlignmentHeader:
-    given = list({line.text if line.fields else number: line for number, line in enumerate(given)}.values())
-    seen = set()
-    for line in given:
-        key = (
-            line.kind
-            if line.kind == "@HD"
-            else f"{line.kind} {line.fields.get(IDENTIFIERS.get(line.kind, ''))}"
-        )
-        if line.fields and key in seen:
-            raise InputError(f"-H and -R give two different lines for {key}")
-        seen.add(key)
-
     def of_kind(*kinds: str) -> list[Line]:
-        return [line for line in given if line.kind in kinds]
+        return [line for line in distinct(given) if line.kind in kinds]
 
     lines = [
         *(of_kind("@HD") or [make_line("@HD", DEFAULT_HD)]),

@@ -47,7 +47,7 @@ def place_labels(
     encoded = [text.encode(errors="surrogateescape") for text in texts]
     starts = np.cumsum([0, *map(len, encoded)])
     numbers = {name: number for number, name in enumerate(header_names)}
-    order = np.array([-1, *(numbers[contig.name] for contig in contigs)], np.int32)
+    order = np.array([-1, *(numbers.get(contig.name, -1) for contig in contigs)], np.int32)
     return Labels(
         device.upload(np.frombuffer(b"".join(encoded), np.uint8)), device.upload(starts), device.upload(order)
     )

@@ -58,7 +58,7 @@ def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, ba
     with pysam.AlignmentFile(file, "wb" if bam else "w", header=header, threads=threads) as output:
 
         def write(data: memoryview) -> None:
-            for line in str(data, "utf-8", "replace").split("\n")[:-1]:
-                output.write(pysam.AlignedSegment.fromstring(line, header))
+            for line in bytes(data).split(b"\n")[:-1]:  # pysam miscounts a str that is not ASCII
+                output.write(pysam.AlignedSegment.fromstring(line, header))  # type: ignore[arg-type]
 
         yield write
