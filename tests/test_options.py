@@ -3,6 +3,7 @@
 import gzip
 import re
 from dataclasses import fields
+from pathlib import Path
 
 import pysam
 import pytest
@@ -23,6 +24,12 @@ def test_the_help_groups_every_letter_of_bwa_with_a_long_name():
     named = re.findall(r"--[a-z-]{3,} +-(\w)(?:,-(\w))?", text)
     assert sorted("".join(letter for letters in named for letter in letters)) == sorted(BWA_LETTERS)
     assert all(panel in text for panel in PANELS)
+
+
+def test_the_manual_lists_every_rule():
+    manual = (Path(__file__).parents[1] / "docs" / "coming-from-bwa.md").read_text()
+    for rule in (rule for rules in PANELS.values() for rule in rules):
+        assert f"| `-{rule.letter}` | `--{rule.name.replace('_', '-')}` |" in manual
 
 
 def test_every_field_can_be_set():
