@@ -22,6 +22,7 @@ from kernelkit.language import Kernel
 log = logging.getLogger("sphyra")
 
 ENTRY = "kernel"
+GPU_TARGET = "sm_"  # followed by the compute capability
 SOURCE_ROOT = Path(__file__).parents[1]
 IMPORT = re.compile(rb"^from ([\w.]+) import", re.MULTILINE)
 CHECKSUM_BYTES = 32
@@ -47,14 +48,17 @@ def source_digest(source: Path) -> bytes:
 
 
 @cache
-def compiler_digest() -> bytes:
+def compiler_digest(for_gpu: bool) -> bytes:
+    """The version of cuda-bindings is that of CUDA, whose cubins an older driver may not load."""
+    packages = ["numba", "numba-cuda", "cuda-bindings"] if for_gpu else ["numba"]
     sources = sorted((SOURCE_ROOT / "kernelkit" / "lowering").glob("*.py"))
-    return version("numba").encode() + b"".join(source.read_bytes() for source in sources)
+    return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
 
 
 def file_name(kernel: Kernel[...], target: str) -> str:
     sources = source_digest(Path(kernel.body.__code__.co_filename))
-    return f"{kernel.name}-{hashlib.sha256(compiler_digest() + sources).hexdigest()[:16]}.{target}"
+    digest = hashlib.sha256(compiler_digest(target.startswith(GPU_TARGET)) + sources)
+    return f"{kernel.name}-{digest.hexdigest()[:16]}.{target}"
 
 
 def store(path: Path, code: bytes) -> None:
@@ -111,7 +115,10 @@ def compile_into(folder: Path, kernels: Sequence[Kernel[...]], target: str) -> d
     started, waiting = time.perf_counter(), deque(kernels)
     processes = min(len(kernels), usable_cores(), MOST_COMPILERS)
     with ThreadPoolExecutor(processes) as pool:
-        list(pool.map(lambda _: run_compiler(waiting, target, folder), range(processes)))
+        try:
+            list(pool.map(lambda _: run_compiler(waiting, target, folder), range(processes)))
+        finally:
+            waiting.clear()  # an interrupted run waits only for the kernels in hand
     log.info("compiled in %.0f s", time.perf_counter() - started)
     return {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
 

@@ -1,6 +1,7 @@
 """Opening inputs and outputs so that a failure names the file and leaves nothing half written."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,12 +34,16 @@ def open_stored(path: Path) -> BinaryIO:
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")
 
 
+def open_standard_output() -> BinaryIO:
+    """Always buffered, as the raw stream that PYTHONUNBUFFERED gives may write only part of its data."""
+    return open(sys.stdout.fileno(), "wb", closefd=False)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that gets its name only once it is complete. A pipe or a device is written directly."""
-    direct = path.exists() and (
-        not path.is_file() or (path.absolute().parts[1] in ("dev", "proc") and path.is_symlink())
-    )
+    is_descriptor = path.is_symlink() and path.absolute().parts[1] in ("dev", "proc")  # such as /dev/stdout
+    direct = is_descriptor or (path.exists() and not path.is_file())
     final = path if direct else path.resolve()
     partial = path if direct else final.with_name(f".{final.name}.{os.getpid()}.partial")
     try:

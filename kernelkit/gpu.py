@@ -10,18 +10,17 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from kernelkit.cache import ENTRY
+from kernelkit.cache import ENTRY, GPU_TARGET
 from kernelkit.device import Device, words_of
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
-from kernelkit.language import GPU_BLOCK, WARP, Array, Kernel, Scratch, dtype_of, u8
+from kernelkit.language import LANE_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
 STREAMS = 6  # some kernels end in a long tail of a few reads, which other batches fill
+BLOCK = 2 * WARP  # threads
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 SCRATCH_BYTES = 1 << 30  # for a launch
 SCRATCH_BLOCKS_PER_PROCESSOR = 16
-WORD_BYTES = 4  # of scratch
-Attribute = driver.CUdevice_attribute
 
 
 def ok(answer: tuple[Any, ...]) -> Any:
@@ -57,12 +56,11 @@ class Gpu(Device):
         ok(driver.cuInit(0))
         self._card = ok(driver.cuDeviceGet(0))
         self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
-        capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute(
-            "COMPUTE_CAPABILITY_MINOR"
-        )
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        capability = 10 * major + minor
         if capability < OLDEST_CAPABILITY:
             raise DeviceError(f"the {self.name} is older than compute capability {OLDEST_CAPABILITY / 10}")
-        self.target = f"sm_{capability}"
+        self.target = f"{GPU_TARGET}{capability}"
         self._processors = self._attribute("MULTIPROCESSOR_COUNT")
         driver.cuDevicePrimaryCtxSetFlags(self._card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
         self._context = ok(driver.cuDevicePrimaryCtxRetain(self._card))
@@ -80,9 +78,8 @@ class Gpu(Device):
             self._releases.pop()()
 
     def _attribute(self, name: str) -> int:
-        return int(
-            ok(driver.cuDeviceGetAttribute(getattr(Attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), self._card))
-        )
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(ok(driver.cuDeviceGetAttribute(attribute, self._card)))
 
     @property
     def stream(self) -> Any:
@@ -122,8 +119,8 @@ class Gpu(Device):
         return function
 
     def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
-        blocks, shared_bytes, address = -(-items // GPU_BLOCK), 0, 0
-        block_bytes = scratch.rows * WORD_BYTES * GPU_BLOCK
+        blocks, shared_bytes, address = -(-items // BLOCK), 0, 0
+        block_bytes = scratch.rows * LANE_BYTES * BLOCK
         if scratch.on_chip and block_bytes <= SHARED_BYTES:
             shared_bytes = block_bytes
         elif scratch.rows:
@@ -131,11 +128,10 @@ class Gpu(Device):
             blocks = max(1, min(blocks, resident, SCRATCH_BYTES // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
             address = memory.address
-        words = np.array(
-            [*words_of(arguments, (address, scratch.rows * WORD_BYTES * WARP)), blocks * GPU_BLOCK, items]
-        )
+        warp_bytes = scratch.rows * LANE_BYTES * WARP
+        words = np.array([*words_of(arguments, (address, warp_bytes)), blocks * BLOCK, items])
         places = words.ctypes.data + np.arange(0, words.nbytes, words.itemsize)
-        shape = (blocks, 1, 1, GPU_BLOCK, 1, 1)
+        shape = (blocks, 1, 1, BLOCK, 1, 1)
         ok(driver.cuLaunchKernel(loaded, *shape, shared_bytes, self.stream, places.ctypes.data, 0))
 
     def _clear(self, array: Array[Any]) -> None:

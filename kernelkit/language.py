@@ -38,7 +38,7 @@ f64 = Annotated[float, np.float64]
 
 CPU_LANES = 8
 WARP = 32
-GPU_BLOCK = 64
+LANE_BYTES = 4
 
 
 class Record:
@@ -152,6 +152,11 @@ def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
     """Declare a kernel that runs on the CPU whichever device maps."""
     KERNELS.append(made := Kernel(body, host_only=True))
     return made
+
+
+def device_kernels() -> list[Kernel[...]]:
+    """Those that the modules imported so far declare."""
+    return [declared for declared in KERNELS if not declared.host_only]
 
 
 def function(body: F) -> F:

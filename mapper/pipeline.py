@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.errors import OutOfDeviceMemoryError
-from kernelkit.language import KERNELS
 from mapper.background import in_background
 from mapper.reads.batch import Reads, halves, upload_reads
 from mapper.reads.windows import HostBatch
 from mapper.records.encode import Encoded, encode
 from mapper.records.source import Labels, Source
-from mapper.stages.chain_filter import keep_best_chains
+from mapper.stages.chain_filter import filter_chains
 from mapper.stages.chaining import draft_chains
+from mapper.stages.chains import lay_out_chains
 from mapper.stages.cigars import find_cigars
 from mapper.stages.context import Context
 from mapper.stages.extension import extend_seeds
@@ -32,8 +32,6 @@ from mapper.stages.seeding import find_matches
 from mapper.stages.selection import select
 
 log = logging.getLogger("sphyra")
-
-DEVICE_KERNELS = [kernel for kernel in KERNELS if not kernel.host_only]
 
 
 class Placed(NamedTuple):
@@ -55,8 +53,9 @@ class Pipeline(NamedTuple):
         matches = find_matches(context, reads)
         occurrences = locate_matches(context, matches, self.most_seeds if reads.size > 2 else None)
         drafts = draft_chains(context, reads, matches, occurrences)
-        chains, order = keep_best_chains(context, reads, drafts), drafts.order
-        del matches, occurrences, drafts
+        kept = filter_chains(context, reads, drafts)
+        chains, order = lay_out_chains(context, reads, drafts, kept), drafts.order
+        del matches, occurrences, drafts, kept  # the largest arrays of a batch
         mark_weak_seeds(context, reads, chains)
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)

@@ -1,6 +1,5 @@
 """One mapping run, from file names to a summary."""
 
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
@@ -19,9 +18,10 @@ from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.errors import InputError
-from kernelkit.files import replacing
+from kernelkit.files import open_standard_output, replacing
+from kernelkit.language import device_kernels
 from mapper.options import Options
-from mapper.pipeline import DEVICE_KERNELS, Pipeline
+from mapper.pipeline import Pipeline
 from mapper.reads.mates import match_mates, pair_neighbours, pieces_of
 from mapper.reads.parser import find_records
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
@@ -110,10 +110,10 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         stored = read_index(job.prefix)
         alt_names = set() if options.ignore_alt else read_alt_names(job.prefix, stored.contigs)
         header = make_header(stored.contigs, alt_names, header_lines, job.command)
-        output = stack.enter_context(replacing(job.output)) if job.output else sys.stdout.buffer
+        output = stack.enter_context(replacing(job.output) if job.output else open_standard_output())
         device = stack.enter_context(open_device(job.device, job.threads))
         device.kernel_seconds = job.kernel_seconds
-        device.load(DEVICE_KERNELS)
+        device.load(device_kernels())
         host.load(READING_KERNELS)
 
         pieces = pieces_of(files, options.interleaved)
@@ -134,6 +134,5 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
             summary.share_read = position / size if size else None
             summary.seconds = time.perf_counter() - started
             on_progress(summary)
-        output.flush()
     summary.seconds = time.perf_counter() - started
     return summary

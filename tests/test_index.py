@@ -151,9 +151,8 @@ def test_a_broken_index_file_is_refused_by_name(tmp_path, suffix, damage):
         shutil.copyfile(f"{other}.{suffix}", path)
     else:
         path.write_bytes(path.read_bytes()[: -8 if damage == "cut" else 0])
-    named = (
-        "amb" if (suffix, damage) == ("ann", "another length") else suffix
-    )  # the first to disagree with it
+    # A foreign .ann is sound in itself, so the first file to disagree with it is named.
+    named = "amb" if (suffix, damage) == ("ann", "another length") else suffix
     with pytest.raises(InputError, match=rf"ref\.fa\.{named}.*sphyra index"):
         read_index(prefix)
 

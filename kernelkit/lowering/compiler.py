@@ -17,7 +17,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-from kernelkit.cache import ENTRY, store
+from kernelkit.cache import ENTRY, GPU_TARGET, store
 from kernelkit.cpu import CHECKED, target_machine
 from kernelkit.language import Kernel
 from kernelkit.lowering.kinds import MACHINE, register_models
@@ -59,7 +59,7 @@ def gpu_compiler(architecture: str) -> Compiler:
     from numba import cuda
     from numba.cuda import compiler, dispatcher, extending
 
-    capability = divmod(int(architecture.removeprefix("sm_")), 10)
+    capability = divmod(int(architecture.removeprefix(GPU_TARGET)), 10)
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
     register_models(extending.register_model)
     linker = Linker(lambda function, always: cuda.jit(function, device=True, forceinline=always))
@@ -83,7 +83,7 @@ def gpu_compiler(architecture: str) -> Compiler:
 
 def main(target: str) -> None:
     warnings.simplefilter("ignore")
-    MACHINE.gpu, MACHINE.checks_bounds = target.startswith("sm_"), target.endswith(CHECKED)
+    MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
     compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler()
     for line in sys.stdin:
         module, name, path = json.loads(line)

@@ -11,13 +11,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from kernelkit.language import WARP
+from kernelkit.language import LANE_BYTES, WARP
 from kernelkit.lowering.intrinsics import call
 from kernelkit.lowering.kinds import I8, I32, I64, MACHINE, ArrayType, RecordType, ScratchType
 from kernelkit.lowering.memory import make_pointer
 
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
-WORD_BYTES = 4  # of scratch
 
 
 def word_count(kind: Any) -> int:
@@ -45,12 +44,12 @@ def thread_scratch(builder: Any, address: Any, warp_bytes: Any) -> Any:
     """This GPU thread's first word, in the given buffer or, where that is null, in shared memory."""
     on_chip = builder.icmp_unsigned("==", address, I64(0))
     shared = ir.GlobalVariable(builder.module, ir.ArrayType(I32, 0), "scratch", addrspace=SHARED_SPACE)
-    shared.linkage, shared.align = "external", WORD_BYTES
+    shared.linkage, shared.align = "external", LANE_BYTES
     shared_base = builder.addrspacecast(builder.bitcast(shared, I8.as_pointer(SHARED_SPACE)), I8.as_pointer())
     base = builder.select(on_chip, shared_base, pointer_to(builder, address))
     thread = builder.select(on_chip, register(builder, "tid"), thread_number(builder))
     warp, lane = builder.udiv(thread, I64(WARP)), builder.urem(thread, I64(WARP))
-    return builder.gep(base, [builder.add(builder.mul(warp, warp_bytes), builder.mul(lane, I64(WORD_BYTES)))])
+    return builder.gep(base, [builder.add(builder.mul(warp, warp_bytes), builder.mul(lane, I64(LANE_BYTES)))])
 
 
 def unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:

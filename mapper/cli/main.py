@@ -44,19 +44,21 @@ def sphyra(
     """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
 
 
+def run_command() -> None:
+    as_bwa = sys.argv[1:2] == [AS_BWA]
+    if as_bwa:
+        del sys.argv[1]
+        check_bwa_call(sys.argv[1:])
+    elif not sys.argv[1:]:  # pipelines look here for bwa's version
+        print(f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr)
+    app(prog_name="bwa" if as_bwa else "sphyra")
+
+
 def main() -> None:
     start_logging()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))  # so that partial files go
     try:
-        as_bwa = sys.argv[1:2] == [AS_BWA]
-        if as_bwa:
-            del sys.argv[1]
-            check_bwa_call(sys.argv[1:])
-        elif not sys.argv[1:]:
-            print(
-                f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr
-            )  # where pipelines look for bwa's
-        app(prog_name="bwa" if as_bwa else "sphyra")
+        run_command()
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that status 1
             os._exit(SIGNALLED + signal.SIGPIPE)
@@ -64,10 +66,7 @@ def main() -> None:
     except SphyraError as error:
         log.error("%s", error)
     except OSError as error:
-        log.error(
-            "%s",
-            f"{error.filename}: {error.strerror}" if error.filename else f"cannot write the output: {error}",
-        )
+        log.error("%s: %s", error.filename or "cannot write the output", error.strerror or error)
     except MemoryError:
         log.error("the host is out of memory")
     sys.exit(1)

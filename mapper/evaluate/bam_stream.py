@@ -62,19 +62,15 @@ def is_bam_file(path: Path) -> bool:
 def converted(path: Path, reference: Path | None, sort_in: Path | None) -> Iterator[IO[bytes]]:
     """The file as BAM from samtools, whose own message explains a stream that stops short."""
     command = ["sort", "-N", "-m", SORT_MEMORY, "-T", str(sort_in)] if sort_in else ["view"]
-    command += [
-        "-u",
-        "--no-PG",
-        *(["--reference", str(reference)] if reference else []),
-        str(path.absolute()),
-    ]
+    command += ["--reference", str(reference)] if reference else []
+    command += ["-u", "--no-PG", str(path.absolute())]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
         subprocess.Popen(
             [sys.executable, "-P", "-c", SAMTOOLS, *command],
             stdout=subprocess.PIPE,
             stderr=errors,
-            close_fds=False,
+            close_fds=False,  # the path may be that of an inherited pipe
         ) as process,
     ):
         assert process.stdout

@@ -154,7 +154,7 @@ def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: b
         )
         for outcome in sorted({outcome for outcome, _ in shown})
     ]
-    warning = window_warning(streams[0].text, streams[1].text)
+    warning = window_warning(streams[0].text, streams[1].text) if counts.any() else "neither file has a read"
     return Comparison(counts[d.IDENTICAL].tolist(), kinds, [warning] if warning else [])
 
 

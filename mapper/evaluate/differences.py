@@ -6,10 +6,30 @@ tag in any width. MQ does not count, as bwa 0.7.17 does not write it.
 
 from typing import NamedTuple
 
-from kernelkit.language import Array, Record, find_byte, function, host_kernel, i32, i64, inline, stack, u8
+from kernelkit.language import Array, Record, function, host_kernel, i32, i64, inline, stack, u8
+from mapper.evaluate.bam_record import (
+    CONTIG_AT,
+    FLAG_AT,
+    MAPQ_AT,
+    MATE_CONTIG_AT,
+    MATE_POSITION_AT,
+    NAME_AT,
+    NOT_PRIMARY,
+    POSITION_AT,
+    bases_at,
+    cigar_at,
+    integer_size,
+    integer_value,
+    is_sound,
+    read_order,
+    record_size,
+    signed,
+    tag_end,
+    tags_at,
+    unsigned,
+)
 from mapper.reads.parser import same_text
-from mapper.records.encode import FIRST, IS_UNMAPPED, REVERSE, SECOND
-from mapper.records.sink import SIGNED_TYPES, UNSIGNED_TYPES, letter_at
+from mapper.records.encode import IS_UNMAPPED, REVERSE
 from mapper.records.tags import MQ
 
 # A read's outcome is the first of these that applies. From TAG on, it is TAG plus the tag's two letters.
@@ -35,12 +55,6 @@ EXAMPLES = 3
 # What stopped the kernel, on the side that it names.
 FOUND, ENDED, NEEDS_MORE, DAMAGED, OUT_OF_ORDER, HAS_EXAMPLE = range(6)
 
-# Offsets in a record, which starts with the size of its rest.
-CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
-LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, NAME_AT = 20, 24, 28, 36
-NOT_PRIMARY = 0x900
-CHARACTER, FLOAT, DOUBLE, STRING, HEX, ARRAY = b"AfdZHB"
-
 
 class Side(Record):
     """One file's next read is data[start:end]."""
@@ -65,89 +79,6 @@ class Tally(NamedTuple):
     examples: Array[i64]  # how many of each outcome have been handed over
 
 
-@inline
-def unsigned(data: Array[u8], at: int, size: int) -> int:
-    value = 0
-    for byte in range(size):
-        value |= data[at + byte] << 8 * byte
-    return value
-
-
-@inline
-def signed(data: Array[u8], at: int, size: int) -> int:
-    return unsigned(data, at, size) << 64 - 8 * size >> 64 - 8 * size
-
-
-@inline
-def record_size(record: Array[u8]) -> int:
-    return 4 + unsigned(record, 0, 4)
-
-
-@inline
-def cigar_at(record: Array[u8]) -> int:
-    return NAME_AT + record[NAME_SIZE_AT]
-
-
-@inline
-def bases_at(record: Array[u8]) -> int:
-    return cigar_at(record) + 4 * unsigned(record, OPERATIONS_AT, 2)
-
-
-@inline
-def tags_at(record: Array[u8]) -> int:
-    length = unsigned(record, LENGTH_AT, 4)
-    return bases_at(record) + ((length + 1) >> 1) + length
-
-
-@inline
-def integer_size(kind: int) -> int:
-    """0 for any other type."""
-    for width in range(3):
-        if kind in (letter_at(SIGNED_TYPES, width), letter_at(UNSIGNED_TYPES, width)):
-            return 1 << width
-    return 0
-
-
-@inline
-def tag_end(record: Array[u8], at: int, end: int) -> int:
-    """Past `end` if the tag is malformed."""
-    if at + 4 > end:
-        return end + 1
-    kind = record[at + 2]
-    if kind in (STRING, HEX):
-        return find_byte(record, at + 3, end, 0) + 1
-    item = record[at + 3] if kind == ARRAY else kind
-    size = integer_size(item) or (
-        1 if item == CHARACTER else 4 if item == FLOAT else 8 if item == DOUBLE else 0
-    )
-    if not size or (kind == ARRAY and at + 8 > end):
-        return end + 1
-    return at + 8 + size * unsigned(record, at + 4, 4) if kind == ARRAY else at + 3 + size
-
-
-@inline
-def is_sound(record: Array[u8], stream: Stream) -> bool:
-    end = record_size(record)
-    if end < NAME_AT or not record[NAME_SIZE_AT]:
-        return False
-    at = tags_at(record)
-    while at < end:
-        at = tag_end(record, at, end)
-    contig, mate_contig = signed(record, CONTIG_AT, 4), signed(record, MATE_CONTIG_AT, 4)
-    return at == end and min(contig, mate_contig) >= -1 and max(contig, mate_contig) < stream.contig_count
-
-
-@inline
-def read_order(one: Array[u8], other: Array[u8]) -> int:
-    """Negative, zero or positive, as in `samtools sort -N`: by the name's bytes and then the mate."""
-    size = min(one[NAME_SIZE_AT], other[NAME_SIZE_AT])
-    if not same_text(one + NAME_AT, other + NAME_AT, size):
-        for at in range(NAME_AT, NAME_AT + size):
-            if one[at] != other[at]:
-                return one[at] - other[at]
-    return (one[FLAG_AT] & (FIRST | SECOND)) - (other[FLAG_AT] & (FIRST | SECOND))
-
-
 @function
 def find_read(stream: Stream, side: Side) -> None:
     side.end, side.primary, side.records, side.state = side.start, -1, 0, FOUND
@@ -161,7 +92,7 @@ def find_read(stream: Stream, side: Side) -> None:
             read_order(stream.data + side.start, record) or (is_primary and side.primary >= 0)
         ):
             return
-        if not is_sound(record, stream):
+        if not is_sound(record, stream.contig_count):
             side.state = DAMAGED
             return
         side.primary = side.end if is_primary else side.primary
@@ -179,14 +110,8 @@ def same_value(one: Array[u8], size: int, other: Array[u8], other_size: int) -> 
     """Of two tags, from their types on."""
     if size == other_size and same_text(one, other, size):
         return True
-    if not integer_size(one[0]) or not integer_size(other[0]):
-        return False
-    value = (
-        signed(one, 1, size - 1) if one[0] > STRING else unsigned(one, 1, size - 1)
-    )  # lower case is signed
-    return value == (
-        signed(other, 1, other_size - 1) if other[0] > STRING else unsigned(other, 1, other_size - 1)
-    )
+    both_integers = integer_size(one[0]) > 0 and integer_size(other[0]) > 0
+    return both_integers and integer_value(one) == integer_value(other)
 
 
 @function

@@ -17,7 +17,7 @@ class Sink(Record):
 
 
 def letters(text: str) -> int:
-    """Up to seven characters as one constant for `put_letters` or `letter_at`."""
+    """Up to seven characters as one constant for `letter_at` or as a tag's name."""
     return int.from_bytes(text.encode(), "little")
 
 
@@ -39,13 +39,6 @@ def take(sink: Sink, size: int) -> tuple[Array[u8], int]:
     place = sink.data + sink.at
     sink.at += size
     return place, size if sink.writing else 0
-
-
-@function
-def put_letters(sink: Sink, packed: int) -> None:
-    while packed:
-        put(sink, packed & 0xFF)
-        packed >>= 8
 
 
 @function

@@ -10,7 +10,7 @@ from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel, lane_count, stack
 from mapper.options import Options, scoring_of
 from mapper.reads.batch import Reads, bases_of
-from mapper.stages.chain_filter import Chains
+from mapper.stages.chains import Chains
 from mapper.stages.context import Context
 from mapper.stages.hits import Hit, text_between
 from mapper.stages.seed_choice import Requests, order_seeds, walk_cluster

@@ -7,7 +7,7 @@ from kernelkit.collectives import Order
 from kernelkit.language import Array, Scratch, function, i64, inline, kernel, single
 from mapper.options import Options, rounded, scoring_of, share_of
 from mapper.reads.batch import Reads, bases_of
-from mapper.stages.chain_filter import Chains
+from mapper.stages.chains import Chains
 from mapper.stages.context import Context
 from mapper.stages.hits import Hit, Hits, gather_hits
 from mapper.stages.seed_choice import lies_within

@@ -13,8 +13,8 @@ from index.reference import Reference, clamp_to_contig
 from kernelkit.language import Array, atomic_add, i32, i64, inline, kernel, stack
 from mapper.options import Options, scoring_of
 from mapper.reads.batch import Reads
-from mapper.stages.chain_filter import Chains, Seed
 from mapper.stages.chain_tree import NONE
+from mapper.stages.chains import Chains, Seed
 from mapper.stages.hits import Hit
 from mapper.stages.seed_filter import WEAK
 

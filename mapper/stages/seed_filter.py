@@ -9,7 +9,7 @@ from kernelkit.language import Scratch, inline, kernel, lane_count, stack
 from mapper.options import Options, rounded, scoring_of, share_of
 from mapper.reads.batch import Reads, bases_of
 from mapper.stages.arithmetic import log
-from mapper.stages.chain_filter import Chains
+from mapper.stages.chains import Chains
 from mapper.stages.context import Context
 from mapper.stages.hits import text_between
 
