@@ -100,7 +100,7 @@ def make_pipeline(
 
 def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
     """What can be refused quickly is refused before anything is compiled or loaded."""
-    started, options = time.perf_counter(), job.options
+    options = job.options
     read_groups = [parse_read_group(job.read_group)] if job.read_group else []
     header_lines = [*parse_additions(job.header_lines), *read_groups]
     check_files(job)
@@ -116,6 +116,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         device.load(device_kernels())
         host.load(READING_KERNELS)
 
+        started = time.perf_counter()  # a first run's compiling would make its rate meaningless
         pieces = pieces_of(files, options.interleaved)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
