@@ -108,11 +108,9 @@ def align_locally(tasks: Array[LocalAlignment], scoring: Scoring, scratch: Scrat
             query_end = where(better, splat(left + STRIP) - (peak & (STRIP - 1)), query_end)
     for lane in range(lane_count()):
         task = tasks[lane]
-        task.score, task.query_end, task.target_end = (
-            lane_of(best, lane),
-            lane_of(query_end, lane),
-            lane_of(target_end, lane),
-        )
+        task.score = lane_of(best, lane)
+        task.query_end = lane_of(query_end, lane)
+        task.target_end = lane_of(target_end, lane)
 
 
 @inline

@@ -71,11 +71,9 @@ def convert_group(
             sound = False
         store_three(blocks, block * BLOCK_WORDS, from_c, from_g, from_t)
         blocks[block * BLOCK_WORDS + 2], blocks[block * BLOCK_WORDS + 3] = low, high
-        from_c, from_g, from_t = (
-            from_c + popcount(low | high),
-            from_g + popcount(high),
-            from_t + popcount(low & high),
-        )
+        from_c = from_c + popcount(low | high)
+        from_g = from_g + popcount(high)
+        from_t = from_t + popcount(low & high)
         remaining -= BLOCK_SYMBOLS
     if at > COUNT_WORDS:
         following = stored_count(words + at, 1), stored_count(words + at, 2), stored_count(words + at, 3)

@@ -106,10 +106,8 @@ def rule_parameters() -> Iterator[Parameter]:
     for panel, rules in PANELS.items():
         for rule in rules:
             kind, reading, default = syntax_of(rule)
-            names, text = (
-                (f"-{rule.letter}", f"--{rule.name.replace('_', '-')}"),
-                rule.help + rf" \[{default}]" * bool(default),
-            )
+            names = (f"-{rule.letter}", f"--{rule.name.replace('_', '-')}")
+            text = rule.help + rf" \[{default}]" * bool(default)
             option = Option(*names, help=text, rich_help_panel=panel, show_default=False, **reading)
             yield Parameter(
                 rule.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]

@@ -85,10 +85,8 @@ class Reader:
 
     def refill(self, taken: int) -> None:
         block = next(self.stream.blocks, b"")
-        self.data, self.is_last = (
-            np.concatenate([self.data[taken:], np.frombuffer(block, np.uint8)]),
-            not block,
-        )
+        self.data = np.concatenate([self.data[taken:], np.frombuffer(block, np.uint8)])
+        self.is_last = not block
 
     def for_kernel(self) -> d.Stream:
         return d.Stream(
@@ -113,19 +111,18 @@ def record_count(data: bytes) -> int:
 
 
 def kind_name(outcome: int) -> str:
-    return KIND_NAMES.get(outcome) or "tag " + re.sub(
-        r"\W", "?", (outcome - d.TAG).to_bytes(2, "little").decode("latin-1")
-    )
+    if outcome in KIND_NAMES:
+        return KIND_NAMES[outcome]
+    letters = (outcome - d.TAG).to_bytes(2, "little").decode("latin-1")
+    return "tag " + re.sub(r"\W", "?", letters)
 
 
 def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: bool) -> Comparison:
     contig_numbers: dict[bytes, int] = {}
     readers = [Reader(stream, contig_numbers) for stream in streams]
-    counts, sides, stop = (
-        np.zeros((d.OUTCOMES, d.BANDS), np.int64),
-        np.zeros(2, dtype_of(d.Side)),
-        np.zeros(2, np.int64),
-    )
+    counts = np.zeros((d.OUTCOMES, d.BANDS), np.int64)
+    sides = np.zeros(2, dtype_of(d.Side))
+    stop = np.zeros(2, np.int64)
     tally = d.Tally(borrow(counts), borrow(np.zeros(d.OUTCOMES, np.int64)))
     shown: list[tuple[int, list[bytes]]] = []
     with Cpu(1) as host:

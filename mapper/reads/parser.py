@@ -178,12 +178,10 @@ def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
         if not all_within(text + qualities.start, bases.length, SPACE + 1, TILDE):
             return BAD_QUALITY, start
     join_lines(block, bases)
-    read.bases, read.length, read.has_qualities, read.qualities = (
-        bases.start,
-        bases.length,
-        is_fastq,
-        qualities.start,
-    )
+    read.bases = bases.start
+    read.length = bases.length
+    read.has_qualities = is_fastq
+    read.qualities = qualities.start
     read.role, read.rank = SINGLE, 0
     return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
 

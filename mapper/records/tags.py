@@ -64,11 +64,9 @@ def put_cigar(sink: Sink, alignment: Alignment, operations: Array[i32], clip: in
 @inline
 def put_differences(sink: Sink, source: Source, alignment: Alignment) -> None:
     """The value of MD. A deletion at the end is left out."""
-    hit, bases, reference = (
-        source.hits[alignment.hit],
-        bases_of(source.reads, alignment.read),
-        source.reference,
-    )
+    hit = source.hits[alignment.hit]
+    bases = bases_of(source.reads, alignment.read)
+    reference = source.reference
     query, target = on_forward_strand(
         bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end
     )

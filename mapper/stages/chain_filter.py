@@ -134,11 +134,9 @@ def filter_drafts(
 ) -> None:
     number = drafts.order.items[item]
     offset = drafts.lists[number].offset
-    chains, entries, contenders = (
-        drafts.items + offset,
-        workspace.entries + offset,
-        workspace.contenders + offset,
-    )
+    chains = drafts.items + offset
+    entries = workspace.entries + offset
+    contenders = workspace.contenders + offset
     count, draft = 0, drafts.lists[number].first
     while draft != NONE:
         weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)

@@ -91,11 +91,9 @@ def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) 
     at = drafts.items[offset + chain.draft].first_seed
     for place in range(chains.seed_starts[number], chains.seed_starts[number + 1]):
         seed, link = chains.seeds[place], drafts.links[offset + at]
-        seed.ref_start, seed.query_start, seed.length = (
-            drafts.positions[offset + at],
-            link.query_start,
-            link.length,
-        )
+        seed.ref_start = drafts.positions[offset + at]
+        seed.query_start = link.query_start
+        seed.length = link.length
         seed.score, seed.chain = link.length * options.match, number
         seed.extended = seed.accepted = False
         at = link.next

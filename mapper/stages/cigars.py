@@ -118,10 +118,8 @@ def place_alignment(
     alignment = job.alignments[number]
     hit, (query, target) = job.hits[alignment.hit], sequences_of(job, alignment)
     if not costs[number]:
-        alignment.operations_at, operations[starts[number]] = (
-            starts[number],
-            query.length << KIND_BITS | MATCH,
-        )
+        alignment.operations_at = starts[number]
+        operations[starts[number]] = query.length << KIND_BITS | MATCH
     own, count = operations + alignment.operations_at, starts[number + 1] - alignment.operations_at
     alignment.edits = count_edits(query, target, own, count)
     alignment.reverse = hit.ref_start >= job.reference.length

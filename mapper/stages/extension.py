@@ -38,12 +38,10 @@ def hit_from_seed(job: Job, number: int, options: Options) -> None:
     hit.query_start, hit.query_end = seed.query_start, seed.query_start + seed.length
     hit.score = hit.path_score = seed.length * options.match
     hit.contig, hit.is_alt = chain.contig, job.reference.is_alt[chain.contig] != 0
-    hit.band, hit.repeat_fraction, hit.tandem_score, hit.seed_cover = (
-        options.band,
-        chain.repeat_fraction,
-        0,
-        0,
-    )
+    hit.band = options.band
+    hit.repeat_fraction = chain.repeat_fraction
+    hit.tandem_score = 0
+    hit.seed_cover = 0
 
 
 @inline

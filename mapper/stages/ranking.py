@@ -112,10 +112,8 @@ def lead_with_five_prime(hits: Array[Hit], count: int, options: Options) -> None
         hits[first] = held[0]
         for number in range(1, count):
             hit = hits[number]
-            hit.shadowed_by, hit.listed_under = (
-                exchanged(hit.shadowed_by, first),
-                exchanged(hit.listed_under, first),
-            )
+            hit.shadowed_by = exchanged(hit.shadowed_by, first)
+            hit.listed_under = exchanged(hit.listed_under, first)
 
 
 @kernel

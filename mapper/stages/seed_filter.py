@@ -46,10 +46,8 @@ def score_seeds(
         seed, task = chains.seeds[min(number, count - 1)], tasks[lane]
         chain = chains.items[seed.chain]
         bases = bases_of(reads, chain.read)
-        first, stop = (
-            max(seed.query_start - FLANK, 0),
-            min(seed.query_start + seed.length + FLANK, bases.length),
-        )
+        first = max(seed.query_start - FLANK, 0)
+        stop = min(seed.query_start + seed.length + FLANK, bases.length)
         start, end = seed.ref_start - FLANK, seed.ref_start + seed.length + FLANK
         strand = 0 if seed.ref_start < reference.length else reference.length
         on_strand = min(end, strand + reference.length) - max(start, strand)

@@ -99,11 +99,9 @@ def list_alignments(
     item: int, ranked: Ranked, verdicts: Array[Verdict], options: Options, alignments: Alignments
 ) -> None:
     number = ranked.order.items[item]
-    (hits, count), offset, verdict = (
-        hits_of(ranked.hits, number),
-        ranked.hits.starts[number],
-        verdicts[number],
-    )
+    hits, count = hits_of(ranked.hits, number)
+    offset = ranked.hits.starts[number]
+    verdict = verdicts[number]
     tallies, place, primary_mapq = ranked.entries + offset, alignments.starts[number], -1
     for at in range(count):
         hit, listed = hits[at], is_listed(hits, hits[at], tallies, options)
