@@ -127,15 +127,17 @@ def compare_command(
     if b is None:
         placements = check_placements(a, reference)
         agreement = placements.agreement
-        print(json.dumps(placements_as_json(placements), indent=2)) if as_json else print_placements(
-            placements
-        )
+        if as_json:
+            print(json.dumps(placements_as_json(placements), indent=2))
+        else:
+            print_placements(placements)
     else:
         comparison = compare_files(a, b, reference)
         agreement = comparison.agreement
-        print(json.dumps(comparison_as_json(comparison), indent=2)) if as_json else print_comparison(
-            comparison
-        )
+        if as_json:
+            print(json.dumps(comparison_as_json(comparison), indent=2))
+        else:
+            print_comparison(comparison)
         for warning in comparison.warnings:
             log.warning("%s", warning)
     if agreement < min_agreement:

@@ -14,6 +14,7 @@ from mapper.cli.compare import print_placements
 from mapper.cli.console import progress, summarise
 from mapper.cli.index import index_command
 from mapper.cli.simulate import simulate_command, simulated_paths
+from mapper.evaluate.simulate import LETTERS
 
 CONTIG_LENGTHS = {"chr1": 300_000, "chr2": 200_000}
 REPEAT_LENGTH, REPEAT_SPACING, REPEAT_DRIFT = 300, 5_000, 0.02
@@ -28,7 +29,7 @@ def demo_genome() -> bytes:
         codes = random.integers(0, 4, length)
         copies = codes.reshape(-1, REPEAT_SPACING)[:, :REPEAT_LENGTH]
         np.copyto(copies, repeat, where=random.random(copies.shape) > REPEAT_DRIFT)
-        bases = np.frombuffer(b"ACGT", np.uint8)[codes].tobytes().decode()
+        bases = LETTERS[codes].tobytes().decode()
         lines += [f">{name}", *(bases[at : at + LINE_LENGTH] for at in range(0, length, LINE_LENGTH))]
     return "\n".join([*lines, ""]).encode()
 

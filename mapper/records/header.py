@@ -131,8 +131,10 @@ def distinct(lines: Sequence[Line]) -> list[Line]:
 def make_header(
     contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line], command: Sequence[str]
 ) -> pysam.AlignmentHeader:
+    given = distinct(given)
+
     def of_kind(*kinds: str) -> list[Line]:
-        return [line for line in distinct(given) if line.kind in kinds]
+        return [line for line in given if line.kind in kinds]
 
     lines = [
         *(of_kind("@HD") or [make_line("@HD", DEFAULT_HD)]),
