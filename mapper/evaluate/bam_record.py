@@ -3,13 +3,12 @@
 from kernelkit.language import Array, find_byte, inline, u8
 from mapper.reads.parser import same_text
 from mapper.records.encode import FIRST, SECOND
-from mapper.records.sink import SIGNED_TYPES, UNSIGNED_TYPES, letter_at
+from mapper.records.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
 # Offsets in a record, which starts with the size of its rest.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, NAME_AT = 20, 24, 28, 36
 NOT_PRIMARY = 0x900
-CHARACTER, FLOAT, DOUBLE, STRING, HEX, ARRAY = b"AfdZHB"
 
 
 @inline
@@ -47,19 +46,10 @@ def tags_at(record: Array[u8]) -> int:
 
 
 @inline
-def integer_size(kind: int) -> int:
-    """0 for any other type."""
-    for width in range(3):
-        if kind in (letter_at(SIGNED_TYPES, width), letter_at(UNSIGNED_TYPES, width)):
-            return 1 << width
-    return 0
-
-
-@inline
 def integer_value(typed: Array[u8]) -> int:
-    """Of an integer tag, from its type on. The signed types are the lower-case ones."""
+    """Of an integer tag, from its type on."""
     size = integer_size(typed[0])
-    return signed(typed, 1, size) if typed[0] > STRING else unsigned(typed, 1, size)
+    return signed(typed, 1, size) if is_signed(typed[0]) else unsigned(typed, 1, size)
 
 
 @inline

@@ -18,7 +18,6 @@ from mapper.evaluate.bam_record import (
     POSITION_AT,
     bases_at,
     cigar_at,
-    integer_size,
     integer_value,
     is_sound,
     read_order,
@@ -30,6 +29,7 @@ from mapper.evaluate.bam_record import (
 )
 from mapper.reads.parser import same_text
 from mapper.records.encode import IS_UNMAPPED, REVERSE
+from mapper.records.sink import integer_size
 from mapper.records.tags import MQ
 
 # A read's outcome is the first of these that applies. From TAG on, it is TAG plus the tag's two letters.

@@ -6,19 +6,21 @@ make the record invalid, so they go together into one CO:Z.
 
 from kernelkit.language import Array, Record, function, inline, single_bits, stack, u8
 from mapper.records.sink import (
+    ARRAY,
+    CHARACTER,
     COLON,
     FLOAT,
+    HEX,
     INTEGER,
     MINUS,
     POINT,
-    SIGNED_TYPES,
     STRING,
     TAB,
-    UNSIGNED_TYPES,
     ZERO,
     Sink,
     close_string,
-    letter_at,
+    integer_size,
+    is_signed,
     letters,
     open_tag,
     put,
@@ -27,7 +29,7 @@ from mapper.records.sink import (
     put_integer_tag,
 )
 
-CHARACTER, HEX, ARRAY, COMMA, PLUS, SPACE, NINE, DELETE = b"AHB,+ 9\x7f"
+COMMA, PLUS, SPACE, NINE, DELETE = b",+ 9\x7f"
 UPPER_A, UPPER_F, LOWER_A, LOWER_E, LOWER_Z = b"AFaez"
 LOWER_CASE = 0x20
 CO = letters("CO")
@@ -102,13 +104,11 @@ def read_float(cursor: Cursor) -> float:
 
 @inline
 def put_array(sink: Sink, cursor: Cursor) -> None:
-    kind, size, least, most = peek(cursor), 4, 0, -1
-    for width in range(3):
-        if kind in (letter_at(SIGNED_TYPES, width), letter_at(UNSIGNED_TYPES, width)):
-            size, span = 1 << width, 1 << (8 << width)
-            least = -(span >> 1) if kind == letter_at(SIGNED_TYPES, width) else 0
-            most = least + span - 1
-    cursor.valid &= most > 0 or kind == FLOAT
+    kind = peek(cursor)
+    cursor.valid &= integer_size(kind) > 0 or kind == FLOAT
+    size = integer_size(kind) or 4
+    least = -(1 << 8 * size - 1) if is_signed(kind) else 0
+    most = least + (1 << 8 * size) - 1
     cursor.at += 1
     count = 0
     for at in range(cursor.at, cursor.end):

@@ -3,7 +3,7 @@
 from kernelkit.language import Array, Record, function, inline, single_bits, u8
 
 TAB, NEWLINE, MINUS, POINT, COLON, ZERO = b"\t\n-.:0"
-STRING, FLOAT, INTEGER = b"Zfi"
+CHARACTER, INTEGER, FLOAT, DOUBLE, STRING, HEX, ARRAY = b"AifdZHB"  # the types of tags
 SIGNED_TYPES, UNSIGNED_TYPES = (int.from_bytes(letters, "little") for letters in (b"csi", b"CSI"))
 
 
@@ -24,6 +24,21 @@ def letters(text: str) -> int:
 @inline
 def letter_at(packed: int, place: int) -> int:
     return packed >> 8 * place & 0xFF
+
+
+@inline
+def integer_size(kind: int) -> int:
+    """0 for any other type."""
+    for width in range(3):
+        if kind in (letter_at(SIGNED_TYPES, width), letter_at(UNSIGNED_TYPES, width)):
+            return 1 << width
+    return 0
+
+
+@inline
+def is_signed(integer_kind: int) -> bool:
+    """The signed types are the lower-case ones."""
+    return integer_kind > STRING
 
 
 @inline

@@ -4,7 +4,7 @@ from align.banded import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
 from align.sequence import letter
 from kernelkit.language import Array, function, i32, inline, single
 from mapper.options import Options
-from mapper.reads.batch import SINGLE, Read, bases_of
+from mapper.reads.batch import SINGLE, Read
 from mapper.records.comments import put_comment
 from mapper.records.sink import (
     MINUS,
@@ -30,8 +30,8 @@ from mapper.records.source import (
     name_label,
     put_label,
 )
+from mapper.stages.cigars import sequences_of
 from mapper.stages.selection import PRIMARY, SECONDARY, UNREPORTED, Alignment
-from mapper.stages.whole_alignment import on_forward_strand
 
 SOFT_CLIP, HARD_CLIP = 4, 5
 OPERATION_LETTERS, BASE_LETTERS = letters("MIDNSH"), letters("ACGTN")
@@ -64,12 +64,8 @@ def put_cigar(sink: Sink, alignment: Alignment, operations: Array[i32], clip: in
 @inline
 def put_differences(sink: Sink, source: Source, alignment: Alignment) -> None:
     """The value of MD. A deletion at the end is left out."""
-    hit = source.hits[alignment.hit]
-    bases = bases_of(source.reads, alignment.read)
-    reference = source.reference
-    query, target = on_forward_strand(
-        bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end
-    )
+    hit, reference = source.hits[alignment.hit], source.reference
+    query, target = sequences_of(alignment, source.reads, source.hits, reference)
     if not alignment.edits:
         put_decimal(sink, query.length)
         return

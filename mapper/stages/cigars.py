@@ -53,9 +53,11 @@ def wanted_band(hit: Hit, attempt: int, options: Options) -> int:
 
 
 @inline
-def sequences_of(job: Job, alignment: Alignment) -> tuple[Sequence, Sequence]:
-    hit, bases = job.hits[alignment.hit], bases_of(job.reads, alignment.read)
-    return on_forward_strand(bases, job.reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end)
+def sequences_of(
+    alignment: Alignment, reads: Reads, hits: Array[Hit], reference: Reference
+) -> tuple[Sequence, Sequence]:
+    hit, bases = hits[alignment.hit], bases_of(reads, alignment.read)
+    return on_forward_strand(bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end)
 
 
 @kernel
@@ -80,7 +82,8 @@ def trace_cigar(
 ) -> None:
     number = order.items[item]
     alignment = job.alignments[number]
-    hit, (query, target) = job.hits[alignment.hit], sequences_of(job, alignment)
+    hit = job.hits[alignment.hit]
+    query, target = sequences_of(alignment, job.reads, job.hits, job.reference)
     band = score = 0
     for attempt in range(ATTEMPTS):
         wider = usable_band(query.length, target.length, wanted_band(hit, attempt, options), options)
@@ -116,7 +119,8 @@ def place_alignment(
     number: int, job: Job, starts: Array[i64], costs: Array[i32], operations: Array[i32]
 ) -> None:
     alignment = job.alignments[number]
-    hit, (query, target) = job.hits[alignment.hit], sequences_of(job, alignment)
+    hit = job.hits[alignment.hit]
+    query, target = sequences_of(alignment, job.reads, job.hits, job.reference)
     if not costs[number]:
         alignment.operations_at = starts[number]
         operations[starts[number]] = query.length << KIND_BITS | MATCH

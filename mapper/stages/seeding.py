@@ -53,6 +53,17 @@ class Query(NamedTuple):
     length: int
 
 
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@inline
+def query_of(reads: Reads, number: int) -> Query:
+    read = reads.items[number]
+    return Query(number, reads.text + read.bases, read.length)
+
+
 @inline
 def keep(found: Found, query: Query, start: int, end: int, interval: Interval) -> None:
     at, rank = atomic_add(found.total, 0, 1), atomic_add(found.per_read, query.number, 1)
@@ -100,33 +111,27 @@ def grow_right(
 
 
 @inline
-def next_maximal_match(
-    index: FmIndex, reference: Reference, query: Query, end: int, last_start: int, least: int, shortest: int
-) -> tuple[int, int, Interval]:
-    """The first maximal match that reaches `end`, if it starts by `last_start`; else an empty one."""
+def keep_maximal_matches(
+    found: Found, index: FmIndex, reference: Reference, query: Query, span: Span, least: int, shortest: int
+) -> None:
+    """Those that overlap the span, occur at least `least` times and have at least `shortest` bases."""
+    end = max(span.start + 1, shortest)
     while end <= query.length:
         start, interval = grow_left(index, query, end, least)
-        if start > last_start:
+        if start >= span.end:
             break
         if end - start >= shortest:
             end, interval = grow_right(index, reference, query, start, end, interval, least)
-            return start, end, interval
-        end = start + shortest  # no match that starts earlier reaches this far
-    return 0, 0, Interval(0, 0, 0)
+            keep(found, query, start, end, interval)
+        end = max(end + 1, start + shortest)  # no match that starts earlier reaches this far
 
 
 @kernel
 def find_maximal_matches(
     number: int, reads: Reads, index: FmIndex, reference: Reference, options: Options, found: Found
 ) -> None:
-    read, shortest = reads.items[number], options.min_seed_length
-    query = Query(number, reads.text + read.bases, read.length)
-    end = shortest - 1
-    while True:
-        start, end, interval = next_maximal_match(index, reference, query, end + 1, query.length, 1, shortest)
-        if not interval.size:
-            break
-        keep(found, query, start, end, interval)
+    query = query_of(reads, number)
+    keep_maximal_matches(found, index, reference, query, Span(0, query.length), 1, options.min_seed_length)
 
 
 @kernel
@@ -138,20 +143,15 @@ def reseed(
         return
     if smem.occurrences > options.reseed_occurrences:
         return
-    read, middle, least = reads.items[smem.read], (smem.start + smem.end) >> 1, smem.occurrences + 1
-    query = Query(smem.read, reads.text + read.bases, read.length)
-    end = max(middle, shortest - 1)
-    while True:
-        start, end, interval = next_maximal_match(index, reference, query, end + 1, middle, least, shortest)
-        if not interval.size:
-            break
-        keep(found, query, start, end, interval)
+    query, middle = query_of(reads, smem.read), (smem.start + smem.end) >> 1
+    keep_maximal_matches(
+        found, index, reference, query, Span(middle, middle + 1), smem.occurrences + 1, shortest
+    )
 
 
 @kernel
 def find_forward_matches(number: int, reads: Reads, index: FmIndex, options: Options, found: Found) -> None:
-    read, shortest = reads.items[number], options.min_seed_length + 1
-    query = Query(number, reads.text + read.bases, read.length)
+    query, shortest = query_of(reads, number), options.min_seed_length + 1
     start = 0
     while start + shortest <= query.length:
         end, kmer = start, 0
