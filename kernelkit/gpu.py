@@ -40,7 +40,7 @@ class Allocation:
 
     def __init__(self, gpu: "Gpu", size: int) -> None:
         self.gpu = gpu
-        self.address = int(ok(driver.cuMemAllocAsync(max(size, 1), gpu.stream)))
+        self.address = int(ok(driver.cuMemAllocAsync((size | 7) + 1, gpu.stream)))  # whole words
 
     def __del__(self) -> None:
         if self.address and not sys.is_finalizing():

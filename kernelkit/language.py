@@ -30,6 +30,7 @@ P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 u8 = Annotated[int, np.uint8]
+u16 = Annotated[int, np.uint16]
 u32 = Annotated[int, np.uint32]
 i32 = Annotated[int, np.int32]
 i64 = Annotated[int, np.int64]
@@ -208,6 +209,16 @@ def bit_length(bits: int) -> int:
 
 
 @primitive
+def trailing_zeros(bits: int) -> int:
+    """The position of the lowest set bit, counted from 0; 64 if there is none."""
+
+
+@primitive
+def byte_swap(word: int) -> int:
+    """The eight bytes in reverse order."""
+
+
+@primitive
 def unsigned_shift(bits: int, places: int) -> int:
     """Shift right, filling with zeros."""
 
@@ -215,6 +226,21 @@ def unsigned_shift(bits: int, places: int) -> int:
 @primitive
 def atomic_add(array: Array[int], at: int, amount: int) -> int:
     """Add to an item that other threads add to as well, and return its value before."""
+
+
+@primitive
+def atomic_or(array: Array[int], at: int, bits: int) -> int:
+    """Like `atomic_add`, but sets bits."""
+
+
+@primitive
+def load_word(array: Array[int], at: int) -> int:
+    """The eight bytes from an item on, however aligned, the first lowest. All must lie in the array."""
+
+
+@primitive
+def store_word(array: Array[int], at: int, word: int) -> None:
+    """The reverse of `load_word`. On a GPU the address must be a multiple of eight."""
 
 
 @primitive

@@ -5,7 +5,24 @@ from align.extend import Extension, extend, extend_without_gaps
 from align.local import LocalAlignment, align_locally, runner_up, turn_back
 from align.sequence import PLAIN, Scoring, Sequence
 from index.fm import FmIndex, append, kmer_interval, load_three, prepend, store_three
-from kernelkit.language import Array, Record, Scratch, f64, i32, i64, inline, kernel, lane_count, stack, u8
+from kernelkit.language import (
+    Array,
+    Record,
+    Scratch,
+    atomic_or,
+    byte_swap,
+    f64,
+    i32,
+    i64,
+    inline,
+    kernel,
+    lane_count,
+    load_word,
+    stack,
+    store_word,
+    trailing_zeros,
+    u8,
+)
 from mapper.records.tags import printed_thousandths
 from mapper.stages.arithmetic import log
 from mapper.stages.sorting import Entry, sort
@@ -140,3 +157,11 @@ def run_thousandths(item: int, width: int, results: Array[i64]) -> None:
 @kernel
 def number_items(item: int, numbers: Array[i64]) -> None:
     numbers[item] = item
+
+
+@kernel
+def inspect_word(at: int, text: Array[u8], swapped: Array[i64], zeros: Array[i32], seen: Array[i64]) -> None:
+    word = load_word(text, at)
+    store_word(swapped, at, byte_swap(word))
+    zeros[at] = trailing_zeros(word)
+    atomic_or(seen, 0, 1 << at)

@@ -2,12 +2,12 @@ import logging
 
 import numpy as np
 import pytest
-from probes import number_items
+from probes import inspect_word, number_items
 
 from kernelkit import cache
 from kernelkit.collectives import order_by_cost, sizes_to_starts
 from kernelkit.cpu import Cpu
-from kernelkit.language import i64
+from kernelkit.language import i32, i64
 
 
 @pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 4096, 300_001])
@@ -34,6 +34,17 @@ def test_isolated_items_each_lead_a_warp_on_a_gpu(device):
     ordered = costs[device.download(order_by_cost(device, device.upload(costs), isolate=True).items)]
     assert sorted(ordered) == list(range(1, 100))
     assert ordered[:: 32 if device.is_gpu else 1][:3].tolist() == [99, 98, 97]
+
+
+def test_words_load_from_any_byte(device):
+    text = bytes(9) + np.random.default_rng(1).bytes(30)
+    words = [text[at : at + 8] for at in range(32)]
+    swapped, zeros, seen = device.empty(i64, 32), device.empty(i32, 32), device.zeros(i64, 1)
+    device.launch(inspect_word, 32, device.upload(np.frombuffer(text, np.uint8)), swapped, zeros, seen)
+    assert device.download(swapped).tobytes() == b"".join(word[::-1] for word in words)
+    bits = [f"{int.from_bytes(word, 'little'):064b}" for word in words]
+    assert device.download(zeros).tolist() == [64 - len(word.rstrip("0")) for word in bits]
+    assert device.item(seen) == 2**32 - 1
 
 
 def numbered(items, size):

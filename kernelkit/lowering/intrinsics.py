@@ -61,21 +61,67 @@ def bit_length(_typing: Any, bits: Any) -> Any:
 
 
 @intrinsic(target="generic")
+def trailing_zeros(_typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.cttz(args[0], I1(0))
+
+
+@intrinsic(target="generic")
+def byte_swap(_typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.bswap(args[0])
+
+
+@intrinsic(target="generic")
 def unsigned_shift(_typing: Any, bits: Any, places: Any) -> Any:
     signature = types.int64(types.int64, types.int64)
     return signature, lambda _context, builder, _signature, args: builder.lshr(*args)
 
 
-@intrinsic(target="generic")
-def atomic_add(_typing: Any, array: Any, at: Any, amount: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        place = item_address(context, builder, array, args[0], args[1])
-        step = context.cast(builder, args[2], types.int64, array.item)
-        return context.cast(
-            builder, builder.atomic_rmw("add", place, step, "monotonic"), array.item, types.int64
-        )
+def atomic(operation: str) -> Any:
+    @intrinsic(target="generic")
+    def update(_typing: Any, array: Any, at: Any, operand: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            place = item_address(context, builder, array, args[0], args[1])
+            narrow = context.cast(builder, args[2], types.int64, array.item)
+            before = builder.atomic_rmw(operation, place, narrow, "monotonic")
+            return context.cast(builder, before, array.item, types.int64)
 
-    return types.int64(array, types.int64, types.int64), emit
+        return types.int64(array, types.int64, types.int64), emit
+
+    return update
+
+
+atomic_add, atomic_or = atomic("add"), atomic("or")
+
+
+def word_address(context: Any, builder: Any, kind: ArrayType, array: Any, at: Any) -> Any:
+    item_address(context, builder, kind, array, builder.add(at, I64(64 // kind.item.bitwidth - 1)))  # checks
+    return builder.bitcast(item_address(context, builder, kind, array, at), I64.as_pointer())
+
+
+@intrinsic(target="generic")
+def load_word(_typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = word_address(context, builder, array, *args)
+        if not MACHINE.gpu:
+            return builder.load(place, align=1)
+        excess = builder.and_(builder.ptrtoint(place, I64), I64(7))  # a GPU only loads aligned words
+        start = builder.gep(builder.bitcast(place, I8.as_pointer()), [builder.neg(excess)])
+        start = builder.bitcast(start, I64.as_pointer())
+        following = builder.gep(start, [builder.zext(builder.icmp_unsigned("!=", excess, I64(0)), I64)])
+        bits = builder.shl(excess, I64(3))
+        high = builder.shl(builder.shl(builder.load(following), I64(1)), builder.sub(I64(63), bits))
+        return builder.or_(builder.lshr(builder.load(start), bits), high)
+
+    return types.int64(array, types.int64), emit
+
+
+@intrinsic(target="generic")
+def store_word(_typing: Any, array: Any, at: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        builder.store(args[2], word_address(context, builder, array, *args[:2]), 8 if MACHINE.gpu else 1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64), emit
 
 
 @intrinsic(target="generic")
