@@ -1,82 +1,93 @@
 """Building the index of a FASTA file."""
 
 import logging
+from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydivsufsort import divsufsort
 
-from index.fasta import Genome, read_genome
-from index.files import (
-    COUNT_WORDS,
-    GROUP_WORDS,
-    SAMPLE_INTERVAL,
-    SYMBOLS_PER_GROUP,
-    IndexFiles,
-    transform_words,
-    write_index,
-)
+from index.fasta import read_genome
+from index.files import SAMPLE_INTERVAL, IndexFiles, write_index
+from index.reference import Reference, base_at, place_reference
+from index.suffixes.cover import LONGEST_TEXT, rank_cover
+from index.suffixes.order import WORD_BASES
+from index.suffixes.shares import padded_words, sorted_shares
+from index.transform import Transform, add_counts, add_rows, begin_transform
+from kernelkit.device import Device
 from kernelkit.errors import InputError
+from kernelkit.language import Array, device_kernels, i64, kernel
 
 log = logging.getLogger("sphyra")
 
-ROWS_AT_A_TIME = 1 << 22
+SHARES = 24  # each costs a pass over the text, so their number must not grow with it
+SMALLEST_SHARE = 1 << 24
+BYTES_PER_SUFFIX = 48  # of a share, while it is sorted
+BYTES_PER_ROW = 1.25  # for the text, the ranks and the files
+BYTES_AT_A_TIME = 1 << 20
+GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four codes in its top byte
 
 
 def pack(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Four bases a byte, the first in the high bits."""
-    padded = np.concatenate([codes, np.zeros(-len(codes) % 4, np.uint8)])
-    packed: NDArray[np.uint8] = padded[0::4] << 6 | padded[1::4] << 4 | padded[2::4] << 2 | padded[3::4]
+    packed = np.empty(-(-len(codes) // 4), np.uint8)
+    for first in range(0, len(packed), BYTES_AT_A_TIME):
+        piece = codes[4 * first :][: 4 * BYTES_AT_A_TIME]
+        packed[first:][:BYTES_AT_A_TIME] = (
+            np.pad(piece, (0, -len(piece) % 4)).view("<u4") * GATHER_BASES >> 24
+        )
     return packed
 
 
-def last_column(text: NDArray[np.uint8], suffixes: NDArray[np.integer], primary: int) -> NDArray[np.uint8]:
-    """The base before each row's suffix, but for the primary row, which has none."""
-    column = np.empty(len(text) + 1, np.uint8)
-    column[0] = text[-1]
-    for first in range(0, len(text), ROWS_AT_A_TIME):
-        column[first + 1 :][:ROWS_AT_A_TIME] = text[suffixes[first : first + ROWS_AT_A_TIME] - 1]
-    column[primary:-1] = column[primary + 1 :]
-    return column[:-1]
+@kernel
+def join_strands(item: int, reference: Reference, words: Array[i64]) -> None:
+    word = 0
+    for position in range(item * WORD_BASES, (item + 1) * WORD_BASES):
+        word = word << 2 | (base_at(reference, position) if position < 2 * reference.length else 0)
+    words[item] = word
 
 
-def with_counts(column: NDArray[np.uint8]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """The column as the .bwt file holds it, and how often each base occurs."""
-    padding = -len(column) % SYMBOLS_PER_GROUP
-    symbols = pack(np.pad(column, (0, padding))).view(">u4").reshape(-1, GROUP_WORDS - COUNT_WORDS)
-    groups = np.zeros((len(symbols) + 1, GROUP_WORDS), np.uint32)
-    groups[:-1, COUNT_WORDS:] = symbols
-    counts = groups.view(np.int64)[:, :4]
-    for base in range(4):
-        unlike = groups[:-1, COUNT_WORDS:] ^ np.uint32(base * 0x55555555)
-        others = np.bitwise_count((unlike | unlike >> 1) & np.uint32(0x55555555)).sum(axis=1, dtype=np.int64)
-        counts[1:, base] = np.cumsum(SYMBOLS_PER_GROUP - others)
-    counts[-1, 0] -= padding
-    totals = counts[-1].copy()
-    words = groups.reshape(-1)[: transform_words(len(column))]
-    words[-COUNT_WORDS:] = totals.view(np.uint32)  # they follow the last symbol, wherever its group ends
-    return words, totals
+def share_size(device: Device, rows: int) -> int:
+    affordable = int(device.free_bytes() - BYTES_PER_ROW * rows) // BYTES_PER_SUFFIX
+    return max(min(rows // SHARES, affordable), SMALLEST_SHARE)
 
 
-def index_of(genome: Genome) -> IndexFiles:
-    text = np.concatenate([genome.codes, 3 - genome.codes[::-1]])
-    suffixes = divsufsort(text)  # of rows 1 and up
-    primary = int(suffixes.argmin()) + 1
-    samples = np.concatenate([[len(text)], suffixes[SAMPLE_INTERVAL - 1 :: SAMPLE_INTERVAL]], dtype=np.int64)
-    column = last_column(text, suffixes, primary)
-    del text, suffixes
-    words, totals = with_counts(column)
-    cumulative = totals.cumsum().tolist()
-    return IndexFiles(
-        genome.contigs, genome.gaps, pack(genome.codes), primary, cumulative, words, SAMPLE_INTERVAL, samples
-    )
+def transform_of(
+    device: Device, reference: Reference, most: int, on_progress: Callable[[float], None]
+) -> Transform:
+    length, row = 2 * reference.length, 1
+    words = device.empty(i64, padded_words(length))
+    device.launch(join_strands, len(words), reference, words)
+    text = rank_cover(device, words, length, most)
+    transform = begin_transform(device, text)
+    for suffixes in sorted_shares(device, text, most):
+        add_rows(device, transform, row, suffixes)
+        row += len(suffixes)
+        on_progress((row - 1) / length)
+    return transform
 
 
-def build_index(reference: Path, prefix: Path) -> None:
+def build_index(
+    device: Device,
+    fasta: Path,
+    prefix: Path,
+    on_progress: Callable[[float], None] = lambda _: None,
+    most_suffixes: int = 0,
+) -> None:
+    """`on_progress` gets the share that is sorted. `most_suffixes` are sorted at once; 0 suits the device."""
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
-    genome = read_genome(reference)
-    count = len(genome.contigs)
-    log.info("indexing %s bases in %s contig%s", f"{len(genome.codes):,}", f"{count:,}", "s" * (count > 1))
-    write_index(prefix, index_of(genome))
+    contigs, gaps, codes = read_genome(fasta)
+    length, count, packed = len(codes), len(contigs), pack(codes)
+    del codes
+    if 2 * length > LONGEST_TEXT:
+        raise InputError(f"{fasta}: the reference is longer than the limit of {LONGEST_TEXT // 2:,} bases")
+    log.info("indexing %s bases in %s contig%s", f"{length:,}", f"{count:,}", "s" * (count > 1))
+    device.load(device_kernels())
+    reference = place_reference(device, contigs, packed)
+    transform = transform_of(device, reference, most_suffixes or share_size(device, 2 * length), on_progress)
+    cumulative = list(accumulate(add_counts(device, transform.words, 2 * length)))
+    words, samples, primary = map(device.download, transform)
+    files = IndexFiles(contigs, gaps, packed, int(primary[0]), cumulative, words, SAMPLE_INTERVAL, samples)
+    write_index(prefix, files)

@@ -137,7 +137,8 @@ def read_numbers(path: Path, kind: type[np.integer], expected: int | None) -> ND
         found, wanted = path.stat().st_size, (expected or 0) * np.dtype(kind).itemsize
         if expected is not None and found != wanted:
             raise damaged(path, f"this file has {found:,} bytes instead of {wanted:,}")
-        return np.fromfile(path, kind)
+        count = found // np.dtype(kind).itemsize
+        return np.asarray(np.memmap(path, kind, "r", shape=count)) if count else np.empty(0, kind)
 
 
 def file_of(prefix: Path, suffix: str) -> Path:
@@ -156,7 +157,7 @@ def locate_files(prefix: Path) -> dict[str, Path]:
 
 
 def read_index(prefix: Path) -> IndexFiles:
-    """The files' contents, with their sizes and headers checked against each other."""
+    """The files' contents, mapped into memory, with their sizes and headers checked against each other."""
     paths = locate_files(prefix)
     contigs = read_contigs(paths["ann"])
     length = contigs[-1].start + contigs[-1].length
@@ -180,8 +181,6 @@ def read_index(prefix: Path) -> IndexFiles:
     samples = stored[SA_HEADER - 1 :]  # the header ends with the text's length, which is row 0's sample
     if len(samples) != 2 * length // interval + 1:
         raise damaged(paths["sa"], "this file is truncated or too long")
-    if samples.view(np.uint64).max() > 2 * length:
-        raise damaged(paths["sa"], "it holds positions outside the reference")
     return IndexFiles(
         contigs,
         gaps,

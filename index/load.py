@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from index.files import COUNT_WORDS, GROUP_WORDS, SYMBOLS_PER_WORD, IndexFiles, damaged, file_of
+from index.files import (
+    COUNT_WORDS,
+    GROUP_WORDS,
+    SYMBOLS_PER_GROUP,
+    SYMBOLS_PER_WORD,
+    IndexFiles,
+    damaged,
+    file_of,
+)
 from index.fm import (
     BLOCK_SHIFT,
     BLOCK_WORDS,
@@ -19,12 +27,15 @@ from index.fm import (
     symbols_before,
 )
 from index.locate import densify
-from index.reference import Reference, base_at
-from kernelkit.device import Device
+from index.reference import Reference, base_at, place_reference
+from kernelkit.device import PIECE_BYTES, Device
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 
 ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
-LONGEST_KMER = 13
+LONGEST_KMER = 14
+KMER_BYTES = 16
+GPU_BATCH_ROOM = 24 << 30
+CPU_TABLE_BYTES = 3 << 30
 CPU_SAMPLE_BYTES = 512 << 20
 SPOT_CHECKS = 1 << 16
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
@@ -52,10 +63,10 @@ def stored_count(words: Array[u32], base: int) -> int:
 
 @kernel
 def convert_group(
-    group: int, stored: Array[u32], symbols: int, blocks: Array[i64], faults: Array[i64]
+    item: int, stored: Array[u32], first_group: int, symbols: int, blocks: Array[i64], faults: Array[i64]
 ) -> None:
     """Turn one group of the .bwt file into two blocks. Its symbols must lead to the next group's counts."""
-    words = stored + group * GROUP_WORDS
+    group, words = first_group + item, stored + item * GROUP_WORDS
     from_t = stored_count(words, 3)
     from_g = from_t + stored_count(words, 2)
     from_c = from_g + stored_count(words, 1)
@@ -79,6 +90,12 @@ def convert_group(
         following = stored_count(words + at, 1), stored_count(words + at, 2), stored_count(words + at, 3)
         sound = sound and following == (from_c - from_g, from_g - from_t, from_t)
     if not sound:
+        faults[0] = 1
+
+
+@kernel
+def check_position(item: int, samples: Array[i64], last: int, faults: Array[i64]) -> None:
+    if not 0 <= samples[item] <= last:
         faults[0] = 1
 
 
@@ -108,8 +125,9 @@ def kmers_shorter_than(length: int) -> int:
     return ((1 << 2 * length) - 1) // 3
 
 
-def with_kmers(device: Device, index: FmIndex, rows: int) -> FmIndex:
-    length = min(max((rows // ROWS_PER_KMER).bit_length() - 1, 0) // 2, LONGEST_KMER)
+def with_kmers(device: Device, index: FmIndex, rows: int, most_bytes: int) -> FmIndex:
+    most = min(rows // ROWS_PER_KMER, most_bytes // KMER_BYTES * 3 // 4)  # of the longest
+    length = min(max(most.bit_length() - 1, 0) // 2, LONGEST_KMER)
     index = index._replace(kmers=device.empty(i64, 2 * kmers_shorter_than(length + 1)), kmer_length=length)
     device.launch(tabulate_empty_kmer, 1, index, rows)
     for level in range(1, length + 1):
@@ -117,19 +135,35 @@ def with_kmers(device: Device, index: FmIndex, rows: int) -> FmIndex:
     return index
 
 
-def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> FmIndex:
+def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
+    """A piece at a time, so that the device never holds both layouts whole."""
     symbols = 2 * files.length
-    groups = symbols // (2 * BLOCK_SYMBOLS) + 1
+    groups = symbols // SYMBOLS_PER_GROUP + 1
     blocks = device.empty(i64, 2 * groups * BLOCK_WORDS)
-    device.launch(convert_group, groups, device.share(files.transform), symbols, blocks, faults)
+
+    def convert(first: int, count: int) -> None:
+        stored = device.share(files.transform[first * GROUP_WORDS :][: (count + 1) * GROUP_WORDS])
+        device.launch(convert_group, count, stored, first, symbols, blocks, faults)
+
+    device.in_pieces(convert, groups, PIECE_BYTES // (4 * GROUP_WORDS))
     totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
     if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
         raise damaged(file_of(prefix, "bwt"), "its counts do not match its contents")
-    first_rows = device.upload(np.array([0, *files.cumulative[:3]]) + 1)
-    shift = files.sample_interval.bit_length() - 1
-    return FmIndex(
-        blocks, first_rows, files.primary, device.empty(i64, 0), 0, device.share(files.samples), shift
-    )
+    return blocks
+
+
+def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
+    samples = device.upload_large(files.samples)
+    device.launch(check_position, len(samples), samples, 2 * files.length, faults)
+    if device.item(faults):
+        raise damaged(file_of(prefix, "sa"), "it holds positions outside the reference")
+    return samples
+
+
+def spare_bytes(device: Device) -> int:
+    """What the tables that only add speed may take, beside the room for batches."""
+    free = device.free_bytes()
+    return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free, CPU_TABLE_BYTES)
 
 
 def load_index(
@@ -139,19 +173,25 @@ def load_index(
     alt_names: Set[str] = frozenset(),
     sample_bytes: int | None = None,
 ) -> Index:
-    """The suffix array is made as dense as `sample_bytes` allow: by default, half of a GPU's free memory."""
+    """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare."""
     rows, faults = 2 * files.length + 1, device.zeros(i64, 1)
-    starts = np.array([contig.start for contig in files.contigs] + [files.length])
-    is_alt = np.array([contig.name in alt_names for contig in files.contigs], np.uint8)
-    reference = Reference(
-        device.share(files.packed), files.length, device.share(starts), len(is_alt), device.share(is_alt)
+    reference = place_reference(device, files.contigs, files.packed, alt_names)
+    fm = FmIndex(
+        load_blocks(device, prefix, files, faults),
+        device.upload(np.array([0, *files.cumulative[:3]]) + 1),
+        files.primary,
+        device.empty(i64, 0),
+        0,
+        load_samples(device, prefix, files, faults),
+        files.sample_interval.bit_length() - 1,
     )
-    fm = with_kmers(device, load_blocks(device, prefix, files, faults), rows)
-
     stride = -(-len(fm.samples) // SPOT_CHECKS)
     device.launch(check_sample, len(fm.samples) // stride, fm, reference, stride, faults)
+
+    spare = spare_bytes(device)
+    fm = with_kmers(device, fm, rows, spare // 2)
     if sample_bytes is None:
-        sample_bytes = device.free_bytes() // 2 if device.is_gpu else CPU_SAMPLE_BYTES
+        sample_bytes = spare - 8 * len(fm.kmers) if device.is_gpu else CPU_SAMPLE_BYTES
     shift = (8 * rows // (sample_bytes + 1)).bit_length()
     if shift < fm.sample_shift:
         fm = densify(device, fm, rows, shift, faults)

@@ -4,8 +4,14 @@ The text is the forward strand and then its reverse complement: position p >= le
 of position 2 * length - 1 - p.
 """
 
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from index.files import Contig
+from kernelkit.device import Device
 from kernelkit.language import Array, i64, inline, u8
 
 
@@ -15,6 +21,15 @@ class Reference(NamedTuple):
     contig_starts: Array[i64]  # and the length
     contig_count: int
     is_alt: Array[u8]
+
+
+def place_reference(
+    device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8], alt_names: Set[str] = frozenset()
+) -> Reference:
+    length = contigs[-1].start + contigs[-1].length
+    starts = device.upload(np.array([*(contig.start for contig in contigs), length]))
+    is_alt = device.upload(np.array([contig.name in alt_names for contig in contigs], np.uint8))
+    return Reference(device.upload_large(packed), length, starts, len(contigs), is_alt)
 
 
 @inline

@@ -11,33 +11,38 @@ from kernelkit.errors import DeviceError
 log = logging.getLogger("sphyra")
 
 
-def open_gpu() -> Device:
+def require_cuda() -> None:
+    if not find_spec("numba_cuda"):
+        raise DeviceError(
+            "CUDA support is not installed; install Sphyra with its [cu12] or [cu13] extra, "
+            "whichever matches the CUDA version that nvidia-smi shows"
+        )
+
+
+def open_gpu(number: int = 0, most_bytes: int = 0) -> Device:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise DeviceError(
             "no NVIDIA driver was found; a GPU needs one, and Sphyra's [cu12] or [cu13] extra"
         ) from None
-    if not find_spec("numba_cuda"):
-        raise DeviceError(
-            "CUDA support is not installed; install Sphyra with its [cu12] or [cu13] extra, "
-            "whichever matches the CUDA version that nvidia-smi shows"
-        )
+    require_cuda()
     from kernelkit.gpu import Gpu
 
     try:
-        return Gpu()
+        return Gpu(number, most_bytes)
     except DeviceError as error:
         raise DeviceError(f"{error}; check nvidia-smi and CUDA_VISIBLE_DEVICES") from None
 
 
-def open_device(choice: str, threads: int) -> Device:
-    """Open "gpu", "cpu", or for "auto" the GPU if there is a usable one. Says which it took."""
+def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
+    """Open "gpu", "gpu:N", "cpu", or for "auto" the GPU if there is a usable one. Says which it took."""
+    kind, _, number = choice.partition(":")
     try:
-        device = Cpu(threads) if choice == "cpu" else open_gpu()
+        device = Cpu(threads) if kind == "cpu" else open_gpu(int(number or 0), gpu_bytes)
     except DeviceError as error:
-        if choice == "gpu":
-            raise DeviceError(f"no usable GPU: {error}. To map without one, use --device cpu") from None
+        if kind == "gpu":
+            raise DeviceError(f"no usable GPU: {error}. To run without one, use --device cpu") from None
         device = Cpu(threads)
         log.info("device: %s, because %s", device.name, error)
     else:

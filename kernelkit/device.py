@@ -20,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
+PIECE_BYTES = 16 << 20  # of a large copy
+
 
 def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
     """The 64-bit words that carry a launch's arguments. `scratch` is the two that stand for a Scratch."""
@@ -99,6 +101,12 @@ class Device(ABC):
 
         return self._pool.submit(job)
 
+    def in_pieces(self, work: Callable[[int, int], None], total: int, size: int) -> None:
+        """Have the workers call work(first, count) for each piece of a range. Not for a worker to call."""
+        self.synchronize()
+        for job in [self.submit(work, first, min(size, total - first)) for first in range(0, total, size)]:
+            job.result()
+
     def zeros(self, kind: Any, size: int) -> Array[Any]:
         array = self.empty(kind, size)
         self._clear(array)
@@ -110,6 +118,16 @@ class Device(ABC):
         for part in parts:
             self._copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
             filled += part.size
+        return array
+
+    def upload_large(self, values: NDArray[Any]) -> Array[Any]:
+        """Like `upload`, with all workers copying."""
+        array = self.empty(values.dtype, values.size)
+
+        def copy_piece(first: int, count: int) -> None:
+            self._copy_in(array.part(first, count), values[first : first + count])
+
+        self.in_pieces(copy_piece, values.size, PIECE_BYTES // values.itemsize)
         return array
 
     def share(self, values: NDArray[Any]) -> Array[Any]:

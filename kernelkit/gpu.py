@@ -1,5 +1,6 @@
 """Kernels on an NVIDIA GPU, through the driver. Each thread has its own stream."""
 
+import ctypes
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kernelkit.cache import ENTRY, GPU_TARGET
-from kernelkit.device import Device, words_of
+from kernelkit.device import PIECE_BYTES, Device, words_of
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
 from kernelkit.language import LANE_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
@@ -19,7 +20,9 @@ STREAMS = 6  # some kernels end in a long tail of a few reads, which other batch
 BLOCK = 2 * WARP  # threads
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
-SCRATCH_BYTES = 1 << 30  # for a launch
+SCRATCH_BYTES, SCRATCH_SHARE = 1 << 30, 128  # a launch takes at most so much, and that part of the memory
+DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
+DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
 SCRATCH_BLOCKS_PER_PROCESSOR = 16
 
 
@@ -27,7 +30,9 @@ def ok(answer: tuple[Any, ...]) -> Any:
     """The value of a driver call, whose answer is a status and then values."""
     status, *values = answer
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise OutOfDeviceMemoryError("the GPU is out of memory; free some, or use --device cpu")
+        raise OutOfDeviceMemoryError(
+            "the GPU is out of memory; free some, raise --gpu-memory, or use --device cpu"
+        )
     if status != driver.CUresult.CUDA_SUCCESS:
         raise DeviceError(f"the NVIDIA driver reports {status.name}")
     return values[0] if values else None
@@ -40,7 +45,9 @@ class Allocation:
 
     def __init__(self, gpu: "Gpu", size: int) -> None:
         self.gpu = gpu
-        self.address = int(ok(driver.cuMemAllocAsync((size | 7) + 1, gpu.stream)))  # whole words
+        self.address = int(
+            ok(driver.cuMemAllocFromPoolAsync((size | 7) + 1, gpu.memory_pool, gpu.stream))
+        )  # whole words
 
     def __del__(self) -> None:
         if self.address and not sys.is_finalizing():
@@ -51,10 +58,13 @@ class Gpu(Device):
     is_gpu = True
     lanes = 1
 
-    def __init__(self) -> None:
+    def __init__(self, number: int = 0, most_bytes: int = 0) -> None:
+        """It takes at most `most_bytes` of the card's memory, the driver's share included; 0 is no bound."""
         super().__init__(STREAMS)
         ok(driver.cuInit(0))
-        self._card = ok(driver.cuDeviceGet(0))
+        if number >= (cards := ok(driver.cuDeviceGetCount())):
+            raise DeviceError(f"there is no gpu:{number}, as the last is gpu:{cards - 1}")
+        self._card = ok(driver.cuDeviceGet(number))
         self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         capability = 10 * major + minor
@@ -66,10 +76,22 @@ class Gpu(Device):
         self._context = ok(driver.cuDevicePrimaryCtxRetain(self._card))
         self._local = threading.local()
         self._releases: list[Callable[[], object]] = []
-        self._memory_pool = ok(driver.cuDeviceGetDefaultMemPool(self._card))
+        self._pool_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
+        self.memory_pool = self._new_pool(number)
+        self._scratch_bytes = min(SCRATCH_BYTES, self.free_bytes() // SCRATCH_SHARE)
+
+    def _new_pool(self, number: int) -> Any:
+        self.synchronize()
+        properties = driver.CUmemPoolProps()
+        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id, properties.maxSize = number, self._pool_bytes
+        pool = ok(driver.cuMemPoolCreate(properties))
+        self._releases.append(partial(driver.cuMemPoolDestroy, pool))
         keep_everything = driver.cuuint64_t(2**64 - 1)
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        ok(driver.cuMemPoolSetAttribute(self._memory_pool, threshold, keep_everything))
+        ok(driver.cuMemPoolSetAttribute(pool, threshold, keep_everything))
+        return pool
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -89,6 +111,15 @@ class Gpu(Device):
             self._releases.append(partial(driver.cuStreamDestroy, self._local.stream))
         return self._local.stream
 
+    @property
+    def _staging(self) -> int:
+        """This thread's pinned buffer. Copies through the driver's own would hold up other threads."""
+        if not hasattr(self._local, "staging"):
+            self.synchronize()
+            self._local.staging = int(ok(driver.cuMemHostAlloc(PIECE_BYTES, 0)))
+            self._releases.append(partial(driver.cuMemFreeHost, self._local.staging))
+        return int(self._local.staging)
+
     def empty(self, kind: Any, size: int) -> Array[Any]:
         dtype = dtype_of(kind)
         memory = Allocation(self, size * dtype.itemsize)
@@ -96,15 +127,22 @@ class Gpu(Device):
 
     def download(self, array: Array[Any]) -> NDArray[Any]:
         values = np.empty(array.size, array.dtype)
-        self.synchronize()
-        ok(driver.cuMemcpyDtoHAsync(values.ctypes.data, array.address, values.nbytes, self.stream))
-        self.synchronize()
+        for done in range(0, values.nbytes, PIECE_BYTES):
+            size = min(PIECE_BYTES, values.nbytes - done)
+            ok(driver.cuMemcpyDtoHAsync(self._staging, array.address + done, size, self.stream))
+            self.synchronize()
+            ctypes.memmove(values.ctypes.data + done, self._staging, size)
         return values
 
     def free_bytes(self) -> int:
         self.synchronize()
-        ok(driver.cuMemPoolTrimTo(self._memory_pool, 0))
-        return int(ok(driver.cuMemGetInfo()))
+        ok(driver.cuMemPoolTrimTo(self.memory_pool, 0))
+        attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        free, taken = (
+            ok(driver.cuMemGetInfo()),
+            int(ok(driver.cuMemPoolGetAttribute(self.memory_pool, attribute))),
+        )
+        return int(min(free, self._pool_bytes - taken) if self._pool_bytes else free)
 
     def synchronize(self) -> None:
         ok(driver.cuStreamSynchronize(self.stream))
@@ -125,7 +163,7 @@ class Gpu(Device):
             shared_bytes = block_bytes
         elif scratch.rows:
             resident = self._processors * SCRATCH_BLOCKS_PER_PROCESSOR
-            blocks = max(1, min(blocks, resident, SCRATCH_BYTES // block_bytes))
+            blocks = max(1, min(blocks, resident, self._scratch_bytes // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
             address = memory.address
         warp_bytes = scratch.rows * LANE_BYTES * WARP
@@ -138,4 +176,11 @@ class Gpu(Device):
         ok(driver.cuMemsetD8Async(array.address, 0, array.size * array.dtype.itemsize, self.stream))
 
     def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
-        ok(driver.cuMemcpyHtoDAsync(array.address, values.ctypes.data, values.nbytes, self.stream))
+        if values.nbytes <= DIRECT_BYTES:
+            ok(driver.cuMemcpyHtoDAsync(array.address, values.ctypes.data, values.nbytes, self.stream))
+            return
+        for done in range(0, values.nbytes, PIECE_BYTES):
+            size = min(PIECE_BYTES, values.nbytes - done)
+            ctypes.memmove(self._staging, values.ctypes.data + done, size)
+            ok(driver.cuMemcpyHtoDAsync(array.address + done, self._staging, size, self.stream))
+            self.synchronize()

@@ -47,6 +47,7 @@ class Job:
     header_lines: Sequence[str] = ()  # or files of them
     command: Sequence[str] = ("sphyra",)
     device: str = "auto"
+    gpu_bytes: int = 0  # the most to take; 0 is no bound
     threads: int = 1
     through_pysam: bool = False
     # None of these changes a record:
@@ -111,7 +112,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         alt_names = set() if options.ignore_alt else read_alt_names(job.prefix, stored.contigs)
         header = make_header(stored.contigs, alt_names, header_lines, job.command)
         output = stack.enter_context(replacing(job.output) if job.output else open_standard_output())
-        device = stack.enter_context(open_device(job.device, job.threads))
+        device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
         device.kernel_seconds = job.kernel_seconds
         device.load(device_kernels())
         host.load(READING_KERNELS)

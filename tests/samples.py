@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from index.build import build_index
+from kernelkit.cpu import Cpu
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
@@ -122,7 +123,8 @@ class Sample:
     def write(cls, folder, genome, pairs):
         prefix, reads = folder / "ref.fa", [folder / "r1.fq", folder / "r2.fq"]
         prefix.write_bytes(fasta(genome))
-        build_index(prefix, prefix)
+        with Cpu(1) as cpu:
+            build_index(cpu, prefix, prefix)
         for mate, path in enumerate(reads, 1):
             path.write_bytes(fastq((pair[0], pair[mate]) for pair in pairs))
         return cls(genome, pairs, prefix, reads)

@@ -2,6 +2,7 @@ import gzip
 import random
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ from samples import fasta, make_genome, random_bases, reverse_complement
 
 from index.build import build_index
 from index.fasta import read_genome
-from index.files import SUFFIXES, read_index
+from index.files import SAMPLE_INTERVAL, SUFFIXES, read_index
 from index.load import load_index
 from index.locate import locate
+from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
 from kernelkit.language import i64
 
@@ -26,7 +28,8 @@ def contents(prefix):
 
 def built(folder, text, name="ref.fa"):
     (folder / name).write_bytes(text)
-    build_index(folder / name, folder / name)
+    with Cpu(1) as cpu:
+        build_index(cpu, folder / name, folder / name)
     return folder / name
 
 
@@ -45,6 +48,7 @@ def sorted_suffixes(contigs):
             for size in (1, 3, 4, 16, 63, 64, 65, 128)
         ),
         fasta(make_genome(3, 30_000)),
+        fasta({"gap": "ACGT" + "N" * 1_700_000 + "GATTACA"}),
         fasta({"a first\tcontig ": "acgtNNnnRYacgt-A", "b": "NACGTN", "c  spaced": "N" * 600_000 + "ACGT"}),
     ],
     ids=lambda text: str(len(text)),
@@ -53,6 +57,37 @@ def test_the_files_equal_those_of_bwa(tmp_path, text):
     ours = built(tmp_path, text)
     subprocess.run(["bwa", "index", "-p", tmp_path / "bwa", ours], check=True, capture_output=True)
     assert contents(ours) == contents(tmp_path / "bwa")
+
+
+def repetitive(kind):
+    draw = random.Random(kind)
+    unit, long_unit = random_bases(draw, 171), random_bases(draw, 9000)
+    return {
+        "one base": "A" * 20_000,
+        "its own complement": "AT" * 9000,
+        "satellite": random_bases(draw, 500) + unit * 150 + "C" + unit * 60,
+        "long copies": long_unit + "A" + long_unit + "C" + long_unit[:8500],
+        "a whole number of periods": unit[:128] * 64,
+    }[kind]
+
+
+@pytest.mark.parametrize("most_suffixes", [0, 3000])
+@pytest.mark.parametrize(
+    "kind", ["one base", "its own complement", "satellite", "long copies", "a whole number of periods"]
+)
+def test_long_repeats_are_sorted_in_shares_of_any_size(tmp_path, device, kind, most_suffixes):
+    contigs, prefix, shares = {"repeat": repetitive(kind)}, tmp_path / "ref.fa", []
+    prefix.write_bytes(fasta(contigs))
+    build_index(device, prefix, prefix, shares.append, most_suffixes)
+    text = contigs["repeat"] + reverse_complement(contigs["repeat"])
+    files = read_index(prefix)
+    rows = device.upload(np.arange(len(text) + 1))
+    locate(device, load_index(device, prefix, files, sample_bytes=0).fm, rows)
+    starts = device.download(rows).tolist()
+    assert all(text[one:] < text[other:] for one, other in pairwise(starts))
+    assert files.samples.tolist() == starts[::SAMPLE_INTERVAL]
+    assert shares == sorted(shares)
+    assert (shares[-1], len(shares) > 1) == (1, most_suffixes > 0)
 
 
 @pytest.mark.parametrize(

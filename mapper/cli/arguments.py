@@ -4,22 +4,17 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from kernelkit.cache import usable_cores
 from mapper.options import SUFFIXES
 
 RUN = "Running"  # a panel of --help
+LEAST_GPU_BYTES = 2 * 10**9
 NUMBER = r"\d+(?:\.\d*)?"
 SEPARATOR = r"[^\w\s]"  # bwa takes any punctuation
-
-
-class DeviceChoice(StrEnum):
-    AUTO = "auto"
-    GPU = "gpu"
-    CPU = "cpu"
 
 
 @dataclass(frozen=True)
@@ -71,7 +66,43 @@ def up_to_four(text: str) -> Numbers:
     return Numbers([float(number) for number in re.findall(NUMBER, text)])
 
 
+def device_name(text: str) -> str:
+    if not re.fullmatch(r"auto|cpu|gpu(:\d{1,4})?", text):
+        raise typer.BadParameter(f"{text!r} is not auto, cpu, gpu, or a card's number such as gpu:1")
+    return text
+
+
+def gpu_bytes(text: str | int) -> int:
+    if text != 0 and amount(text) < LEAST_GPU_BYTES:
+        raise typer.BadParameter(f"{text!r} is less than 2G, the least that a GPU can work in")
+    return amount(text)
+
+
+def thread_count(text: str | int) -> int:
+    return int(text) if int(text) > 0 else usable_cores()
+
+
+def running_option(names: str, text: str, metavar: str, parser: Callable[[str], Any]) -> Any:
+    return typer.Option(
+        *names.split(), help=text, metavar=metavar, parser=parser, rich_help_panel=RUN, show_default=False
+    )
+
+
 DeviceOption = Annotated[
-    DeviceChoice,
-    typer.Option("--device", help="'auto' takes the GPU if there is a usable one.", rich_help_panel=RUN),
+    str,
+    running_option(
+        "--device",
+        r"'auto' takes the GPU if there is a usable one. \[auto]",
+        "auto|cpu|gpu|gpu:N",
+        device_name,
+    ),
+]
+GpuMemoryOption = Annotated[
+    int,
+    running_option(
+        "--gpu-memory", r"Take at most this much, such as 12G. \[what is free]", "BYTES", gpu_bytes
+    ),
+]
+ThreadsOption = Annotated[
+    int, running_option("-t --threads", r"Host threads. \[the usable cores]", "INT", thread_count)
 ]

@@ -2,8 +2,9 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sphyra")
 
+Show = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
 SECONDS_BETWEEN_LINES = 30
 LEVELS = logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
 
@@ -38,46 +40,45 @@ def rate(summary: "Summary") -> str:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[["Summary"], None]]:
+def progress_bar() -> Iterator[Show]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
     columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
-
-        def show(summary: "Summary") -> None:
-            total = None if summary.share_read is None else 1
-            text = f"{summary.reads:,} reads, {rate(summary)}"
-            bar.update(task, description=text, total=total, completed=summary.share_read)
-
-        yield show
+        yield lambda text, share: bar.update(
+            task, description=text, total=None if share is None else 1, completed=share
+        )
 
 
 @contextmanager
-def progress_lines() -> Iterator[Callable[["Summary"], None]]:
-    shown_at = 0.0
+def progress_lines() -> Iterator[Show]:
+    shown_at = time.monotonic()
 
-    def show(summary: "Summary") -> None:
+    def show(text: str, share: float | None) -> None:
         nonlocal shown_at
-        if summary.seconds - shown_at >= SECONDS_BETWEEN_LINES:
-            shown_at = summary.seconds
-            share = "" if summary.share_read is None else f", {summary.share_read:.0%} of the input"
-            log.info("%s reads, %s%s", f"{summary.reads:,}", rate(summary), share)
+        if time.monotonic() - shown_at >= SECONDS_BETWEEN_LINES:
+            shown_at = time.monotonic()
+            log.info("%s%s", text, "" if share is None else f", {share:.0%} done")
 
     yield show
 
 
-@contextmanager
-def progress(records_on_stdout: bool) -> Iterator[Callable[["Summary"], None]]:
+def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
     """A bar on a terminal, unless records are printed there too."""
     bar = (
         sys.stderr.isatty()
         and log.isEnabledFor(logging.INFO)
         and not (records_on_stdout and sys.stdout.isatty())
     )
-    with progress_bar() if bar else progress_lines() as show:
-        yield show
+    return progress_bar() if bar else progress_lines()
+
+
+@contextmanager
+def mapping_progress(records_on_stdout: bool) -> Iterator[Callable[["Summary"], None]]:
+    with progress(records_on_stdout) as show:
+        yield lambda summary: show(f"{summary.reads:,} reads, {rate(summary)}", summary.share_read)
 
 
 def summarise(summary: "Summary") -> None:

@@ -9,9 +9,9 @@ from typer import Argument
 
 from kernelkit.cache import usable_cores
 from kernelkit.files import replacing
-from mapper.cli.arguments import DeviceChoice, DeviceOption
+from mapper.cli.arguments import DeviceOption
 from mapper.cli.compare import print_placements
-from mapper.cli.console import progress, summarise
+from mapper.cli.console import mapping_progress, summarise
 from mapper.cli.index import index_command
 from mapper.cli.simulate import simulate_command, simulated_paths
 from mapper.evaluate.simulate import LETTERS
@@ -36,7 +36,7 @@ def demo_genome() -> bytes:
 
 def demo_command(
     folder: Annotated[Path, Argument(help="Where the files go.")] = Path("sphyra-demo"),
-    device: DeviceOption = DeviceChoice.AUTO,
+    device: DeviceOption = "auto",
 ) -> None:
     """Make a small genome and reads, index, map, and check where the reads landed."""
     from mapper.evaluate.truth import check_placements
@@ -47,9 +47,9 @@ def demo_command(
     with replacing(genome) as file:
         file.write(demo_genome())
     simulate_command(genome, folder / "demo")
-    index_command(genome)
+    index_command(genome, device=device, threads=usable_cores())
     job = Job(genome, reads, output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
-    with progress(records_on_stdout=False) as show:
+    with mapping_progress(records_on_stdout=False) as show:
         summary = map_reads(job, show)
     summarise(summary)
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mapper.cli.arguments import amount
-from mapper.cli.console import log
+from mapper.cli.arguments import DeviceOption, GpuMemoryOption, ThreadsOption, amount
+from mapper.cli.console import log, progress
 
 FOR_BWA = "Accepted for bwa's sake; they never changed the files"
 
@@ -25,6 +25,9 @@ def index_command(
         Path | None, Option("-p", "--prefix", help="Where the five files go.", show_default="REF")
     ] = None,
     name_64: Annotated[bool, Option("-6", "--name-64", help="Without -p, use the prefix REF.64.")] = False,
+    device: DeviceOption = "auto",
+    gpu_memory: GpuMemoryOption = 0,
+    threads: ThreadsOption = 0,
     _algorithm: Annotated[Algorithm | None, Option("-a", "--algorithm", rich_help_panel=FOR_BWA)] = None,
     _block_size: Annotated[
         int | None, Option("-b", "--block-size", parser=amount, metavar="BASES", rich_help_panel=FOR_BWA)
@@ -32,7 +35,9 @@ def index_command(
 ) -> None:
     """Index a reference. The files are those of 'bwa index', byte for byte."""
     from index.build import build_index
+    from kernelkit.choice import open_device
 
     started, prefix = time.perf_counter(), prefix or Path(f"{reference}{'.64' * name_64}")
-    build_index(reference, prefix)
+    with open_device(device, threads, gpu_memory) as opened, progress() as show:
+        build_index(opened, reference, prefix, lambda share: show("sorting suffixes", share))
     log.info("wrote %s.{amb,ann,bwt,pac,sa} in %.1f s", prefix, time.perf_counter() - started)

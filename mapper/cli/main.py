@@ -16,6 +16,7 @@ from mapper.cli.index import index_command
 from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
 from mapper.cli.map import map_command
 from mapper.cli.simulate import simulate_command
+from mapper.cli.warmup import warmup_command
 
 SIGNALLED = 128  # a shell's status for a signal is this plus its number
 
@@ -26,6 +27,7 @@ app.command("mem", short_help="Another name for 'map'.")(map_command)
 app.command("compare")(compare_command)
 app.command("simulate")(simulate_command)
 app.command("install-launcher")(install_launcher_command)
+app.command("warmup")(warmup_command)
 app.command("demo")(demo_command)
 
 

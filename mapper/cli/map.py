@@ -9,10 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from kernelkit.cache import usable_cores
 from kernelkit.errors import InputError
-from mapper.cli.arguments import RUN, DeviceChoice, DeviceOption
-from mapper.cli.console import progress, set_verbosity, summarise
+from mapper.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption
+from mapper.cli.console import mapping_progress, set_verbosity, summarise
 from mapper.cli.rule_options import FILES, rule_parameters
 from mapper.cli.rules import options_from
 
@@ -30,7 +29,6 @@ OUTPUT = option(FILES, "-o -f --output", "Write to a file: BAM if its name ends 
 READ_GROUP = option(FILES, "-R --read-group", r"A read group, such as '@RG\tID:lane1\tSM:sample'.", "LINE")
 HEADER = option(FILES, "-H --header", "Add a header line, or those of a file. May be repeated.", "LINE|FILE")
 WRITER = option(FILES, "--writer", "'pysam' writes each record through pysam: the same records, far slower.")
-THREADS = option(RUN, "-t --threads", r"Host threads. \[the usable cores]", "INT")
 VERBOSITY = option(
     RUN, "-v --verbosity", r"1 errors, 2 warnings, 3 progress, 4 insert sizes too. \[3]", "INT"
 )
@@ -55,8 +53,9 @@ def map_command(
     read_group: Annotated[str, READ_GROUP] = "",
     header: Annotated[list[str] | None, HEADER] = None,
     writer: Annotated[Writer, WRITER] = Writer.BULK,
-    device: DeviceOption = DeviceChoice.AUTO,
-    threads: Annotated[int, THREADS] = 0,
+    device: DeviceOption = "auto",
+    gpu_memory: GpuMemoryOption = 0,
+    threads: ThreadsOption = 0,
     verbosity: Annotated[int, VERBOSITY] = 3,
     _serial_io: Annotated[bool, SERIAL_IO] = False,
     **rules: Any,
@@ -77,9 +76,10 @@ def map_command(
         header_lines=header or [],
         command=["sphyra", *sys.argv[1:]],
         device=device,
-        threads=threads if threads > 0 else usable_cores(),
+        gpu_bytes=gpu_memory,
+        threads=threads,
         through_pysam=writer == Writer.PYSAM,
     )
-    with progress(records_on_stdout=job.output is None) as show:
+    with mapping_progress(records_on_stdout=job.output is None) as show:
         summary = map_reads(job, show)
     summarise(summary)

@@ -1,0 +1,1 @@
+"""Sorting the suffixes of both strands on either device, a share at a time."""

@@ -1,0 +1,117 @@
+"""Sorting buckets of suffixes. A small one takes a thread; a large one is split by many, as in quicksort."""
+
+from typing import NamedTuple
+
+from index.suffixes.order import Suffix, Text, comes_first
+from kernelkit.device import Device
+from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, popcount, unsigned_shift
+
+SMALL = 24  # suffixes
+TILE = 32
+SEGMENT_COUNT, TILE_COUNT = range(2)
+GOLDEN_RATIO = 0x61C8864680B583EB  # as a fraction of 2**64; it scatters the pivots
+
+
+class Segment(Record):
+    """A range that is being split, from both ends inwards."""
+
+    start: i64
+    stop: i64
+    pivot: i64
+    first_tile: i64
+
+
+class Round(NamedTuple):
+    suffixes: Array[Suffix]  # where its segments lie
+    segments: Array[Segment]
+    placed: Array[i64]  # for each segment, how many went to the left and to the right
+    owners: Array[i32]  # each tile's segment
+    totals: Array[i64]
+
+
+@inline
+def insertion_sort(text: Text, source: Array[Suffix], target: Array[Suffix], count: int) -> None:
+    for done in range(count):
+        key, tail, at = source[done].key, source[done].tail, done
+        while at and comes_first(text, key, tail, target[at - 1]):
+            target[at] = target[at - 1]
+            at -= 1
+        target[at].key, target[at].tail = key, tail
+
+
+@inline
+def choose_pivot(text: Text, suffixes: Array[Suffix], start: int, stop: int) -> int:
+    """The median of one suffix from each third, so that neither side is empty."""
+    third = (stop - start) // 3
+    low = start + unsigned_shift(suffixes[start].tail * GOLDEN_RATIO, 16) % third
+    middle, high = low + third, low + 2 * third
+    if comes_first(text, suffixes[middle].key, suffixes[middle].tail, suffixes[low]):
+        low, middle = middle, low
+    if not comes_first(text, suffixes[high].key, suffixes[high].tail, suffixes[middle]):
+        return middle
+    return low if comes_first(text, suffixes[high].key, suffixes[high].tail, suffixes[low]) else high
+
+
+@inline
+def settle(text: Text, start: int, stop: int, coming: Round, result: Array[Suffix]) -> None:
+    """Sort a range into the result, or leave it to the coming round."""
+    if stop - start <= SMALL:
+        insertion_sort(text, coming.suffixes + start, result + start, stop - start)
+        return
+    number, tiles = atomic_add(coming.totals, SEGMENT_COUNT, 1), (stop - start + TILE - 1) // TILE
+    segment = coming.segments[number]
+    segment.start, segment.stop = start, stop
+    segment.pivot = choose_pivot(text, coming.suffixes, start, stop)
+    segment.first_tile = first_tile = atomic_add(coming.totals, TILE_COUNT, tiles)
+    coming.placed[2 * number] = coming.placed[2 * number + 1] = 0
+    for tile in range(first_tile, first_tile + tiles):
+        coming.owners[tile] = number
+
+
+@kernel
+def settle_bucket(bucket: int, text: Text, starts: Array[i64], coming: Round) -> None:
+    settle(text, starts[bucket], starts[bucket + 1], coming, coming.suffixes)
+
+
+@kernel
+def split_tile(tile: int, text: Text, current: Round, target: Array[Suffix]) -> None:
+    number = current.owners[tile]
+    segment = current.segments[number]
+    first = segment.start + (tile - segment.first_tile) * TILE
+    suffixes, count, lesser = current.suffixes + first, min(TILE, segment.stop - first), 0
+    for at in range(count):
+        lesser |= (
+            comes_first(text, suffixes[at].key, suffixes[at].tail, current.suffixes[segment.pivot]) << at
+        )
+    left = segment.start + atomic_add(current.placed, 2 * number, popcount(lesser))
+    right = segment.stop - 1 - atomic_add(current.placed, 2 * number + 1, count - popcount(lesser))
+    for at in range(count):
+        goes_left = lesser >> at & 1
+        target[left if goes_left else right] = suffixes[at]
+        left, right = left + goes_left, right - 1 + goes_left
+
+
+@kernel
+def settle_side(side: int, text: Text, current: Round, coming: Round, result: Array[Suffix]) -> None:
+    segment = current.segments[side >> 1]
+    middle = segment.start + current.placed[side & ~1]
+    settle(text, middle if side & 1 else segment.start, segment.stop if side & 1 else middle, coming, result)
+
+
+def new_round(device: Device, suffixes: Array[Suffix]) -> Round:
+    most = len(suffixes) // SMALL
+    lists = device.empty(Segment, most), device.empty(i64, 2 * most), device.empty(i32, 2 * most)
+    return Round(suffixes, *lists, device.zeros(i64, 2))
+
+
+def sort_buckets(
+    device: Device, text: Text, suffixes: Array[Suffix], starts: Array[i64], spare: Array[Suffix]
+) -> None:
+    """Sort each suffixes[starts[b]:starts[b + 1]] in place. `spare` is as long."""
+    current, coming = new_round(device, suffixes), new_round(device, spare)
+    device.launch(settle_bucket, len(starts) - 1, text, starts, current)
+    while (totals := device.download(current.totals)).any():
+        coming = coming._replace(totals=device.zeros(i64, 2))
+        device.launch(split_tile, int(totals[TILE_COUNT]), text, current, coming.suffixes)
+        device.launch(settle_side, 2 * int(totals[SEGMENT_COUNT]), text, current, coming, suffixes)
+        current, coming = coming, current

@@ -1,0 +1,47 @@
+"""sphyra warmup"""
+
+import importlib
+import re
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from kernelkit.cache import GPU_TARGET, cache_folder, machine_code, writable
+from kernelkit.errors import InputError
+from kernelkit.language import KERNELS, device_kernels
+from mapper.cli.arguments import DeviceOption
+from mapper.cli.console import log
+
+KERNEL_USERS = "index.build", "mapper.run", "mapper.evaluate.compare"  # between them they import every kernel
+
+
+def architecture(text: str) -> str:
+    if not re.fullmatch(rf"{GPU_TARGET}\d{{2,3}}", text):
+        raise BadParameter(f"{text!r} is not a GPU architecture such as sm_90")
+    return text
+
+
+def warmup_command(
+    device: DeviceOption = "auto",
+    architectures: Annotated[
+        list[str] | None,
+        Option(
+            "--arch", parser=architecture, metavar="sm_NN", help="Also for an absent GPU. May be repeated."
+        ),
+    ] = None,
+) -> None:
+    """Compile every kernel now, for an image or a cluster: for this CPU, and for the GPU if there is one."""
+    from kernelkit.choice import open_device, require_cuda
+    from kernelkit.cpu import Cpu
+
+    if not writable(cache_folder()):
+        raise InputError(f"cannot write to {cache_folder()}; set SPHYRA_CACHE to a folder that is writable")
+    if architectures:
+        require_cuda()
+    for module in KERNEL_USERS:
+        importlib.import_module(module)
+    with open_device(device, 1) as opened, Cpu(1) as host:
+        targets = dict.fromkeys([host.target, opened.target, *(architectures or [])])
+    for target in targets:
+        kernels = KERNELS if target == host.target else device_kernels()
+        log.info("%d kernels for %s are in %s", len(machine_code(kernels, target)), target, cache_folder())
