@@ -6,12 +6,14 @@ and each row's maximum go to memory.
 
 from align.sequence import N_SCORE, N, Scoring, Sequence, affordable_gaps, backwards, letter, part
 from kernelkit.language import (
+    NARROW,
     Array,
     Lanes,
     Record,
     Scratch,
     i32,
     inline,
+    lane_bits,
     lane_count,
     lane_of,
     larger,
@@ -26,7 +28,8 @@ STRIP = 1 << STRIP_BITS
 TARGET, EDGE_H, EDGE_F, ROW_BEST = range(4)
 ROWS_PER_BASE = 4  # of scratch, for each base of the longest target
 NO_BASE = N + 1
-IMPOSSIBLE = -(1 << 24)
+CODE_BITS = 4  # a base's code lies this far below the top of its lane, so that unlike ones differ by much
+NARROW_LIMIT = 1 << NARROW - 2 - STRIP_BITS
 
 
 class LocalAlignment(Record):
@@ -39,6 +42,17 @@ class LocalAlignment(Record):
     score: i32
     query_end: i32
     target_end: i32
+
+
+def fits_narrow_lanes(scoring: Scoring, longest_query: int, longest_target: int) -> bool:
+    gap = max(
+        scoring.deletion_open + scoring.deletion_extend, scoring.insertion_open + scoring.insertion_extend
+    )
+    return (
+        max((longest_query + STRIP) * scoring.match, gap, 4 * (scoring.match + scoring.mismatch))
+        < NARROW_LIMIT
+        and longest_target < 1 << NARROW - 1
+    )
 
 
 @inline
@@ -54,15 +68,15 @@ def lay_targets(tasks: Array[LocalAlignment], scratch: Scratch) -> tuple[int, in
             if row < tasks[lane].target.length:
                 bases = with_lane(bases, lane, letter(tasks[lane].target, row))
         line = scratch + row * ROWS_PER_BASE
-        line[TARGET] = bases
+        line[TARGET] = bases << lane_bits() - CODE_BITS ^ -1
         line[EDGE_H] = line[EDGE_F] = line[ROW_BEST] = splat(0)
     return rows, columns
 
 
 @inline
 def query_column(tasks: Array[LocalAlignment], scoring: Scoring, column: int) -> tuple[Lanes, Lanes]:
-    """Each lane's base, and its score against any other base."""
-    bases, misses = splat(N), splat(IMPOSSIBLE)
+    """Each lane's base, and its score against any other base: past the query, more than any cell holds."""
+    bases, misses = splat(N), splat(-1 << lane_bits() - 2 - STRIP_BITS)
     for lane in range(lane_count()):
         task = tasks[lane]
         if column < task.query.length:
@@ -71,35 +85,41 @@ def query_column(tasks: Array[LocalAlignment], scoring: Scoring, column: int) ->
             misses = with_lane(misses, lane, N_SCORE if base == N else -scoring.mismatch)
         elif column < task.query.length + task.padding:
             misses = with_lane(misses, lane, 0)
-    return bases, misses << STRIP_BITS
+    return bases << lane_bits() - CODE_BITS, misses << STRIP_BITS
+
+
+@inline
+def load_line(line: Scratch) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    return line[TARGET], line[EDGE_H], line[EDGE_F], line[ROW_BEST]
 
 
 @inline
 def align_locally(tasks: Array[LocalAlignment], scoring: Scoring, scratch: Scratch) -> None:
     """Find the score and the ends for `lane_count()` tasks."""
     rows, columns = lay_targets(tasks, scratch)
-    match = splat(scoring.match) << STRIP_BITS
-    deletion_extend = splat(scoring.deletion_extend) << STRIP_BITS
-    insertion_extend = splat(scoring.insertion_extend) << STRIP_BITS
-    deletion = (splat(scoring.deletion_open) << STRIP_BITS) + deletion_extend
-    insertion = (splat(scoring.insertion_open) << STRIP_BITS) + insertion_extend
+    match = splat((scoring.match << STRIP_BITS) + 1)  # a base and the inverse of its like give -1
+    deletion_extend = splat(-scoring.deletion_extend << STRIP_BITS)
+    insertion_extend = splat(-scoring.insertion_extend << STRIP_BITS)
+    deletion = splat(-scoring.deletion_open << STRIP_BITS) + deletion_extend
+    insertion = splat(-scoring.insertion_open << STRIP_BITS) + insertion_extend
     bases, misses, h, e = stack(Lanes, STRIP), stack(Lanes, STRIP), stack(Lanes, STRIP), stack(Lanes, STRIP)
     best = query_end = target_end = splat(0)
-    for left in range(0, columns, STRIP):
+    for left in range(0, columns if rows else 0, STRIP):
         for j in range(STRIP):
             bases[j], misses[j] = query_column(tasks, scoring, left + j)
             h[j] = e[j] = splat(0)
-        corner = splat(0)
+        corner, coming = splat(0), load_line(scratch)
         for row in range(rows):
             line = scratch + row * ROWS_PER_BASE
-            base, diagonal, f, peak = line[TARGET], corner, line[EDGE_F], splat(0)
-            corner, row_best = line[EDGE_H], line[ROW_BEST]
+            diagonal, peak = corner, splat(0)
+            base, corner, f, row_best = coming
+            coming = load_line(scratch + min(row + 1, rows - 1) * ROWS_PER_BASE)  # arrives during this row
             for j in range(STRIP):
-                m = diagonal + where(bases[j] == base, match, misses[j])
+                m = diagonal + larger((bases[j] ^ base) + match, misses[j])
                 here = larger(larger(larger(m, 0), e[j]), f)
                 diagonal, h[j] = h[j], here
-                e[j] = larger(e[j] - deletion_extend, here - deletion)
-                f = larger(f - insertion_extend, here - insertion)
+                e[j] = larger(e[j] + deletion_extend, here + deletion)
+                f = larger(f + insertion_extend, here + insertion)
                 peak = larger(peak, here + (STRIP - 1 - j))
             score = peak >> STRIP_BITS
             line[EDGE_H], line[EDGE_F], line[ROW_BEST] = h[STRIP - 1], f, larger(row_best, score)

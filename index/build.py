@@ -5,9 +5,6 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from index.fasta import read_genome
 from index.files import SAMPLE_INTERVAL, IndexFiles, write_index
 from index.reference import Reference, base_at, place_reference
@@ -25,19 +22,6 @@ SHARES = 24  # each costs a pass over the text, so their number must not grow wi
 SMALLEST_SHARE = 1 << 24
 BYTES_PER_SUFFIX = 48  # of a share, while it is sorted
 BYTES_PER_ROW = 1.25  # for the text, the ranks and the files
-BYTES_AT_A_TIME = 1 << 20
-GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four codes in its top byte
-
-
-def pack(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Four bases a byte, the first in the high bits."""
-    packed = np.empty(-(-len(codes) // 4), np.uint8)
-    for first in range(0, len(packed), BYTES_AT_A_TIME):
-        piece = codes[4 * first :][: 4 * BYTES_AT_A_TIME]
-        packed[first:][:BYTES_AT_A_TIME] = (
-            np.pad(piece, (0, -len(piece) % 4)).view("<u4") * GATHER_BASES >> 24
-        )
-    return packed
 
 
 @kernel
@@ -78,16 +62,24 @@ def build_index(
     """`on_progress` gets the share that is sorted. `most_suffixes` are sorted at once; 0 suits the device."""
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
-    contigs, gaps, codes = read_genome(fasta)
-    length, count, packed = len(codes), len(contigs), pack(codes)
-    del codes
+    genome = read_genome(fasta)
+    length, count = genome.length, len(genome.contigs)
     if 2 * length > LONGEST_TEXT:
         raise InputError(f"{fasta}: the reference is longer than the limit of {LONGEST_TEXT // 2:,} bases")
     log.info("indexing %s bases in %s contig%s", f"{length:,}", f"{count:,}", "s" * (count > 1))
     device.load(device_kernels())
-    reference = place_reference(device, contigs, packed)
+    reference = place_reference(device, genome.contigs, genome.packed)
     transform = transform_of(device, reference, most_suffixes or share_size(device, 2 * length), on_progress)
     cumulative = list(accumulate(add_counts(device, transform.words, 2 * length)))
     words, samples, primary = map(device.download, transform)
-    files = IndexFiles(contigs, gaps, packed, int(primary[0]), cumulative, words, SAMPLE_INTERVAL, samples)
+    files = IndexFiles(
+        genome.contigs,
+        genome.gaps,
+        genome.packed,
+        int(primary[0]),
+        cumulative,
+        words,
+        SAMPLE_INTERVAL,
+        samples,
+    )
     write_index(prefix, files)

@@ -6,9 +6,8 @@ one's next block arrives while the others step.
 
 from index.fm import FmIndex, preceding_row, prefetch_row
 from kernelkit.device import Device
-from kernelkit.language import CPU_LANES, Array, i64, inline, kernel, lane_count, prefetch, stack
+from kernelkit.language import Array, i64, inline, kernel, prefetch, stack, walks_at_once
 
-WALKS = 4 * CPU_LANES  # on a CPU; a GPU thread takes one at a time
 ROWS_PER_ITEM = 1024
 
 
@@ -21,19 +20,6 @@ def is_sampled(index: FmIndex, row: int) -> bool:
 def position_after(index: FmIndex, sampled_row: int, steps: int) -> int:
     """The position from which `steps` LF steps led to a sampled row. Row 0 is one step before position 0."""
     return (index.samples[sampled_row >> index.sample_shift] if sampled_row or not steps else -1) + steps
-
-
-@inline
-def position_of(index: FmIndex, row: int) -> int:
-    steps = 0
-    while not is_sampled(index, row):
-        row, steps = preceding_row(index, row), steps + 1
-    return position_after(index, row, steps)
-
-
-@inline
-def walks_at_once() -> int:
-    return WALKS if lane_count() > 1 else 1
 
 
 def items_for(device: Device, rows: int) -> tuple[int, int]:
@@ -52,7 +38,7 @@ def prefetch_walk(index: FmIndex, row: int) -> None:
 
 @kernel
 def locate_rows(item: int, index: FmIndex, rows: Array[i64], count: int, share: int) -> None:
-    owners, steps = stack(int, WALKS), stack(int, WALKS)
+    owners, steps = stack(int, walks_at_once()), stack(int, walks_at_once())
     waiting, stop, active = item * share, min((item + 1) * share, count), 0
     while active or waiting < stop:
         while active < walks_at_once() and waiting < stop:
@@ -82,7 +68,7 @@ def fill_samples(
     item: int, index: FmIndex, count: int, share: int, dense: Array[i64], shift: int, faults: Array[i64]
 ) -> None:
     """Walk from each sample to the next, which visits every row once. Arriving elsewhere is a fault."""
-    rows, positions = stack(int, WALKS), stack(int, WALKS)
+    rows, positions = stack(int, walks_at_once()), stack(int, walks_at_once())
     waiting, stop, active = item * share, min((item + 1) * share, count), 0
     while active or waiting < stop:
         while active < walks_at_once() and waiting < stop:

@@ -17,12 +17,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from kernelkit.errors import DeviceError
-from kernelkit.language import Kernel
+from kernelkit.language import NARROW, WIDE, Kernel
 
 log = logging.getLogger("sphyra")
 
 ENTRY = "kernel"
 GPU_TARGET = "sm_"  # followed by the compute capability
+HALVES_FROM = 90  # the compute capability that has 16-bit lanes
 SOURCE_ROOT = Path(__file__).parents[1]
 IMPORT = re.compile(rb"^from ([\w.]+) import", re.MULTILINE)
 CHECKSUM_BYTES = 32
@@ -55,9 +56,16 @@ def compiler_digest(for_gpu: bool) -> bytes:
     return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
 
 
+def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
+    lacks_halves = target.startswith(GPU_TARGET) and int(target.removeprefix(GPU_TARGET)) < HALVES_FROM
+    return WIDE if lacks_halves else kernel.lane_bits
+
+
 def file_name(kernel: Kernel[...], target: str) -> str:
     sources = source_digest(Path(kernel.body.__code__.co_filename))
-    digest = hashlib.sha256(compiler_digest(target.startswith(GPU_TARGET)) + sources)
+    digest = hashlib.sha256(
+        compiler_digest(target.startswith(GPU_TARGET)) + sources + bytes([kernel.lane_bits])
+    )
     return f"{kernel.name}-{digest.hexdigest()[:16]}.{target}"
 
 
@@ -87,9 +95,9 @@ def writable(folder: Path) -> bool:
     return True
 
 
-def run_compiler(waiting: deque[Kernel[...]], target: str, folder: Path) -> None:
+def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int, folder: Path) -> None:
     """One process takes kernels from the shared queue until it is empty."""
-    command = [sys.executable, "-P", "-m", "kernelkit.lowering.compiler", target]
+    command = [sys.executable, "-P", "-m", "kernelkit.lowering.compiler", target, str(lane_bits)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
     with (
         tempfile.TemporaryFile("w+") as errors,
@@ -112,13 +120,18 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, folder: Path) -> None
 
 
 def compile_into(folder: Path, kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
-    started, waiting = time.perf_counter(), deque(kernels)
-    processes = min(len(kernels), usable_cores(), MOST_COMPILERS)
+    """A process compiles for one width of lane."""
+    started, processes = time.perf_counter(), min(usable_cores(), MOST_COMPILERS)
+    queues = {
+        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits) for bits in (NARROW, WIDE)
+    }
+    widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
     with ThreadPoolExecutor(processes) as pool:
         try:
-            list(pool.map(lambda _: run_compiler(waiting, target, folder), range(processes)))
+            list(pool.map(lambda bits: run_compiler(queues[bits], target, bits, folder), widths))
         finally:
-            waiting.clear()  # an interrupted run waits only for the kernels in hand
+            for waiting in queues.values():
+                waiting.clear()  # an interrupted run waits only for the kernels in hand
     log.info("compiled in %.0f s", time.perf_counter() - started)
     return {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
 

@@ -4,8 +4,9 @@ import ctypes
 import hashlib
 import os
 import threading
+import time
 from array import array as word_array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from kernelkit.cache import ENTRY
 from kernelkit.device import Device, words_of
-from kernelkit.language import CPU_LANES, Array, Kernel, Scratch, dtype_of, i32
+from kernelkit.language import CPU_VECTOR_BYTES, Array, Kernel, Scratch, dtype_of, u8
 
 CHECKED = "-checked"
 CACHE_LINE = 64
@@ -42,7 +43,7 @@ class Cpu(Device):
     """A launch from a worker runs on that worker; one from the opening thread is spread over them all."""
 
     is_gpu = False
-    lanes = CPU_LANES
+    vector_bytes = CPU_VECTOR_BYTES
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
@@ -81,7 +82,7 @@ class Cpu(Device):
         name, entry, _engine = loaded
 
         def run(first: int, stop: int) -> None:
-            memory = self.empty(i32, scratch.rows * CPU_LANES)
+            memory = self.empty(u8, scratch.rows * CPU_VECTOR_BYTES)
             words = word_array("q", words_of(arguments, words_of([memory], ())))
             result, exception = ctypes.c_void_p(), ctypes.c_void_p()
             if entry(ctypes.byref(result), ctypes.byref(exception), words.buffer_info()[0], first, stop):
@@ -92,6 +93,11 @@ class Cpu(Device):
             run(0, items)
         else:
             list(self._pool.map(lambda first: run(first, min(first + piece, items)), range(0, items, piece)))
+
+    def _seconds_of(self, launch: Callable[[], None]) -> float:
+        started = time.perf_counter()
+        launch()
+        return time.perf_counter() - started
 
     def _clear(self, array: Array[Any]) -> None:
         ctypes.memset(array.address, 0, array.size * array.dtype.itemsize)

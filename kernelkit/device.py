@@ -2,7 +2,6 @@
 
 import copy
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.cache import machine_code
+from kernelkit.cache import lane_bits_on, machine_code
 from kernelkit.language import Array, Kernel, Record, Scratch, dtype_of, fields_of
 
 P = ParamSpec("P")
@@ -46,7 +45,7 @@ class Device(ABC):
     name: str
     target: str
     is_gpu: bool
-    lanes: int
+    vector_bytes: int
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
@@ -80,16 +79,13 @@ class Device(ABC):
             return
         self.synchronize()
         with self._lock if self.is_gpu else nullcontext():  # kernels of different streams would overlap
-            started = time.perf_counter()
-            self._launch(self._loaded[kernel], items, args, scratch)
-            self.synchronize()
-            seconds = time.perf_counter() - started
+            seconds = self._seconds_of(lambda: self._launch(self._loaded[kernel], items, args, scratch))
         with self._lock:
             self.kernel_seconds[f"{kernel.body.__module__}.{kernel.name}"] += seconds
 
-    def lane_groups(self, tasks: int) -> int:
+    def lane_groups(self, kernel: Kernel[...], tasks: int) -> int:
         """How many items a kernel needs that takes `lane_count()` tasks at a time."""
-        return -(-tasks // self.lanes)
+        return -(-tasks // (8 * self.vector_bytes // lane_bits_on(self.target, kernel)))
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
@@ -166,6 +162,9 @@ class Device(ABC):
 
     @abstractmethod
     def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None: ...
+
+    @abstractmethod
+    def _seconds_of(self, launch: Callable[[], None]) -> float: ...
 
     @abstractmethod
     def _clear(self, array: Array[Any]) -> None: ...

@@ -3,7 +3,10 @@
 import ctypes
 import sys
 import threading
+from array import array as word_array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from ctypes import c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from functools import partial
 from typing import Any
 
@@ -14,7 +17,7 @@ from numpy.typing import NDArray
 from kernelkit.cache import ENTRY, GPU_TARGET
 from kernelkit.device import PIECE_BYTES, Device, words_of
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
-from kernelkit.language import LANE_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
+from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
 STREAMS = 6  # some kernels end in a long tail of a few reads, which other batches fill
 BLOCK = 2 * WARP  # threads
@@ -38,6 +41,30 @@ def ok(answer: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
+def quick_call(name: str, *argument_types: Any) -> Callable[..., None]:
+    """A driver function that only queues work. It keeps the interpreter's lock, as handing that to another
+    thread and waiting for it takes many times as long as the call."""
+    function = ctypes.PyDLL("libcuda.so.1")[name]
+    function.argtypes = argument_types
+
+    def call(*arguments: Any) -> None:
+        if status := function(*arguments):
+            ok((driver.CUresult(status),))
+
+    return call
+
+
+allocate = quick_call("cuMemAllocFromPoolAsync", c_void_p, c_size_t, c_void_p, c_void_p)
+free = quick_call("cuMemFreeAsync", c_uint64, c_void_p)
+fill = quick_call("cuMemsetD8Async", c_uint64, c_ubyte, c_size_t, c_void_p)
+copy_to_device = quick_call("cuMemcpyHtoDAsync_v2", c_uint64, c_void_p, c_size_t, c_void_p)
+copy_to_host = quick_call("cuMemcpyDtoHAsync_v2", c_void_p, c_uint64, c_size_t, c_void_p)
+launch_kernel = quick_call("cuLaunchKernel", c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p)
+record_event = quick_call("cuEventRecord", c_void_p, c_void_p)
+move_small = ctypes.PyDLL(None).memcpy
+move_small.argtypes = c_void_p, c_void_p, c_size_t
+
+
 class Allocation:
     """Device memory, freed in the order of the stream of the thread that lets go of it last."""
 
@@ -45,18 +72,19 @@ class Allocation:
 
     def __init__(self, gpu: "Gpu", size: int) -> None:
         self.gpu = gpu
-        self.address = int(
-            ok(driver.cuMemAllocFromPoolAsync((size | 7) + 1, gpu.memory_pool, gpu.stream))
-        )  # whole words
+        address, whole_words = c_uint64(), (size | 7) + 1
+        allocate(ctypes.byref(address), whole_words, int(gpu.memory_pool), gpu.stream)
+        self.address = address.value
 
     def __del__(self) -> None:
         if self.address and not sys.is_finalizing():
-            driver.cuMemFreeAsync(self.address, self.gpu.stream)
+            with suppress(DeviceError):  # a failed device has been reported already
+                free(self.address, self.gpu.stream)
 
 
 class Gpu(Device):
     is_gpu = True
-    lanes = 1
+    vector_bytes = GPU_VECTOR_BYTES
 
     def __init__(self, number: int = 0, most_bytes: int = 0) -> None:
         """It takes at most `most_bytes` of the card's memory, the driver's share included; 0 is no bound."""
@@ -104,12 +132,14 @@ class Gpu(Device):
         return int(ok(driver.cuDeviceGetAttribute(attribute, self._card)))
 
     @property
-    def stream(self) -> Any:
+    def stream(self) -> int:
         if not hasattr(self._local, "stream"):
             ok(driver.cuCtxSetCurrent(self._context))
-            self._local.stream = ok(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+            self._local.stream = int(
+                ok(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+            )
             self._releases.append(partial(driver.cuStreamDestroy, self._local.stream))
-        return self._local.stream
+        return int(self._local.stream)
 
     @property
     def _staging(self) -> int:
@@ -129,20 +159,21 @@ class Gpu(Device):
         values = np.empty(array.size, array.dtype)
         for done in range(0, values.nbytes, PIECE_BYTES):
             size = min(PIECE_BYTES, values.nbytes - done)
-            ok(driver.cuMemcpyDtoHAsync(self._staging, array.address + done, size, self.stream))
+            copy_to_host(self._staging, array.address + done, size, self.stream)
             self.synchronize()
-            ctypes.memmove(values.ctypes.data + done, self._staging, size)
+            move = move_small if size <= DIRECT_BYTES else ctypes.memmove
+            move(values.ctypes.data + done, self._staging, size)
         return values
 
     def free_bytes(self) -> int:
         self.synchronize()
         ok(driver.cuMemPoolTrimTo(self.memory_pool, 0))
         attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        free, taken = (
+        unused, taken = (
             ok(driver.cuMemGetInfo()),
             int(ok(driver.cuMemPoolGetAttribute(self.memory_pool, attribute))),
         )
-        return int(min(free, self._pool_bytes - taken) if self._pool_bytes else free)
+        return int(min(unused, self._pool_bytes - taken) if self._pool_bytes else unused)
 
     def synchronize(self) -> None:
         ok(driver.cuStreamSynchronize(self.stream))
@@ -154,11 +185,11 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
-        return function
+        return int(function)
 
     def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
         blocks, shared_bytes, address = -(-items // BLOCK), 0, 0
-        block_bytes = scratch.rows * LANE_BYTES * BLOCK
+        block_bytes = scratch.rows * GPU_VECTOR_BYTES * BLOCK
         if scratch.on_chip and block_bytes <= SHARED_BYTES:
             shared_bytes = block_bytes
         elif scratch.rows:
@@ -166,21 +197,34 @@ class Gpu(Device):
             blocks = max(1, min(blocks, resident, self._scratch_bytes // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
             address = memory.address
-        warp_bytes = scratch.rows * LANE_BYTES * WARP
-        words = np.array([*words_of(arguments, (address, warp_bytes)), blocks * BLOCK, items])
-        places = words.ctypes.data + np.arange(0, words.nbytes, words.itemsize)
-        shape = (blocks, 1, 1, BLOCK, 1, 1)
-        ok(driver.cuLaunchKernel(loaded, *shape, shared_bytes, self.stream, places.ctypes.data, 0))
+        warp_bytes = scratch.rows * GPU_VECTOR_BYTES * WARP
+        words = word_array("q", [*words_of(arguments, (address, warp_bytes)), blocks * BLOCK, items])
+        first, count = words.buffer_info()
+        places = word_array("q", range(first, first + count * words.itemsize, words.itemsize))
+        launch_kernel(
+            loaded, blocks, 1, 1, BLOCK, 1, 1, shared_bytes, self.stream, places.buffer_info()[0], None
+        )
+
+    def _seconds_of(self, launch: Callable[[], None]) -> float:
+        start, end = (ok(driver.cuEventCreate(0)) for _ in range(2))
+        record_event(int(start), self.stream)
+        launch()
+        record_event(int(end), self.stream)
+        self.synchronize()
+        seconds = float(ok(driver.cuEventElapsedTime(start, end))) / 1000
+        for event in (start, end):
+            ok(driver.cuEventDestroy(event))
+        return seconds
 
     def _clear(self, array: Array[Any]) -> None:
-        ok(driver.cuMemsetD8Async(array.address, 0, array.size * array.dtype.itemsize, self.stream))
+        fill(array.address, 0, array.size * array.dtype.itemsize, self.stream)
 
     def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
         if values.nbytes <= DIRECT_BYTES:
-            ok(driver.cuMemcpyHtoDAsync(array.address, values.ctypes.data, values.nbytes, self.stream))
+            copy_to_device(array.address, values.ctypes.data, values.nbytes, self.stream)
             return
         for done in range(0, values.nbytes, PIECE_BYTES):
             size = min(PIECE_BYTES, values.nbytes - done)
             ctypes.memmove(self._staging, values.ctypes.data + done, size)
-            ok(driver.cuMemcpyHtoDAsync(array.address + done, self._staging, size, self.stream))
+            copy_to_device(array.address + done, self._staging, size, self.stream)
             self.synchronize()

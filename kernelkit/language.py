@@ -2,7 +2,8 @@
 
 A kernel is a plain function of one work item. Its annotations are its one signature: `int`, `bool`,
 `Array[...]`, `Scratch`, a `Record` or a NamedTuple of those. Every integer is read from memory as 64
-bits and narrowed when stored, so signed and unsigned never mix. Numba cannot type `if x := call():`.
+bits and narrowed when stored, so signed and unsigned never mix. A sum or product must not overflow.
+Numba cannot type `if x := call():`.
 
 This module only declares. `kernelkit.lowering` gives the declarations their machine code, in a compiler
 process, so that a run from the cache never imports Numba.
@@ -37,9 +38,10 @@ i64 = Annotated[int, np.int64]
 f32 = Annotated[float, np.float32]
 f64 = Annotated[float, np.float64]
 
-CPU_LANES = 8
 WARP = 32
-LANE_BYTES = 4
+CPU_WALKS = 24
+CPU_VECTOR_BYTES, GPU_VECTOR_BYTES = 32, 4  # of Lanes
+WIDE, NARROW = 32, 16  # bits of a lane
 
 
 class Record:
@@ -92,7 +94,10 @@ class Array(Generic[T]):
 
 
 class Lanes:
-    """One 32-bit integer for each of `lane_count()` tasks. A comparison gives all ones or zero."""
+    """An integer of `lane_bits()` bits for each of `lane_count()` tasks.
+
+    A comparison gives all ones or zero, and needs operands whose difference fits a lane.
+    """
 
     if TYPE_CHECKING:
 
@@ -100,6 +105,7 @@ class Lanes:
         def __sub__(self, other: "Lanes | int") -> "Lanes": ...
         def __and__(self, other: "Lanes | int") -> "Lanes": ...
         def __or__(self, other: "Lanes | int") -> "Lanes": ...
+        def __xor__(self, other: "Lanes | int") -> "Lanes": ...
         def __lshift__(self, other: int) -> "Lanes": ...
         def __rshift__(self, other: int) -> "Lanes": ...
         def __lt__(self, other: "Lanes | int") -> "Lanes": ...
@@ -133,6 +139,7 @@ class Scratch:
 class Kernel(Generic[P]):
     body: Callable[Concatenate[int, P], None]
     host_only: bool
+    lane_bits: int = WIDE
 
     @property
     def name(self) -> str:
@@ -152,6 +159,12 @@ def kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
 def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
     """Declare a kernel that runs on the CPU whichever device maps."""
     KERNELS.append(made := Kernel(body, host_only=True))
+    return made
+
+
+def narrowed(wide: Kernel[P]) -> Kernel[P]:
+    """Declare the same kernel with twice as many lanes of half the bits, on the devices that have such."""
+    KERNELS.append(made := Kernel(wide.body, wide.host_only, NARROW))
     return made
 
 
@@ -184,7 +197,8 @@ def primitive(declaration: F) -> F:
 def stack(kind: type[T], count: int) -> Array[T]:
     """`count` uninitialised ints, Lanes or records that live until the calling function returns.
 
-    `count` is a constant or `lane_count()`. Indexed only in loops of constant length, they become registers.
+    `count` is a constant, `lane_count()` or `walks_at_once()`. Indexed only in loops of constant length, they
+    become registers.
     """
 
 
@@ -260,7 +274,17 @@ def find_byte(text: Array[int], start: int, stop: int, byte: int) -> int:
 
 @primitive
 def lane_count() -> int:
-    """How many tasks Lanes holds: a SIMD register's worth on a CPU, one on a GPU."""
+    """How many tasks Lanes holds: a SIMD register's worth on a CPU, a 32-bit register's on a GPU."""
+
+
+@primitive
+def lane_bits() -> int:
+    """WIDE or NARROW."""
+
+
+@primitive
+def walks_at_once() -> int:
+    """How many chains of dependent loads a thread should take in turn: many on a CPU, one on a GPU."""
 
 
 @primitive

@@ -18,6 +18,7 @@ from kernelkit.language import (
     kernel,
     lane_count,
     load_word,
+    narrowed,
     stack,
     store_word,
     trailing_zeros,
@@ -97,6 +98,9 @@ def run_local(
             if not backward:
                 result[0], result[5] = task.score, runner_up(task, scoring, least, scratch, lane)
                 turn_back(task, scoring)
+
+
+narrow_run_local = narrowed(run_local)
 
 
 @kernel

@@ -7,7 +7,7 @@ import pytest
 from samples import mutate, random_bases
 
 from align.banded import scratch_rows
-from align.local import ROWS_PER_BASE
+from align.local import ROWS_PER_BASE, fits_narrow_lanes
 from align.sequence import Scoring
 from kernelkit.language import Scratch, dtype_of, i32, i64
 
@@ -63,7 +63,7 @@ def test_extension_and_its_shortcut_equal_the_plain_recurrence(device, scoring, 
     }
     text, cases, results = upload_cases(device, pairs, **settings)
     cells = Scratch(max(len(query) for query, _ in pairs) + 1, on_chip=True)
-    groups = device.lane_groups(len(pairs))
+    groups = device.lane_groups(probes.run_extensions, len(pairs))
     device.launch(probes.run_extensions, groups, text, cases, scoring, z_drop, shortcut, results, cells)
     solved = 0
     for pair, result, *own in zip(pairs, table(device, results), *settings.values(), strict=True):
@@ -73,14 +73,16 @@ def test_extension_and_its_shortcut_equal_the_plain_recurrence(device, scoring, 
     assert solved > 10 if shortcut else solved == len(pairs)
 
 
-@pytest.mark.parametrize("scoring", SCORINGS)
-def test_local_alignment_equals_the_plain_recurrence(device, scoring):
+@pytest.mark.parametrize("kernel", [probes.run_local, probes.narrow_run_local], ids=["wide", "narrow"])
+@pytest.mark.parametrize("scoring", [*SCORINGS, Scoring(7, 248, 1000, 23, 0, 9)])
+def test_local_alignment_equals_the_plain_recurrence(device, scoring, kernel):
     pairs, least = list(related_pairs(5, count=48, flank=60)), 12
+    assert fits_narrow_lanes(scoring, max(len(query) for query, _ in pairs), 400)
     paddings = [-len(query) % 16 for query, _ in pairs]
     text, cases, results = upload_cases(device, pairs, padding=paddings)
     scratch = Scratch(max(len(target) for _, target in pairs) * ROWS_PER_BASE)
     device.launch(
-        probes.run_local, device.lane_groups(len(pairs)), text, cases, scoring, least, results, scratch
+        kernel, device.lane_groups(kernel, len(pairs)), text, cases, scoring, least, results, scratch
     )
     for (query, target), padding, result in zip(pairs, paddings, table(device, results), strict=True):
         score, query_end, target_end, maxima = plain.local(query, target, scoring, padding)

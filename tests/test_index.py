@@ -126,6 +126,16 @@ def test_a_bad_reference_is_refused_with_its_line(tmp_path, text, message):
     assert [path.name for path in tmp_path.iterdir()] == ["ref.fa"]
 
 
+@pytest.mark.parametrize("block_bytes", [1, 7, 50])
+def test_where_blocks_are_cut_changes_nothing(tmp_path, block_bytes):
+    (tmp_path / "ref.fa").write_bytes(
+        b"\n \n>a x\nACNN\nNNnR\nRT\n>hollow\n>b\nN\n>c\nN\nN\n" + fasta(CONTIGS)
+    )
+    whole, cut = read_genome(tmp_path / "ref.fa"), read_genome(tmp_path / "ref.fa", block_bytes)
+    assert cut.gaps == [(2, 4, "N"), (6, 1, "n"), (7, 2, "R"), (10, 1, "N"), (11, 2, "N")]
+    assert (cut.contigs, cut.codes.tolist()) == (whole.contigs, whole.codes.tolist())
+
+
 def test_ambiguous_bases_are_filled_from_lrand48(tmp_path):
     (tmp_path / "ref.fa").write_bytes(fasta({"a": "N" * 10, "b": "N" * (2**19 + 10)}))
     state, expected = 11 << 16 | 0x330E, []

@@ -98,7 +98,7 @@ def collect_share(tile: int, text: Text, prefix: Prefix, starts: Array[i64], suf
             bit = trailing_zeros(both)
             word = tile * TILE_WORDS + pair + (bit & 1)
             describe(suffixes[at], text, (word + 1) * WORD_BASES - 1 - (bit >> 1))
-            at, both = at + 1, both & (both - 1)
+            at, both = at + 1, both ^ 1 << bit
 
 
 @inline

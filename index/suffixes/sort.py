@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from index.suffixes.order import Suffix, Text, comes_first
 from kernelkit.device import Device
-from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, popcount, unsigned_shift
+from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, popcount
 
 SMALL = 24  # suffixes
 TILE = 32
 SEGMENT_COUNT, TILE_COUNT = range(2)
-GOLDEN_RATIO = 0x61C8864680B583EB  # as a fraction of 2**64; it scatters the pivots
+GOLDEN_RATIO = 0x9E3779B9  # as a fraction of 2**32; it scatters the pivots
 
 
 class Segment(Record):
@@ -43,7 +43,7 @@ def insertion_sort(text: Text, source: Array[Suffix], target: Array[Suffix], cou
 def choose_pivot(text: Text, suffixes: Array[Suffix], start: int, stop: int) -> int:
     """The median of one suffix from each third, so that neither side is empty."""
     third = (stop - start) // 3
-    low = start + unsigned_shift(suffixes[start].tail * GOLDEN_RATIO, 16) % third
+    low = start + (suffixes[start].tail >> 2 & 0x7FFFFFFF) * GOLDEN_RATIO // 256 % third
     middle, high = low + third, low + 2 * third
     if comes_first(text, suffixes[middle].key, suffixes[middle].tail, suffixes[low]):
         low, middle = middle, low

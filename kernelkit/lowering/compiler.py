@@ -1,4 +1,4 @@
-"""The compiler process: `python -m kernelkit.lowering.compiler TARGET`.
+"""The compiler process: `python -m kernelkit.lowering.compiler TARGET LANE_BITS`.
 
 Each line of its input is a JSON list of a module, a kernel's name and the path to store its code at.
 It answers with a line once that is stored.
@@ -81,9 +81,10 @@ def gpu_compiler(architecture: str) -> Compiler:
     return cubin
 
 
-def main(target: str) -> None:
+def main(target: str, lane_bits: int) -> None:
     warnings.simplefilter("ignore")
     MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
+    MACHINE.lane_bits = lane_bits
     compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler()
     for line in sys.stdin:
         module, name, path = json.loads(line)
@@ -92,4 +93,4 @@ def main(target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]))

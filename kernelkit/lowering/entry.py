@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from kernelkit.language import LANE_BYTES, WARP
+from kernelkit.language import GPU_VECTOR_BYTES, WARP
 from kernelkit.lowering.intrinsics import call
 from kernelkit.lowering.kinds import I8, I32, I64, MACHINE, ArrayType, RecordType, ScratchType
 from kernelkit.lowering.memory import make_pointer
@@ -44,12 +44,14 @@ def thread_scratch(builder: Any, address: Any, warp_bytes: Any) -> Any:
     """This GPU thread's first word, in the given buffer or, where that is null, in shared memory."""
     on_chip = builder.icmp_unsigned("==", address, I64(0))
     shared = ir.GlobalVariable(builder.module, ir.ArrayType(I32, 0), "scratch", addrspace=SHARED_SPACE)
-    shared.linkage, shared.align = "external", LANE_BYTES
+    shared.linkage, shared.align = "external", GPU_VECTOR_BYTES
     shared_base = builder.addrspacecast(builder.bitcast(shared, I8.as_pointer(SHARED_SPACE)), I8.as_pointer())
     base = builder.select(on_chip, shared_base, pointer_to(builder, address))
     thread = builder.select(on_chip, register(builder, "tid"), thread_number(builder))
     warp, lane = builder.udiv(thread, I64(WARP)), builder.urem(thread, I64(WARP))
-    return builder.gep(base, [builder.add(builder.mul(warp, warp_bytes), builder.mul(lane, I64(LANE_BYTES)))])
+    return builder.gep(
+        base, [builder.add(builder.mul(warp, warp_bytes), builder.mul(lane, I64(GPU_VECTOR_BYTES)))]
+    )
 
 
 def unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:

@@ -1,5 +1,6 @@
 """The scalar primitives of the language."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -7,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from kernelkit.language import CPU_WALKS
 from kernelkit.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayType, stored_form
 from kernelkit.lowering.memory import advance, item_address, make_pointer
 
@@ -29,6 +31,20 @@ def stack(_typing: Any, kind: Any, count: Any) -> Any:
         return make_pointer(builder, place, cgutils.sizeof(builder, form.as_pointer()))
 
     return ArrayType(item)(kind, count), emit
+
+
+def constant(value: Callable[[], int]) -> Any:
+    """A primitive whose result the compiler knows."""
+
+    @intrinsic(target="generic")
+    def known(_typing: Any) -> Any:
+        number = value()
+        return types.IntegerLiteral(number)(), lambda context, *_: context.get_constant(types.int64, number)
+
+    return known
+
+
+walks_at_once = constant(lambda: 1 if MACHINE.gpu else CPU_WALKS)
 
 
 @intrinsic(target="generic")

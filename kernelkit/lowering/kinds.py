@@ -9,8 +9,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models
 
-from kernelkit import language
-from kernelkit.language import Array, Lanes, Scratch, dtype_of, fields_of, is_record
+from kernelkit.language import (
+    CPU_VECTOR_BYTES,
+    GPU_VECTOR_BYTES,
+    WIDE,
+    Array,
+    Lanes,
+    Scratch,
+    dtype_of,
+    fields_of,
+    is_record,
+)
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
@@ -21,10 +30,15 @@ class Machine:
 
     gpu: bool = False
     checks_bounds: bool = False
+    lane_bits: int = WIDE
 
     @property
     def lanes(self) -> int:
-        return 1 if self.gpu else language.CPU_LANES
+        return 8 * (GPU_VECTOR_BYTES if self.gpu else CPU_VECTOR_BYTES) // self.lane_bits
+
+    @property
+    def has_halves(self) -> bool:
+        return self.gpu and self.lanes == 2
 
 
 MACHINE = Machine()
@@ -80,8 +94,12 @@ def stored_form(context: Any, kind: Any) -> Any:
     return context.get_data_type(kind)
 
 
+def lane_form() -> Any:
+    return ir.IntType(MACHINE.lane_bits)
+
+
 def lanes_form() -> Any:
-    return I32 if MACHINE.gpu else ir.VectorType(I32, MACHINE.lanes)
+    return I32 if MACHINE.gpu else ir.VectorType(lane_form(), MACHINE.lanes)
 
 
 def pointer_form() -> Any:

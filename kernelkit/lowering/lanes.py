@@ -1,4 +1,7 @@
-"""Arithmetic on Lanes: a SIMD vector on a CPU, a plain 32-bit integer on a GPU."""
+"""Arithmetic on Lanes: a SIMD vector on a CPU; on a GPU a 32-bit register, whole or as two halves.
+
+Hopper's assembler fuses a maximum with a sum or another maximum into one DPX instruction, at either width.
+"""
 
 import operator
 from collections.abc import Callable
@@ -8,15 +11,28 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from kernelkit.lowering.kinds import I32, MACHINE, LanesType, lanes, lanes_form
+from kernelkit.lowering.intrinsics import constant
+from kernelkit.lowering.kinds import I32, I64, MACHINE, LanesType, lane_form, lanes, lanes_form
+
+BOTH_HALVES = 0x10001
+SPREAD_SIGNS = "prmt.b32 $0, $1, 0, 0xBB99;"  # each half becomes its sign bit, repeated
+
+
+def ptx(builder: Any, code: str, *operands: Any) -> Any:
+    shape = ir.FunctionType(I32, [I32] * len(operands))
+    return builder.asm(shape, code, "=r" + ",r" * len(operands), operands, side_effect=False)
+
+
+def as_vector(builder: Any, value: Any) -> Any:
+    return builder.bitcast(value, ir.VectorType(lane_form(), MACHINE.lanes))
 
 
 def as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if kind is lanes:
         return value
-    value = context.cast(builder, value, kind, types.int32)
+    value = builder.trunc(context.cast(builder, value, kind, types.int64), lane_form())
     if MACHINE.gpu:
-        return value
+        return builder.mul(builder.zext(value, I32), I32(BOTH_HALVES)) if MACHINE.has_halves else value
     one = builder.insert_element(lanes_form()(None), value, I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(I32, MACHINE.lanes)(None))
 
@@ -31,32 +47,71 @@ def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     return spread
 
 
-def comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, one, other: builder.sext(builder.icmp_signed(symbol, one, other), lanes_form())
+def add(builder: Any, one: Any, other: Any) -> Any:
+    return (
+        ptx(builder, "add.s16x2 $0, $1, $2;", one, other) if MACHINE.has_halves else builder.add(one, other)
+    )
+
+
+def subtract(builder: Any, one: Any, other: Any) -> Any:
+    if MACHINE.has_halves:
+        return add(builder, one, add(builder, builder.not_(other), I32(BOTH_HALVES)))
+    return builder.sub(one, other)
+
+
+def maximum(builder: Any, one: Any, other: Any) -> Any:
+    if MACHINE.has_halves:
+        return ptx(builder, "max.s16x2 $0, $1, $2;", one, other)
+    return builder.select(builder.icmp_signed(">", one, other), one, other)
+
+
+def shift(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def each_lane(builder: Any, value: Any, places: Any) -> Any:
+        if MACHINE.has_halves:
+            return builder.bitcast(emit(builder, as_vector(builder, value), as_vector(builder, places)), I32)
+        return emit(builder, value, places)
+
+    return each_lane
+
+
+def less(builder: Any, one: Any, other: Any) -> Any:
+    if MACHINE.has_halves:
+        return ptx(builder, SPREAD_SIGNS, subtract(builder, one, other))
+    return builder.sext(builder.icmp_signed("<", one, other), lanes_form())
+
+
+def equal(builder: Any, one: Any, other: Any) -> Any:
+    if MACHINE.has_halves:
+        unlike = ptx(builder, "min.u16x2 $0, $1, $2;", builder.xor(one, other), I32(BOTH_HALVES))
+        return add(builder, unlike, I32(-1))
+    return builder.sext(builder.icmp_signed("==", one, other), lanes_form())
+
+
+def choose(builder: Any, held: Any, one: Any, other: Any) -> Any:
+    if MACHINE.has_halves:
+        return builder.or_(builder.and_(held, one), builder.and_(builder.not_(held), other))
+    return builder.select(builder.icmp_signed("<", held, lanes_form()(None)), one, other)
 
 
 OPERATORS: dict[Any, Callable[..., Any]] = {
-    operator.add: ir.IRBuilder.add,
-    operator.sub: ir.IRBuilder.sub,
+    operator.add: add,
+    operator.sub: subtract,
     operator.and_: ir.IRBuilder.and_,
     operator.or_: ir.IRBuilder.or_,
-    operator.lshift: ir.IRBuilder.shl,
-    operator.rshift: ir.IRBuilder.ashr,
-    operator.lt: comparison("<"),
-    operator.le: comparison("<="),
-    operator.gt: comparison(">"),
-    operator.eq: comparison("=="),
+    operator.xor: ir.IRBuilder.xor,
+    operator.lshift: shift(ir.IRBuilder.shl),
+    operator.rshift: shift(ir.IRBuilder.ashr),
+    operator.lt: less,
+    operator.le: lambda builder, one, other: builder.not_(less(builder, other, one)),
+    operator.gt: lambda builder, one, other: less(builder, other, one),
+    operator.eq: equal,
 }
 for symbol, emitter in OPERATORS.items():
     type_callable(symbol)(lambda _context: lambda one, other: lanes if one is lanes else None)
     for right in (LanesType, types.Integer):
         lower_builtin(symbol, LanesType, right)(lanewise(emitter))
 
-
-@intrinsic(target="generic")
-def lane_count(_typing: Any) -> Any:
-    count = types.IntegerLiteral(MACHINE.lanes)
-    return count(), lambda context, *_: context.get_constant(types.int64, MACHINE.lanes)
+lane_count, lane_bits = constant(lambda: MACHINE.lanes), constant(lambda: MACHINE.lane_bits)
 
 
 @intrinsic(target="generic")
@@ -66,22 +121,21 @@ def splat(_typing: Any, value: Any) -> Any:
 
 @intrinsic(target="generic")
 def larger(_typing: Any, one: Any, other: Any) -> Any:
-    return lanes(lanes, other), lanewise(lambda b, x, y: b.select(b.icmp_signed(">", x, y), x, y))
+    return lanes(lanes, other), lanewise(maximum)
 
 
 @intrinsic(target="generic")
 def where(_typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    def emit(builder: Any, held: Any, one: Any, other: Any) -> Any:
-        return builder.select(builder.icmp_signed("<", held, lanes_form()(None)), one, other)
-
-    return lanes(lanes, chosen, otherwise), lanewise(emit)
+    return lanes(lanes, chosen, otherwise), lanewise(choose)
 
 
 @intrinsic(target="generic")
 def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        value = args[0] if MACHINE.gpu else builder.extract_element(*args)
-        return context.cast(builder, value, types.int32, types.int64)
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        value = (
+            builder.extract_element(as_vector(builder, args[0]), args[1]) if MACHINE.lanes > 1 else args[0]
+        )
+        return builder.sext(value, I64)
 
     return types.int64(lanes, types.int64), emit
 
@@ -89,7 +143,11 @@ def lane_of(_typing: Any, vector: Any, lane: Any) -> Any:
 @intrinsic(target="generic")
 def with_lane(_typing: Any, vector: Any, lane: Any, value: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        narrow = builder.trunc(args[2], I32)
-        return narrow if MACHINE.gpu else builder.insert_element(args[0], narrow, args[1])
+        narrow = builder.trunc(args[2], lane_form())
+        if MACHINE.lanes == 1:
+            return narrow
+        return builder.bitcast(
+            builder.insert_element(as_vector(builder, args[0]), narrow, args[1]), lanes_form()
+        )
 
     return lanes(lanes, types.int64, types.int64), emit

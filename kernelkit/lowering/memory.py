@@ -17,6 +17,7 @@ from kernelkit.lowering.kinds import (
     ArrayType,
     RecordType,
     ScratchType,
+    lane_form,
     lanes,
     lanes_form,
     pointer_form,
@@ -77,14 +78,14 @@ def write(context: Any, builder: Any, kind: Any, place: Any, given: Any, value: 
 
 
 def scratch_offset(builder: Any, row: Any) -> Any:
-    return builder.mul(row, I64(WARP if MACHINE.gpu else MACHINE.lanes))
+    return builder.mul(row, I64(MACHINE.lanes * (WARP if MACHINE.gpu else 1)))
 
 
 def indexed_type(container: Any, at: Any) -> Any:
     if isinstance(container, ArrayType) and isinstance(at, types.Integer):
         return container.item
     if isinstance(container, ScratchType):
-        return types.int32 if isinstance(at, types.BaseTuple) else lanes
+        return types.Integer.from_bitwidth(MACHINE.lane_bits) if isinstance(at, types.BaseTuple) else lanes
     return None
 
 
@@ -94,8 +95,10 @@ def indexed_address(context: Any, builder: Any, signature: Any, args: Any) -> An
         return item_address(context, builder, kind, container, at)
     if isinstance(index_kind, types.BaseTuple):
         row, lane = (builder.extract_value(at, place) for place in (0, 1))
-        return checked(context, builder, container, I32, builder.add(scratch_offset(builder, row), lane))
-    place = checked(context, builder, container, I32, scratch_offset(builder, at))
+        return checked(
+            context, builder, container, lane_form(), builder.add(scratch_offset(builder, row), lane)
+        )
+    place = checked(context, builder, container, lane_form(), scratch_offset(builder, at))
     return builder.bitcast(place, lanes_form().as_pointer())
 
 
@@ -139,7 +142,7 @@ def skip(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if isinstance(kind, ArrayType):
         place = advance(builder, container, stored_form(context, kind.item), count)
     else:
-        place = advance(builder, container, I32, scratch_offset(builder, count))
+        place = advance(builder, container, lane_form(), scratch_offset(builder, count))
     place = builder.bitcast(place, I8.as_pointer())
     return builder.insert_value(container, place, 0) if MACHINE.checks_bounds else place
 

@@ -125,5 +125,7 @@ def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[Hit]:
             device.launch(extend_easy_sides, requested, job, options, costs)
             order = order_by_cost(device, costs)
             cells = Scratch(order.cost_bound + 1, on_chip=True)
-            device.launch(extend_sides, device.lane_groups(order.size), job, order, options, cells)
+            device.launch(
+                extend_sides, device.lane_groups(extend_sides, order.size), job, order, options, cells
+            )
     return hits

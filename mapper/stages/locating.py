@@ -8,7 +8,8 @@ from kernelkit.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i64, kernel
 from mapper.options import Options
 from mapper.stages.context import Context
-from mapper.stages.seeding import Match, Matches
+from mapper.stages.search import Match
+from mapper.stages.seeding import Matches
 
 
 class Occurrences(NamedTuple):

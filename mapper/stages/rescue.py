@@ -6,7 +6,7 @@ a replay asks for the alignments that it lacks, and stands once it lacks none.
 
 from typing import NamedTuple
 
-from align.local import ROWS_PER_BASE, LocalAlignment, align_locally, runner_up, turn_back
+from align.local import ROWS_PER_BASE, LocalAlignment, align_locally, fits_narrow_lanes, runner_up, turn_back
 from align.sequence import other_strand, part
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
@@ -20,6 +20,7 @@ from kernelkit.language import (
     inline,
     kernel,
     lane_count,
+    narrowed,
     stack,
     u8,
 )
@@ -245,6 +246,9 @@ def search_windows(
             hit.tandem_score = runner_up(task, scoring, least, scratch, lane)
 
 
+narrow_search_windows = narrowed(search_windows)
+
+
 def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -> Hits:
     device, _, reference, options = context
     if options.skip_rescue or not inserts.used:
@@ -255,7 +259,12 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
     counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
     pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Entry, size), starts, counts)
     items, costs = device.empty(Search, size - len(hits.items)), device.empty(i32, size - len(hits.items))
-    scratch = Scratch((inserts.widest + reads.longest) * ROWS_PER_BASE)
+    longest_window = inserts.widest + reads.longest
+    scratch, narrow = (
+        Scratch(longest_window * ROWS_PER_BASE),
+        fits_narrow_lanes(scoring_of(options), reads.longest, longest_window),
+    )
+    search = narrow_search_windows if narrow else search_windows
     while True:
         searches = Searches(items, costs, device.zeros(i64, 1))
         arguments = order, reads, hits, reference, inserts, options, pool, settled, searches, Scratch(0)
@@ -264,9 +273,9 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
             return gather_hits(device, pool.hits, pool.entries, starts, counts)
         for backward in (False, True):
             tasks = order_by_cost(device, costs.part(0, asked))
-            groups = device.lane_groups(tasks.size)
+            groups = device.lane_groups(search, tasks.size)
             device.launch(
-                search_windows,
+                search,
                 groups,
                 tasks,
                 items,

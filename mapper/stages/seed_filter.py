@@ -69,5 +69,12 @@ def mark_weak_seeds(context: Context, reads: Reads, chains: Chains) -> None:
     if least - 1 < LARGEST_READ_SHARE * reads.longest:  # errs towards a launch; the kernel has the rule
         count, scratch = len(chains.seeds), Scratch(SURE_LENGTH * ROWS_PER_BASE)
         device.launch(
-            score_seeds, device.lane_groups(count), count, reads, chains, reference, options, scratch
+            score_seeds,
+            device.lane_groups(score_seeds, count),
+            count,
+            reads,
+            chains,
+            reference,
+            options,
+            scratch,
         )
