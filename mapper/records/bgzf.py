@@ -12,7 +12,7 @@ END_OF_FILE = HEADER + b"\x1b\0\x03\0" + bytes(8)
 
 
 def compress(data: memoryview) -> bytes:
-    """One library call makes a block and its checksum, as every call hands the interpreter's lock around."""
+    """For a header or a few records on the host. Batches are compressed by `mapper.records.deflate`."""
     parts = []
     for start in range(0, len(data), BLOCK_BYTES):
         body = isal_zlib.compress(data[start : start + BLOCK_BYTES], LEVEL, AS_GZIP)[GZIP_HEADER_BYTES:]

@@ -10,6 +10,8 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, stack, u8
 from mapper.options import Options
 from mapper.reads.batch import FIRST_MATE, SINGLE, Read, bases_of, mate_of
+from mapper.records.deflate.blocks import compress
+from mapper.records.deflate.text import WORD_BYTES, Text
 from mapper.records.sink import (
     NEWLINE,
     TAB,
@@ -261,6 +263,8 @@ def encode(context: Context, source: Source, binary: bool) -> Encoded:
     starts, counts = device.empty(i64, size + 1), device.zeros(i64, 2)
     device.launch(count_outcome, size, source, counts)
     device.launch(encode_read, size, source, options, binary, False, starts, device.empty(u8, 0))
-    data = device.empty(u8, sizes_to_starts(device, starts))
+    total = sizes_to_starts(device, starts)
+    data = device.empty(u8, total + WORD_BYTES)
     device.launch(encode_read, size, source, options, binary, True, starts, data)
-    return Encoded(device.download(data), size, *device.download(counts).tolist())
+    output = compress(device, Text(data, total)) if binary else device.download(data.part(0, total))
+    return Encoded(output, size, *device.download(counts).tolist())

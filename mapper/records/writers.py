@@ -1,9 +1,7 @@
 """Writing encoded batches, in order, to a SAM or BAM file."""
 
 import struct
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -12,9 +10,6 @@ import pysam
 from mapper.records import bgzf
 
 Write = Callable[[memoryview], object]
-BLOCKS_PER_JOB = 32
-JOBS_PER_THREAD = 8
-MOST_DEFLATERS = 6  # more only queue for the interpreter's lock, and hold up the launches of kernels
 
 
 @contextmanager
@@ -33,22 +28,10 @@ def bam_header(header: pysam.AlignmentHeader) -> bytes:
 
 
 @contextmanager
-def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int) -> Iterator[Write]:
-    """Takes BAM records. A run that fails leaves out the end-of-file block, so that readers notice."""
-    pending: deque[Future[bytes]] = deque()
-    threads = min(threads, MOST_DEFLATERS)
-    with ThreadPoolExecutor(threads, "deflate") as pool:
-
-        def write(data: memoryview) -> None:
-            step = BLOCKS_PER_JOB * bgzf.BLOCK_BYTES
-            for start in range(0, len(data), step):
-                pending.append(pool.submit(bgzf.compress, data[start : start + step]))
-                while len(pending) > JOBS_PER_THREAD * threads:
-                    file.write(pending.popleft().result())
-
-        write(memoryview(bam_header(header)))
-        yield write
-        file.writelines(job.result() for job in pending)
+def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]:
+    """Takes BGZF blocks. A run that fails leaves out the end-of-file block, so that readers notice."""
+    file.write(bgzf.compress(memoryview(bam_header(header))))
+    yield file.write
     file.write(bgzf.END_OF_FILE)
 
 
