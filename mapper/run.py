@@ -87,7 +87,7 @@ def check_files(job: Job) -> None:
 def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> AbstractContextManager[Write]:
     if job.through_pysam:
         return pysam_writer(file, header, job.threads, job.is_bam)
-    return bam_writer(file, header, job.threads) if job.is_bam else sam_writer(file, header)
+    return bam_writer(file, header) if job.is_bam else sam_writer(file, header)
 
 
 def make_pipeline(
