@@ -5,6 +5,8 @@ from typing import NamedTuple
 from kernelkit.language import Array, Record, atomic_or, i64, inline
 from mapper.records.deflate.text import WORD_BITS
 
+WORD_SHIFT = WORD_BITS.bit_length() - 1
+
 
 class Bits(NamedTuple):
     """Fewer than 64."""
@@ -27,13 +29,13 @@ def joined(first: Bits, second: Bits) -> Bits:
 @inline
 def flush(sink: BitSink) -> None:
     if sink.pending:
-        atomic_or(sink.words, sink.at // WORD_BITS, sink.pending)
+        atomic_or(sink.words, sink.at >> WORD_SHIFT, sink.pending)
     sink.pending = 0
 
 
 @inline
 def put_bits(sink: BitSink, bits: Bits) -> None:
-    filled = sink.at % WORD_BITS
+    filled = sink.at & WORD_BITS - 1
     sink.pending |= bits.value << filled
     if filled + bits.size >= WORD_BITS:
         flush(sink)

@@ -8,14 +8,15 @@ from mapper.records.bgzf import BLOCK_BYTES
 from mapper.records.deflate.links import GPU_SHARE_BITS, link_positions
 from mapper.records.deflate.text import SEGMENT_BYTES, Text, bounds, pieces
 
-SHORTEST_MATCH = 4  # so at most one starts in a cell of that many positions
+CELL_BITS = 2
+SHORTEST_MATCH = 1 << CELL_BITS  # so at most one starts in a cell of that many positions
 LONGEST_MATCH = 257  # the format's 258 has a symbol outside the pattern of the others
 WINDOW = 1 << 15
 CANDIDATES = 4
 # A match's worth is roughly the bits it saves. The shortest are only worth their distance if they are near.
-BYTE_WORTH, LEAST_WORTH = 5, 10
+BYTE_WORTH, LEAST_WORTH = 5, 8
 # A cell holds 0, or from the lowest bit up: the match's offset in the cell, its length and its distance.
-LENGTH_SHIFT, DISTANCE_SHIFT = 2, 11
+OFFSET_MASK, LENGTH_SHIFT, DISTANCE_SHIFT = SHORTEST_MATCH - 1, CELL_BITS, CELL_BITS + 9
 
 
 class Match(NamedTuple):
@@ -26,8 +27,8 @@ class Match(NamedTuple):
 @inline
 def match_at(cells: Array[i32], at: int) -> Match:
     """Of length 0 if none starts there."""
-    cell = cells[at // SHORTEST_MATCH]
-    cell = cell if cell % SHORTEST_MATCH == at % SHORTEST_MATCH else 0
+    cell = cells[at >> CELL_BITS]
+    cell = 0 if (cell ^ at) & OFFSET_MASK else cell
     return Match((cell & (1 << DISTANCE_SHIFT) - 1) >> LENGTH_SHIFT, cell >> DISTANCE_SHIFT)
 
 
@@ -64,8 +65,8 @@ def match_segment(segment: int, text: Text, links: Array[u16], cells: Array[i32]
     while at + SHORTEST_MATCH <= end:
         match = best_match(text, links, at, max(block_start, at - WINDOW), min(end - at, LONGEST_MATCH))
         if match.length:
-            cell = match.distance << DISTANCE_SHIFT | match.length << LENGTH_SHIFT | at % SHORTEST_MATCH
-            cells[at // SHORTEST_MATCH] = cell
+            cell = match.distance << DISTANCE_SHIFT | match.length << LENGTH_SHIFT | at & OFFSET_MASK
+            cells[at >> CELL_BITS] = cell
         at += max(match.length, 1)
 
 
