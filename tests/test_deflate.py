@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kernelkit.cpu import Cpu
+from kernelkit.language import device_kernels
 from mapper.records.bgzf import BLOCK_BYTES, HEADER
 from mapper.records.deflate.blocks import compress
 from mapper.records.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
@@ -15,6 +16,11 @@ from mapper.records.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS, TALLY_BYT
 from mapper.records.deflate.text import SEGMENT_BYTES, WORD_BYTES, Text
 
 STORED, CODED = 0, 2
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled_together(device):
+    device.load(kernel for kernel in device_kernels() if ".deflate." in kernel.body.__module__)
 
 
 def placed(device, data, padding=b"\0"):
@@ -96,9 +102,9 @@ def test_the_size_is_close_to_that_of_zlib(device):
 
 
 def test_bytes_skewed_past_the_longest_code_come_back(device):
-    """Each rare byte stands between two that count up, so that no four bytes repeat."""
-    rare = [byte for byte, count in enumerate(fibonacci(19)) for _ in range(count)]
-    data = b"".join(bytes([byte, 32 + at % 112, 144 + at // 112]) for at, byte in enumerate(rare))
+    """Rare bytes with the counts that make the deepest tree, in noise that leaves nothing to copy."""
+    rng, rare = random.Random(7), [byte for byte, count in enumerate(fibonacci(13)[1:]) for _ in range(count)]
+    data = bytes(rng.sample(rare + rng.choices(range(56, 256), k=60_000), len(rare) + 60_000))
     assert kind_of(checked_blocks(device, data)[0]) == CODED
 
 
@@ -131,8 +137,9 @@ def test_links_lead_to_the_last_equal_key_however_the_table_is_shared(device):
         else:
             expected.append(at - last[key] - 1 if key in last else NO_LINK)
             last[key] = at
-    missed = sum(link != wanted for link, wanted in zip(links, expected, strict=False))
-    assert missed < 0.1 * len(expected)  # keys push each other out of the table
+    missed = [link for link, wanted in zip(links, expected, strict=False) if link != wanted]
+    assert len(missed) < 0.1 * len(expected)  # keys push each other out of the table
+    assert len(missed) - missed.count(NO_LINK) < 10  # and a few have the same slot and check
 
 
 def test_the_bytes_depend_neither_on_the_device_nor_on_the_padding(device):
