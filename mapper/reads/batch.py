@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from align.sequence import PLAIN, Sequence
 from kernelkit.device import Device
 from kernelkit.language import Array, Record, dtype_of, fields_of, i32, inline, u8
+from mapper.reads.buffers import recycled
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
 
@@ -71,7 +72,7 @@ def gather(pieces: Several[tuple[Run, ...]]) -> tuple[list[NDArray[np.uint8]], N
 
     A piece has a run from each file, and the reads of its runs alternate.
     """
-    reads = np.empty(sum(len(run.reads) for piece in pieces for run in piece), READ)
+    reads = recycled(sum(len(run.reads) for piece in pieces for run in piece), READ)
     texts, placed, filled = [], 0, 0
     for piece in pieces:
         for file, run in enumerate(piece):

@@ -6,12 +6,14 @@ import numpy as np
 
 from kernelkit.cpu import borrow
 from kernelkit.errors import InputError
-from kernelkit.language import Array, host_kernel, i64, inline, u8
+from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
 from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, gather
 from mapper.reads.parser import same_text
 from mapper.reads.stream import ReadFile
 
 POINT, ONE, TWO = b".12"
+MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
+PREFETCHED_READS = 16
 
 Piece = tuple[Run, ...]  # equally long runs, one from each file; it never parts two mates
 
@@ -33,7 +35,11 @@ def match_mates(
     matched: Array[i64],
 ) -> None:
     """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
-    for number in range(matched[0]):
+    count = matched[0]
+    for number in range(count):
+        ahead = min(number + PREFETCHED_READS, count - 1)
+        prefetch(text, reads[ahead].name)
+        prefetch(other_text, others[ahead].name)
         read, other = reads[number], others[number]
         end, other_end = text + (read.name + read.name_length), other_text + (other.name + other.name_length)
         dotted = min(read.name_length, other.name_length) > 2 and end[-2] == POINT == other_end[-2]
@@ -84,21 +90,30 @@ def joined(*runs: Run) -> Run:
     return Run(np.concatenate(texts), reads)
 
 
+def paired_up(file: ReadFile, run: Run) -> Run:
+    file.host.launch(pair_neighbours, 1, borrow(run.text), borrow(run.reads), len(run.reads))
+    return run
+
+
 def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:
     """A run's last read is held back while the next run could start with its mate."""
     held = None
     for run in runs:
-        whole = joined(held, run) if held else run
-        file.host.launch(pair_neighbours, 1, borrow(whole.text), borrow(whole.reads), len(whole.reads))
-        held = whole.part(-1) if whole.reads["role"][-1] == SINGLE else None
-        yield (whole.part(0, -1) if held else whole,)
+        if held:
+            both = paired_up(file, joined(held, run.part(0, 1)))
+            is_pair = both.reads["role"][0] == FIRST_MATE
+            yield (both if is_pair else held,)
+            run = run.part(int(is_pair))
+        roles = paired_up(file, run).reads["role"]
+        held = run.part(-1) if len(roles) and roles[-1] == SINGLE else None
+        yield (run.part(0, -1) if held else run,)
     if held:
         yield (held,)
 
 
-def pieces_of(files: Sequence[ReadFile], interleaved: bool) -> Iterator[Piece]:
-    """Reading starts with this call."""
-    streams = [file.runs() for file in files]
+def pieces_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[Piece]:
+    """Reading starts with this call. The files share `threads` for inflating."""
+    streams = [file.runs(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
     if len(files) == 2:
         return paired_pieces(files, streams)
     return interleaved_pieces(files[0], streams[0]) if interleaved else zip(streams[0])

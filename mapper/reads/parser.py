@@ -6,12 +6,29 @@ The text is changed in place: wrapped lines are joined, and bases become codes.
 from typing import NamedTuple
 
 from align.sequence import N
-from kernelkit.language import Array, Record, find_byte, host_kernel, i64, inline, stack, u8
+from kernelkit.cpu import CACHE_LINE
+from kernelkit.language import (
+    Array,
+    Record,
+    find_byte,
+    host_kernel,
+    i64,
+    inline,
+    load_word,
+    prefetch,
+    stack,
+    store_word,
+    trailing_zeros,
+    u8,
+)
 from mapper.reads.batch import SINGLE, Read
 
 NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
 LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
 LOWER_CASE = 0x20
+UPPER_A = LOWER_A - LOWER_CASE
+WORD, ONES = 8, 0x0101010101010101  # a word's bytes, and a word with 1 in each
+PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
 (
     SOUND,
@@ -72,8 +89,10 @@ def add_line(block: Block, lines: Lines) -> None:
 
 @inline
 def join_lines(block: Block, lines: Lines) -> None:
-    filled, start = line_at(block, lines.start) if lines.length else (0, 0)
-    while lines.length and filled < lines.start + lines.length:
+    if lines.end - lines.start == lines.length + 1 or not lines.length:
+        return
+    filled, start = line_at(block, lines.start)
+    while filled < lines.start + lines.length:
         end, following = line_at(block, start)
         for at in range(start, end):
             block.text[filled + at - start] = block.text[at]
@@ -81,8 +100,8 @@ def join_lines(block: Block, lines: Lines) -> None:
 
 
 @inline
-def encode_bases(bases: Array[u8], length: int) -> bool:
-    """Whether all are letters, or the '.' or '-' that some instruments write for N. The loop vectorises."""
+def encode_any(bases: Array[u8], length: int) -> bool:
+    """Whether all are letters, or the '.' or '-' that some instruments write for N."""
     faults = 0
     for at in range(length):
         byte = bases[at]
@@ -94,17 +113,60 @@ def encode_bases(bases: Array[u8], length: int) -> bool:
 
 
 @inline
-def all_within(text: Array[u8], length: int, least: int, most: int) -> bool:
-    low, high = most, least
-    for at in range(length):
-        low, high = min(low, text[at]), max(high, text[at])
-    return least <= low and high <= most
+def usual_codes(word: int) -> int:
+    """The code of each byte that is one of ACGT follows from three of its bits."""
+    return (word >> 1 ^ word >> 2) & 3 * ONES
+
+
+@inline
+def unusual_bases(word: int) -> int:
+    """Zero if each byte is one of ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
+    is_t = word >> 2 & ~word >> 1 & ONES
+    return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
+
+
+@inline
+def encode_bases(bases: Array[u8], length: int) -> bool:
+    """As `encode_any`, but a word at a time if all are usual. The last word may overlap the one before."""
+    if length >= WORD:
+        last = load_word(bases, length - WORD)
+        unusual = unusual_bases(last)
+        for word in range(length // WORD):
+            unusual |= unusual_bases(load_word(bases, word * WORD))
+        if not unusual:
+            for word in range(length // WORD):
+                store_word(bases, word * WORD, usual_codes(load_word(bases, word * WORD)))
+            store_word(bases, length - WORD, usual_codes(last))
+            return True
+    return encode_any(bases, length)
+
+
+@inline
+def invisible(word: int) -> int:
+    """The high bit of the first byte outside '!' to '~' is the lowest set. Carries may set later ones."""
+    return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
+
+
+@inline
+def all_visible(text: Array[u8], length: int) -> bool:
+    if length < WORD:
+        for at in range(length):
+            if not SPACE < text[at] <= TILDE:
+                return False
+        return True
+    faults = invisible(load_word(text, length - WORD))
+    for word in range(length // WORD):
+        faults |= invisible(load_word(text, word * WORD))
+    return not faults
 
 
 @inline
 def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     """The name ends at the first blank, and loses a mate suffix such as /1."""
-    stop = start
+    stop, passed = start, WORD
+    while passed == WORD and stop + WORD <= end:
+        passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
+        stop += passed
     while stop < end and text[stop] > SPACE and text[stop] != DELETE:
         stop += 1
     if stop == start or text[start] == AT or (stop < end and text[stop] != SPACE and text[stop] != TAB):
@@ -175,7 +237,7 @@ def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
         if fault:
             return fault, start
         join_lines(block, qualities)
-        if not all_within(text + qualities.start, bases.length, SPACE + 1, TILDE):
+        if not all_visible(text + qualities.start, bases.length):
             return BAD_QUALITY, start
     join_lines(block, bases)
     read.bases = bases.start
@@ -196,6 +258,8 @@ def find_records(
         if byte in (NEWLINE, RETURN, SPACE):
             offset += 1
             continue
+        for line in range(PREFETCHED_LINES):
+            prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
         fault, end = read_record(block, offset, reads[count])
         if not fault:
             count, offset = count + 1, end

@@ -1,9 +1,11 @@
-"""One file of reads as a stream of runs. Inflating and parsing each have a thread."""
+"""One file of reads as a stream of runs. Reading and parsing each have a thread, and reading may have helpers."""
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
-from itertools import starmap
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, count, starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +19,12 @@ from kernelkit.language import dtype_of
 from mapper.background import in_background
 from mapper.reads import parser
 from mapper.reads.batch import READ, Run
+from mapper.reads.buffers import HEADROOM, Text, recycled
+from mapper.reads.inflation import GZIP_MAGIC, Inflation
 
-BLOCK_BYTES = 4 << 20
-BLOCKS_AHEAD = 4
+BLOCK_BYTES = 8 << 20
+BLOCKS_AHEAD = 3
+MOST_READERS = 3  # of one plain file
 LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that a file without line ends can take
 USUAL_RECORD_BYTES = 100
 FAULTS = {
@@ -35,6 +40,15 @@ FAULTS = {
 }
 
 
+def continued(rest: NDArray[np.uint8], block: Text) -> NDArray[np.uint8]:
+    """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
+    if len(rest) > HEADROOM:
+        return np.concatenate([rest, block.buffer[HEADROOM:]])
+    text = block.buffer[HEADROOM - len(rest) :]
+    text[: len(rest)] = rest
+    return text
+
+
 class ReadFile:
     """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0."""
 
@@ -46,43 +60,76 @@ class ReadFile:
             self.size = os.fstat(self._raw.fileno()).st_size if self._raw.seekable() else 0
         self.position = 0
 
-    def runs(self) -> Iterator[Run]:
-        """Reading starts with this call."""
-        parsed = in_background(self._parse(in_background(self._inflate(), BLOCKS_AHEAD)), BLOCKS_AHEAD)
+    def runs(self, threads: int = 1) -> Iterator[Run]:
+        """Reading starts with this call. `threads` may read or inflate at once."""
+        parsed = in_background(self._parse(self._texts(threads)), BLOCKS_AHEAD)
         return starmap(self._advance, parsed)
 
     def _advance(self, run: Run, position: int) -> Run:
         self.position = position
         return run
 
-    def _inflate(self) -> Iterator[tuple[bytes, int]]:
-        """The last block is empty."""
-        with reading(self.name), self._raw, xopen(self._raw, "rb", threads=0) as file:
-            block = file.read(len(BYTE_ORDER_MARK)).removeprefix(BYTE_ORDER_MARK) + file.read(
-                self._block_bytes
-            )
-            while block:
-                yield block, self._raw.tell() if self.size else 0
-                block = file.read(self._block_bytes)
-        yield b"", self.size
+    def _texts(self, threads: int) -> Iterator[Text]:
+        with reading(self.name):
+            start = self._raw.peek()[: len(GZIP_MAGIC)]  # type: ignore[attr-defined]
+            if start and GZIP_MAGIC.startswith(start):  # a pipe may have given one byte so far
+                yield from Inflation(self._raw, self.host, threads, self._block_bytes).texts()
+            else:
+                yield from in_background(self._read_other(threads), BLOCKS_AHEAD)
 
-    def _parse(self, blocks: Iterator[tuple[bytes, int]]) -> Iterator[tuple[Run, int]]:
-        text, marker, taken = np.empty(0, np.uint8), 0, 0
+    def _read_other(self, threads: int) -> Iterator[Text]:
+        """Plain text, or any other format that xopen knows."""
+        with self._raw, xopen(self._raw, "rb", threads=0) as file:
+            if file is self._raw and self.size:
+                yield from self._read_plain(threads)
+                return
+            while True:
+                buffer = recycled(HEADROOM + self._block_bytes)
+                if not (size := file.readinto(buffer[HEADROOM:])):  # type: ignore[attr-defined]
+                    return
+                yield Text(buffer[: HEADROOM + size], self._raw.tell() if self.size else 0)
+
+    def _read_plain(self, threads: int) -> Iterator[Text]:
+        """One thread cannot copy from the page cache as fast as a GPU maps."""
+        jobs: deque[Future[Text]] = deque()
+        with ThreadPoolExecutor(min(threads, MOST_READERS), "read") as readers:
+            for offset in count(self._raw.tell(), self._block_bytes):
+                jobs.append(readers.submit(self._read_at, offset))
+                if len(jobs) == min(threads, MOST_READERS):
+                    yield (text := jobs.popleft().result())
+                    if len(text.buffer) < HEADROOM + self._block_bytes:
+                        return
+
+    def _read_at(self, offset: int) -> Text:
+        buffer, filled = recycled(HEADROOM + self._block_bytes), HEADROOM
+        while size := os.preadv(self._raw.fileno(), [buffer[filled:].data], offset):
+            filled, offset = filled + size, offset + size
+        return Text(buffer[:filled], offset)
+
+    def _parse(self, texts: Iterator[Text]) -> Iterator[tuple[Run, int]]:
+        text, marker, taken, may_have_mark = np.empty(0, np.uint8), 0, 0, True
         outcome = np.zeros(1, dtype_of(parser.Progress))
-        for block, position in blocks:
-            text = np.concatenate([text, np.frombuffer(block or b"\n", np.uint8)])
-            if not marker and (first := re.search(rb"\S", block)):
+        ending = Text(np.full(HEADROOM + 1, parser.NEWLINE, np.uint8), self.size)
+        for block in chain(texts, [ending]):
+            text, is_last = continued(text, block), block is ending
+            if may_have_mark:
+                if len(text) < len(BYTE_ORDER_MARK) and not is_last:
+                    continue
+                if text[: len(BYTE_ORDER_MARK)].tobytes() == BYTE_ORDER_MARK:
+                    text = text[len(BYTE_ORDER_MARK) :]
+                may_have_mark = False
+            if not marker and (first := re.search(rb"\S", text.data)):
                 marker = parser.GREATER if first[0] == b">" else parser.AT
             fault = parser.SOUND
             while len(text) and not fault:
-                reads = np.empty(len(text) // USUAL_RECORD_BYTES + 1, READ)
-                whole = parser.Block(borrow(text), len(text), not block, marker, self._longest_read)
+                reads = recycled(len(text) // USUAL_RECORD_BYTES + 1, READ)
+                whole = parser.Block(borrow(text), len(text), is_last, marker, self._longest_read)
                 self.host.launch(parser.find_records, 1, whole, borrow(reads), len(reads), borrow(outcome))
-                count, offset, fault = outcome[0].tolist()
-                if count:
-                    yield Run(text, reads[:count]), position
-                text, taken = text[offset:], taken + count
-            if fault and (fault != parser.INCOMPLETE or not block):
+                found, offset, fault = outcome[0].tolist()
+                if found:
+                    yield Run(text, reads[:found]), block.position
+                text, taken = text[offset:], taken + found
+            if fault and (fault != parser.INCOMPLETE or is_last):
                 raise self._refusal(
                     taken, text, FAULTS[fault].format(marker=chr(marker), longest=self._longest_read)
                 )

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.reads.batch import FIRST_MATE, SINGLE
+from kernelkit.cpu import borrow
+from kernelkit.language import Array, Record, dtype_of, host_kernel, i64
+from mapper.reads.batch import FIRST_MATE, SINGLE, Read
 from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
 
@@ -18,20 +20,47 @@ class HostBatch(NamedTuple):
     bytes_read: int  # from all files so far
 
 
-def with_mate(piece: Piece, count: int) -> int:
-    """One more, if a cut after `count` reads would part two interleaved mates."""
-    roles = piece[-1].reads["role"]
-    return count + int(count <= len(roles) and roles[count - 1] == FIRST_MATE)
+class Filling(Record):
+    """How far the open window and its open batch have got."""
+
+    bases: i64
+    singles: i64
+    pairs: i64
+    batch_bytes: i64
+    taken: i64  # from each run of the last piece
+    ends_batch: i64
+    closes_window: i64
 
 
-def number_reads(piece: Piece, singles: int, pairs: int) -> tuple[int, int]:
-    """Give the reads their ranks, counting on; returns the new counts."""
-    roles = piece[0].reads["role"]
-    single_counts, pair_counts = singles + np.cumsum(roles == SINGLE), pairs + np.cumsum(roles == FIRST_MATE)
-    ranks = np.where(roles == SINGLE, single_counts, pair_counts) - 1
-    for run in piece:
-        run.reads["rank"] = ranks
-    return int(single_counts[-1]), int(pair_counts[-1])
+@host_kernel
+def take_reads(
+    _item: int,
+    reads: Array[Read],
+    mates: Array[Read],
+    count: int,
+    has_mates: bool,
+    window_bases: int,
+    batch_bytes: int,
+    state: Array[Filling],
+) -> None:
+    """Gives reads their ranks until the batch ends. `mates` are those of a second file, if `has_mates`."""
+    filling, taken, ends_batch, closes_window = state[0], 0, False, False
+    bases, singles, pairs, size = filling.bases, filling.singles, filling.pairs, 0
+    while taken < count:
+        read, mate = reads[taken], mates[taken]
+        taken += 1
+        singles, pairs = singles + (read.role == SINGLE), pairs + (read.role == FIRST_MATE)
+        read.rank = mate.rank = (singles if read.role == SINGLE else pairs) - 1
+        bases += read.length + (mate.length if has_mates else 0)
+        size = filling.batch_bytes + read.qualities + read.length - reads[0].name
+        size += mate.qualities + mate.length - mates[0].name if has_mates else 0
+        awaits_mate = read.role == FIRST_MATE and not has_mates
+        closes_window |= bases >= window_bases and (singles + awaits_mate) % 2 == 0
+        ends_batch |= closes_window or size >= batch_bytes
+        if ends_batch and not awaits_mate:
+            break
+    filling.bases, filling.singles, filling.pairs, filling.batch_bytes = bases, singles, pairs, size
+    filling.taken, filling.ends_batch, filling.closes_window = taken, ends_batch, closes_window
 
 
 def batches(
@@ -39,28 +68,23 @@ def batches(
 ) -> Iterator[HostBatch]:
     """A window closes once it holds `window_bases` and an even number of reads, but never between mates."""
     held: list[Piece] = []
-    held_bytes = bases = singles = pairs = 0
+    state = np.zeros(1, dtype_of(Filling))
+    filling, limits = state[0], (window_bases, batch_bytes)
 
     def batch(closes_window: bool) -> HostBatch:
-        return HostBatch(held, closes_window, singles, pairs, sum(file.position for file in files))
+        position = sum(file.position for file in files)
+        return HostBatch(held, closes_window, int(filling["singles"]), int(filling["pairs"]), position)
 
     for piece in pieces:
         while size := len(piece[0].reads):
-            lengths = np.sum([run.reads["length"] for run in piece], axis=0)
-            offsets = np.sum([run.reads["qualities"] - run.reads["name"][0] for run in piece], axis=0)
-            running_bases, running_bytes = bases + np.cumsum(lengths), held_bytes + offsets + lengths
-            to_close = int(np.searchsorted(running_bases, window_bases)) + 1
-            to_close = with_mate(piece, to_close + (singles + to_close * len(piece)) % 2)
-            to_fill = with_mate(piece, int(np.searchsorted(running_bytes, batch_bytes)) + 1)
-            count = min(size, to_close, to_fill)
-            held.append(tuple(run.part(0, count) for run in piece))
-            singles, pairs = number_reads(held[-1], singles, pairs)
-            bases, held_bytes = int(running_bases[count - 1]), int(running_bytes[count - 1])
-            piece = tuple(run.part(count) for run in piece)
-            if count in (to_close, to_fill):
-                yield batch(closes_window=count == to_close)
-                held, held_bytes = [], 0
-            if count == to_close:
-                bases = singles = pairs = 0
-    if singles or pairs:
+            reads, mates = borrow(piece[0].reads), borrow(piece[-1].reads)
+            files[0].host.launch(take_reads, 1, reads, mates, size, len(piece) == 2, *limits, borrow(state))
+            held.append(tuple(run.part(0, filling["taken"]) for run in piece))
+            piece = tuple(run.part(filling["taken"]) for run in piece)
+            if filling["ends_batch"]:
+                yield batch(bool(filling["closes_window"]))
+                held, filling["batch_bytes"] = [], 0
+            if filling["closes_window"]:
+                state.fill(0)
+    if filling["singles"] or filling["pairs"]:
         yield batch(closes_window=True)

@@ -1,0 +1,35 @@
+"""Large arrays whose memory is used again, since the first touch of a page costs more than filling it."""
+
+import weakref
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+SMALLEST_RECYCLED = 1 << 17  # bytes; the allocator keeps smaller ones by itself
+HEADROOM = 1 << 15
+
+_idle: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # by size
+
+
+class Text(NamedTuple):
+    """The next bytes of a file are buffer[HEADROOM:]. Whoever takes them may write to all of the buffer."""
+
+    buffer: NDArray[np.uint8]
+    position: int  # how many bytes, as stored, have been read
+
+
+def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:
+    """Uninitialised items, whose memory is offered again once no view of them is left."""
+    size = count * np.dtype(kind).itemsize
+    if size < SMALLEST_RECYCLED:
+        return np.empty(count, kind)
+    size = 1 << (size - 1).bit_length()  # pages that are never touched take no memory
+    try:
+        memory = _idle[size].pop()
+    except IndexError:
+        memory = np.empty(size, np.uint8)
+    items = np.frombuffer(memory.data, kind, count)  # through a memoryview, so that views keep `items` alive
+    weakref.finalize(items, _idle[size].append, memory)
+    return items
