@@ -1,11 +1,16 @@
+import bz2
 import gzip
+import lzma
+import os
 import random
+import threading
 
 import pytest
 from samples import fasta, fastq, random_bases
 
 from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
+from mapper.reads.batch import FIRST_MATE
 from mapper.reads.mates import pieces_of
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import batches
@@ -20,9 +25,13 @@ def opened(path, data, block_bytes=1000):
     return ReadFile(path, HOST, 100, block_bytes)
 
 
-def parsed(path, data, block_bytes=1000):
+def parsed(path, data, block_bytes=1000, threads=1):
+    return records_of(opened(path, data, block_bytes).runs(threads))
+
+
+def records_of(runs):
     records = []
-    for run in opened(path, data, block_bytes).runs():
+    for run in runs:
         for number, read in enumerate(run.reads):
             bases = "".join("ACGTN"[code] for code in run.text[read["bases"] :][: read["length"]])
             qualities = (
@@ -44,6 +53,9 @@ def wrapped(line):
 FORMS = {
     "clean": CLEAN,
     "gzip members": gzip.compress(CLEAN[:333]) + gzip.compress(b"") + gzip.compress(CLEAN[333:]),
+    "gzip with a byte-order mark": gzip.compress(b"\xef") + gzip.compress(b"\xbb\xbf" + CLEAN),
+    "bzip2": bz2.compress(CLEAN),
+    "xz": lzma.compress(CLEAN),
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "byte-order mark": b"\xef\xbb\xbf" + CLEAN,
     "no last newline": CLEAN.rstrip(),
@@ -60,10 +72,48 @@ FORMS = {
 
 
 @pytest.mark.parametrize("block_bytes", [1, 50, 10**6])
+@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_ordinary_form_gives_the_same_reads(tmp_path, form, block_bytes):
+def test_every_ordinary_form_gives_the_same_reads(tmp_path, form, threads, block_bytes):
     expected = [(*read, qualities) for read, qualities in zip(READS, CLEAN.splitlines()[3::4], strict=True)]
-    assert parsed(tmp_path / "reads", FORMS[form], block_bytes) == expected
+    assert parsed(tmp_path / "reads", FORMS[form], block_bytes, threads) == expected
+
+
+@pytest.mark.parametrize("form", ["clean", "gzip members"])
+def test_a_pipe_may_give_a_byte_at_a_time(tmp_path, form):
+    def drip():
+        with (tmp_path / "pipe").open("wb", buffering=0) as pipe:
+            for byte in FORMS[form]:
+                pipe.write(bytes([byte]))
+
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=drip, daemon=True).start()
+    runs = ReadFile(tmp_path / "pipe", HOST, 100, 500).runs(2)
+    assert records_of(runs) == parsed(tmp_path / "file", CLEAN)
+
+
+def test_a_record_may_be_longer_than_the_room_before_a_block(tmp_path):
+    text = b"@a " + b"c" * 100_000 + b"\nACGT\n+\nIIII\n"
+    assert parsed(tmp_path / "reads", text * 2, 20_000) == [("a", "ACGT", b"IIII")] * 2
+
+
+@pytest.mark.parametrize("place", [7, 17])
+def test_every_byte_is_judged_alike_wherever_it_lies_in_a_word(tmp_path, place):
+    def outcome(line, byte):
+        lines = [bytearray(b"n" * 19), bytearray(b"C" * 19), bytearray(b"I" * 19)]
+        lines[line][place] = byte
+        try:
+            return parsed(tmp_path / "reads", b"@%s\n%s\n+\n%s\n" % tuple(lines))[0][line]
+        except InputError:
+            return None
+
+    for byte in sorted(set(range(256)) - set(b"\n/")):
+        letter = bytes([byte]).upper().replace(b"U", b"T")
+        base = letter.decode() if letter in b"ACGT" else "N" if letter.isalpha() or letter in b".-" else None
+        name_length = place if byte in b" \t" else 19 if byte > 32 and byte != 127 else 0
+        assert len(outcome(0, byte) or "") == name_length
+        assert outcome(1, byte) == (base and "C" * place + base + "C" * (18 - place))
+        assert bool(outcome(2, byte)) == (33 <= byte <= 126)
 
 
 @pytest.mark.parametrize("block_bytes", [1, 10**6])
@@ -146,3 +196,19 @@ def test_a_window_closes_at_its_bases_and_an_even_number_of_reads(tmp_path):
         3,
     ]
     assert [batch.pairs for batch in paired(tmp_path, reads, reads, window=60)] == [3, 3, 3, 2]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_interleaved_reads_get_the_same_windows_and_ranks_however_they_are_cut(tmp_path, seed):
+    rng = random.Random(seed)
+    reads = [(f"r{name}", "A" * rng.randint(0, 20)) for name in range(60) for _ in range(rng.randint(1, 3))]
+
+    def ranks(block_bytes, batch_bytes):
+        files, found = [opened(tmp_path / "r", fastq(reads), block_bytes)], []
+        for batch in batches(pieces_of(files, interleaved=True), files, 70, batch_bytes):
+            found += [pair for (run,) in batch.pieces for pair in run.reads[["role", "rank"]].tolist()]
+            assert found[-1][0] != FIRST_MATE
+            found += [(batch.singles, batch.pairs, "closed")] * batch.closes_window
+        return found
+
+    assert ranks(rng.randint(1, 200), rng.randint(1, 200)) == ranks(10**6, 10**6)

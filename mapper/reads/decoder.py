@@ -25,11 +25,13 @@ from kernelkit.language import (
     unsigned_shift,
 )
 from mapper.reads.huffman import (
+    DISTANCE_BITS,
     DISTANCE_TABLE_MASK,
     IS_END,
     IS_INVALID,
     IS_LITERAL,
     IS_LONG,
+    LITERAL_BITS,
     LITERAL_TABLE_MASK,
     TABLE_SIZE,
     TAKEN_MASK,
@@ -132,14 +134,15 @@ def decode_symbols(
         elif entry & (IS_LONG | IS_END | IS_INVALID):
             if not entry & IS_LONG:
                 break
-            entry = long_entry(tables, bits)
+            entry = long_entry(tables, entry, bits, LITERAL_BITS)
             continue
         else:
             length = value_of(entry, bits) << is_wide
             bits, held = unsigned_shift(bits, entry & TAKEN_MASK), held - (entry & TAKEN_MASK)
             entry = distances[bits & DISTANCE_TABLE_MASK]
             if entry & (IS_LONG | IS_INVALID):
-                entry = long_entry(distances, bits)
+                if entry & IS_LONG:
+                    entry = long_entry(distances, entry, bits, DISTANCE_BITS)
                 if entry & IS_INVALID:
                     break
             copy_match(text, at, value_of(entry, bits) << is_wide, length)

@@ -2,7 +2,8 @@
 
 from kernelkit.language import Array, bit_length, function, inline, load_word, stack, u8, u32, unsigned_shift
 
-CODE_WIDTHS = 16  # from 0, for a symbol that is not used
+LONGEST_CODE = 15
+CODE_WIDTHS = LONGEST_CODE + 1  # from 0, for a symbol that is not used
 END_OF_BLOCK, LITERAL_SYMBOLS, DISTANCE_SYMBOLS, WIDTH_SYMBOLS = 256, 286, 30, 19
 FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS = 288, 32
 ALL_SYMBOLS = FIXED_LITERAL_SYMBOLS + FIXED_DISTANCE_SYMBOLS
@@ -17,15 +18,13 @@ LITERALS, DISTANCES, WIDTHS = range(3)  # the alphabets; the first also has the 
 TAKEN_MASK, WIDTH_SHIFT, WIDTH_MASK, VALUE_SHIFT = 63, 8, 15, 16
 IS_LITERAL, IS_LONG, IS_END, IS_INVALID = (1 << bit for bit in range(12, 16))
 
-# A table has the entry for each value of the next few bits, then for longer codes the number of codes of
-# each width, and all entries in the order of their codes.
+# A table has the entry for each value of the next few bits. For longer codes, that entry is IS_LONG and its
+# value is where a further table starts, which goes by the rest of LONGEST_CODE bits.
 LITERAL_BITS, DISTANCE_BITS, WIDTH_BITS = 11, 9, 7
 LITERAL_TABLE_MASK = (1 << LITERAL_BITS) - 1
 DISTANCE_TABLE_MASK = (1 << DISTANCE_BITS) - 1
 WIDTH_TABLE_MASK = (1 << WIDTH_BITS) - 1
-COUNTS = 1 << LITERAL_BITS
-IN_ORDER = COUNTS + CODE_WIDTHS
-TABLE_SIZE = IN_ORDER + FIXED_LITERAL_SYMBOLS
+TABLE_SIZE = (1 << LITERAL_BITS) + (LITERAL_SYMBOLS // 2 << (LONGEST_CODE - LITERAL_BITS))
 
 
 @inline
@@ -58,10 +57,21 @@ def meaning_of(alphabet: int, symbol: int) -> int:
     return (SHORTEST_MATCH + ((number - 4 * extra) << extra)) << VALUE_SHIFT | extra
 
 
+@inline
+def next_code(code: int, width: int) -> int:
+    """Codes are mirrored, as the stream has their highest bit first. So they count from the top."""
+    highest_zero = (1 << bit_length(code ^ ((1 << width) - 1))) >> 1
+    return code & (highest_zero - 1) | highest_zero
+
+
 @function
 def build_table(table: Array[u32], alphabet: int, widths: Array[int], symbols: int) -> bool:
     """Whether the widths make a code. Only one with a single short symbol, or none, may have gaps."""
-    counts, in_order, places = table + COUNTS, table + IN_ORDER, stack(int, CODE_WIDTHS)
+    counts, places, in_order = (
+        stack(int, CODE_WIDTHS),
+        stack(int, CODE_WIDTHS),
+        stack(int, FIXED_LITERAL_SYMBOLS),
+    )
     for width in range(CODE_WIDTHS):
         counts[width] = 0
     for symbol in range(symbols):
@@ -77,30 +87,31 @@ def build_table(table: Array[u32], alphabet: int, widths: Array[int], symbols: i
         if width:
             in_order[places[width]] = meaning_of(alphabet, symbol) + (width << WIDTH_SHIFT) + width
             places[width] += 1
-    table[0] = IS_LONG
+    table[0] = IS_INVALID | 1
     bits = LITERAL_BITS if alphabet == LITERALS else DISTANCE_BITS if alphabet == DISTANCES else WIDTH_BITS
-    code, placed = 0, 0  # the code is mirrored, as the stream has its highest bit first
+    code, placed = 0, 0
     for width in range(1, bits + 1):
         half = 1 << (width - 1)
         for at in range(half):
             table[half + at] = table[at]
         while placed < places[width]:
             table[code] = in_order[placed]
-            highest_zero = (1 << bit_length(code ^ (2 * half - 1))) >> 1
-            code, placed = code & (highest_zero - 1) | highest_zero, placed + 1
+            code, placed = next_code(code, width), placed + 1
+    size = 1 << bits
+    for entry_number in range(placed, used):
+        entry, prefix = in_order[entry_number], low_bits(code, bits)
+        if not table[prefix] & IS_LONG:
+            table[prefix], size = size << VALUE_SHIFT | IS_LONG, size + (1 << (LONGEST_CODE - bits))
+        width, further = entry >> WIDTH_SHIFT & WIDTH_MASK, table + (table[prefix] >> VALUE_SHIFT)
+        for at in range(code >> bits, 1 << (LONGEST_CODE - bits), 1 << (width - bits)):
+            further[at] = entry
+        code = next_code(code, width)
     return True
 
 
-@function
-def long_entry(table: Array[u32], bits: int) -> int:
-    """Finds any code, a bit at a time."""
-    excess, passed = 0, 0  # how far the code lies past the first of its width; how many are shorter
-    for width in range(1, CODE_WIDTHS):
-        excess, count = 2 * excess + (bits >> (width - 1) & 1), table[COUNTS + width]
-        if excess < count:
-            return table[IN_ORDER + passed + excess]
-        excess, passed = excess - count, passed + count
-    return IS_INVALID | 1
+@inline
+def long_entry(table: Array[u32], entry: int, bits: int, table_bits: int) -> int:
+    return table[(entry >> VALUE_SHIFT) + ((bits & ((1 << LONGEST_CODE) - 1)) >> table_bits)]
 
 
 @inline

@@ -1,4 +1,4 @@
-"""One file of reads as a stream of runs. Reading and parsing each have a thread, and reading may have helpers."""
+"""One file of reads as a stream of runs. One thread parses what others read or inflate."""
 
 import os
 import re
