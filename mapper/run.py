@@ -22,8 +22,8 @@ from kernelkit.files import open_standard_output, replacing
 from kernelkit.language import device_kernels
 from mapper.options import Options
 from mapper.pipeline import Pipeline
-from mapper.reads.mates import match_mates, pair_neighbours, pieces_of
-from mapper.reads.parser import find_records
+from mapper.reads.kernels import READING_KERNELS
+from mapper.reads.mates import pieces_of
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
 from mapper.reads.windows import batches
 from mapper.records.header import make_header, parse_additions, parse_read_group
@@ -34,7 +34,6 @@ from mapper.stages.context import Context
 CPU_BATCH_BYTES, GPU_BATCH_BYTES = 1 << 20, 128 << 20  # of read text
 BYTES_PER_SEED = 250  # at the peak of a batch, if every chain is kept
 CPU_SEEDS = 1 << 21
-READING_KERNELS = find_records, match_mates, pair_neighbours
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         host.load(READING_KERNELS)
 
         started = time.perf_counter()  # a first run's compiling would make its rate meaningless
-        pieces = pieces_of(files, options.interleaved)
+        pieces = pieces_of(files, options.interleaved, job.threads if device.is_gpu else 1)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
         pipeline = make_pipeline(job, device, stored, alt_names, labels)
