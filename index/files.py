@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.errors import InputError
-from kernelkit.files import reading, replacing
+from kernelkit.files import map_bytes, reading, replacing
 
 SUFFIXES = ("amb", "ann", "bwt", "pac", "sa")
 FILLING_SEED = 11
@@ -137,8 +137,7 @@ def read_numbers(path: Path, kind: type[np.integer], expected: int | None) -> ND
         found, wanted = path.stat().st_size, (expected or 0) * np.dtype(kind).itemsize
         if expected is not None and found != wanted:
             raise damaged(path, f"this file has {found:,} bytes instead of {wanted:,}")
-        count = found // np.dtype(kind).itemsize
-        return np.asarray(np.memmap(path, kind, "r", shape=count)) if count else np.empty(0, kind)
+        return map_bytes(path)[: found - found % np.dtype(kind).itemsize].view(kind)
 
 
 def file_of(prefix: Path, suffix: str) -> Path:

@@ -29,6 +29,7 @@ from index.fm import (
 from index.locate import densify
 from index.reference import Reference, base_at, place_reference
 from kernelkit.device import PIECE_BYTES, Device
+from kernelkit.files import forget_pages
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 
 ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
@@ -149,11 +150,13 @@ def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i
     totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
     if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
         raise damaged(file_of(prefix, "bwt"), "its counts do not match its contents")
+    forget_pages(files.transform)
     return blocks
 
 
 def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
     samples = device.upload_large(files.samples)
+    forget_pages(files.samples)
     device.launch(check_position, len(samples), samples, 2 * files.length, faults)
     if device.item(faults):
         raise damaged(file_of(prefix, "sa"), "it holds positions outside the reference")

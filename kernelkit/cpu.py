@@ -21,6 +21,7 @@ CHECKED = "-checked"
 CACHE_LINE = 64
 PIECES_PER_THREAD = 8
 SMALLEST_PIECE = 256
+NO_MEMORY: Array[u8] = Array(0, 0, dtype_of(u8), None)
 # Numba's convention: a status, from places for the result and the exception, then the arguments.
 ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 
@@ -82,8 +83,8 @@ class Cpu(Device):
         name, entry, _engine = loaded
 
         def run(first: int, stop: int) -> None:
-            memory = self.empty(u8, scratch.rows * CPU_VECTOR_BYTES)
-            words = word_array("q", words_of(arguments, words_of([memory], ())))
+            memory = self.empty(u8, scratch.rows * CPU_VECTOR_BYTES) if scratch.rows else NO_MEMORY
+            words = word_array("q", words_of(arguments, (memory.address, memory.size)))
             result, exception = ctypes.c_void_p(), ctypes.c_void_p()
             if entry(ctypes.byref(result), ctypes.byref(exception), words.buffer_info()[0], first, stop):
                 raise IndexError(f"the kernel {name} went out of bounds")
@@ -100,7 +101,7 @@ class Cpu(Device):
         return time.perf_counter() - started
 
     def _clear(self, array: Array[Any]) -> None:
-        ctypes.memset(array.address, 0, array.size * array.dtype.itemsize)
+        ctypes.memset(array.address, 0, array.nbytes)
 
     def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
         ctypes.memmove(array.address, values.ctypes.data, values.nbytes)

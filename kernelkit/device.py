@@ -19,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
+NO_SCRATCH = Scratch(0)
 PIECE_BYTES = 16 << 20  # of a large copy
 
 
@@ -27,7 +28,7 @@ def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
     words: list[int] = []
     for argument in arguments:
         if isinstance(argument, Array):
-            words += (argument.address, argument.size * argument.dtype.itemsize)
+            words += (argument.address, argument.nbytes)
         elif isinstance(argument, tuple):
             words += words_of(argument, scratch)
         elif isinstance(argument, Record):
@@ -73,7 +74,7 @@ class Device(ABC):
             return
         if kernel not in self._loaded:
             self.load([kernel])
-        scratch = next((argument for argument in args if isinstance(argument, Scratch)), Scratch(0))
+        scratch = next((argument for argument in args if isinstance(argument, Scratch)), NO_SCRATCH)
         if self.kernel_seconds is None:
             self._launch(self._loaded[kernel], items, args, scratch)
             return

@@ -1,5 +1,6 @@
 """Opening inputs and outputs so that a failure names the file and leaves nothing half written."""
 
+import mmap
 import os
 import sys
 import zlib
@@ -9,7 +10,9 @@ from lzma import LZMAError
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 from isal import igzip_lib
+from numpy.typing import NDArray
 
 from kernelkit.errors import InputError
 
@@ -32,6 +35,22 @@ def reading(path: Path | str) -> Iterator[None]:
 def open_stored(path: Path) -> BinaryIO:
     """The bytes as stored; "-" is standard input. It has no name, so xopen tells its format by content."""
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")
+
+
+def map_bytes(path: Path) -> NDArray[np.uint8]:
+    """The file's contents, which are read as they are used."""
+    if not path.stat().st_size:
+        return np.empty(0, np.uint8)
+    with path.open("rb") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+
+
+def forget_pages(mapped: NDArray[Any]) -> None:
+    """Give up the memory that reading any part of a `map_bytes` took."""
+    owner: Any = mapped
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    owner.obj.madvise(mmap.MADV_DONTNEED)
 
 
 def open_standard_output() -> BinaryIO:

@@ -217,7 +217,7 @@ class Gpu(Device):
         return seconds
 
     def _clear(self, array: Array[Any]) -> None:
-        fill(array.address, 0, array.size * array.dtype.itemsize, self.stream)
+        fill(array.address, 0, array.nbytes, self.stream)
 
     def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
         if values.nbytes <= DIRECT_BYTES:

@@ -81,6 +81,10 @@ class Array(Generic[T]):
     def __len__(self) -> int:
         return self.size
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
     def __add__(self, skipped: int) -> "Array[T]":
         return self.part(skipped, self.size - skipped)
 
@@ -235,6 +239,11 @@ def byte_swap(word: int) -> int:
 @primitive
 def unsigned_shift(bits: int, places: int) -> int:
     """Shift right, filling with zeros."""
+
+
+@primitive
+def wrapping_add(one: int, other: int) -> int:
+    """The low 64 bits of the sum."""
 
 
 @primitive

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +12,10 @@ import pysam
 
 from align.extend import MAX_SCORE
 from index.alt import read_alt_names
-from index.files import SUFFIXES, IndexFiles, file_of, read_index
+from index.files import SUFFIXES, file_of, read_index
 from index.load import load_index
 from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
-from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.files import open_standard_output, replacing
 from kernelkit.language import device_kernels
@@ -27,13 +26,10 @@ from mapper.reads.mates import pieces_of
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
 from mapper.reads.windows import batches
 from mapper.records.header import make_header, parse_additions, parse_read_group
-from mapper.records.source import Labels, place_labels
+from mapper.records.source import place_labels
 from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
+from mapper.schedule import Schedule, limits_for
 from mapper.stages.context import Context
-
-CPU_BATCH_BYTES, GPU_BATCH_BYTES = 1 << 20, 128 << 20  # of read text
-BYTES_PER_SEED = 250  # at the peak of a batch, if every chain is kept
-CPU_SEEDS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -50,9 +46,8 @@ class Job:
     threads: int = 1
     through_pysam: bool = False
     # None of these changes a record:
-    batch_bytes: int = 0  # 0 suits the device
+    limits: Mapping[str, int] = field(default_factory=dict)  # in place of the device's own `Limits`
     block_bytes: int = BLOCK_BYTES
-    most_seeds: int = 0
     kernel_seconds: defaultdict[str, float] | None = None  # is filled with each kernel's time
 
     @property
@@ -89,15 +84,6 @@ def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> Abst
     return bam_writer(file, header) if job.is_bam else sam_writer(file, header)
 
 
-def make_pipeline(
-    job: Job, device: Device, stored: IndexFiles, alt_names: Set[str], labels: Labels
-) -> Pipeline:
-    index = load_index(device, job.prefix, stored, alt_names)
-    context = Context(device, *index, device.constant(job.options))
-    most_seeds = device.free_bytes() // (2 * device.workers * BYTES_PER_SEED) if device.is_gpu else CPU_SEEDS
-    return Pipeline(context, labels, job.is_bam and not job.through_pysam, job.most_seeds or most_seeds)
-
-
 def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
     """What can be refused quickly is refused before anything is compiled or loaded."""
     options = job.options
@@ -120,14 +106,18 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         pieces = pieces_of(files, options.interleaved, job.threads if device.is_gpu else 1)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
-        pipeline = make_pipeline(job, device, stored, alt_names, labels)
+        context = Context(
+            device, *load_index(device, job.prefix, stored, alt_names), device.constant(options)
+        )
         del stored
-        batch_bytes = job.batch_bytes or (GPU_BATCH_BYTES if device.is_gpu else CPU_BATCH_BYTES)
+        limits = limits_for(device)._replace(**job.limits)
+        pipeline = Pipeline(context, labels, job.is_bam and not job.through_pysam, limits.seeds)
+        host_batches = batches(pieces, files, options.window_bases, limits.batch_bytes)
 
         summary = Summary(device.name, is_paired=len(files) == 2 or options.interleaved)
         size = sum(file.size for file in files) if all(file.size for file in files) else 0
         write = stack.enter_context(open_writer(job, output, header))
-        for encoded, position in pipeline.run(batches(pieces, files, options.window_bases, batch_bytes)):
+        for encoded, position in Schedule(pipeline, limits.held_bytes).run(host_batches):
             write(encoded.data.data)
             summary.reads += encoded.reads
             summary.mapped += encoded.mapped

@@ -40,10 +40,12 @@ def test_other_libraries_in_a_genome_of_repeats(tmp_path, device_name, length, c
     "settings",
     [
         {},
-        {"threads": 3, "batch_bytes": 9000},
-        {"batch_bytes": 1, "threads": 2},
+        {"threads": 3, "limits": {"batch_bytes": 9000}},
+        {"limits": {"batch_bytes": 1}, "threads": 2},
         {"block_bytes": 777},
-        {"most_seeds": 3000},
+        {"limits": {"seeds": 3000}},
+        {"limits": {"held_bytes": 0}},
+        {"limits": {"seeds": 3000, "held_bytes": 1_300_000}},
     ],
     ids=str,
 )

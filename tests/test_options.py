@@ -107,7 +107,9 @@ def test_verbosity(sample):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"block_bytes": 100}, {"batch_bytes": 1}, {"most_seeds": 500}], ids=str
+    "settings",
+    [{}, {"block_bytes": 100}, {"limits": {"batch_bytes": 1}}, {"limits": {"seeds": 500}}],
+    ids=str,
 )
 def test_interleaved_mates_stay_together_across_every_boundary(tmp_path, sample, device_name, settings):
     reads = [

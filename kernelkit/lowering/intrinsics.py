@@ -92,6 +92,13 @@ def unsigned_shift(_typing: Any, bits: Any, places: Any) -> Any:
     return signature, lambda _context, builder, _signature, args: builder.lshr(*args)
 
 
+@intrinsic(target="generic")
+def wrapping_add(_typing: Any, one: Any, other: Any) -> Any:
+    return types.int64(types.int64, types.int64), lambda _context, builder, _signature, args: builder.add(
+        *args
+    )
+
+
 def atomic(operation: str) -> Any:
     @intrinsic(target="generic")
     def update(_typing: Any, array: Any, at: Any, operand: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from math import log as host_log
 
-from kernelkit.language import bit_length, function, inline, unsigned_shift
+from kernelkit.language import bit_length, function, inline, unsigned_shift, wrapping_add
 
 LOG_2 = host_log(2)
 SERIES_TERMS = 13
@@ -22,11 +22,11 @@ def log(number: int) -> float:
 @inline
 def scramble(key: int) -> int:
     """Thomas Wang's 64-bit mix, which BWA breaks ties with."""
-    key += ~(key << 32)
+    key = wrapping_add(key, ~(key << 32))
     key ^= unsigned_shift(key, 22)
-    key += ~(key << 13)
+    key = wrapping_add(key, ~(key << 13))
     key ^= unsigned_shift(key, 8)
-    key += key << 3
+    key = wrapping_add(key, key << 3)
     key ^= unsigned_shift(key, 15)
-    key += ~(key << 27)
+    key = wrapping_add(key, ~(key << 27))
     return key ^ unsigned_shift(key, 31)

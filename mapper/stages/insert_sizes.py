@@ -18,6 +18,7 @@ from mapper.stages.hits import Hit, Hits, compete, hits_of
 FF, FR, RF, RR = range(4)
 ORIENTATIONS = ("FF", "FR", "RF", "RR")
 LARGEST_INSERT = 10_000
+TALLY_SHAPE = len(ORIENTATIONS), LARGEST_INSERT + 1
 UNIQUE_RATIO = 0.8  # a read counts if no rival has more than this share of its score
 FEWEST_PAIRS, LEAST_SHARE = 10, 0.05  # for an orientation to be in use; the share is of the commonest
 OUTLIER_RANGES, PROPER_RANGES, PROPER_DEVIATIONS = 2, 3, 4  # ranges are interquartile
@@ -95,9 +96,9 @@ def tally_insert(
 def tally_inserts(context: Context, reads: Reads, hits: Hits) -> NDArray[np.int32]:
     """How many uniquely placed pairs have each orientation (rows) and distance (columns)."""
     device = context.device
-    tally = device.zeros(i32, len(ORIENTATIONS) * (LARGEST_INSERT + 1))
+    tally = device.zeros(i32, math.prod(TALLY_SHAPE))
     device.launch(tally_insert, reads.size, reads, hits, context.reference, context.options, tally)
-    return device.download(tally).reshape(len(ORIENTATIONS), -1).copy()
+    return device.download(tally).reshape(TALLY_SHAPE)
 
 
 def fit(counts: NDArray[np.integer]) -> Distribution:

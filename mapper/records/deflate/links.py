@@ -32,7 +32,7 @@ GPU_SHARE_BITS = 6
 CHECK_BITS = 15  # of the hash, kept beside a slot's position to tell the keys of that slot apart
 PLACE_BITS = 16
 NO_LINK = (1 << PLACE_BITS) - 1  # leads to before the block
-MULTIPLIER = 0x5DB3D743  # digits of the root of 3; a larger one could overflow, which kernels leave undefined
+MULTIPLIER = 0x5DB3D743  # digits of the root of 3; a larger one could overflow
 GROUP = WORD_BITS  # positions, each a bit of a word
 TILE_GROUPS = 12  # divides a block's; threads wait for their marks, and for each other, once a tile
 TILE = TILE_GROUPS * GROUP
@@ -119,7 +119,7 @@ def link_share(
 def link_positions(device: Device, text: Text, share_bits: int) -> Array[u16]:
     groups = pieces(text, TILE) * TILE_GROUPS
     marks, links = device.empty(i64, groups * (share_bits + 1)), device.zeros(u16, text.size)
-    table = Scratch(device.lane_groups(1 << SLOT_BITS - share_bits), on_chip=True)
+    table = Scratch(device.lane_groups(link_share, 1 << SLOT_BITS - share_bits), on_chip=True)
     device.launch(mark_shares, groups, text, share_bits, marks)
     device.launch(link_share, pieces(text, BLOCK_BYTES) << share_bits, text, share_bits, marks, table, links)
     return links
