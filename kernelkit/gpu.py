@@ -19,7 +19,7 @@ from kernelkit.device import PIECE_BYTES, Device, words_of
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
-STREAMS = 6  # some kernels end in a long tail of a few reads, which other batches fill
+STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
 BLOCK = 2 * WARP  # threads
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much

@@ -1,7 +1,6 @@
 """One mapping run, from file names to a summary."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -13,9 +12,10 @@ import pysam
 from align.extend import MAX_SCORE
 from index.alt import read_alt_names
 from index.files import SUFFIXES, file_of, read_index
-from index.load import load_index
+from index.load import Index, load_index
 from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
+from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.files import open_standard_output, replacing
 from kernelkit.language import device_kernels
@@ -26,7 +26,7 @@ from mapper.reads.mates import pieces_of
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
 from mapper.reads.windows import batches
 from mapper.records.header import make_header, parse_additions, parse_read_group
-from mapper.records.source import place_labels
+from mapper.records.source import Labels, place_labels
 from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
 from mapper.schedule import Schedule, limits_for
 from mapper.stages.context import Context
@@ -48,7 +48,6 @@ class Job:
     # None of these changes a record:
     limits: Mapping[str, int] = field(default_factory=dict)  # in place of the device's own `Limits`
     block_bytes: int = BLOCK_BYTES
-    kernel_seconds: defaultdict[str, float] | None = None  # is filled with each kernel's time
 
     @property
     def is_bam(self) -> bool:
@@ -84,6 +83,12 @@ def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> Abst
     return bam_writer(file, header) if job.is_bam else sam_writer(file, header)
 
 
+def make_schedule(job: Job, device: Device, index: Index, labels: Labels) -> Schedule:
+    context = Context(device, *index, device.constant(job.options))
+    limits = limits_for(device)._replace(**job.limits)
+    return Schedule(Pipeline(context, labels, job.is_bam and not job.through_pysam, limits.seeds), limits)
+
+
 def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
     """What can be refused quickly is refused before anything is compiled or loaded."""
     options = job.options
@@ -98,7 +103,6 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         header = make_header(stored.contigs, alt_names, header_lines, job.command)
         output = stack.enter_context(replacing(job.output) if job.output else open_standard_output())
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
-        device.kernel_seconds = job.kernel_seconds
         device.load(device_kernels())
         host.load(READING_KERNELS)
 
@@ -106,18 +110,14 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         pieces = pieces_of(files, options.interleaved, job.threads if device.is_gpu else 1)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
-        context = Context(
-            device, *load_index(device, job.prefix, stored, alt_names), device.constant(options)
-        )
+        schedule = make_schedule(job, device, load_index(device, job.prefix, stored, alt_names), labels)
         del stored
-        limits = limits_for(device)._replace(**job.limits)
-        pipeline = Pipeline(context, labels, job.is_bam and not job.through_pysam, limits.seeds)
-        host_batches = batches(pieces, files, options.window_bases, limits.batch_bytes)
 
         summary = Summary(device.name, is_paired=len(files) == 2 or options.interleaved)
         size = sum(file.size for file in files) if all(file.size for file in files) else 0
         write = stack.enter_context(open_writer(job, output, header))
-        for encoded, position in Schedule(pipeline, limits.held_bytes).run(host_batches):
+        host_batches = batches(pieces, files, options.window_bases, schedule.limits.batch_bytes)
+        for encoded, position in schedule.run(host_batches):
             write(encoded.data.data)
             summary.reads += encoded.reads
             summary.mapped += encoded.mapped

@@ -6,6 +6,7 @@ work that does not fit is done in halves, and hits that cannot be held meanwhile
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -36,6 +37,7 @@ from mapper.stages.ranking import Ordinals
 log = logging.getLogger("sphyra")
 
 T = TypeVar("T")
+Tally = NDArray[np.int32]  # of insert sizes
 GPU_BATCH_BYTES = 128 << 20
 BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
 BYTES_PER_SEED = 200  # likewise
@@ -61,16 +63,15 @@ def limits_for(device: Device) -> Limits:
 
 
 class Started(NamedTuple):
-    tally: NDArray[np.int32]
     parts: list[tuple[Reads, Hits]]
     held_bytes: int
     pieces: list[Piece]  # instead of the parts, where those could not be held
 
 
 class Schedule:
-    def __init__(self, pipeline: Pipeline, held_bytes: int) -> None:
+    def __init__(self, pipeline: Pipeline, limits: Limits) -> None:
         self.pipeline, self.context, self.device = pipeline, pipeline.context, pipeline.context.device
-        self._room, self._lock = held_bytes, threading.Lock()
+        self.limits, self._room, self._lock = limits, limits.held_bytes, threading.Lock()
 
     def hold(self, size: int) -> bool:
         """Whether there was room. A negative size gives room back."""
@@ -91,14 +92,14 @@ class Schedule:
         for part in parts:
             yield from self.in_parts(work, part)
 
-    def place(self, reads: Reads) -> tuple[Reads, Hits, NDArray[np.int32]]:
+    def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:
         hits = self.pipeline.find_hits(reads)
         return reads, hits, tally_inserts(self.context, reads, hits)
 
-    def start(self, pieces: list[Piece]) -> Started:
+    def start(self, pieces: list[Piece]) -> tuple[Started, Tally]:
         tally, parts, held = np.zeros(TALLY_SHAPE, np.int32), [], 0
         if not pieces:
-            return Started(tally, [], 0, [])
+            return Started([], 0, []), tally
         whole = upload_reads(self.device, pieces)
         size, holding = whole.text.nbytes + whole.items.nbytes, True
         for reads, hits, own_tally in self.in_parts(self.place, whole):
@@ -109,12 +110,10 @@ class Schedule:
             else:
                 self.hold(-held)
                 parts, held = [], 0
-        return Started(tally, parts, held, [] if holding else pieces)
+        return Started(parts, held, [] if holding else pieces), tally
 
-    def fit_inserts(self, window: list[Future[Started]], pairs: int) -> Inserts:
-        distributions = estimate(
-            np.sum([batch.result().tally for batch in window], axis=0), self.context.options
-        )
+    def fit_inserts(self, tally: Tally, pairs: int) -> Inserts:
+        distributions = estimate(tally, self.context.options)
         fitted = [
             f"{name} {fit.mean:.1f} ± {fit.deviation:.1f}, proper from {fit.low} to {fit.high}"
             for name, fit in zip(ORIENTATIONS, distributions, strict=True)
@@ -122,11 +121,13 @@ class Schedule:
         ]
         if pairs:
             log.debug("insert sizes of %d pairs: %s", pairs, "; ".join(fitted) or "too few are unique")
-        return place_inserts(self.device, distributions, self.context.options)
+        inserts = place_inserts(self.device, distributions, self.context.options)
+        self.device.synchronize()
+        return inserts
 
-    def finish(self, batch: Future[Started], fitted: Future[Inserts], ordinals: Ordinals) -> list[Encoded]:
+    def finish(self, started: Started, inserts: Inserts, ordinals: Ordinals) -> list[Encoded]:
         """The later stages reorder the hits, so a part that fails in them starts again from its reads."""
-        pipeline, started, inserts = self.pipeline, batch.result(), fitted.result()
+        pipeline = self.pipeline
 
         def map_again(reads: Reads) -> Encoded:
             return pipeline.make_records(reads, pipeline.find_hits(reads), inserts, ordinals)
@@ -144,22 +145,36 @@ class Schedule:
         self.hold(-started.held_bytes)
         return encoded
 
-    def submit(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[list[Encoded]], int]]:
-        device, reads_before = self.device, 0
-        window: list[Future[Started]] = []
-        positions: list[int] = []
+    def start_all(
+        self, batches: Iterator[HostBatch]
+    ) -> Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]:
         for batch in batches:
-            window.append(device.submit(self.start, batch.pieces))
-            positions.append(batch.bytes_read)
+            yield self.device.submit(self.start, batch.pieces), batch._replace(pieces=[])
+
+    def finish_all(
+        self, starting: Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]
+    ) -> Iterator[tuple[Future[list[Encoded]], int]]:
+        """This thread does the waiting for a window, so that no worker has to."""
+        window: deque[tuple[Started, int]] = deque()
+        reads_before, tally = 0, np.zeros(TALLY_SHAPE, np.int32)
+        for job, batch in starting:
+            started, own_tally = job.result()
+            window.append((started, batch.bytes_read))
+            tally += own_tally
             if batch.closes_window:
-                inserts = device.submit(self.fit_inserts, window.copy(), batch.pairs)
+                inserts = self.fit_inserts(tally, batch.pairs)
                 ordinals = Ordinals(reads_before, (reads_before + batch.singles) // 2)
                 reads_before += batch.singles + 2 * batch.pairs
+                tally.fill(0)
                 while window:
-                    yield device.submit(self.finish, window.pop(0), inserts, ordinals), positions.pop(0)
+                    started, position = window.popleft()
+                    yield self.device.submit(self.finish, started, inserts, ordinals), position
 
     def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
         """Records in input order, each batch's with how many bytes of input it brings the run to."""
-        for job, position in in_background(self.submit(batches), 2 * self.device.workers):
+        ahead = self.device.workers * (1 if self.device.is_gpu else 4)  # a CPU's batches are small and uneven
+        for job, position in in_background(
+            self.finish_all(in_background(self.start_all(batches), ahead)), ahead
+        ):
             for encoded in job.result():
                 yield encoded, position

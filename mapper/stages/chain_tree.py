@@ -5,6 +5,8 @@ they come out in, follow from the tree's shape, so this one has BWA's: nine keys
 split on the way down.
 """
 
+from typing import NamedTuple
+
 from kernelkit.language import Array, Record, i32, i64, inline
 
 NODE_KEYS = 9
@@ -25,6 +27,12 @@ class Tree(Record):
     slots: Array[Slot]
     root: i32
     used: i32
+
+
+class Nearest(NamedTuple):
+    chain: int  # the first met that starts at a position, or else the last that starts before it, or NONE
+    leaf: int  # where a new chain would go if that splits no node, else NONE
+    slot: int
 
 
 @inline
@@ -64,18 +72,19 @@ def slot_before(node: Array[Slot], position: int) -> int:
 
 
 @inline
-def nearest_chain(tree: Tree, position: int) -> int:
-    """The first chain met that starts at the position, or else the last that starts before it, or NONE."""
-    chain, at = NONE, tree.root
-    while at != NONE:
+def find_nearest(tree: Tree, position: int) -> Nearest:
+    chain, at, has_room = NONE, tree.root, True
+    while True:
         node = tree.slots + at
         slot = slot_before(node, position)
+        has_room &= key_count(node) < NODE_KEYS
         if slot:
             chain = node[slot].chain
             if node[slot].position == position:
-                break
+                return Nearest(chain, NONE, 0)
+        if node[slot].child == NONE:
+            return Nearest(chain, at if has_room else NONE, slot)
         at = node[slot].child
-    return chain
 
 
 @inline
@@ -98,8 +107,11 @@ def split_child(tree: Tree, parent: Array[Slot], slot: int) -> None:
 
 
 @inline
-def insert_chain(tree: Tree, position: int, chain: int) -> int:
+def insert_chain(tree: Tree, position: int, chain: int, nearest: Nearest) -> int:
     """Returns the chain that now comes just before it, or NONE."""
+    if nearest.leaf != NONE:
+        insert_after(tree.slots + nearest.leaf, nearest.slot, position, chain, NONE)
+        return nearest.chain
     if key_count(tree.slots + tree.root) == NODE_KEYS:
         tree.root = new_node(tree, 0, tree.root)
         split_child(tree, tree.slots + tree.root, 0)

@@ -7,7 +7,7 @@ from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel, single, stack
 from mapper.options import Options
 from mapper.reads.batch import Reads
-from mapper.stages.chain_tree import NONE, Slot, Tree, insert_chain, nearest_chain, plant, tree_offset
+from mapper.stages.chain_tree import NONE, Slot, Tree, find_nearest, insert_chain, plant, tree_offset
 from mapper.stages.context import Context
 from mapper.stages.locating import Occurrences
 from mapper.stages.seeding import Matches
@@ -120,16 +120,16 @@ def chain_seeds(
                 < position + length
             ):
                 continue
-            nearest = nearest_chain(tree, position)
-            chain = chains[max(nearest, 0)]
-            on_contig = nearest != NONE and chain.contig == contig
+            nearest = find_nearest(tree, position)
+            chain = chains[max(nearest.chain, 0)]
+            on_contig = nearest.chain != NONE and chain.contig == contig
             if on_contig and spans(chain, position, start, length):
                 continue
             if on_contig and continues(chain, position, start, reference, options):
                 links[chain.last_seed].next = seed
                 chain.seed_count += 1
             else:
-                chain, previous = chains[count], insert_chain(tree, position, count)
+                chain, previous = chains[count], insert_chain(tree, position, count, nearest)
                 chain.ref_start, chain.query_start, chain.contig = position, start, contig
                 chain.first_seed, chain.seed_count = seed, 1
                 if previous == NONE:

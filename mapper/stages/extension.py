@@ -16,6 +16,7 @@ from mapper.stages.hits import Hit, text_between
 from mapper.stages.seed_choice import Requests, order_seeds, walk_cluster
 
 LEFT, RIGHT = range(2)
+LENGTH_STEP, SCORE_STEP = 8, 12
 PATIENT_ROUNDS = 3  # later ones compute ahead, so that a tandem repeat does not take a round for each seed
 
 
@@ -77,14 +78,21 @@ def grow(hit: Hit, task: Extension, side: int) -> None:
     hit.score, hit.band = task.score, max(hit.band, task.band)
 
 
+@inline
+def cost_of(task: Extension, options: Options) -> int:
+    """At least the query's length. Tasks of like length go by their start score, which sets a row's width."""
+    width = min(task.start_score // (SCORE_STEP * options.match), LENGTH_STEP - 1)
+    return (task.query.length + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP + width
+
+
 @kernel
 def extend_easy_sides(item: int, job: Job, options: Options, costs: Array[i32]) -> None:
-    """Finishes the sides that are empty or need no gap, and gives the others' lengths as their cost."""
+    """Finishes the sides that are empty or need no gap, and gives the others their cost."""
     number, task = job.seeds[item], stack(Extension, 1)[0]
     if job.side == LEFT:
         hit_from_seed(job, number, options)
     pose(task, job, number, options)
-    costs[item] = task.query.length
+    costs[item] = cost_of(task, options) if task.query.length else 0
     if task.query.length and extend_without_gaps(task, scoring_of(options), options.z_drop):
         if needs_wider_band(task, job.side):
             task.band *= 2
