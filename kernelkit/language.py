@@ -277,6 +277,11 @@ def prefetch(array: Array[Any], at: int) -> None:
 
 
 @primitive
+def converge() -> None:
+    """Wait for the warp's other unfinished threads to reach a `converge`, so that they go on together."""
+
+
+@primitive
 def find_byte(text: Array[int], start: int, stop: int, byte: int) -> int:
     """Where `byte` first occurs in text[start:stop], or `stop`. For host kernels."""
 

@@ -131,9 +131,8 @@ def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
         runs[repeats // 2],
     )
     report("sphyra", reads, median.seconds, f"{median.gigabytes:7.2f} GB")
-    print(
-        f"{'':10}from {runs[0].seconds:.2f} to {runs[-1].seconds:.2f} s; BAM of {output.stat().st_size:,} bytes"
-    )
+    size = output.stat().st_size
+    print(f"{'':10}from {runs[0].seconds:.2f} to {runs[-1].seconds:.2f} s; BAM of {size:,} bytes")
     return reads
 
 

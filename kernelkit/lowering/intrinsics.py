@@ -179,6 +179,16 @@ def prefetch(_typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic(target="generic")
+def converge(_typing: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        if MACHINE.gpu:
+            call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), I32(-1))
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic(target="generic")
 def find_byte(_typing: Any, text: Any, start: Any, stop: Any, byte: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         array, first, end, wanted = args

@@ -67,7 +67,12 @@ class ScratchType(types.Type):
     pass
 
 
-lanes, scratch = LanesType("Lanes"), ScratchType("Scratch")
+class CounterType(types.SimpleIteratorType):
+    """What `range` gives: where its next number is kept, its stop and its step."""
+
+
+lanes, scratch, counter = LanesType("Lanes"), ScratchType("Scratch"), CounterType("Counter", types.int64)
+COUNTER_FORM = ir.LiteralStructType([I64.as_pointer(), I64, I64])
 
 
 @cache
@@ -113,6 +118,7 @@ def register_models(register_model: Any) -> None:
         ScratchType: pointer_form(),
         RecordType: I8.as_pointer(),
         LanesType: lanes_form(),
+        CounterType: COUNTER_FORM,
     }
     for kind, form in forms.items():
         register_model(kind)(lambda manager, of, form=form: models.PrimitiveModel(manager, of, form))

@@ -11,6 +11,9 @@ from kernelkit.language import HELPERS, Kernel, Lanes, fields_of, is_record
 from kernelkit.lowering import intrinsics, lanes
 from kernelkit.lowering.entry import entry_point
 from kernelkit.lowering.kinds import numba_type
+from kernelkit.lowering.loops import counted_range
+
+RANGE = "counted_range"  # Numba lets nothing else have the builtin's name
 
 
 class Linker:
@@ -30,7 +33,8 @@ class Linker:
             code: CodeType = source.__code__
             scope = source.__globals__
             names = {name: self.meaning(scope[name]) for name in code.co_names if name in scope}
-            copy = FunctionType(code, names | {"__name__": source.__module__})
+            code = code.replace(co_names=tuple(RANGE if name == "range" else name for name in code.co_names))
+            copy = FunctionType(code, names | {"__name__": source.__module__, RANGE: counted_range})
             self.jitted[source] = self.jit(copy, always_inline)
         return self.jitted[source]
 

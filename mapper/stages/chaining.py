@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost
-from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel, single, stack
+from kernelkit.language import Array, Record, converge, f32, i32, i64, inline, kernel, single, stack
 from mapper.options import Options
 from mapper.reads.batch import Reads
 from mapper.stages.chain_tree import NONE, Slot, Tree, find_nearest, insert_chain, plant, tree_offset
@@ -109,37 +109,38 @@ def chain_seeds(
     )
     chains, links, tree, count = drafts.items + offset, drafts.links + offset, stack(Tree, 1)[0], 0
     plant(tree, slots + tree_offset(offset, number))
-    for match in range(matches.starts[number], matches.starts[number + 1]):
-        start = matches.items[match].start
-        length = matches.items[match].end - start
-        for seed in range(starts[match] - offset, starts[match + 1] - offset):
-            position = drafts.positions[offset + seed]
-            contig = contig_at(reference, position)
-            if (
-                clamp_to_contig(reference, contig, position, position, position + length)[1]
-                < position + length
-            ):
-                continue
-            nearest = find_nearest(tree, position)
-            chain = chains[max(nearest.chain, 0)]
-            on_contig = nearest.chain != NONE and chain.contig == contig
-            if on_contig and spans(chain, position, start, length):
-                continue
-            if on_contig and continues(chain, position, start, reference, options):
-                links[chain.last_seed].next = seed
-                chain.seed_count += 1
+    match = matches.starts[number] - 1
+    match_end = start = length = 0
+    for seed in range(starts[matches.starts[number + 1]] - offset):  # one loop, so that a warp keeps in step
+        converge()
+        if seed == match_end:
+            match += 1
+            start, match_end = matches.items[match].start, starts[match + 1] - offset
+            length = matches.items[match].end - start
+        position = drafts.positions[offset + seed]
+        contig = contig_at(reference, position)
+        if clamp_to_contig(reference, contig, position, position, position + length)[1] < position + length:
+            continue
+        nearest = find_nearest(tree, position)
+        chain = chains[max(nearest.chain, 0)]
+        on_contig = nearest.chain != NONE and chain.contig == contig
+        if on_contig and spans(chain, position, start, length):
+            continue
+        if on_contig and continues(chain, position, start, reference, options):
+            links[chain.last_seed].next = seed
+            chain.seed_count += 1
+        else:
+            chain, previous = chains[count], insert_chain(tree, position, count, nearest)
+            chain.ref_start, chain.query_start, chain.contig = position, start, contig
+            chain.first_seed, chain.seed_count = seed, 1
+            if previous == NONE:
+                chain.next, own.first = own.first, count
             else:
-                chain, previous = chains[count], insert_chain(tree, position, count, nearest)
-                chain.ref_start, chain.query_start, chain.contig = position, start, contig
-                chain.first_seed, chain.seed_count = seed, 1
-                if previous == NONE:
-                    chain.next, own.first = own.first, count
-                else:
-                    chain.next, chains[previous].next = chains[previous].next, count
-                count += 1
-            chain.last_seed, chain.last_ref_start = seed, position
-            chain.last_query_start, chain.last_length = start, length
-            links[seed].query_start, links[seed].length, links[seed].next = start, length, NONE
+                chain.next, chains[previous].next = chains[previous].next, count
+            count += 1
+        chain.last_seed, chain.last_ref_start = seed, position
+        chain.last_query_start, chain.last_length = start, length
+        links[seed].query_start, links[seed].length, links[seed].next = start, length, NONE
 
 
 def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: Occurrences) -> Drafts:

@@ -22,10 +22,11 @@ from index.fm import (
 )
 from index.locate import is_sampled, position_after, prefetch_walk
 from index.reference import Reference, base_at, forward_position
-from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, prefetch, u8
+from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, prefetch, u8, walks_at_once
 from mapper.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
+BASES_PER_TURN = 16  # of text, where the other threads of a warp wait meanwhile
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
 
 
@@ -181,11 +182,14 @@ def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None
 
 
 @inline
-def read_text(search: Search, reference: Reference) -> None:
-    end, stop = search.end, min(search.length, 2 * reference.length - search.cursor)
+def read_text(search: Search, reference: Reference) -> bool:
+    """Whether the match may go on."""
+    end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
+    stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
     while end < stop and search.bases[end] == base_at(reference, search.cursor + end):
         end += 1
     search.end = end
+    return end == turn_end
 
 
 @inline
@@ -207,8 +211,9 @@ def advance(search: Search, seeker: Seeker) -> None:
     elif search.waits_for == ROW:
         walk_to_sample(search, index, seeker.reference)
         return
+    elif read_text(search, seeker.reference):
+        return
     else:
-        read_text(search, seeker.reference)
         stuck = True
     if search.direction == FORWARD:
         go_forward(search, seeker)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from index.locate import items_for
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.language import Array, i64, inline, kernel, stack, walks_at_once
+from kernelkit.language import Array, converge, i64, inline, kernel, stack, walks_at_once
 from mapper.options import rounded, share_of
 from mapper.reads.batch import Reads
 from mapper.stages.context import Context
@@ -53,6 +53,7 @@ def search_reads(item: int, seeker: Seeker, reads: Reads, round_number: int, cou
         searches[slot].waits_for = DONE
     busy = True
     while busy:
+        converge()
         busy = False
         for slot in range(walks_at_once()):
             if searches[slot].waits_for != DONE:

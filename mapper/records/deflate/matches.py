@@ -3,7 +3,18 @@
 from typing import NamedTuple
 
 from kernelkit.device import Device
-from kernelkit.language import Array, bit_length, i32, inline, kernel, load_word, trailing_zeros, u8, u16
+from kernelkit.language import (
+    Array,
+    bit_length,
+    converge,
+    i32,
+    inline,
+    kernel,
+    load_word,
+    trailing_zeros,
+    u8,
+    u16,
+)
 from mapper.records.bgzf import BLOCK_BYTES
 from mapper.records.deflate.links import GPU_SHARE_BITS, link_positions
 from mapper.records.deflate.text import SEGMENT_BYTES, Text, bounds, pieces
@@ -63,6 +74,7 @@ def match_segment(segment: int, text: Text, links: Array[u16], cells: Array[i32]
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start = at - at % BLOCK_BYTES
     while at + SHORTEST_MATCH <= end:
+        converge()
         match = best_match(text, links, at, max(block_start, at - WINDOW), min(end - at, LONGEST_MATCH))
         if match.length:
             cell = match.distance << DISTANCE_SHIFT | match.length << LENGTH_SHIFT | at & OFFSET_MASK
