@@ -35,7 +35,7 @@ from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
 LONGEST_KMER = 14
 KMER_BYTES = 16
-GPU_BATCH_ROOM = 24 << 30
+GPU_BATCH_ROOM = 40 << 30
 CPU_TABLE_BYTES = 3 << 30
 CPU_SAMPLE_BYTES = 512 << 20
 SPOT_CHECKS = 1 << 16

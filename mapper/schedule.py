@@ -1,7 +1,7 @@
 """Keeping a device's workers busy with batches, in bounded memory.
 
-A batch is started, waits for the insert sizes of its window, and is finished. Short memory costs only time:
-work that does not fit is done in halves, and hits that cannot be held meanwhile are found again.
+A batch is uploaded and started, waits for the insert sizes of its window, and is finished. Short memory
+costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
 """
 
 import logging
@@ -38,7 +38,8 @@ log = logging.getLogger("sphyra")
 
 T = TypeVar("T")
 Tally = NDArray[np.int32]  # of insert sizes
-GPU_BATCH_BYTES = 128 << 20
+CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
+GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
 BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
 BYTES_PER_SEED = 200  # likewise
 
@@ -49,23 +50,26 @@ class Limits(NamedTuple):
     batch_bytes: int  # of read text
     seeds: int  # of a batch
     held_bytes: int  # for all batches that wait for their window
-
-
-CPU_LIMITS = Limits(batch_bytes=1 << 20, seeds=1 << 19, held_bytes=2 << 30)
+    uploads: int  # how many may be queued; until it is uploaded, a batch takes the host's memory
+    jobs: int  # how many starts may be queued, and how many finishes
 
 
 def limits_for(device: Device) -> Limits:
     if not device.is_gpu:
-        return CPU_LIMITS
+        jobs = CPU_JOBS_PER_THREAD * device.workers
+        return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
     free = device.free_bytes()
     each = free // device.workers
-    return Limits(min(each // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES), each // BYTES_PER_SEED, free // 4)
+    batch_bytes = min(each // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
+    return Limits(batch_bytes, each // BYTES_PER_SEED, free // 4, GPU_UPLOADS, device.workers)
 
 
 class Started(NamedTuple):
-    parts: list[tuple[Reads, Hits]]
+    """The batch in parts on the device, as far as there was room to hold them; else as the host has it."""
+
+    parts: list[tuple[Reads, Hits | None]]
     held_bytes: int
-    pieces: list[Piece]  # instead of the parts, where those could not be held
+    pieces: list[Piece]
 
 
 class Schedule:
@@ -96,21 +100,24 @@ class Schedule:
         hits = self.pipeline.find_hits(reads)
         return reads, hits, tally_inserts(self.context, reads, hits)
 
-    def start(self, pieces: list[Piece]) -> tuple[Started, Tally]:
-        tally, parts, held = np.zeros(TALLY_SHAPE, np.int32), [], 0
+    def upload(self, pieces: list[Piece]) -> Started:
         if not pieces:
-            return Started([], 0, []), tally
-        whole = upload_reads(self.device, pieces)
-        size, holding = whole.text.nbytes + whole.items.nbytes, True
-        for reads, hits, own_tally in self.in_parts(self.place, whole):
-            tally, size = tally + own_tally, size + hits.items.nbytes
-            if holding := holding and self.hold(size - held):
-                parts.append((reads, hits))
-                held = size
-            else:
-                self.hold(-held)
-                parts, held = [], 0
-        return Started(parts, held, [] if holding else pieces), tally
+            return Started([], 0, [])
+        reads = upload_reads(self.device, pieces)
+        size = reads.text.nbytes + reads.items.nbytes
+        return Started([(reads, None)], size, []) if self.hold(size) else Started([(reads, None)], 0, pieces)
+
+    def start(self, uploaded: Started) -> tuple[Started, Tally]:
+        tally, held = np.zeros(TALLY_SHAPE, np.int32), uploaded.held_bytes
+        parts: list[tuple[Reads, Hits | None]] = []
+        for whole, _ in uploaded.parts:
+            for reads, hits, own_tally in self.in_parts(self.place, whole):
+                tally += own_tally
+                if not uploaded.pieces:
+                    fits = self.hold(hits.items.nbytes)
+                    parts.append((reads, hits if fits else None))
+                    held += hits.items.nbytes * fits
+        return Started(parts, held, uploaded.pieces), tally
 
     def fit_inserts(self, tally: Tally, pairs: int) -> Inserts:
         distributions = estimate(tally, self.context.options)
@@ -132,24 +139,27 @@ class Schedule:
         def map_again(reads: Reads) -> Encoded:
             return pipeline.make_records(reads, pipeline.find_hits(reads), inserts, ordinals)
 
-        def complete(reads: Reads, hits: Hits) -> list[Encoded]:
-            with suppress(OutOfDeviceMemoryError):
-                return [pipeline.make_records(reads, hits, inserts, ordinals)]
+        def complete(reads: Reads, hits: Hits | None) -> list[Encoded]:
+            if hits is not None:
+                with suppress(OutOfDeviceMemoryError):
+                    return [pipeline.make_records(reads, hits, inserts, ordinals)]
             return list(self.in_parts(map_again, reads))
 
-        if started.pieces:
-            return list(self.in_parts(map_again, upload_reads(self.device, started.pieces)))
-        encoded = []
+        encoded = complete(upload_reads(self.device, started.pieces), None) if started.pieces else []
         while started.parts:
             encoded += complete(*started.parts.pop(0))
         self.hold(-started.held_bytes)
         return encoded
 
-    def start_all(
-        self, batches: Iterator[HostBatch]
-    ) -> Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]:
+    def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[Started], HostBatch]]:
         for batch in batches:
-            yield self.device.submit(self.start, batch.pieces), batch._replace(pieces=[])
+            yield self.device.submit(self.upload, batch.pieces), batch._replace(pieces=[])
+
+    def start_all(
+        self, uploading: Iterator[tuple[Future[Started], HostBatch]]
+    ) -> Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]:
+        for job, batch in uploading:
+            yield self.device.submit(self.start, job.result()), batch
 
     def finish_all(
         self, starting: Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]
@@ -172,9 +182,8 @@ class Schedule:
 
     def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
         """Records in input order, each batch's with how many bytes of input it brings the run to."""
-        ahead = self.device.workers * (1 if self.device.is_gpu else 4)  # a CPU's batches are small and uneven
-        for job, position in in_background(
-            self.finish_all(in_background(self.start_all(batches), ahead)), ahead
-        ):
+        uploading = in_background(self.upload_all(batches), self.limits.uploads)
+        starting = in_background(self.start_all(uploading), self.limits.jobs)
+        for job, position in in_background(self.finish_all(starting), self.limits.jobs):
             for encoded in job.result():
                 yield encoded, position

@@ -169,3 +169,10 @@ def inspect_word(at: int, text: Array[u8], swapped: Array[i64], zeros: Array[i32
     store_word(swapped, at, byte_swap(word))
     zeros[at] = trailing_zeros(word)
     atomic_or(seen, 0, 1 << at)
+
+
+@kernel
+def list_range(_item: int, start: int, stop: int, step: int, numbers: Array[i64]) -> None:
+    for number in range(start, stop, step):
+        numbers[0] = number
+        numbers = numbers + 1

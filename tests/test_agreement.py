@@ -7,6 +7,8 @@ import pytest
 from running import SPHYRA, bwa_records, mapped, rows, without_mq
 from samples import Sample, make_genome, make_pairs
 
+from kernelkit.errors import OutOfDeviceMemoryError
+from mapper import pipeline
 from mapper.options import Options
 
 
@@ -52,6 +54,28 @@ def test_other_libraries_in_a_genome_of_repeats(tmp_path, device_name, length, c
 def test_records_do_not_depend_on_device_threads_or_batches(sample, expected, device_name, settings):
     options = Options(window_bases=50_000)
     assert mapped(sample.prefix, sample.reads, device_name, options=options, **settings) == expected
+
+
+@pytest.mark.parametrize("stage", ["draft_chains", "merge", "select", "encode"])
+def test_a_stage_that_runs_out_of_memory_changes_no_record(sample, expected, monkeypatch, stage):
+    real, refused = getattr(pipeline, stage), []
+
+    def short_of_memory(context, given, *arguments):
+        result = real(context, given, *arguments)
+        if (size := getattr(given, "reads", given).size) > 100:
+            refused.append(size)
+            raise OutOfDeviceMemoryError
+        return result
+
+    monkeypatch.setattr(pipeline, stage, short_of_memory)
+    assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000), threads=2) == expected
+    assert refused
+
+
+@pytest.mark.gpu
+def test_the_least_gpu_memory_changes_no_record(sample, expected):
+    options = Options(window_bases=50_000)
+    assert mapped(sample.prefix, sample.reads, "gpu:0", options=options, gpu_bytes=2 * 10**9) == expected
 
 
 @pytest.mark.bwa

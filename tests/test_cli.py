@@ -3,6 +3,7 @@ import pty
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pysam
@@ -10,6 +11,7 @@ import pytest
 from running import SPHYRA, mapped, refusal, rows, sphyra
 
 from mapper import __version__
+from mapper.cli.warmup import KERNEL_USERS
 
 NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -120,3 +122,43 @@ def test_a_signal_leaves_no_file(tmp_path, sample, number):
 
 def test_version():
     assert sphyra("--version").stdout == f"sphyra {__version__}\n"
+
+
+def test_after_warmup_no_command_compiles(tmp_path):
+    warm = sphyra("warmup")
+    assert warm.returncode == 0
+    assert "kernels for cpu-" in warm.stderr
+    bam = tmp_path / "demo.bam"
+    for command in (["demo", tmp_path], ["demo", tmp_path, "--device", "cpu"], ["compare", bam, bam]):
+        done = sphyra(*command)
+        assert done.returncode == 0
+        assert "compil" not in done.stderr
+
+
+def test_warmup_knows_every_kernel():
+    count = "from kernelkit.language import KERNELS; print(len(KERNELS))"
+    everything = (
+        "import pkgutil, importlib, align, index, mapper\n"
+        "for package in align, index, mapper:\n"
+        "    for module in pkgutil.walk_packages(package.__path__, package.__name__ + '.'):\n"
+        "        module.name.endswith('__main__') or importlib.import_module(module.name)\n"
+    )
+    counts = [
+        subprocess.check_output([sys.executable, "-c", f"{imports}\n{count}"])
+        for imports in (f"import {', '.join(KERNEL_USERS)}", everything)
+    ]
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--device", "gpu:x"], "gpu:1"),
+        (["--device", "gpu:999"], "no usable GPU"),
+        (["--gpu-memory", "12"], "less than 2G"),
+        (["--gpu-memory", "much"], "not a number"),
+        (["-t", "two"], "--threads"),
+    ],
+)
+def test_a_wrong_device_option_is_refused(sample, arguments, message):
+    assert message in refusal("map", *arguments, sample.prefix, *sample.reads)

@@ -2,12 +2,14 @@ import logging
 
 import numpy as np
 import pytest
-from probes import inspect_word, number_items
+from probes import inspect_word, list_range, number_items
 
 from kernelkit import cache
+from kernelkit.choice import open_gpu
 from kernelkit.collectives import order_by_cost, sizes_to_starts
 from kernelkit.cpu import Cpu
-from kernelkit.language import i32, i64
+from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
+from kernelkit.language import i32, i64, u8
 
 
 @pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 4096, 300_001])
@@ -45,6 +47,26 @@ def test_words_load_from_any_byte(device):
     bits = [f"{int.from_bytes(word, 'little'):064b}" for word in words]
     assert device.download(zeros).tolist() == [64 - len(word.rstrip("0")) for word in bits]
     assert device.item(seen) == 2**32 - 1
+
+
+@pytest.mark.gpu
+def test_a_gpu_takes_no_more_than_it_is_allowed():
+    with open_gpu(0, 3 << 30) as gpu:
+        held = gpu.empty(u8, 3 << 29)
+        assert gpu.free_bytes() <= (2 << 30) - len(held)
+        with pytest.raises(OutOfDeviceMemoryError, match="--gpu-memory"):
+            gpu.empty(u8, 1 << 30)
+    with pytest.raises(DeviceError, match="no gpu:999"):
+        open_gpu(999)
+
+
+@pytest.mark.parametrize(
+    "bounds", [(0, 5, 1), (3, 3, 1), (5, 2, 1), (-4, 9, 3), (9, -4, -3), (2, 5, -1), (4, -1, -1)]
+)
+def test_a_kernel_counts_as_python_does(device, bounds):
+    numbers = device.upload(np.full(8, 99))
+    device.launch(list_range, 1, *bounds, numbers)
+    assert device.download(numbers).tolist() == [*range(*bounds), *[99] * 8][:8]
 
 
 def numbered(items, size):

@@ -73,9 +73,11 @@ def device_name(text: str) -> str:
 
 
 def gpu_bytes(text: str | int) -> int:
-    if text != 0 and amount(text) < LEAST_GPU_BYTES:
+    """0 is no bound."""
+    size = amount(re.sub(r"(?i)(?<=[kmg])b$", "", str(text)))
+    if 0 < size < LEAST_GPU_BYTES:
         raise typer.BadParameter(f"{text!r} is less than 2G, the least that a GPU can work in")
-    return amount(text)
+    return size
 
 
 def thread_count(text: str | int) -> int:
