@@ -162,6 +162,8 @@ def main() -> None:
             files = first_reads(args.reads, count, Path(name)) if count < reads else args.reads
             run = timed(["bwa", "mem", "-o", folder / "bwa.sam", *common, *files])
             report("bwa mem", count, run.seconds, f"{run.gigabytes:7.2f} GB")
+            load = timed(["bwa", "mem", "-o", os.devnull, *common, os.devnull])
+            report("less load", count, run.seconds - load.seconds)
     if args.stages:
         time_device(
             Job(
