@@ -6,7 +6,6 @@ from kernelkit.device import Device
 from kernelkit.language import (
     Array,
     bit_length,
-    converge,
     i32,
     inline,
     kernel,
@@ -74,7 +73,6 @@ def match_segment(segment: int, text: Text, links: Array[u16], cells: Array[i32]
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start = at - at % BLOCK_BYTES
     while at + SHORTEST_MATCH <= end:
-        converge()
         match = best_match(text, links, at, max(block_start, at - WINDOW), min(end - at, LONGEST_MATCH))
         if match.length:
             cell = match.distance << DISTANCE_SHIFT | match.length << LENGTH_SHIFT | at & OFFSET_MASK
