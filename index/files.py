@@ -1,7 +1,7 @@
 """BWA's five index files: reading, checking and writing them. docs/index.md gives their layout."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.errors import InputError
-from kernelkit.files import map_bytes, reading, replacing
+from kernelkit.files import map_bytes, reading
+from kernelkit.outputs import replacing_all
 
 SUFFIXES = ("amb", "ann", "bwt", "pac", "sa")
 FILLING_SEED = 11
@@ -81,9 +82,9 @@ def write_index(prefix: Path, index: IndexFiles) -> None:
         "pac": [index.packed.data, bytes([left_over] if left_over else [0, 0])],
         "sa": [header.data, index.samples[1:].data],
     }
-    with ExitStack() as files:
-        for suffix, parts in contents.items():
-            files.enter_context(replacing(Path(f"{prefix}.{suffix}"))).writelines(parts)
+    with replacing_all([Path(f"{prefix}.{suffix}") for suffix in contents]) as files:
+        for file, parts in zip(files, contents.values(), strict=True):
+            file.writelines(parts)
 
 
 def damaged(path: Path | str, problem: str) -> InputError:

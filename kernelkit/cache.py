@@ -1,43 +1,36 @@
-"""Compiled kernels on disk, and the processes that compile the missing ones."""
+"""Compiled kernels on disk."""
 
+import fcntl
 import hashlib
-import json
 import logging
 import os
 import re
-import subprocess
-import sys
-import tempfile
 import time
-from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from kernelkit.errors import DeviceError
-from kernelkit.language import NARROW, WIDE, Kernel
+from kernelkit.compiling import GPU_TARGET, SOURCE_ROOT, compile_all
+from kernelkit.errors import InputError
+from kernelkit.language import Kernel
+from kernelkit.outputs import replacing
 
 log = logging.getLogger("sphyra")
 
-ENTRY = "kernel"
-GPU_TARGET = "sm_"  # followed by the compute capability
-HALVES_FROM = 90  # the compute capability that has 16-bit lanes
-SOURCE_ROOT = Path(__file__).parents[1]
 IMPORT = re.compile(rb"^from ([\w.]+) import", re.MULTILINE)
 CHECKSUM_BYTES = 32
-MOST_COMPILERS = 12  # each takes about 400 MB
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+LONGEST_WAIT, POLLS_PER_SECOND = 600, 5  # seconds
 
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("SPHYRA_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sphyra"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sphyra"
+    except RuntimeError:  # a container's user may have no home
+        return Path(os.devnull) / "sphyra"
 
 
 @cache
@@ -56,11 +49,6 @@ def compiler_digest(for_gpu: bool) -> bytes:
     return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
 
 
-def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
-    lacks_halves = target.startswith(GPU_TARGET) and int(target.removeprefix(GPU_TARGET)) < HALVES_FROM
-    return WIDE if lacks_halves else kernel.lane_bits
-
-
 def file_name(kernel: Kernel[...], target: str) -> str:
     sources = source_digest(Path(kernel.body.__code__.co_filename))
     digest = hashlib.sha256(
@@ -71,9 +59,9 @@ def file_name(kernel: Kernel[...], target: str) -> str:
 
 def store(path: Path, code: bytes) -> None:
     """Jobs that share the cache see a whole file or none."""
-    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
-    partial.write_bytes(hashlib.sha256(code).digest() + code)
-    partial.replace(path)
+    path.unlink(missing_ok=True)  # a damaged one may be another user's, and read-only
+    with replacing(path) as file:
+        file.write(hashlib.sha256(code).digest() + code)
 
 
 def fetch(path: Path) -> bytes:
@@ -86,67 +74,52 @@ def fetch(path: Path) -> bytes:
     return code if hashlib.sha256(code).digest() == stored[:CHECKSUM_BYTES] else b""
 
 
-def writable(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return False
-    return True
+def cached(kernels: Iterable[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+    found = ((kernel, fetch(cache_folder() / file_name(kernel, target))) for kernel in kernels)
+    return {kernel: code for kernel, code in found if code}
 
 
-def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int, folder: Path) -> None:
-    """One process takes kernels from the shared queue until it is empty."""
-    command = [sys.executable, "-P", "-m", "kernelkit.lowering.compiler", target, str(lane_bits)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
-    with (
-        tempfile.TemporaryFile("w+") as errors,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, env=environment, text=True
-        ) as process,
-    ):
-        assert process.stdin and process.stdout
-        while True:
-            try:
-                kernel = waiting.popleft()
-            except IndexError:
-                return
-            request = [kernel.body.__module__, kernel.name, str(folder / file_name(kernel, target))]
-            print(json.dumps(request), file=process.stdin, flush=True)
-            if not process.stdout.readline():
-                waiting.clear()
-                errors.seek(0)
-                raise DeviceError(f"could not compile {kernel.name} for {target}:\n{errors.read()[-3000:]}")
+@contextmanager
+def turn_to_compile(folder: Path) -> Iterator[None]:
+    """Jobs that start together take turns, so that one compiles and the others load.
 
-
-def compile_into(folder: Path, kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
-    """A process compiles for one width of lane."""
-    started, processes = time.perf_counter(), min(usable_cores(), MOST_COMPILERS)
-    queues = {
-        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits) for bits in (NARROW, WIDE)
-    }
-    widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
-    with ThreadPoolExecutor(processes) as pool:
-        try:
-            list(pool.map(lambda bits: run_compiler(queues[bits], target, bits, folder), widths))
-        finally:
-            for waiting in queues.values():
-                waiting.clear()  # an interrupted run waits only for the kernels in hand
-    log.info("compiled in %.0f s", time.perf_counter() - started)
-    return {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
+    That only saves work. So a job goes ahead if the folder cannot be locked, or if another holds it for long.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            for attempt in range(LONGEST_WAIT * POLLS_PER_SECOND):
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if not attempt:
+                    log.info("waiting for another job that is compiling into %s", folder)
+                time.sleep(1 / POLLS_PER_SECOND)
+        yield
 
 
 def machine_code(kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
     """Each kernel's object code or cubin, compiled now if the cache lacks it."""
-    folder = cache_folder()
-    found = {kernel: fetch(folder / file_name(kernel, target)) for kernel in kernels}
-    missing = [kernel for kernel, code in found.items() if not code]
-    if not missing:
+    folder, found, all_stored = cache_folder(), cached(kernels, target), True
+    if found.keys() >= set(kernels):
         return found
-    work = f"compiling {len(missing)} kernel{'s' * (len(missing) > 1)} for {target}"
-    if writable(folder):
-        log.info("%s; later runs load them from %s", work, folder)
-        return found | compile_into(folder, missing, target)
-    log.warning("%s on every run, as %s is not writable; set SPHYRA_CACHE to a folder that is", work, folder)
-    with tempfile.TemporaryDirectory() as temporary:
-        return found | compile_into(Path(temporary), missing, target)
+    with turn_to_compile(folder):
+        found = cached(kernels, target)
+        if not (missing := [kernel for kernel in kernels if kernel not in found]):
+            return found
+        started, count = time.perf_counter(), f"{len(missing)} kernel{'s' * (len(missing) > 1)}"
+        log.info("compiling %s for %s; later runs load them from %s", count, target, folder)
+        for kernel, code in compile_all(missing, target):
+            found[kernel] = code
+            try:
+                store(folder / file_name(kernel, target), code)
+            except (InputError, OSError):
+                all_stored = False
+    log.info("compiled in %.0f s", time.perf_counter() - started)
+    if not all_stored:
+        log.warning(
+            "every run will compile: %s is not writable or is full; set SPHYRA_CACHE to another folder",
+            folder,
+        )
+    return found

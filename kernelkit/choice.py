@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
-from kernelkit.errors import DeviceError
+from kernelkit.errors import DeviceError, NoGpuError
+from kernelkit.gpu_errors import MATCH_THE_DRIVER
 
 log = logging.getLogger("sphyra")
 
@@ -23,16 +24,18 @@ def open_gpu(number: int = 0, most_bytes: int = 0) -> Device:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        raise DeviceError(
+        raise NoGpuError(
             "no NVIDIA driver was found; a GPU needs one, and Sphyra's [cu12] or [cu13] extra"
         ) from None
     require_cuda()
-    from kernelkit.gpu import Gpu
-
     try:
+        from kernelkit.gpu import Gpu
+
         return Gpu(number, most_bytes)
-    except DeviceError as error:
-        raise DeviceError(f"{error}; check nvidia-smi and CUDA_VISIBLE_DEVICES") from None
+    except (AttributeError, ImportError, RuntimeError) as error:  # a function or a library is missing
+        raise DeviceError(
+            f"the NVIDIA driver does not fit Sphyra's CUDA ({error}); {MATCH_THE_DRIVER}"
+        ) from None
 
 
 def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
@@ -44,7 +47,8 @@ def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
         if kind == "gpu":
             raise DeviceError(f"no usable GPU: {error}. To run without one, use --device cpu") from None
         device = Cpu(threads)
-        log.info("device: %s, because %s", device.name, error)
+        level = logging.INFO if isinstance(error, NoGpuError) else logging.WARNING
+        log.log(level, "device: %s, because %s", device.name, error)
     else:
         log.info("device: %s", device.name)
     return device

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.cache import ENTRY
+from kernelkit.compiling import ENTRY
 from kernelkit.device import Device, words_of
 from kernelkit.language import CPU_VECTOR_BYTES, Array, Kernel, Scratch, dtype_of, u8
 

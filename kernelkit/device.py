@@ -12,7 +12,8 @@ from typing import Any, ParamSpec, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.cache import lane_bits_on, machine_code
+from kernelkit.cache import machine_code
+from kernelkit.compiling import lane_bits_on
 from kernelkit.language import Array, Kernel, Record, Scratch, dtype_of, fields_of
 
 P = ParamSpec("P")

@@ -15,3 +15,7 @@ class DeviceError(SphyraError):
 
 class OutOfDeviceMemoryError(DeviceError):
     """Less work at a time may succeed."""
+
+
+class NoGpuError(DeviceError):
+    """The machine shows no card at all."""

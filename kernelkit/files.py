@@ -1,8 +1,7 @@
-"""Opening inputs and outputs so that a failure names the file and leaves nothing half written."""
+"""Opening inputs so that a failure names the file."""
 
 import mmap
 import os
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,29 +50,3 @@ def forget_pages(mapped: NDArray[Any]) -> None:
     while isinstance(owner, np.ndarray):
         owner = owner.base
     owner.obj.madvise(mmap.MADV_DONTNEED)
-
-
-def open_standard_output() -> BinaryIO:
-    """Always buffered, as the raw stream that PYTHONUNBUFFERED gives may write only part of its data."""
-    return open(sys.stdout.fileno(), "wb", closefd=False)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that gets its name only once it is complete. A pipe or a device is written directly."""
-    is_descriptor = path.is_symlink() and path.absolute().parts[1] in ("dev", "proc")  # such as /dev/stdout
-    direct = is_descriptor or (path.exists() and not path.is_file())
-    final = path if direct else path.resolve()
-    partial = path if direct else final.with_name(f".{final.name}.{os.getpid()}.partial")
-    try:
-        file = partial.open("wb")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    try:
-        with file:
-            yield file
-        if not direct:
-            partial.replace(final)
-    finally:
-        if not direct:
-            partial.unlink(missing_ok=True)

@@ -14,9 +14,10 @@ import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from kernelkit.cache import ENTRY, GPU_TARGET
+from kernelkit.compiling import ENTRY, GPU_TARGET
 from kernelkit.device import PIECE_BYTES, Device, words_of
-from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
+from kernelkit.errors import DeviceError
+from kernelkit.gpu_errors import MATCH_THE_DRIVER, failure
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
 STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
@@ -32,12 +33,8 @@ SCRATCH_BLOCKS_PER_PROCESSOR = 16
 def ok(answer: tuple[Any, ...]) -> Any:
     """The value of a driver call, whose answer is a status and then values."""
     status, *values = answer
-    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise OutOfDeviceMemoryError(
-            "the GPU is out of memory; free some, raise --gpu-memory, or use --device cpu"
-        )
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise DeviceError(f"the NVIDIA driver reports {status.name}")
+        raise failure(status.name)
     return values[0] if values else None
 
 
@@ -90,14 +87,23 @@ class Gpu(Device):
         """It takes at most `most_bytes` of the card's memory, the driver's share included; 0 is no bound."""
         super().__init__(STREAMS)
         ok(driver.cuInit(0))
+        if ok(driver.cuDriverGetVersion()) // 1000 < driver.CUDA_VERSION // 1000:
+            raise DeviceError(
+                f"the NVIDIA driver is too old for CUDA {driver.CUDA_VERSION // 1000}; {MATCH_THE_DRIVER}"
+            )
         if number >= (cards := ok(driver.cuDeviceGetCount())):
-            raise DeviceError(f"there is no gpu:{number}, as the last is gpu:{cards - 1}")
+            raise DeviceError(
+                f"there is no gpu:{number}, as the last is gpu:{cards - 1}; check CUDA_VISIBLE_DEVICES"
+            )
         self._card = ok(driver.cuDeviceGet(number))
         self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         capability = 10 * major + minor
         if capability < OLDEST_CAPABILITY:
-            raise DeviceError(f"the {self.name} is older than compute capability {OLDEST_CAPABILITY / 10}")
+            raise DeviceError(
+                f"the {self.name} has compute capability {major}.{minor}; "
+                f"use a card with {OLDEST_CAPABILITY / 10} or more"
+            )
         self.target = f"{GPU_TARGET}{capability}"
         self._processors = self._attribute("MULTIPROCESSOR_COUNT")
         driver.cuDevicePrimaryCtxSetFlags(self._card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)

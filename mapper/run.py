@@ -1,5 +1,6 @@
 """One mapping run, from file names to a summary."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -17,8 +18,9 @@ from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.errors import InputError
-from kernelkit.files import open_standard_output, replacing
 from kernelkit.language import device_kernels
+from kernelkit.outputs import STANDARD_INPUT, STANDARD_OUTPUT, refuse_overwriting, replacing
+from mapper.limits import limits_for
 from mapper.options import Options
 from mapper.pipeline import Pipeline
 from mapper.reads.kernels import READING_KERNELS
@@ -28,7 +30,7 @@ from mapper.reads.windows import batches
 from mapper.records.header import make_header, parse_additions, parse_read_group
 from mapper.records.source import Labels, place_labels
 from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
-from mapper.schedule import Schedule, limits_for
+from mapper.schedule import Schedule
 from mapper.stages.context import Context
 
 
@@ -68,13 +70,15 @@ class Summary:
 def check_files(job: Job) -> None:
     if [str(path) for path in job.reads] == ["-", "-"]:
         raise InputError("standard input cannot be both files; for interleaved mates, give it once, with -p")
-    if job.output is None:
-        return
-    if job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
+    if job.output is None and sys.stdout is None:
+        raise InputError("standard output is closed; name a file with -o")
+    if job.output and job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
         raise InputError(f"cannot write {job.output}: the output is SAM, or BAM if its name ends in .bam")
-    inputs = [*job.reads, *(file_of(job.prefix, suffix) for suffix in (*SUFFIXES, "alt")), job.prefix]
-    if job.output.is_file() and any(path.exists() and job.output.samefile(path) for path in inputs):
-        raise InputError(f"the output {job.output} is one of the inputs")
+    reads = (STANDARD_INPUT if str(path) == "-" else path for path in job.reads)
+    index = (file_of(job.prefix, suffix) for suffix in (*SUFFIXES, "alt"))
+    refuse_overwriting(
+        job.output or STANDARD_OUTPUT, [*reads, *index, job.prefix, *map(Path, job.header_lines)]
+    )
 
 
 def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> AbstractContextManager[Write]:
@@ -101,7 +105,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         stored = read_index(job.prefix)
         alt_names = set() if options.ignore_alt else read_alt_names(job.prefix, stored.contigs)
         header = make_header(stored.contigs, alt_names, header_lines, job.command)
-        output = stack.enter_context(replacing(job.output) if job.output else open_standard_output())
+        output = stack.enter_context(replacing(job.output or STANDARD_OUTPUT))
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
         device.load(device_kernels())
         host.load(READING_KERNELS)

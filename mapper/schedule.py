@@ -10,14 +10,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.device import Device
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.background import in_background
+from mapper.limits import Limits, halves_of_pieces, in_parts
 from mapper.pipeline import Pipeline
 from mapper.reads.batch import Reads, halves, upload_reads
 from mapper.reads.mates import Piece
@@ -38,30 +39,6 @@ log = logging.getLogger("sphyra")
 
 T = TypeVar("T")
 Tally = NDArray[np.int32]  # of insert sizes
-CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
-GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
-BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
-BYTES_PER_SEED = 200  # likewise
-
-
-class Limits(NamedTuple):
-    """None of them changes a record."""
-
-    batch_bytes: int  # of read text
-    seeds: int  # of a batch
-    held_bytes: int  # for all batches that wait for their window
-    uploads: int  # how many may be queued; until it is uploaded, a batch takes the host's memory
-    jobs: int  # how many starts may be queued, and how many finishes
-
-
-def limits_for(device: Device) -> Limits:
-    if not device.is_gpu:
-        jobs = CPU_JOBS_PER_THREAD * device.workers
-        return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
-    free = device.free_bytes()
-    each = free // device.workers
-    batch_bytes = min(each // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
-    return Limits(batch_bytes, each // BYTES_PER_SEED, free // 4, GPU_UPLOADS, device.workers)
 
 
 class Started(NamedTuple):
@@ -84,34 +61,31 @@ class Schedule:
             self._room -= size * fits
         return fits
 
-    def in_parts(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
-        try:
-            result = work(reads)
-        except OutOfDeviceMemoryError:
-            if not (parts := halves(self.device, reads)):
-                raise
-        else:
-            yield result
-            return
-        for part in parts:
-            yield from self.in_parts(work, part)
+    def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
+        return in_parts(work, reads, partial(halves, self.device))
+
+    def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
+        return in_parts(partial(upload_reads, self.device), pieces, halves_of_pieces) if pieces else iter(())
 
     def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:
         hits = self.pipeline.find_hits(reads)
         return reads, hits, tally_inserts(self.context, reads, hits)
 
     def upload(self, pieces: list[Piece]) -> Started:
-        if not pieces:
-            return Started([], 0, [])
-        reads = upload_reads(self.device, pieces)
+        try:
+            reads = upload_reads(self.device, pieces) if pieces else None
+        except OutOfDeviceMemoryError:
+            reads = None
+        if not reads:
+            return Started([], 0, pieces)
         size = reads.text.nbytes + reads.items.nbytes
         return Started([(reads, None)], size, []) if self.hold(size) else Started([(reads, None)], 0, pieces)
 
     def start(self, uploaded: Started) -> tuple[Started, Tally]:
         tally, held = np.zeros(TALLY_SHAPE, np.int32), uploaded.held_bytes
         parts: list[tuple[Reads, Hits | None]] = []
-        for whole, _ in uploaded.parts:
-            for reads, hits, own_tally in self.in_parts(self.place, whole):
+        for whole in [reads for reads, _ in uploaded.parts] or self.uploaded(uploaded.pieces):
+            for reads, hits, own_tally in self.mapped(self.place, whole):
                 tally += own_tally
                 if not uploaded.pieces:
                     fits = self.hold(hits.items.nbytes)
@@ -128,7 +102,8 @@ class Schedule:
         ]
         if pairs:
             log.debug("insert sizes of %d pairs: %s", pairs, "; ".join(fitted) or "too few are unique")
-        inserts = place_inserts(self.device, distributions, self.context.options)
+        place = partial(place_inserts, self.device, options=self.context.options)
+        inserts = next(in_parts(place, distributions, lambda _: ()))
         self.device.synchronize()
         return inserts
 
@@ -143,9 +118,9 @@ class Schedule:
             if hits is not None:
                 with suppress(OutOfDeviceMemoryError):
                     return [pipeline.make_records(reads, hits, inserts, ordinals)]
-            return list(self.in_parts(map_again, reads))
+            return list(self.mapped(map_again, reads))
 
-        encoded = complete(upload_reads(self.device, started.pieces), None) if started.pieces else []
+        encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
         while started.parts:
             encoded += complete(*started.parts.pop(0))
         self.hold(-started.held_bytes)

@@ -27,8 +27,8 @@ from xopen import xopen
 from align.extend import MAX_SCORE
 from index.files import read_index
 from index.load import load_index
-from kernelkit.cache import usable_cores
 from kernelkit.choice import open_device
+from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
 from kernelkit.language import device_kernels
 from mapper.cli.arguments import amount

@@ -35,7 +35,9 @@ def main() -> None:
     figure, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
     for rates, (label, colour) in zip(groups, COLOURS.items(), strict=True):
         widths = [int(rate.replace(",", "")) for rate in rates.values()]
-        axes.bar_label(axes.barh(list(rates), widths, color=colour, label=label), rates.values(), padding=4)
+        axes.bar_label(
+            axes.barh(list(rates), widths, color=colour, label=label), list(rates.values()), padding=4
+        )
     axes.invert_yaxis()
     axes.margins(x=0.14)
     axes.xaxis.set_major_formatter(EngFormatter())

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mapper.cli.main import app
+from mapper.cli.app import app
 from mapper.run import Job, map_reads
 
 SPHYRA = [sys.executable, "-m", "mapper"]

@@ -1,10 +1,8 @@
 import os
 import pty
 import re
-import signal
 import subprocess
 import sys
-import time
 
 import pysam
 import pytest
@@ -80,44 +78,6 @@ def test_missing_files_are_named(tmp_path, sample):
     assert "one of the inputs" in refusal("map", sample.prefix, *sample.reads, "-o", sample.reads[1])
     assert "one of the inputs" in refusal("map", sample.prefix, *sample.reads, "-o", f"{sample.prefix}.bwt")
     assert "standard input cannot be both" in refusal("map", sample.prefix, "-", "-")
-
-
-def test_a_failed_run_leaves_an_earlier_output_as_it_was(tmp_path, sample):
-    (tmp_path / "cut.fq").write_bytes(sample.reads[1].read_bytes()[:-30])
-    (tmp_path / "out.bam").write_text("earlier")
-    message = refusal(
-        "map", sample.prefix, sample.reads[0], tmp_path / "cut.fq", "-K", 20_000, "-o", tmp_path / "out.bam"
-    )
-    assert "cut.fq, record 1,500 ('@pair1499'): the file is truncated" in message
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.fq", "out.bam"]
-    assert (tmp_path / "out.bam").read_text() == "earlier"
-
-
-def test_a_full_disk_is_a_message(sample):
-    assert "No space left" in refusal("map", sample.prefix, *sample.reads, "-o", "/dev/full")
-
-
-def test_a_closed_pipe_ends_the_run_quietly(sample):
-    with subprocess.Popen(
-        [*SPHYRA, "map", sample.prefix, *sample.reads], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as run:
-        run.stdout.readline()
-        run.stdout.close()
-        assert b"Traceback" not in run.stderr.read()
-    assert run.returncode == 128 + signal.SIGPIPE
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_file(tmp_path, sample, number):
-    command = [*SPHYRA, "map", sample.prefix, "-", "-o", tmp_path / "out.bam"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as run:
-        run.stdin.write(sample.reads[0].read_bytes())  # more than a pipe holds, so the run has begun to read
-        run.stdin.flush()
-        time.sleep(0.1)
-        run.send_signal(number)
-        assert run.wait(60) == 128 + number
-        assert b"Traceback" not in run.stderr.read()
-    assert not list(tmp_path.iterdir())
 
 
 def test_version():

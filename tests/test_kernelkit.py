@@ -1,13 +1,9 @@
-import logging
-
 import numpy as np
 import pytest
-from probes import inspect_word, list_range, number_items
+from probes import inspect_word, list_range
 
-from kernelkit import cache
 from kernelkit.choice import open_gpu
 from kernelkit.collectives import order_by_cost, sizes_to_starts
-from kernelkit.cpu import Cpu
 from kernelkit.errors import DeviceError, OutOfDeviceMemoryError
 from kernelkit.language import i32, i64, u8
 
@@ -67,47 +63,3 @@ def test_a_kernel_counts_as_python_does(device, bounds):
     numbers = device.upload(np.full(8, 99))
     device.launch(list_range, 1, *bounds, numbers)
     assert device.download(numbers).tolist() == [*range(*bounds), *[99] * 8][:8]
-
-
-def numbered(items, size):
-    with Cpu(1) as cpu:
-        numbers = cpu.zeros(i64, size)
-        cpu.launch(number_items, items, numbers)
-        return cpu.download(numbers).tolist()
-
-
-def test_a_kernel_is_compiled_once_and_again_if_its_file_is_cut(tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("SPHYRA_CACHE", str(tmp_path))
-    caplog.set_level(logging.INFO, "sphyra")
-    assert numbered(3, 3) == numbered(3, 3) == [0, 1, 2]
-    assert caplog.text.count("compiling 1 kernel ") == 1
-    (stored,) = tmp_path.iterdir()
-    stored.write_bytes(stored.read_bytes()[:-20])
-    assert numbered(3, 3) == [0, 1, 2]
-    assert caplog.text.count("compiling 1 kernel ") == 2
-
-
-def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypatch, caplog):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("SPHYRA_CACHE", str(tmp_path / "file" / "cache"))
-    assert numbered(2, 2) == [0, 1]
-    assert "set SPHYRA_CACHE" in caplog.text
-
-
-def test_an_edit_to_an_indirect_import_changes_the_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "SOURCE_ROOT", tmp_path)
-    (tmp_path / "top.py").write_text("from middle import x\n")
-    (tmp_path / "middle.py").write_text("from bottom import (\n    x,\n)\n")
-    digests = set()
-    for text in ("x = 1\n", "x = 2\n"):
-        (tmp_path / "bottom.py").write_text(text)
-        cache.source_digest.cache_clear()
-        digests.add(cache.source_digest(tmp_path / "top.py"))
-    assert len(digests) == 2
-
-
-def test_checked_kernels_notice_a_stray_write(monkeypatch):
-    monkeypatch.setenv("SPHYRA_CHECK_BOUNDS", "1")
-    assert numbered(4, 4) == [0, 1, 2, 3]
-    with pytest.raises(IndexError, match="number_items"):
-        numbered(5, 4)

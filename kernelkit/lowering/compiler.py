@@ -1,15 +1,13 @@
 """The compiler process: `python -m kernelkit.lowering.compiler TARGET LANE_BITS`.
 
-Each line of its input is a JSON list of a module, a kernel's name and the path to store its code at.
-It answers with a line once that is stored.
+Each line of its input names a module and a kernel. It answers with a line of the code's size, then the code.
 """
 
 import importlib
-import json
+import os
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +15,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-from kernelkit.cache import ENTRY, GPU_TARGET, store
+from kernelkit.compiling import ENTRY, GPU_TARGET
 from kernelkit.cpu import CHECKED, target_machine
 from kernelkit.language import Kernel
 from kernelkit.lowering.kinds import MACHINE, register_models
@@ -83,13 +81,16 @@ def gpu_compiler(architecture: str) -> Compiler:
 
 def main(target: str, lane_bits: int) -> None:
     warnings.simplefilter("ignore")
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's chatter must not mix with the code
     MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
     MACHINE.lane_bits = lane_bits
     compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler()
     for line in sys.stdin:
-        module, name, path = json.loads(line)
-        store(Path(path), compile_kernel(getattr(importlib.import_module(module), name)))
-        print(name, flush=True)
+        module, name = line.split()
+        code = compile_kernel(getattr(importlib.import_module(module), name))
+        answers.write(b"%d\n%s" % (len(code), code))
+        answers.flush()
 
 
 if __name__ == "__main__":

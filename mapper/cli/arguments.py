@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kernelkit.cache import usable_cores
+from kernelkit.compiling import usable_cores
 from mapper.options import SUFFIXES
 
 RUN = "Running"  # a panel of --help

@@ -1,11 +1,14 @@
 """What a user sees on standard error: log lines, progress and the summary."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
+
+from kernelkit.cleanup import cleaned_by
 
 if TYPE_CHECKING:
     from mapper.run import Summary
@@ -22,7 +25,8 @@ class LineHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(f"sphyra: {level}{record.getMessage()}", file=sys.stderr, flush=True)
+        if sys.stderr:  # with none, print would write among the records
+            print(f"sphyra: {level}{record.getMessage()}", file=sys.stderr, flush=True)
 
 
 def start_logging() -> None:
@@ -45,7 +49,9 @@ def progress_bar() -> Iterator[Show]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
     columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with cleaned_by(bar.stop):  # or the cursor would stay hidden
+        bar.start()
         task = bar.add_task("starting", total=None)
         yield lambda text, share: bar.update(
             task, description=text, total=None if share is None else 1, completed=share
@@ -67,11 +73,7 @@ def progress_lines() -> Iterator[Show]:
 
 def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
     """A bar on a terminal, unless records are printed there too."""
-    bar = (
-        sys.stderr.isatty()
-        and log.isEnabledFor(logging.INFO)
-        and not (records_on_stdout and sys.stdout.isatty())
-    )
+    bar = os.isatty(2) and log.isEnabledFor(logging.INFO) and not (records_on_stdout and os.isatty(1))
     return progress_bar() if bar else progress_lines()
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from typer import Argument
 
-from kernelkit.cache import usable_cores
-from kernelkit.files import replacing
+from kernelkit.compiling import usable_cores
+from kernelkit.outputs import replacing
 from mapper.cli.arguments import DeviceOption
 from mapper.cli.compare import print_placements
 from mapper.cli.console import mapping_progress, summarise

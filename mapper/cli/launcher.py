@@ -8,7 +8,8 @@ from typing import Annotated
 from typer import Argument
 
 from kernelkit.errors import InputError
-from kernelkit.files import reading, replacing
+from kernelkit.files import reading
+from kernelkit.outputs import replacing
 from mapper import __version__
 from mapper.cli.console import log
 

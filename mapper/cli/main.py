@@ -1,74 +1,67 @@
-"""The `sphyra` command: its subcommands, and how a failure ends it."""
+"""How the `sphyra` command ends: by itself, by a failure or by a signal.
 
-import os
+This module imports little, so that signals are dealt with from the first moment.
+"""
+
 import signal
 import sys
-from typing import Annotated
+import threading
+import traceback
+from contextlib import suppress
 
-import typer
-
+from kernelkit.cleanup import end_now
 from kernelkit.errors import SphyraError
-from mapper import __version__
-from mapper.cli.compare import compare_command
 from mapper.cli.console import log, start_logging
-from mapper.cli.demo import demo_command
-from mapper.cli.index import index_command
-from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
-from mapper.cli.map import map_command
-from mapper.cli.simulate import simulate_command
-from mapper.cli.warmup import warmup_command
 
 SIGNALLED = 128  # a shell's status for a signal is this plus its number
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("index")(index_command)
-app.command("map")(map_command)
-app.command("mem", short_help="Another name for 'map'.")(map_command)
-app.command("compare")(compare_command)
-app.command("simulate")(simulate_command)
-app.command("install-launcher")(install_launcher_command)
-app.command("warmup")(warmup_command)
-app.command("demo")(demo_command)
+ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
-def show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"sphyra {__version__}")
-        raise typer.Exit
+def watch_signals() -> None:
+    """A thread of its own takes them, since a handler would wait until the main thread returns to Python.
+
+    Later threads and the compilers inherit the mask. A signal that is ignored, as under nohup, stays so.
+    """
+    numbers = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    threading.Thread(target=lambda: end_now(SIGNALLED + signal.sigwait(numbers)), daemon=True).start()
 
 
-@app.callback()
-def sphyra(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=show_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
+def describe(error: BaseException) -> str:
+    if isinstance(error, SphyraError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'cannot write the output'}: {error.strerror or error}"
+    if isinstance(error, MemoryError):
+        return "the host is out of memory"
+    return f"unexpected {type(error).__name__}: {error}; please report it, with what 'map -v 4' prints"
 
 
-def run_command() -> None:
-    as_bwa = sys.argv[1:2] == [AS_BWA]
-    if as_bwa:
-        del sys.argv[1]
-        check_bwa_call(sys.argv[1:])
-    elif not sys.argv[1:]:  # pipelines look here for bwa's version
-        print(f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr)
-    app(prog_name="bwa" if as_bwa else "sphyra")
+def run_to_the_end() -> None:
+    from mapper.cli.app import run_command
 
-
-def main() -> None:
-    start_logging()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))  # so that partial files go
     try:
         run_command()
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that status 1
-            os._exit(SIGNALLED + signal.SIGPIPE)
+            raise stop.__context__ from None
+        if sys.stdout:
+            sys.stdout.flush()
         raise
-    except SphyraError as error:
-        log.error("%s", error)
-    except OSError as error:
-        log.error("%s: %s", error.filename or "cannot write the output", error.strerror or error)
-    except MemoryError:
-        log.error("the host is out of memory")
-    sys.exit(1)
+
+
+def main() -> None:
+    watch_signals()
+    start_logging()
+    try:
+        run_to_the_end()
+    except BrokenPipeError:
+        end_now(SIGNALLED + signal.SIGPIPE)
+    except Exception as error:
+        with suppress(OSError):
+            if not isinstance(error, SphyraError) or hasattr(error, "__notes__"):
+                log.debug("%s", traceback.format_exc().rstrip())
+            log.error("%s", describe(error))
+            if sys.stdout:
+                sys.stdout.flush()
+        end_now(1)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kernelkit.files import replacing
+from kernelkit.outputs import refuse_overwriting, replacing_all
 from mapper.cli.arguments import amount
 from mapper.cli.console import log
 from mapper.evaluate.simulate import Library, write_pairs
@@ -34,8 +34,10 @@ def simulate_command(
 
     library = Library(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
     genome, paths = read_genome(reference), simulated_paths(prefix)
+    for path in paths:
+        refuse_overwriting(path, [reference])
     with ExitStack() as stack:
-        files = [stack.enter_context(replacing(path)) for path in paths]
+        files = stack.enter_context(replacing_all(paths))
         first, second = (
             stack.enter_context(igzip.IGzipFile("", "wb", fileobj=file, mtime=0)) for file in files
         )

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from kernelkit.cache import GPU_TARGET, cache_folder, machine_code, writable
+from kernelkit.cache import cache_folder, cached, machine_code
+from kernelkit.compiling import GPU_TARGET
 from kernelkit.errors import InputError
 from kernelkit.language import KERNELS, device_kernels
 from mapper.cli.arguments import DeviceOption
@@ -34,8 +35,6 @@ def warmup_command(
     from kernelkit.choice import open_device, require_cuda
     from kernelkit.cpu import Cpu
 
-    if not writable(cache_folder()):
-        raise InputError(f"cannot write to {cache_folder()}; set SPHYRA_CACHE to a folder that is writable")
     if architectures:
         require_cuda()
     for module in KERNEL_USERS:
@@ -44,4 +43,6 @@ def warmup_command(
         targets = dict.fromkeys([host.target, opened.target, *(architectures or [])])
     for target in targets:
         kernels = KERNELS if target == host.target else device_kernels()
-        log.info("%d kernels for %s are in %s", len(machine_code(kernels, target)), target, cache_folder())
+        if machine_code(kernels, target) != cached(kernels, target):
+            raise InputError(f"the kernels could not be stored in {cache_folder()}")
+        log.info("%d kernels for %s are in %s", len(kernels), target, cache_folder())

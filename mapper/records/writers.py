@@ -1,5 +1,6 @@
 """Writing encoded batches, in order, to a SAM or BAM file."""
 
+import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,11 +38,25 @@ def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]
 
 @contextmanager
 def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, bam: bool) -> Iterator[Write]:
-    """Takes SAM lines, and leaves the encoding of each record to htslib."""
-    with pysam.AlignmentFile(file, "wb" if bam else "w", header=header, threads=threads) as output:
+    """Takes SAM lines, and leaves the encoding of each record to htslib.
 
-        def write(data: memoryview) -> None:
-            for line in bytes(data).split(b"\n")[:-1]:  # pysam miscounts a str that is not ASCII
-                output.write(pysam.AlignedSegment.fromstring(line, header))  # type: ignore[arg-type]
+    htslib writes to a file in memory, as it would hide why a write failed, and end a failed BAM as whole.
+    """
+    with os.fdopen(os.memfd_create("records"), "r+b", buffering=0) as encoded:
 
-        yield write
+        def pass_on() -> None:
+            encoded.seek(0)
+            file.write(encoded.read())
+            encoded.seek(0)
+            encoded.truncate()
+
+        with pysam.AlignmentFile(encoded, "wb" if bam else "w", header=header, threads=threads) as output:
+
+            def write(data: memoryview) -> None:
+                for line in bytes(data).split(b"\n")[:-1]:  # pysam miscounts a str that is not ASCII
+                    output.write(pysam.AlignedSegment.fromstring(line, header))  # type: ignore[arg-type]
+                output.flush()
+                pass_on()
+
+            yield write
+        pass_on()

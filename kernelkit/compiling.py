@@ -1,0 +1,87 @@
+"""The processes that compile kernels. `kernelkit.lowering.compiler` is their side."""
+
+import os
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from kernelkit.cleanup import cleaned_by
+from kernelkit.errors import DeviceError
+from kernelkit.gpu_errors import MATCH_THE_DRIVER
+from kernelkit.language import NARROW, WIDE, Kernel
+
+ENTRY = "kernel"
+GPU_TARGET = "sm_"  # followed by the compute capability
+HALVES_FROM = 90  # the compute capability that has 16-bit lanes
+SOURCE_ROOT = Path(__file__).parents[1]
+MOST_COMPILERS = 12  # each takes about 400 MB
+
+Compiled = tuple[Kernel[...], bytes]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
+    lacks_halves = target.startswith(GPU_TARGET) and int(target.removeprefix(GPU_TARGET)) < HALVES_FROM
+    return WIDE if lacks_halves else kernel.lane_bits
+
+
+def refusal(kernel: Kernel[...], target: str, status: int, messages: str) -> DeviceError:
+    cause = f"the compiler got signal {-status}, perhaps for lack of memory"
+    if status >= 0:
+        last_line = messages.strip().rpartition("\n")[2]
+        cause = f"{last_line}; {MATCH_THE_DRIVER}" if target.startswith(GPU_TARGET) else last_line
+    error = DeviceError(f"could not compile {kernel.name} for {target}: {cause}")
+    error.add_note(messages)
+    return error
+
+
+def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> list[Compiled]:
+    """One process takes kernels from the shared queue until it is empty."""
+    command = [sys.executable, "-P", "-m", "kernelkit.lowering.compiler", target, str(lane_bits)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
+    compiled: list[Compiled] = []
+    with (
+        os.fdopen(os.memfd_create("messages"), errors="replace") as messages,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=messages, env=environment
+        ) as process,
+        cleaned_by(process.kill),
+    ):
+        assert process.stdin and process.stdout
+        while True:
+            try:
+                kernel = waiting.popleft()
+            except IndexError:
+                return compiled
+            with suppress(BrokenPipeError):
+                os.write(process.stdin.fileno(), f"{kernel.body.__module__} {kernel.name}\n".encode())
+            size = int(process.stdout.readline() or -1)
+            if len(code := process.stdout.read(size)) != size:
+                waiting.clear()
+                status = process.wait()
+                messages.seek(0)
+                raise refusal(kernel, target, status, messages.read())
+            compiled.append((kernel, code))
+
+
+def compile_all(kernels: Sequence[Kernel[...]], target: str) -> Iterator[Compiled]:
+    """A process compiles for one width of lane."""
+    processes = min(usable_cores(), MOST_COMPILERS)
+    queues = {
+        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits) for bits in (NARROW, WIDE)
+    }
+    widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
+    with ThreadPoolExecutor(processes) as pool:
+        try:
+            for compiled in pool.map(lambda bits: run_compiler(queues[bits], target, bits), widths):
+                yield from compiled
+        finally:
+            for waiting in queues.values():
+                waiting.clear()  # a failed run waits only for the kernels in hand

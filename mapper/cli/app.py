@@ -1,0 +1,50 @@
+"""The `sphyra` command: its subcommands."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mapper import __version__
+from mapper.cli.compare import compare_command
+from mapper.cli.demo import demo_command
+from mapper.cli.index import index_command
+from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
+from mapper.cli.map import map_command
+from mapper.cli.simulate import simulate_command
+from mapper.cli.warmup import warmup_command
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("index")(index_command)
+app.command("map")(map_command)
+app.command("mem", short_help="Another name for 'map'.")(map_command)
+app.command("compare")(compare_command)
+app.command("simulate")(simulate_command)
+app.command("install-launcher")(install_launcher_command)
+app.command("warmup")(warmup_command)
+app.command("demo")(demo_command)
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sphyra {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def sphyra(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
+
+
+def run_command() -> None:
+    as_bwa = sys.argv[1:2] == [AS_BWA]
+    if as_bwa:
+        del sys.argv[1]
+        check_bwa_call(sys.argv[1:])
+    elif not sys.argv[1:]:  # pipelines look here for bwa's version
+        print(f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr)
+    app(prog_name="bwa" if as_bwa else "sphyra")

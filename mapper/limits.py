@@ -1,0 +1,67 @@
+"""How much work a device takes at once, and how work that does not fit is cut down."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from kernelkit.device import Device
+from kernelkit.errors import OutOfDeviceMemoryError
+from mapper.reads.batch import SECOND_MATE
+from mapper.reads.mates import Piece
+
+T = TypeVar("T")
+W = TypeVar("W")
+CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
+GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
+PAUSES = 0.1, 0.3, 1, 3  # seconds
+BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
+BYTES_PER_SEED = 200  # likewise
+
+
+class Limits(NamedTuple):
+    """None of them changes a record."""
+
+    batch_bytes: int  # of read text
+    seeds: int  # of a batch
+    held_bytes: int  # for all batches that wait for their window
+    uploads: int  # how many may be queued; until it is uploaded, a batch takes the host's memory
+    jobs: int  # how many starts may be queued, and how many finishes
+
+
+def limits_for(device: Device) -> Limits:
+    if not device.is_gpu:
+        jobs = CPU_JOBS_PER_THREAD * device.workers
+        return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
+    free = device.free_bytes()
+    each = free // device.workers
+    batch_bytes = min(each // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
+    return Limits(batch_bytes, each // BYTES_PER_SEED, free // 4, GPU_UPLOADS, device.workers)
+
+
+def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]) -> Iterator[T]:
+    """What cannot be halved waits a while for others to free memory."""
+    for pause in (*PAUSES, None):
+        try:
+            result = work(whole)
+        except OutOfDeviceMemoryError:
+            if not (parts := halve(whole)) and pause is None:
+                raise
+        else:
+            yield result
+            return
+        if parts:
+            break
+        time.sleep(pause or 0)
+    for part in parts:
+        yield from in_parts(work, part, halve)
+
+
+def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
+    """Nothing if they hold only one template."""
+    if len(pieces) > 1:
+        return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
+    (piece,), roles = pieces, pieces[0][0].reads["role"]
+    middle = len(roles) // 2 + int(roles[len(roles) // 2] == SECOND_MATE)
+    if not 0 < middle < len(roles):
+        return []
+    return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
