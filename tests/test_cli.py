@@ -51,12 +51,14 @@ def test_the_suffix_picks_the_format(tmp_path, sample, writer):
             assert sum(not record.flag & 0x900 for record in file) == 3000
 
 
-def test_a_terminal_gets_a_progress_bar(tmp_path, sample):
+@pytest.mark.parametrize(("verb", "last_words"), [("map", b"properly paired"), ("index", b"wrote")])
+def test_a_terminal_gets_a_progress_bar(tmp_path, sample, verb, last_words):
     reader, terminal = pty.openpty()
-    command = [*SPHYRA, "map", sample.prefix, *sample.reads, "-o", tmp_path / "out.bam"]
+    output = [*sample.reads, "-o", tmp_path / "out.bam"] if verb == "map" else ["-p", tmp_path / "out"]
+    command = [*SPHYRA, verb, sample.prefix, *output]
     with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}):
         shown = b""
-        while b"properly paired" not in shown:
+        while last_words not in shown:
             shown += os.read(reader, 4096)
     assert b"100%" in shown
 
