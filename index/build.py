@@ -5,15 +5,15 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path
 
+from index.destination import check_destination, check_room
 from index.fasta import read_genome
 from index.files import SAMPLE_INTERVAL, IndexFiles, write_index
 from index.reference import Reference, base_at, place_reference
-from index.suffixes.cover import LONGEST_TEXT, rank_cover
+from index.suffixes.cover import rank_cover
 from index.suffixes.order import WORD_BASES
 from index.suffixes.shares import padded_words, sorted_shares
 from index.transform import Transform, add_counts, add_rows, begin_transform
 from kernelkit.device import Device
-from kernelkit.errors import InputError
 from kernelkit.language import Array, device_kernels, i64, kernel
 
 log = logging.getLogger("sphyra")
@@ -60,12 +60,10 @@ def build_index(
     most_suffixes: int = 0,
 ) -> None:
     """`on_progress` gets the share that is sorted. `most_suffixes` are sorted at once; 0 suits the device."""
-    if not prefix.parent.is_dir():
-        raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
+    check_destination(fasta, prefix)
     genome = read_genome(fasta)
     length, count = genome.length, len(genome.contigs)
-    if 2 * length > LONGEST_TEXT:
-        raise InputError(f"{fasta}: the reference is longer than the limit of {LONGEST_TEXT // 2:,} bases")
+    check_room(prefix, genome)
     log.info("indexing %s bases in %s contig%s", f"{length:,}", f"{count:,}", "s" * (count > 1))
     device.load(device_kernels())
     reference = place_reference(device, genome.contigs, genome.packed)

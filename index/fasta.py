@@ -11,8 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 from xopen import xopen
 
-from index.files import Contig, Gap
-from index.letters import FIRST_STATE, WORD_LETTERS, Buffers, Cursor, Run, encode_letters, pack, unpack
+from index.diagnosis import (
+    DOUBTFUL_LETTERS,
+    DOUBTFUL_NAME,
+    PLAIN_NAME,
+    PROTEIN,
+    PROTEIN_LETTERS,
+    PROTEIN_SAMPLE,
+    PROTEIN_SHARE,
+    character_problem,
+    opening_problem,
+    title_problem,
+)
+from index.files import Contig
+from index.filling import FIRST_STATE
+from index.gaps import GAP, Gaps, gaps_per_contig
+from index.letters import WORD_LETTERS, Buffers, Cursor, Run, Title, encode_letters, pack, unpack
+from index.limits import LONGEST_CONTIG, LONGEST_TITLE, LONGEST_TO_INDEX, MOST_CONTIGS
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.errors import InputError
 from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading
@@ -20,15 +35,14 @@ from kernelkit.language import dtype_of
 
 log = logging.getLogger("sphyra")
 
-LONGEST_CONTIG = 2**31 - 1
 BLOCK_BYTES = 1 << 20
-TITLE = re.compile(rb">(\S*)[^\S\n]?(.*?)\r?(\n|\Z)")
+TITLE = re.compile(rb"(\S*)\s?(.*?)\r?")
 
 
 @dataclass(frozen=True)
 class Genome:
     contigs: list[Contig]
-    gaps: list[Gap]
+    gaps: Gaps
     packed: NDArray[np.uint8]  # four bases a byte, the first in the high bits
 
     @property
@@ -40,105 +54,152 @@ class Genome:
         return unpack(self.packed, self.length)
 
 
+@dataclass
+class Doubt:
+    """A warning about the first case of its kind."""
+
+    line: int
+    problem: str
+    cases: int = 0
+
+
 class Reader:
     """Takes a file's text in blocks that cut no title line."""
 
     def __init__(self, path: Path, host: Cpu) -> None:
         self.path, self.host = path, host
-        self.contigs: dict[str, Contig] = {}
-        self.gaps: list[Gap] = []
+        self.contigs: dict[str, tuple[str, int]] = {}  # the description and the start, by name
+        self.gaps: list[NDArray[np.void]] = []
         self.pieces: list[NDArray[np.uint8]] = []
-        self.codes, self.packed_bases = np.empty(0, np.uint8), 0
-        self.runs = np.empty(0, dtype_of(Run))
-        self.cursors = np.array([(0, 1, 0, 0, FIRST_STATE)], dtype_of(Cursor))
+        self.doubts: dict[str, Doubt] = {}
+        self.cursors = np.zeros(1, dtype_of(Cursor))
         self.cursor = self.cursors[0]
-        self.contig: Contig | None = None  # the open one; it counts the gaps before it
-        self.title_line, self.last_byte = 0, b""
+        self.cursor["line"], self.cursor["random_state"] = 1, FIRST_STATE
+        self.codes, self.runs = np.empty(0, np.uint8), np.empty(0, dtype_of(Run))  # left by the last block
+        self.name, self.title_line, self.last_byte = "", 0, b"\n"
+        self.protein_letters = 0  # among the first PROTEIN_SAMPLE
 
     def refusal(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
+    def doubt(self, kind: str, line: int, problem: str, cases: int = 1) -> None:
+        self.doubts.setdefault(kind, Doubt(line, problem)).cases += cases
+
     @property
     def length(self) -> int:
-        return self.packed_bases + int(self.cursor["codes"])
+        return int(self.cursor["first_code"] + self.cursor["codes"])
 
-    def open_contig(self, title: re.Match[bytes]) -> None:
-        name, description = (part.decode(errors="surrogateescape") for part in title.group(1, 2))
-        self.title_line = int(self.cursor["line"])
-        if not name:
-            raise self.refusal(self.title_line, "the contig has no name right after the '>'")
+    def open_contig(self, title: bytes, line: int, start: int) -> None:
+        parts = TITLE.fullmatch(title)
+        assert parts
+        name, description = (part.decode(errors="surrogateescape") for part in parts.groups())
+        if problem := title_problem(title, name):
+            raise self.refusal(line, problem)
         if name in self.contigs:
-            raise self.refusal(self.title_line, f"duplicate contig name {name}; names end at the first space")
-        self.contig = Contig(name, description, self.length, 0, len(self.gaps))
-        self.cursor["at"], self.cursor["line"] = title.end(), self.title_line + 1
+            raise self.refusal(line, f"duplicate contig name {name}; names end at the first space")
+        if len(self.contigs) == MOST_CONTIGS:
+            raise self.refusal(line, f"the reference has more contigs than the limit of {MOST_CONTIGS:,}")
+        if not PLAIN_NAME.fullmatch(name):
+            self.doubt("name", line, f"the contig name {name} {DOUBTFUL_NAME}")
+        self.name, self.title_line, self.contigs[name] = name, line, (description, start)
 
-    def close_contig(self) -> None:
-        if not self.contig:
-            return
-        name, length = self.contig.name, self.length - self.contig.start
+    def checked_length(self, end: int) -> int:
+        """Of the open contig, up to a position."""
+        length = end - self.contigs[self.name][1]
         if length > LONGEST_CONTIG:
-            raise self.refusal(
-                self.title_line, f"{name} is longer than SAM's limit of {LONGEST_CONTIG:,} bases"
+            problem = f"{self.name} is longer than SAM's limit of {LONGEST_CONTIG:,} bases; split it"
+            raise self.refusal(self.title_line, problem)
+        if end > LONGEST_TO_INDEX:
+            problem = (
+                f"with {self.name}, the reference is longer than the limit of {LONGEST_TO_INDEX:,} bases"
             )
-        if length:
-            self.contigs[name] = self.contig._replace(
-                length=length, gap_count=len(self.gaps) - self.contig.gap_count
-            )
-        else:
-            log.warning(
-                "%s, line %d: the contig %s has no bases and is left out", self.path, self.title_line, name
-            )
+            raise self.refusal(self.title_line, problem)
+        return length
 
-    def take_runs(self, contig: Contig) -> None:
-        for start, length, letter in self.runs[: self.cursor["runs"]].tolist():
-            gap = Gap(self.packed_bases + start, length, chr(letter))
-            last = self.gaps[-1] if len(self.gaps) > contig.gap_count else None
-            if last and (last.start + last.length, last.letter) == (gap.start, gap.letter):  # cut by a block
-                gap = self.gaps.pop()._replace(length=last.length + length)
-            self.gaps.append(gap)
-        self.cursor["runs"] = 0
+    def close_contig(self, end: int) -> None:
+        if self.name and not self.checked_length(end):
+            del self.contigs[self.name]
+            self.doubt("empty", self.title_line, f"the contig {self.name} has no bases and is left out")
+
+    def take_runs(self, runs: NDArray[np.void]) -> None:
+        if not len(runs):
+            return
+        gaps = np.empty(len(runs), GAP)
+        gaps["start"], gaps["length"] = runs["start"], runs["length"]
+        gaps["letter"] = runs["letter"].astype(np.uint8).view("S1")
+        self.gaps.append(gaps)
+        for letters, problem in DOUBTFUL_LETTERS.items():
+            found = runs[np.isin(runs["letter"], list(letters))]
+            if len(found):
+                _, _, letter, line = found[0].tolist()
+                self.doubt(problem, line, f"{chr(letter)!r} {problem}", int(found["length"].sum()))
+            if len(found) and letters == PROTEIN_LETTERS:
+                self.protein_letters += int(
+                    np.clip(PROTEIN_SAMPLE - found["start"], 0, found["length"]).sum()
+                )
+                self.refuse_protein(PROTEIN_SAMPLE)
+
+    def refuse_protein(self, letters: int) -> None:
+        if self.protein_letters > PROTEIN_SHARE * letters:
+            raise self.refusal(self.doubts[DOUBTFUL_LETTERS[PROTEIN_LETTERS]].line, PROTEIN)
+
+    def skip_to_first_title(self, block: bytes) -> bytes:
+        rest = block.lstrip()
+        self.cursor["line"] += block.count(b"\n", 0, len(block) - len(rest))
+        if rest and not rest.startswith(b">"):
+            raise self.refusal(int(self.cursor["line"]), opening_problem(rest))
+        return rest
 
     def take(self, block: bytes) -> None:
-        text = np.frombuffer(block + bytes(WORD_LETTERS), np.uint8)
-        if len(self.runs) < len(text):
-            self.codes = np.concatenate([self.codes[:3], np.empty(2 * len(text), np.uint8)])
-            self.runs = np.empty(2 * len(text) - WORD_LETTERS, dtype_of(Run))
-        arguments = borrow(text), Buffers(*map(borrow, (self.cursors, self.codes, self.runs)))
-        self.cursor["at"] = 0 if self.contig else len(block) - len(block.lstrip())
-        self.cursor["line"] += block.count(b"\n", 0, self.cursor["at"])
-        while self.cursor["at"] < len(block):
-            if self.contig:
-                self.host.launch(encode_letters, 1, *arguments)
-                self.take_runs(self.contig)
-            at, line = int(self.cursor["at"]), int(self.cursor["line"])
-            title, before = TITLE.match(block, at), block[at - 1 : at] if at else self.last_byte
-            if title and (not self.contig or before == b"\n"):
-                self.close_contig()
-                self.open_contig(title)
-            elif not self.contig:
-                raise self.refusal(line, "not a FASTA file, which would start with '>'")
-            elif at < len(block):
-                hint = "; were two files joined without a newline?" if title else ""
-                raise self.refusal(line, f"the character {chr(block[at])!a} is not a base{hint}")
-        self.pack_codes(int(self.cursor["codes"]) // 4 * 4)
-        self.last_byte = block[-1:]
+        text, size = b"".join([self.last_byte, block, bytes(WORD_LETTERS)]), 1 + len(block)
+        codes = np.empty(len(self.codes) + len(text), np.uint8)
+        runs, titles = np.empty(size, dtype_of(Run)), np.empty(size // 2 + 1, dtype_of(Title))
+        codes[: len(self.codes)], runs[: len(self.runs)] = self.codes, self.runs
+        self.cursor["runs"], self.cursor["titles"] = len(self.runs), 0
+        buffers = Buffers(*map(borrow, (self.cursors, codes, runs, titles)))
+        self.host.launch(encode_letters, 1, borrow(np.frombuffer(text, np.uint8)), size, buffers)
 
-    def pack_codes(self, count: int) -> None:
-        self.pieces.append(pack(self.codes[:count]))
-        left = self.codes[count : self.cursor["codes"]]
-        self.codes[: len(left)], self.cursor["codes"] = left, len(left)
-        self.packed_bases += count
+        for start, end, line, contig_start in titles[: self.cursor["titles"]].tolist():
+            self.close_contig(contig_start)
+            self.open_contig(text[start:end], line, contig_start)
+        if self.cursor["at"] < size:
+            raise self.refusal(int(self.cursor["line"]), character_problem(text, int(self.cursor["at"])))
+        if self.name:
+            self.checked_length(self.length)
+        runs, codes = runs[: self.cursor["runs"]], codes[: self.cursor["codes"]]
+        self.take_runs(runs[:-1])  # the last may go on in the next block
+        whole = len(codes) // 4 * 4
+        self.pieces.append(pack(codes[:whole]))
+        self.codes, self.runs, self.last_byte = codes[whole:].copy(), runs[-1:].copy(), text[size - 1 : size]
+        self.cursor["first_code"], self.cursor["codes"] = self.cursor["first_code"] + whole, len(self.codes)
+
+    def finish(self) -> Genome:
+        self.close_contig(self.length)
+        if not self.contigs:
+            raise InputError(f"{self.path}: the reference is empty: it has no sequence")
+        self.take_runs(self.runs)
+        self.refuse_protein(min(self.length, PROTEIN_SAMPLE))
+        for doubt in sorted(self.doubts.values(), key=lambda doubt: (doubt.line, doubt.problem)):
+            more = f" (the first of {doubt.cases:,})" if doubt.cases > 1 else ""
+            log.warning("%s, line %d%s: %s", self.path, doubt.line, more, doubt.problem)
+        gaps = np.concatenate([np.empty(0, GAP), *self.gaps]).view(np.recarray)
+        bounds = [*(start for _, start in self.contigs.values()), self.length]
+        contigs = [
+            Contig(name, description, start, end - start, gap_count)
+            for (name, (description, start)), end, gap_count in zip(
+                self.contigs.items(), bounds[1:], gaps_per_contig(gaps, bounds).tolist(), strict=True
+            )
+        ]
+        return Genome(contigs, gaps, np.concatenate([*self.pieces, pack(self.codes)]))
 
     def read(self, file: IO[bytes], block_bytes: int) -> Genome:
         block = file.read(len(BYTE_ORDER_MARK)).removeprefix(BYTE_ORDER_MARK) + file.read(block_bytes)
         while block:
-            self.take(block + file.readline() if b">" in block.rpartition(b"\n")[2] else block)
+            if block.find(b">", block.rfind(b"\n") + 1) >= 0:
+                block += file.readline(LONGEST_TITLE + 1)
+            self.take(block if self.name else self.skip_to_first_title(block))
             block = file.read(block_bytes)
-        self.close_contig()
-        if not self.contigs:
-            raise InputError(f"{self.path}: the reference is empty: it has no sequence")
-        self.pack_codes(int(self.cursor["codes"]))
-        return Genome(list(self.contigs.values()), self.gaps, np.concatenate(self.pieces))
+        return self.finish()
 
 
 def read_genome(path: Path, block_bytes: int = BLOCK_BYTES) -> Genome:

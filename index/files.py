@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from index.filling import FILLING_SEED
+from index.gaps import Gaps, gap_lines, gaps_fit, gaps_per_contig, parse_gaps
+from index.limits import LONGEST_CONTIG, LONGEST_TO_MAP, MOST_CONTIGS, WIDEST_SAMPLE_INTERVAL
 from kernelkit.errors import InputError
 from kernelkit.files import map_bytes, reading
 from kernelkit.outputs import replacing_all
 
 SUFFIXES = ("amb", "ann", "bwt", "pac", "sa")
-FILLING_SEED = 11
 SAMPLE_INTERVAL = 32
 NO_DESCRIPTION = "(null)"
 SYMBOLS_PER_WORD = 16
@@ -32,20 +34,12 @@ class Contig(NamedTuple):
     gap_count: int
 
 
-class Gap(NamedTuple):
-    """A run of one ambiguous letter."""
-
-    start: int
-    length: int
-    letter: str
-
-
 @dataclass(frozen=True)
 class IndexFiles:
     """The text is the contigs and then their reverse complement. Row 0 is its empty suffix."""
 
     contigs: list[Contig]
-    gaps: list[Gap]
+    gaps: Gaps
     packed: NDArray[np.uint8]  # the contigs, four bases a byte, the first in the high bits
     primary: int  # the row of the whole text; the transform leaves out its symbol
     cumulative: list[int]  # how many bases of the text are at most A, C, G and T
@@ -62,6 +56,10 @@ def transform_words(symbols: int) -> int:
     return -(-symbols // SYMBOLS_PER_WORD) + (-(-symbols // SYMBOLS_PER_GROUP) + 1) * COUNT_WORDS
 
 
+def pac_ending(length: int) -> bytes:
+    return bytes([length % 4] if length % 4 else [0, 0])
+
+
 def as_bytes(lines: list[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
 
@@ -72,14 +70,12 @@ def write_index(prefix: Path, index: IndexFiles) -> None:
     for contig in index.contigs:
         annotations.append(f"0 {contig.name} {contig.description or NO_DESCRIPTION}")
         annotations.append(f"{contig.start} {contig.length} {contig.gap_count}")
-    gaps = [f"{totals} {len(index.gaps)}", *(f"{gap.start} {gap.length} {gap.letter}" for gap in index.gaps)]
     header = np.array([index.primary, *index.cumulative, index.sample_interval, 2 * index.length])
-    left_over = index.length % 4
     contents: dict[str, list[bytes | memoryview]] = {
-        "amb": [as_bytes(gaps)],
+        "amb": [as_bytes([f"{totals} {len(index.gaps)}"]), *gap_lines(index.gaps)],
         "ann": [as_bytes(annotations)],
         "bwt": [header[:BWT_HEADER].data, index.transform.data],
-        "pac": [index.packed.data, bytes([left_over] if left_over else [0, 0])],
+        "pac": [index.packed.data, pac_ending(index.length)],
         "sa": [header.data, index.samples[1:].data],
     }
     with replacing_all([Path(f"{prefix}.{suffix}") for suffix in contents]) as files:
@@ -91,27 +87,43 @@ def damaged(path: Path | str, problem: str) -> InputError:
     return InputError(f"{path}: the index is damaged: {problem}; build it again with 'sphyra index'")
 
 
+def mismatched(path: Path, *others: Path) -> InputError:
+    """Which of the files is the stray one cannot be told."""
+    names = " and ".join(other.name for other in others)
+    return damaged(path, f"this file does not match {names}, as when files come from different builds")
+
+
 @contextmanager
-def lines_of(path: Path) -> Iterator[list[str]]:
+def text_of(path: Path) -> Iterator[tuple[list[int], bytes]]:
+    """The numbers of the first line, and the other lines."""
     with reading(path):
-        text = path.read_bytes().decode(errors="surrogateescape")
-    if not text.endswith("\n"):
+        text = path.read_bytes()
+    if not text.endswith(b"\n"):
         raise damaged(path, "this file is truncated")
+    totals, _, lines = text.partition(b"\n")
     try:
-        yield [line.removesuffix("\r") for line in text[:-1].split("\n")]
+        yield list(map(int, totals.split())), lines
     except ValueError:
         raise damaged(path, "this file is truncated or malformed") from None
 
 
+def check_limit(path: Path, what: str, number: int, limit: int) -> None:
+    if number > limit:
+        raise InputError(f"{path}: {what} is {number:,}, above the limit of {limit:,}")
+
+
 def read_contigs(path: Path) -> list[Contig]:
     contigs, end = [], 0
-    with lines_of(path) as (totals, *lines):
-        length, count, _seed = map(int, totals.split())
+    with text_of(path) as ((length, count, _seed), text):
+        check_limit(path, "the number of bases", length, LONGEST_TO_MAP)
+        check_limit(path, "the number of contigs", count, MOST_CONTIGS)
+        lines = text.decode(errors="surrogateescape").split("\n")[:-1]
         for title, numbers in zip(lines[::2], lines[1::2], strict=True):
-            _number, name, *rest = title.split(" ", 2)
+            _number, name, *rest = title.removesuffix("\r").split(" ", 2)
             start, size, gap_count = map(int, numbers.split())
             if start != end or size < 0:
                 raise damaged(path, f"the contig {name} does not start where the one before ends")
+            check_limit(path, "the length of a contig", size, LONGEST_CONTIG)
             description = "".join(rest)
             contigs.append(
                 Contig(name, "" if description == NO_DESCRIPTION else description, start, size, gap_count)
@@ -122,14 +134,18 @@ def read_contigs(path: Path) -> list[Contig]:
     return contigs
 
 
-def read_gaps(path: Path, length: int, contig_count: int) -> list[Gap]:
-    with lines_of(path) as (totals, *lines):
-        gaps = [
-            Gap(int(start), int(size), letter)
-            for start, size, letter in (line.split(" ", 2) for line in lines)
-        ]
-        if list(map(int, totals.split())) != [length, contig_count, len(gaps)]:
-            raise damaged(path, "this file is truncated or belongs to another reference")
+def read_gaps(paths: dict[str, Path], contigs: list[Contig], length: int) -> Gaps:
+    with text_of(paths["amb"]) as ((stated_length, contig_count, count), lines):
+        gaps = parse_gaps(lines)
+    if len(gaps) != count:
+        raise damaged(paths["amb"], "this file is truncated or too long")
+    bounds = [*(contig.start for contig in contigs), length]
+    if (
+        (stated_length, contig_count) != (length, len(contigs))
+        or not gaps_fit(gaps, bounds)
+        or gaps_per_contig(gaps, bounds).tolist() != [contig.gap_count for contig in contigs]
+    ):
+        raise mismatched(paths["amb"], paths["ann"])
     return gaps
 
 
@@ -148,7 +164,7 @@ def file_of(prefix: Path, suffix: str) -> Path:
 
 def locate_files(prefix: Path) -> dict[str, Path]:
     paths = {suffix: file_of(prefix, suffix) for suffix in SUFFIXES}
-    missing = [str(path) for path in paths.values() if not path.exists()]
+    missing = [str(path) for path in paths.values() if not path.is_file()]
     if len(missing) == len(paths):
         raise InputError(f"no index at {prefix}: {paths['bwt']} is missing; build one with 'sphyra index'")
     if missing:
@@ -161,8 +177,10 @@ def read_index(prefix: Path) -> IndexFiles:
     paths = locate_files(prefix)
     contigs = read_contigs(paths["ann"])
     length = contigs[-1].start + contigs[-1].length
-    gaps = read_gaps(paths["amb"], length, len(contigs))
-    packed = read_numbers(paths["pac"], np.uint8, length // 4 + 2)[: (length + 3) // 4]
+    gaps = read_gaps(paths, contigs, length)
+    packed, ending = np.split(read_numbers(paths["pac"], np.uint8, length // 4 + 2), [(length + 3) // 4])
+    if ending.tobytes() != pac_ending(length):
+        raise mismatched(paths["pac"], paths["ann"])
 
     words = read_numbers(paths["bwt"], np.uint32, 2 * BWT_HEADER + transform_words(2 * length))
     primary, *cumulative = words[: 2 * BWT_HEADER].view(np.int64).tolist()
@@ -171,13 +189,16 @@ def read_index(prefix: Path) -> IndexFiles:
         or sorted([0, *cumulative]) != [0, *cumulative]
         or not 0 < primary <= 2 * length
     ):
-        raise damaged(paths["bwt"], "its header does not fit this reference")
+        raise mismatched(paths["bwt"], paths["ann"])
 
     stored = read_numbers(paths["sa"], np.int64, None)
     header = stored[:SA_HEADER].tolist()
-    interval = header[BWT_HEADER] if len(header) == SA_HEADER else 0
+    if len(header) < SA_HEADER:
+        raise damaged(paths["sa"], "this file is truncated")
+    interval = header[BWT_HEADER]
     if header != [primary, *cumulative, interval, 2 * length] or interval < 1 or interval.bit_count() != 1:
-        raise damaged(paths["sa"], f"its header does not match that of {paths['bwt'].name}")
+        raise mismatched(paths["sa"], paths["bwt"])
+    check_limit(paths["sa"], "the interval between samples", interval, WIDEST_SAMPLE_INTERVAL)
     samples = stored[SA_HEADER - 1 :]  # the header ends with the text's length, which is row 0's sample
     if len(samples) != 2 * length // interval + 1:
         raise damaged(paths["sa"], "this file is truncated or too long")

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from index.files import FILLING_SEED
+from index.filling import filled_base, next_state
 from kernelkit.language import (
     Array,
     Record,
+    find_byte,
     host_kernel,
     i64,
     inline,
@@ -23,35 +24,42 @@ EACH_BYTE = 0x0101010101010101
 TAB, NEWLINE, RETURN, SPACE, POINT, STAR, DASH, LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_Z = (
     b"\t\n\r .*-acgtz"
 )
-LOWER_CASE = 0x20
-# POSIX lrand48 steps x to x * MULTIPLIER + INCREMENT and yields x >> 17. Two bits of that make a base,
-# so only the low 19 bits of x matter, and the filling repeats after 2**19 bases.
-MULTIPLIER, INCREMENT, SEED_SUFFIX = 0x5DEECE66D, 0xB, 0x330E
-FILLING_PERIOD = 1 << 19
-FIRST_STATE = (FILLING_SEED << 16 | SEED_SUFFIX) % FILLING_PERIOD
+LOWER_CASE, TITLE_MARK = 0x20, ord(">")
 GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four codes in its top byte
 
 
 class Cursor(Record):
     at: i64  # in the text
     line: i64
+    first_code: i64  # the position of the buffer's first in the genome
+    contig_start: i64
     codes: i64  # how many are in the buffer
     runs: i64
+    titles: i64
     random_state: i64
 
 
 class Run(Record):
-    """Codes that stand in for one ambiguous letter."""
+    """Positions of the genome that stand in for one ambiguous letter."""
 
     start: i64
     length: i64
     letter: i64
+    line: i64
+
+
+class Title(Record):
+    start: i64  # in the text, after the '>'
+    end: i64
+    line: i64
+    contig_start: i64
 
 
 class Buffers(NamedTuple):
     cursor: Array[Cursor]
     codes: Array[u8]
     runs: Array[Run]
+    titles: Array[Title]
 
 
 @inline
@@ -66,23 +74,32 @@ def plain_bases(word: int) -> tuple[int, int]:
 
 @inline
 def fill_in(buffers: Buffers, place: int, letter: int) -> None:
-    """A run ends wherever its letter changes, even in case."""
+    """A run ends with its contig and wherever its letter changes, even in case."""
     cursor = buffers.cursor[0]
-    cursor.random_state = (cursor.random_state * MULTIPLIER + INCREMENT) & (FILLING_PERIOD - 1)
-    buffers.codes[place] = cursor.random_state >> 17
-    run = buffers.runs[max(cursor.runs - 1, 0)]
-    if not cursor.runs or run.letter != letter or run.start + run.length != place:
+    cursor.random_state = next_state(cursor.random_state)
+    buffers.codes[place] = filled_base(cursor.random_state)
+    run, position = buffers.runs[max(cursor.runs - 1, 0)], cursor.first_code + place
+    goes_on = cursor.runs > 0 and run.letter == letter and run.start + run.length == position
+    if not goes_on or position == cursor.contig_start:
         run = buffers.runs[cursor.runs]
-        run.start, run.length, run.letter = place, 0, letter
+        run.start, run.length, run.letter, run.line = position, 0, letter, cursor.line
         cursor.runs += 1
     run.length += 1
 
 
-@host_kernel
-def encode_letters(_item: int, text: Array[u8], buffers: Buffers) -> None:
-    """Stops at the first character that is neither a base nor blank; the text ends in zeros."""
+@inline
+def note_title(buffers: Buffers, place: int, start: int, end: int) -> None:
     cursor = buffers.cursor[0]
-    at, filled = cursor.at, cursor.codes
+    title, cursor.contig_start = buffers.titles[cursor.titles], cursor.first_code + place
+    title.start, title.end, title.line, title.contig_start = start, end, cursor.line, cursor.contig_start
+    cursor.titles += 1
+
+
+@host_kernel
+def encode_letters(_item: int, text: Array[u8], size: int, buffers: Buffers) -> None:
+    """From text[1] to the first character that is no base, blank or title. Zeros follow text[:size]."""
+    cursor = buffers.cursor[0]
+    at, filled = 1, cursor.codes
     while True:
         codes, count = plain_bases(load_word(text, at))
         store_word(buffers.codes, filled, codes)
@@ -96,6 +113,10 @@ def encode_letters(_item: int, text: Array[u8], buffers: Buffers) -> None:
         elif LOWER_A <= letter | LOWER_CASE <= LOWER_Z or letter in (POINT, STAR, DASH):
             fill_in(buffers, filled, letter)
             filled += 1
+        elif letter == TITLE_MARK and text[at - 1] == NEWLINE:
+            end = find_byte(text, at, size, NEWLINE)
+            note_title(buffers, filled, at + 1, end)
+            at = end - 1
         else:
             break
         at += 1

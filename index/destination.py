@@ -1,0 +1,48 @@
+"""Finding out before the long sort whether its result can be written."""
+
+import logging
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from index.fasta import Genome
+from index.files import SAMPLE_INTERVAL, SUFFIXES, file_of, transform_words
+from kernelkit.errors import InputError
+from kernelkit.files import replacing
+
+log = logging.getLogger("sphyra")
+
+SHORTEST_LINES = len("0 a b\n0 1 0\n"), len("0 1 N\n")  # for a contig and for a gap
+
+
+class TrialEndedError(Exception):
+    """Leaves `replacing` so that nothing is replaced."""
+
+
+def check_destination(fasta: Path, prefix: Path) -> None:
+    if not prefix.parent.is_dir():
+        raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
+    source = Path("/dev/stdin") if str(fasta) == "-" else fasta
+    for path in (Path(f"{prefix}.{suffix}") for suffix in SUFFIXES):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise InputError(
+                f"cannot write {path}: it is the reference itself; choose another prefix with -p"
+            )
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write {path}: it exists and is not a regular file")
+        with suppress(TrialEndedError), replacing(path):
+            raise TrialEndedError
+    if (preferred := file_of(prefix, "bwt")) != Path(f"{prefix}.bwt"):
+        log.warning("%s is of another index, which mapping to %s will use; remove it", preferred, prefix)
+
+
+def check_room(prefix: Path, genome: Genome) -> None:
+    """The files of an earlier index keep their room until the new ones are complete."""
+    symbols, (per_contig, per_gap) = 2 * genome.length, SHORTEST_LINES
+    needed = genome.packed.nbytes + 4 * transform_words(symbols) + 8 * (symbols // SAMPLE_INTERVAL)
+    needed += per_contig * len(genome.contigs) + per_gap * len(genome.gaps)
+    disk = shutil.disk_usage(Path(f"{prefix}.bwt").resolve().parent)
+    if disk.total and disk.free < needed:  # some network file systems state no size
+        raise InputError(
+            f"cannot write the index {prefix}: it needs {needed:,} bytes, and {disk.free:,} are free"
+        )
