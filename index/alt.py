@@ -20,7 +20,10 @@ def read_alt_names(prefix: Path, contigs: Sequence[Contig]) -> set[str]:
     if path.exists():
         with reading(path):
             lines = path.read_text("utf-8-sig", "surrogateescape").split("\n")
-        found = names & {line.partition("\t")[0].strip() for line in lines}
+        listed = {line.partition("\t")[0].strip() for line in lines}
+        found = names & listed
+        if not found and any(name and not name.startswith("@") for name in listed):
+            log.warning("%s names no contig of the index: it is another reference's, or not UTF-8 text", path)
     elif suspects := sorted(filter(ALT_LIKE.search, names)):
         log.warning(
             f"contigs such as {suspects[0]} look like ALT contigs, but there is no {path}, so whatever also "

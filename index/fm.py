@@ -22,6 +22,7 @@ class FmIndex(NamedTuple):
     kmer_length: int
     samples: Array[i64]  # the text position of every row that is a multiple of 2**sample_shift
     sample_shift: int
+    is_proven: bool  # whether every row was found to agree with the samples and the text
 
 
 class Interval(NamedTuple):
@@ -104,14 +105,22 @@ def base_in(block: Block, symbol: int) -> int:
 
 
 @inline
-def preceding_row(index: FmIndex, row: int) -> int:
-    """LF: the row of the suffix that is one base longer. The primary row wraps round to row 0."""
+def step_back(index: FmIndex, row: int) -> tuple[int, int]:
+    """LF: the row of the suffix that is one base longer, and that base. The primary row leads to row 0.
+
+    While the counts fit the symbols this permutes the rows, whatever else is wrong with an index.
+    """
     if row == index.primary:
-        return 0
+        return 0, 0
     symbol = symbols_before(index, row)
     block = block_at(index, symbol)
     base = base_in(block, symbol)
-    return index.first_rows[base] + equal_and_above(block, symbol, base)[0]
+    return index.first_rows[base] + equal_and_above(block, symbol, base)[0], base
+
+
+@inline
+def preceding_row(index: FmIndex, row: int) -> int:
+    return step_back(index, row)[0]
 
 
 @inline
@@ -143,6 +152,10 @@ def append(index: FmIndex, interval: Interval, base: int) -> Interval:
 def longer_kmer(kmer: int, base: int) -> int:
     """The number of the k-mer with `base` put in front. The empty one is 0."""
     return 4 * kmer + 1 + base
+
+
+def kmers_shorter_than(length: int) -> int:
+    return ((1 << 2 * length) - 1) // 3
 
 
 @inline

@@ -14,20 +14,21 @@ from index.files import (
     IndexFiles,
     damaged,
     file_of,
+    mismatched,
 )
 from index.fm import (
     BLOCK_SHIFT,
     BLOCK_WORDS,
     FmIndex,
-    base_in,
-    block_at,
     kmer_interval,
+    kmers_shorter_than,
     prepend,
     store_three,
-    symbols_before,
 )
-from index.locate import densify
-from index.reference import Reference, base_at, place_reference
+from index.gap_check import gaps_are_filled
+from index.reference import Reference, place_reference
+from index.spectrum import kmers_agree
+from index.walks import follow_samples
 from kernelkit.device import PIECE_BYTES, Device
 from kernelkit.files import forget_pages
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
@@ -38,7 +39,6 @@ KMER_BYTES = 16
 GPU_BATCH_ROOM = 40 << 30
 CPU_TABLE_BYTES = 3 << 30
 CPU_SAMPLE_BYTES = 512 << 20
-SPOT_CHECKS = 1 << 16
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 
 
@@ -101,16 +101,6 @@ def check_position(item: int, samples: Array[i64], last: int, faults: Array[i64]
 
 
 @kernel
-def check_sample(item: int, index: FmIndex, reference: Reference, stride: int, faults: Array[i64]) -> None:
-    """A sampled row's symbol is the base before its position, unless the files come from different builds."""
-    position = index.samples[item * stride]
-    if position:
-        symbol = symbols_before(index, item * stride << index.sample_shift)
-        if base_in(block_at(index, symbol), symbol) != base_at(reference, position - 1):
-            faults[0] = 1
-
-
-@kernel
 def tabulate_kmer(item: int, index: FmIndex, first: int) -> None:
     kmer = first + item
     interval = prepend(index, kmer_interval(index, (kmer - 1) >> 2), (kmer - 1) & 3)
@@ -120,10 +110,6 @@ def tabulate_kmer(item: int, index: FmIndex, first: int) -> None:
 @kernel
 def tabulate_empty_kmer(_item: int, index: FmIndex, rows: int) -> None:
     store_three(index.kmers, 0, 0, 0, rows)
-
-
-def kmers_shorter_than(length: int) -> int:
-    return ((1 << 2 * length) - 1) // 3
 
 
 def with_kmers(device: Device, index: FmIndex, rows: int, most_bytes: int) -> FmIndex:
@@ -187,17 +173,18 @@ def load_index(
         0,
         load_samples(device, prefix, files, faults),
         files.sample_interval.bit_length() - 1,
+        is_proven=False,
     )
-    stride = -(-len(fm.samples) // SPOT_CHECKS)
-    device.launch(check_sample, len(fm.samples) // stride, fm, reference, stride, faults)
-
     spare = spare_bytes(device)
     fm = with_kmers(device, fm, rows, spare // 2)
     if sample_bytes is None:
         sample_bytes = spare - 8 * len(fm.kmers) if device.is_gpu else CPU_SAMPLE_BYTES
     shift = (8 * rows // (sample_bytes + 1)).bit_length()
-    if shift < fm.sample_shift:
-        fm = densify(device, fm, rows, shift, faults)
-    if device.item(faults):
-        raise damaged(prefix, "its .bwt, .sa and .pac files do not describe the same reference")
+    fm, samples_agree, text_agrees = follow_samples(device, fm, reference, shift)
+    if not samples_agree:
+        raise mismatched(file_of(prefix, "sa"), file_of(prefix, "bwt"))
+    if not text_agrees or not (fm.is_proven or kmers_agree(device, fm, reference)):
+        raise mismatched(file_of(prefix, "pac"), file_of(prefix, "bwt"), file_of(prefix, "sa"))
+    if not gaps_are_filled(device, files.gaps, reference):
+        raise mismatched(file_of(prefix, "amb"), file_of(prefix, "pac"))
     return Index(fm, reference)

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from index.files import Contig
 from kernelkit.device import Device
-from kernelkit.language import Array, i64, inline, u8
+from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
+
+WINDOW_BASES = 29  # what eight bytes hold from any base of the first
 
 
 class Reference(NamedTuple):
@@ -48,6 +50,29 @@ def base_at(reference: Reference, position: int) -> int:
     at = forward_position(reference, position)
     base = reference.packed[at >> 2] >> (6 - 2 * (at & 3)) & 3
     return base if position < reference.length else 3 - base
+
+
+@inline
+def other_strand(bases: int, count: int) -> int:
+    """The reverse complement of so many bases, the last in the low bits."""
+    word = byte_swap(~bases)
+    word = word >> 4 & 0x0F0F0F0F0F0F0F0F | (word & 0x0F0F0F0F0F0F0F0F) << 4
+    word = word >> 2 & 0x3333333333333333 | (word & 0x3333333333333333) << 2
+    return unsigned_shift(word, 64 - 2 * count)
+
+
+@inline
+def window_at(reference: Reference, start: int) -> int:
+    """WINDOW_BASES bases of the text, the last in the low bits. Any outside it are A."""
+    at = start if start < reference.length else mirrored(reference, start + WINDOW_BASES - 1)
+    bases = 0
+    if 0 <= at <= reference.length - 32:
+        word = byte_swap(load_word(reference.packed, at >> 2)) << 2 * (at & 3)
+        bases = unsigned_shift(word, 64 - 2 * WINDOW_BASES)
+        return bases if start < reference.length else other_strand(bases, WINDOW_BASES)
+    for position in range(start, start + WINDOW_BASES):
+        bases = bases << 2 | (base_at(reference, position) if 0 <= position < 2 * reference.length else 0)
+    return bases
 
 
 @inline

@@ -12,6 +12,7 @@ from running import mapped
 from samples import Sample, make_genome, make_pairs
 
 from index.files import COUNT_WORDS, GROUP_WORDS, SAMPLE_INTERVAL, SYMBOLS_PER_GROUP, read_index, write_index
+from index.gaps import GAP
 
 PAD_CONTIGS, SHORT_PAD, ADDED = 4, 1024, 2**32 + 2**20
 
@@ -58,7 +59,7 @@ def stretched(index):
             contig._replace(start=contig.start + sum(grown[:number]), length=contig.length + grown[number])
             for number, contig in enumerate(index.contigs)
         ],
-        gaps=[gap._replace(start=gap.start + ADDED) for gap in index.gaps],
+        gaps=np.rec.fromarrays([index.gaps.start + ADDED, index.gaps.length, index.gaps.letter], GAP),
         packed=np.concatenate([np.zeros(ADDED // 4, np.uint8), index.packed]),
         cumulative=[count + ADDED * (1 + (base == 3)) for base, count in enumerate(index.cumulative)],
         transform=stretched_transform(index.transform),

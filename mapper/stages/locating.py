@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from index.files import damaged
 from index.locate import locate
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.errors import OutOfDeviceMemoryError
@@ -34,6 +35,25 @@ def list_rows(item: int, matches: Array[Match], occurrences: Occurrences) -> Non
         occurrences.positions[first + taken] = match.first_row + taken * step
 
 
+@kernel
+def check_occurrences(
+    item: int, matches: Array[Match], occurrences: Occurrences, text_length: int, faults: Array[i64]
+) -> None:
+    last = text_length - (matches[item].end - matches[item].start)
+    for at in range(occurrences.starts[item], occurrences.starts[item + 1]):
+        if not 0 <= occurrences.positions[at] <= last:
+            faults[0] = 1
+
+
+def refuse_stray_seeds(context: Context, matches: Matches, occurrences: Occurrences) -> None:
+    """The later stages take it that every seed lies on the text."""
+    device, faults = context.device, context.device.zeros(i64, 1)
+    text_length = 2 * context.reference.length
+    device.launch(check_occurrences, len(matches.items), matches.items, occurrences, text_length, faults)
+    if device.item(faults):
+        raise damaged(".bwt and .sa", "these files give a match no place on the reference")
+
+
 def locate_matches(context: Context, matches: Matches, most: int | None) -> Occurrences:
     """Refuses to go on with more than `most` occurrences, as the next stages' memory follows their number."""
     device, count = context.device, len(matches.items)
@@ -45,4 +65,6 @@ def locate_matches(context: Context, matches: Matches, most: int | None) -> Occu
     occurrences = Occurrences(device.empty(i64, total), starts)
     device.launch(list_rows, count, matches.items, occurrences)
     locate(device, context.fm, occurrences.positions)
+    if not context.fm.is_proven:
+        refuse_stray_seeds(context, matches, occurrences)
     return occurrences

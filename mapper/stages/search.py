@@ -173,12 +173,16 @@ def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
 
 @inline
 def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None:
+    """In a damaged index a walk may come back to its start. The match ends there, and locating it fails."""
     if is_sampled(index, search.cursor):
-        search.cursor = position_after(index, search.cursor, search.steps) - search.start
+        search.cursor = max(position_after(index, search.cursor, search.steps), 0) - search.start
         search.waits_for = TEXT
         prefetch(reference.packed, forward_position(reference, search.cursor + search.end) >> 2)
-    else:
-        ask_for_row(search, index, preceding_row(index, search.cursor), search.steps + 1)
+        return
+    row = preceding_row(index, search.cursor)
+    ask_for_row(search, index, row, search.steps + 1)
+    if row == search.rows.twin:
+        search.cursor, search.waits_for = 2 * reference.length, TEXT
 
 
 @inline
