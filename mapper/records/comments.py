@@ -1,7 +1,8 @@
 """A read's comment as optional fields (-C).
 
 Each tab-separated part that is a valid SAM tag is copied. The others, such as Illumina's 1:N:0:ACGT, would
-make the record invalid, so they go together into one CO:Z.
+make the record invalid, so they go together into one CO:Z. A record may hold a tag only once, so the first
+of a name stands, and Sphyra's own come before all.
 """
 
 from kernelkit.language import Array, Record, function, inline, single_bits, stack, u8
@@ -29,13 +30,15 @@ from mapper.records.sink import (
     put_integer_tag,
 )
 
-COMMA, PLUS, SPACE, NINE, DELETE = b",+ 9\x7f"
+COMMA, PLUS, SPACE, NINE, QUESTION, DELETE = b",+ 9?\x7f"
 UPPER_A, UPPER_F, LOWER_A, LOWER_E, LOWER_Z = b"AFaez"
 LOWER_CASE = 0x20
 CO = letters("CO")
 VALUE_AT = len("TG:Z:")
 DIGITS_KEPT = 10**17
 LARGEST_EXPONENT = 400  # a float is 0 or infinite long before
+ALPHABET = 26
+NAME_WORDS = 64  # of a set of tag names: a word for each first character, and in it a bit for each second
 
 
 class Cursor(Record):
@@ -60,6 +63,11 @@ def is_digit(byte: int) -> bool:
 @inline
 def is_letter(byte: int) -> bool:
     return LOWER_A <= byte | LOWER_CASE <= LOWER_Z
+
+
+@inline
+def name_of(tag: Array[u8]) -> int:
+    return tag[0] | tag[1] << 8
 
 
 @inline
@@ -128,7 +136,7 @@ def put_characters(sink: Sink, cursor: Cursor, kind: int) -> None:
     length = cursor.end - cursor.at
     for at in range(cursor.at, cursor.end):
         byte = cursor.text[at]
-        cursor.valid &= byte >= SPACE and byte != DELETE
+        cursor.valid &= SPACE <= byte < DELETE
         cursor.valid &= kind != HEX or is_digit(byte) or UPPER_A <= byte <= UPPER_F
     cursor.valid &= kind != HEX or length & 1 == 0
     cursor.valid &= kind != CHARACTER or (length == 1 and SPACE < peek(cursor) < DELETE)
@@ -143,7 +151,7 @@ def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
     """Put the text of a tag as BAM has it. Returns whether it was valid."""
     if length < VALUE_AT or not is_letter(text[0]) or not (is_letter(text[1]) or is_digit(text[1])):
         return False
-    cursor, name, kind = stack(Cursor, 1)[0], text[0] | text[1] << 8, text[3]
+    cursor, name, kind = stack(Cursor, 1)[0], name_of(text), text[3]
     cursor.text, cursor.at, cursor.end, cursor.valid = text, VALUE_AT, length, text[2] == COLON == text[4]
     if kind == INTEGER:
         put_integer_tag(sink, name, read_integer(cursor, -(1 << 31), (1 << 32) - 1))
@@ -167,29 +175,62 @@ def is_tag(text: Array[u8], length: int) -> bool:
 
 
 @function
-def put_comment(sink: Sink, comment: Array[u8], length: int) -> None:
-    has_remarks = False
-    for remarks in range(2):  # the tags first
-        start = 0
-        while start < length:
-            end = start
-            while end < length and comment[end] != TAB:
-                end += 1
-            part, size, start = comment + start, end - start, end + 1
-            if not size or is_tag(part, size) == (remarks == 1):
-                continue
-            if remarks:
-                if has_remarks:
-                    put(sink, SPACE)
-                else:
-                    open_tag(sink, CO, STRING)
-                has_remarks = True
-                for at in range(size):
-                    put(sink, part[at] if part[at] > SPACE and part[at] != DELETE else SPACE)
-            elif sink.binary:
-                put_binary_tag(sink, part, size)
-            else:
-                put(sink, TAB)
-                put_bytes(sink, part, size)
+def claim(taken: Array[int], name: int) -> bool:
+    """Add a tag's name to the set. Returns whether it was free."""
+    word, second = name & NAME_WORDS - 1, name >> 8
+    place = (second | LOWER_CASE) - LOWER_A + ALPHABET * (second >= LOWER_A)
+    bit = 1 << (2 * ALPHABET + second - ZERO if is_digit(second) else place)
+    was_free = taken[word] & bit == 0
+    taken[word] |= bit
+    return was_free
+
+
+@inline
+def part_size(comment: Array[u8], start: int, length: int) -> int:
+    end = start
+    while end < length and comment[end] != TAB:
+        end += 1
+    return end - start
+
+
+@inline
+def put_remarks(sink: Sink, comment: Array[u8], length: int) -> None:
+    """The parts that are no tags, and the value of any CO, in the characters that SAM allows."""
+    open_tag(sink, CO, STRING)
+    start, opened = 0, sink.at
+    while start < length:
+        part, size = comment + start, part_size(comment, start, length)
+        start += size + 1
+        first = 0 if not is_tag(part, size) else VALUE_AT if name_of(part) == CO else size
+        if first < size and sink.at > opened:
+            put(sink, SPACE)
+        for at in range(first, size):
+            put(
+                sink, QUESTION if part[at] > DELETE else SPACE if part[at] == DELETE else max(part[at], SPACE)
+            )
+    close_string(sink)
+
+
+@function
+def put_comment(sink: Sink, comment: Array[u8], length: int, taken: Array[int]) -> None:
+    """`taken` is the set of the record's other tags."""
+    start, has_remarks = 0, False
+    while start < length and not has_remarks:
+        size = part_size(comment, start, length)
+        has_remarks = size > 0 and not is_tag(comment + start, size)
+        start += size + 1
     if has_remarks:
-        close_string(sink)
+        claim(taken, CO)
+    start = 0
+    while start < length:
+        part, size = comment + start, part_size(comment, start, length)
+        start += size + 1
+        if not size or (has_remarks and not is_tag(part, size)) or not claim(taken, name_of(part)):
+            continue
+        if sink.binary:
+            put_binary_tag(sink, part, size)
+        else:
+            put(sink, TAB)
+            put_bytes(sink, part, size)
+    if has_remarks:
+        put_remarks(sink, comment, length)

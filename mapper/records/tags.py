@@ -2,10 +2,10 @@
 
 from align.banded import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
 from align.sequence import letter
-from kernelkit.language import Array, function, i32, inline, single
+from kernelkit.language import Array, function, i32, inline, single, stack
 from mapper.options import Options
 from mapper.reads.batch import SINGLE, Read
-from mapper.records.comments import put_comment
+from mapper.records.comments import NAME_WORDS, claim, put_comment
 from mapper.records.sink import (
     MINUS,
     STRING,
@@ -95,8 +95,8 @@ def put_differences(sink: Sink, source: Source, alignment: Alignment) -> None:
 
 
 @inline
-def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> None:
-    """SA lists the read's other parts, and XA the record's alternatives. An empty list is no tag."""
+def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> bool:
+    """SA lists the read's other parts, and XA the record's alternatives. Returns whether there were any."""
     own, start = source.alignments.items[record], sink.at
     for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
         other = source.alignments.items[number]
@@ -123,6 +123,7 @@ def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> N
         put(sink, SEMICOLON)
     if sink.at != start:
         close_string(sink)
+    return sink.at != start
 
 
 @inline
@@ -161,11 +162,17 @@ def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: O
 
 
 @inline
+def claim_if(taken: Array[int], tag: int, is_written: bool) -> None:
+    if is_written:
+        claim(taken, tag)
+
+
+@inline
 def put_tags(
     sink: Sink, source: Source, read: Read, record: int, mate: int, contig: int, options: Options
 ) -> None:
     score = rival_score = alt_score = 0
-    secondary = False
+    secondary = has_parts = has_alternatives = False
     if record != UNMAPPED:
         alignment, hit = source.alignments.items[record], hit_of(source, record)
         score, rival_score, alt_score = hit.score, max(hit.rival_score, hit.tandem_score), hit.alt_score
@@ -181,11 +188,26 @@ def put_tags(
         put_integer_tag(sink, XS, rival_score)
     put_label_tag(sink, source, RG, READ_GROUP)
     if record != UNMAPPED and not secondary:
-        put_other_alignments(sink, source, record, SA)
+        has_parts = put_other_alignments(sink, source, record, SA)
         if alt_score > 0:
             put_thousandths_tag(sink, PA, printed_thousandths(score, alt_score))
-        put_other_alignments(sink, source, record, XA)
+        has_alternatives = put_other_alignments(sink, source, record, XA)
+    is_described = options.contig_description and contig >= 0
     if options.copy_comment:
-        put_comment(sink, source.reads.text + read.comment, read.comment_length)
-    if options.contig_description and contig >= 0:
+        taken = stack(int, NAME_WORDS)
+        for word in range(NAME_WORDS):
+            taken[word] = 0
+        claim(taken, AS)
+        claim_if(taken, NM, record != UNMAPPED)
+        claim_if(taken, MD, record != UNMAPPED)
+        claim_if(taken, MC, read.role != SINGLE and mate != UNMAPPED)
+        claim_if(taken, MQ, read.role != SINGLE)
+        claim_if(taken, XS, not secondary)
+        claim_if(taken, RG, label_length(source.labels, READ_GROUP) > 0)
+        claim_if(taken, SA, has_parts)
+        claim_if(taken, PA, alt_score > 0 and not secondary)
+        claim_if(taken, XA, has_alternatives)
+        claim_if(taken, XR, is_described and label_length(source.labels, description_label(contig)) > 0)
+        put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
+    if is_described:
         put_label_tag(sink, source, XR, description_label(contig))
