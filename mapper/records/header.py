@@ -1,5 +1,6 @@
-"""The SAM header, with the lines that a user adds through -R and -H."""
+"""The SAM header, with the lines that -R, -H and a BAM or CRAM file of reads add."""
 
+import logging
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -14,10 +15,15 @@ from kernelkit.errors import InputError
 from kernelkit.files import reading
 from mapper import __version__
 
+log = logging.getLogger("sphyra")
+
 ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 FIELD = re.compile(r"[A-Za-z][A-Za-z0-9]:[^\x00-\x1f\x7f]+")
+EMPTY_FIELD = re.compile(r"\t\w\w:(?=\t|$)")  # some converters write them
 COMMENT = re.compile(r"@CO\t[^\x00-\x08\x0a-\x1f\x7f]*")
 IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field that each kind of line needs
+CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
+LONGEST_CONTIG = (1 << 31) - 1
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
@@ -50,8 +56,13 @@ def parse_line(text: str, option: str) -> Line:
         raise InputError(f"{option} gives a field twice: {text!r}")
     if IDENTIFIERS[kind] not in fields:
         raise InputError(f"{option} has no {IDENTIFIERS[kind]}: field: {text!r}")
-    if kind == "@SQ" and not re.fullmatch(r"[1-9]\d{0,9}", fields.get("LN", "")):
-        raise InputError(f"{option} has no LN: field with a length: {text!r}")
+    if kind == "@RG" and not fields["ID"].isascii():
+        raise InputError(f"{option} has an ID: that is not ASCII, which SAM forbids in a record: {text!r}")
+    if kind == "@SQ":
+        if not re.fullmatch(r"[1-9][0-9]{0,9}", fields.get("LN", "")) or int(fields["LN"]) > LONGEST_CONTIG:
+            raise InputError(f"{option} has no LN: field with a length up to {LONGEST_CONTIG:,}: {text!r}")
+        if not CONTIG_NAME.fullmatch(fields["SN"]):
+            raise InputError(f"{option} has an SN: that SAM does not allow as a name: {text!r}")
     return make_line(kind, fields)
 
 
@@ -74,6 +85,21 @@ def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
                     yield parse_line(
                         (text if "\t" in text else unescape(text)).rstrip("\n"), f"-H {addition}"
                     )
+
+
+def inherited_lines(text: str, file: str, given: Sequence[Line], replace_groups: bool) -> list[Line]:
+    """The @RG, @PG and @CO lines of the reads' own header. For each ID, a given line or the first stands."""
+    found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
+    if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
+        log.warning("-R replaces the read groups of %s, which has %d", file, len(groups))
+        found = [own for own in found if not own.startswith("@RG")]
+    taken, lines = {(line.kind, line.fields.get("ID")) for line in given}, []
+    for own in found:
+        line = parse_line(own if own.startswith("@CO") else EMPTY_FIELD.sub("", own), f"the header of {file}")
+        if line.kind == "@CO" or (line.kind, line.fields["ID"]) not in taken:
+            lines.append(line)
+        taken.add((line.kind, line.fields.get("ID")))
+    return lines
 
 
 def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
@@ -113,9 +139,9 @@ def printable(word: str) -> str:
 def program_line(command: Sequence[str], earlier: Sequence[Line]) -> Line:
     taken = {line.fields["ID"] for line in earlier}
     name = next(name for n in count() if (name := f"sphyra.{n}" if n else "sphyra") not in taken)
-    return make_line(
-        "@PG", {"ID": name, "PN": "sphyra", "VN": __version__, "CL": shlex.join(map(printable, command))}
-    )
+    previous = {"PP": earlier[-1].fields["ID"]} if earlier else {}
+    words = shlex.join(map(printable, command))
+    return make_line("@PG", {"ID": name, "PN": "sphyra", **previous, "VN": __version__, "CL": words})
 
 
 def distinct(lines: Sequence[Line]) -> list[Line]:
