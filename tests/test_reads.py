@@ -3,21 +3,35 @@ import gzip
 import lzma
 import os
 import random
+import subprocess
+import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from plain_reads import plain_records
+from running import mapped
 from samples import fasta, fastq, random_bases
 
 from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
 from mapper.reads.batch import FIRST_MATE
 from mapper.reads.mates import pieces_of
+from mapper.reads.parser import LONGEST_TITLE
 from mapper.reads.stream import ReadFile
+from mapper.reads.unpacking import zstd
 from mapper.reads.windows import batches
+from mapper.records import bgzf
 
 READS = [(f"read{number}", random_bases(random.Random(number), 30 + number)) for number in range(20)]
 CLEAN = fastq(READS)
 HOST = Cpu(1)
+PACKERS = {"bzip2": bz2.compress, "xz": lzma.compress, "zstd": zstd.compress}
+CHECKED_PACKERS = PACKERS | {
+    "zstd": lambda text: zstd.compress(text, options={zstd.CompressionParameter.checksum_flag: 1})
+}
+OBF_SUITE = Path(__file__).parents[2] / "shared" / "data" / "obf_fastq"
 
 
 def opened(path, data, block_bytes=1000):
@@ -54,8 +68,10 @@ FORMS = {
     "clean": CLEAN,
     "gzip members": gzip.compress(CLEAN[:333]) + gzip.compress(b"") + gzip.compress(CLEAN[333:]),
     "gzip with a byte-order mark": gzip.compress(b"\xef") + gzip.compress(b"\xbb\xbf" + CLEAN),
-    "bzip2": bz2.compress(CLEAN),
-    "xz": lzma.compress(CLEAN),
+    "bgzf": bgzf.compress(memoryview(CLEAN)) + bgzf.END_OF_FILE,
+    **{name: pack(CLEAN[:333]) + pack(b"") + pack(CLEAN[333:]) for name, pack in PACKERS.items()},
+    "padded xz": lzma.compress(CLEAN[:333]) + bytes(8) + lzma.compress(CLEAN[333:]) + bytes(4),
+    "pzstd": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(CLEAN),
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "byte-order mark": b"\xef\xbb\xbf" + CLEAN,
     "no last newline": CLEAN.rstrip(),
@@ -79,7 +95,7 @@ def test_every_ordinary_form_gives_the_same_reads(tmp_path, form, threads, block
     assert parsed(tmp_path / "reads", FORMS[form], block_bytes, threads) == expected
 
 
-@pytest.mark.parametrize("form", ["clean", "gzip members"])
+@pytest.mark.parametrize("form", ["clean", "gzip members", "bgzf", "byte-order mark", *PACKERS])
 def test_a_pipe_may_give_a_byte_at_a_time(tmp_path, form):
     def drip():
         with (tmp_path / "pipe").open("wb", buffering=0) as pipe:
@@ -110,7 +126,7 @@ def test_every_byte_is_judged_alike_wherever_it_lies_in_a_word(tmp_path, place):
     for byte in sorted(set(range(256)) - set(b"\n/")):
         letter = bytes([byte]).upper().replace(b"U", b"T")
         base = letter.decode() if letter in b"ACGT" else "N" if letter.isalpha() or letter in b".-" else None
-        name_length = place if byte in b" \t" else 19 if byte > 32 and byte != 127 else 0
+        name_length = place if byte in b" \t" else 19 if 33 <= byte <= 126 and byte != ord("@") else 0
         assert len(outcome(0, byte) or "") == name_length
         assert outcome(1, byte) == (base and "C" * place + base + "C" * (18 - place))
         assert bool(outcome(2, byte)) == (33 <= byte <= 126)
@@ -135,6 +151,9 @@ def test_fasta_empty_reads_and_ambiguous_bases(tmp_path, block_bytes):
     [
         (b"bad\nACGT\n+\nIIII\n", "should start here, with '@'"),
         (b"@\nACGT\n+\nIIII\n", "name is empty"),
+        (b"@a@b\nACGT\n+\nIIII\n", "SAM forbids"),
+        ("@é\nACGT\n+\nIIII\n".encode(), "SAM forbids"),
+        (b"\xef\xbb\xbf@bad\nACGT\n+\nIIII\n", "(byte-order mark|should start here)"),
         (b"@" + b"n" * 255 + b"\nACGT\n+\nIIII\n", "254"),
         (b"@bad\nAC1T\n+\nIIII\n", "not a base"),
         (b"@bad\nACGT\nIIII\n", "a line of the record is missing"),
@@ -163,6 +182,120 @@ def test_a_file_cut_anywhere_in_its_last_record_is_refused(tmp_path):
 def test_a_damaged_gzip_file_is_refused(tmp_path, damage, message):
     with pytest.raises(InputError, match=f"reads.gz.*{message}"):
         parsed(tmp_path / "reads.gz", damage(gzip.compress(CLEAN)))
+
+
+@pytest.mark.parametrize("form", PACKERS)
+def test_a_packed_file_that_is_cut_or_damaged_in_any_stream_is_refused(tmp_path, form):
+    first, second = (CHECKED_PACKERS[form](fastq(reads)) for reads in (READS[:3], READS[3:6]))
+    whole, expected = first + second, parsed(tmp_path / "clean", fastq(READS[:6]))
+    for at in sorted({*range(7, len(whole), 5), len(first) + 1, len(whole) - 1} - {len(first)}):
+        with pytest.raises(InputError, match=r"reads: .*truncated"):
+            parsed(tmp_path / "reads", whole[:at])
+        try:
+            assert (
+                parsed(tmp_path / "reads", whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :]) == expected
+            )
+        except InputError as error:
+            assert str(error).startswith(str(tmp_path / "reads"))
+
+
+def test_bgzf_with_no_end_of_file_block_gets_a_warning(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("mapper.reads.stream.log.warning", lambda text, name: warnings.append(text % name))
+    whole = parsed(tmp_path / "whole", FORMS["bgzf"], 50)
+    assert parsed(tmp_path / "gzip", FORMS["gzip members"]) == whole
+    assert parsed(tmp_path / "open", FORMS["bgzf"].removesuffix(bgzf.END_OF_FILE), 50) == whole
+    assert warnings == [f"{tmp_path}/open is BGZF with no end-of-file block: it may have been cut short"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        *((CLEAN.decode().encode(name), "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        (CLEAN.replace(b"\n", b"\r"), "lone CR"),
+        (b">a comment\rACGT\r>b\rACGT\r", "lone CR"),
+        (b"@HD\tVN:1.6\n@SQ\tSN:a\tLN:1\n", "SAM text"),
+        (b"a\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tIIII\n", "SAM text"),
+        (gzip.compress(gzip.compress(CLEAN)), "compressed twice"),
+        (b"PK\3\4" + CLEAN, "zip or tar"),
+    ],
+    ids=range(10),
+)
+def test_another_kind_of_file_is_refused_as_what_it_is(tmp_path, data, message):
+    with pytest.raises(InputError, match=f"record 1 .*{message}"):
+        parsed(tmp_path / "reads", data, 10**6)
+
+
+@pytest.mark.skipif(not OBF_SUITE.is_dir(), reason="the OBF's FASTQ suite is not beside the checkout")
+def test_the_obf_suite_is_mapped_or_refused_as_its_names_say(sample):
+    paths = sorted(OBF_SUITE.glob("*.fast*"))
+    assert len(paths) > 60
+    for path in paths:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".bgz" else path.read_bytes()
+        expected, _ = plain_records(data, 10**4)
+        if path.name.startswith("error_"):
+            with pytest.raises(InputError, match=f"{path.name}, record {len(expected) + 1} "):
+                mapped(sample.prefix, [path])
+        else:
+            primaries = [record for record in mapped(sample.prefix, [path]) if int(record[1]) < 256]
+            assert [record[0].encode() for record in primaries] == [name for name, *_ in expected] != []
+
+
+@pytest.mark.parametrize("block_bytes", [300_000, 10**7])
+def test_the_limit_on_a_title_is_exact(tmp_path, block_bytes):
+    def record(size):
+        return b"@a " + b"c" * (size - 2) + b"\r\nACGT\n+\nIIII\n"
+
+    assert parsed(tmp_path / "reads", record(LONGEST_TITLE), block_bytes) == [("a", "ACGT", b"IIII")]
+    with pytest.raises(InputError, match="name and comment are too long: the limit is 1 MiB"):
+        parsed(tmp_path / "reads", record(LONGEST_TITLE + 1), block_bytes)
+
+
+CAPPED_READER = """
+import resource, sys
+from contextlib import suppress
+from pathlib import Path
+from kernelkit.cpu import Cpu
+from mapper.reads.kernels import READING_KERNELS
+from mapper.reads.stream import ReadFile
+(host := Cpu(1)).load(READING_KERNELS)
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30),) * 2)
+list(ReadFile(Path("-"), host, 1000).runs())
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "filling", "pack", "message"),
+    [
+        (b"@", b"n", bytes, "too long"),
+        (b"@a ", b"c", gzip.compress, "too long"),
+        (b">a\n", b"A", bz2.compress, "longer than 1,000 bases"),
+        (b"@a\nA\n+\n", b"I", zstd.compress, "no end within 16 MiB"),
+        (b"@a\n", b"\n", gzip.compress, "no end within 16 MiB"),
+    ],
+)
+def test_an_endless_record_is_refused_in_bounded_memory(start, filling, pack, message):
+    def feed():
+        block = pack(filling * (1 << 20))
+        with suppress(BrokenPipeError), os.fdopen(intake, "wb") as pipe:
+            pipe.write(pack(start))
+            while True:
+                pipe.write(block)
+
+    outlet, intake = os.pipe()
+    threading.Thread(target=feed, daemon=True).start()
+    with os.fdopen(outlet) as pipe:
+        done = subprocess.run(
+            [sys.executable, "-c", CAPPED_READER],
+            stdin=pipe,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            env=os.environ | {"MALLOC_ARENA_MAX": "2"},  # each arena reserves addresses that it never uses
+        )
+    assert "InputError: standard input, record 1 " in done.stderr
+    assert message in done.stderr
 
 
 def batched(files, window=10**6, interleaved=False):

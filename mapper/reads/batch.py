@@ -85,6 +85,11 @@ def gather(pieces: Several[tuple[Run, ...]]) -> tuple[list[NDArray[np.uint8]], N
     return texts, reads
 
 
+def joined(*runs: Run) -> Run:
+    texts, reads = gather([(run,) for run in runs])
+    return Run(np.concatenate(texts), reads)
+
+
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))
 

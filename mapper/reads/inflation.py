@@ -9,7 +9,8 @@ only change the speed.
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 from isal import isal_zlib
@@ -22,6 +23,7 @@ from mapper.reads import decoder
 from mapper.reads.buffers import HEADROOM, Text, recycled
 from mapper.reads.decoder import LOOKAHEAD, LOST, MEMBER, NOWHERE, OVERRUN, WINDOW
 from mapper.reads.huffman import TABLE_SIZE
+from mapper.reads.inlet import Inlet
 
 GZIP_MAGIC = b"\x1f\x8b"
 FEWEST_GUESSING_THREADS = 2
@@ -124,7 +126,7 @@ class Inflation:
     Chunks are sized to give about `text_bytes` each. No text is much over twice that, whatever the stream.
     """
 
-    def __init__(self, file: BinaryIO, host: Cpu, threads: int, text_bytes: int) -> None:
+    def __init__(self, file: Inlet, host: Cpu, threads: int, text_bytes: int) -> None:
         self._file, self._host, self._threads, self._text_bytes = file, host, threads, text_bytes
         self._workers = ThreadPoolExecutor(threads, "inflate")
         self._expansion: float = FIRST_EXPANSION
@@ -138,12 +140,12 @@ class Inflation:
 
     def _read_chunks(self) -> Iterator[Chunk]:
         ahead = np.empty(0, np.uint8)
-        with self._file:
+        with closing(self._file):
             while True:
                 size = int(self._text_bytes / self._expansion) + 1
                 data = recycled(size + LOOKAHEAD)
                 data[: len(ahead)] = ahead
-                available = len(ahead) + self._file.readinto(data[len(ahead) :])  # type: ignore[attr-defined]
+                available = len(ahead) + self._file.readinto(data[len(ahead) :])
                 if not available:
                     return
                 data[available : available + LOOKAHEAD] = 0

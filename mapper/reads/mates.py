@@ -7,9 +7,10 @@ import numpy as np
 from kernelkit.cpu import borrow
 from kernelkit.errors import InputError
 from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
-from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, gather
+from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, joined
 from mapper.reads.parser import same_text
 from mapper.reads.stream import ReadFile
+from mapper.reads.unaligned import holds_sam_records
 
 POINT, ONE, TWO = b".12"
 MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
@@ -85,11 +86,6 @@ def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -
         taken += count
 
 
-def joined(*runs: Run) -> Run:
-    texts, reads = gather([(run,) for run in runs])
-    return Run(np.concatenate(texts), reads)
-
-
 def paired_up(file: ReadFile, run: Run) -> Run:
     file.host.launch(pair_neighbours, 1, borrow(run.text), borrow(run.reads), len(run.reads))
     return run
@@ -113,7 +109,16 @@ def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:
 
 def pieces_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[Piece]:
     """Reading starts with this call. The files share `threads` for inflating."""
+    if len(files) == 2:
+        files[0].inlet.partner, files[1].inlet.partner = files[1].inlet, files[0].inlet
+        for file in files:
+            if holds_sam_records(file.inlet.head):
+                raise InputError(
+                    f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
+                )
     streams = [file.runs(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
     if len(files) == 2:
         return paired_pieces(files, streams)
-    return interleaved_pieces(files[0], streams[0]) if interleaved else zip(streams[0])
+    if interleaved and not files[0].unaligned:
+        return interleaved_pieces(files[0], streams[0])
+    return zip(streams[0])

@@ -23,25 +23,27 @@ from kernelkit.language import (
 )
 from mapper.reads.batch import SINGLE, Read
 
-NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
+NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE = b"\n\r\t @+>/.-~"
 LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
 LOWER_CASE = 0x20
 UPPER_A = LOWER_A - LOWER_CASE
 WORD, ONES = 8, 0x0101010101010101  # a word's bytes, and a word with 1 in each
 PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
+LONGEST_TITLE = 1 << 20  # the name and the comment
 (
     SOUND,
     INCOMPLETE,
     NO_TITLE,
     BAD_NAME,
     LONG_NAME,
+    LONG_TITLE,
     BAD_BASE,
     LONG_READ,
     OTHER_TITLE,
     UNEQUAL_LENGTHS,
     BAD_QUALITY,
-) = range(10)
+) = range(11)
 
 
 class Progress(Record):
@@ -161,15 +163,21 @@ def all_visible(text: Array[u8], length: int) -> bool:
 
 
 @inline
+def unfit_for_name(word: int) -> int:
+    """As `invisible`, but with '@' too, which SAM allows nowhere in a name."""
+    return invisible(word) | ((word ^ AT * ONES) - ONES) & ONES << 7
+
+
+@inline
 def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     """The name ends at the first blank, and loses a mate suffix such as /1."""
     stop, passed = start, WORD
     while passed == WORD and stop + WORD <= end:
-        passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
+        passed = trailing_zeros(unfit_for_name(load_word(text, stop))) >> 3
         stop += passed
-    while stop < end and text[stop] > SPACE and text[stop] != DELETE:
+    while stop < end and SPACE < text[stop] <= TILDE and text[stop] != AT:
         stop += 1
-    if stop == start or text[start] == AT or (stop < end and text[stop] != SPACE and text[stop] != TAB):
+    if stop == start or (stop < end and text[stop] != SPACE and text[stop] != TAB):
         return BAD_NAME
     read.comment = min(stop + 1, end)
     read.comment_length = end - read.comment
@@ -217,6 +225,8 @@ def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
     if text[start] != block.marker:
         return NO_TITLE, start
     title_end, following = line_at(block, start)
+    if title_end - (start + 1) > LONGEST_TITLE:
+        return LONG_TITLE, start
     if following > block.size:
         return INCOMPLETE, start
     fault = read_title(text, start + 1, title_end, read)
