@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,7 +27,7 @@ from mapper.reads.kernels import READING_KERNELS
 from mapper.reads.mates import pieces_of
 from mapper.reads.stream import BLOCK_BYTES, ReadFile
 from mapper.reads.windows import batches
-from mapper.records.header import make_header, parse_additions, parse_read_group
+from mapper.records.header import inherited_lines, make_header, parse_additions, parse_read_group
 from mapper.records.source import Labels, place_labels
 from mapper.records.writers import Write, bam_writer, pysam_writer, sam_writer
 from mapper.schedule import Schedule
@@ -112,6 +112,10 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
 
         started = time.perf_counter()  # a first run's compiling would make its rate meaningless
         pieces = pieces_of(files, options.interleaved, job.threads if device.is_gpu else 1)
+        if unaligned := files[0].unaligned:  # its tags come as comments
+            job = replace(job, options=replace(options, copy_comment=True))
+            inherited = inherited_lines(unaligned.header, files[0].name, header_lines, bool(read_groups))
+            header = make_header(stored.contigs, alt_names, [*inherited, *header_lines], job.command)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
         schedule = make_schedule(job, device, load_index(device, job.prefix, stored, alt_names), labels)
@@ -126,6 +130,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
             summary.reads += encoded.reads
             summary.mapped += encoded.mapped
             summary.properly_paired += encoded.properly_paired
+            summary.is_paired |= encoded.properly_paired > 0  # in BAM or CRAM, only the records tell
             summary.share_read = position / size if size else None
             summary.seconds = time.perf_counter() - started
             on_progress(summary)
