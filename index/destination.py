@@ -2,36 +2,26 @@
 
 import logging
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from index.fasta import Genome
 from index.files import SAMPLE_INTERVAL, SUFFIXES, file_of, transform_words
 from kernelkit.errors import InputError
-from kernelkit.files import replacing
+from kernelkit.outputs import check_writable, refuse_overwriting
 
 log = logging.getLogger("sphyra")
 
 SHORTEST_LINES = len("0 a b\n0 1 0\n"), len("0 1 N\n")  # for a contig and for a gap
 
 
-class TrialEndedError(Exception):
-    """Leaves `replacing` so that nothing is replaced."""
-
-
 def check_destination(fasta: Path, prefix: Path) -> None:
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
-    source = Path("/dev/stdin") if str(fasta) == "-" else fasta
     for path in (Path(f"{prefix}.{suffix}") for suffix in SUFFIXES):
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(
-                f"cannot write {path}: it is the reference itself; choose another prefix with -p"
-            )
+        refuse_overwriting(path, [fasta])
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it exists and is not a regular file")
-        with suppress(TrialEndedError), replacing(path):
-            raise TrialEndedError
+        check_writable(path)
     if (preferred := file_of(prefix, "bwt")) != Path(f"{prefix}.bwt"):
         log.warning("%s is of another index, which mapping to %s will use; remove it", preferred, prefix)
 

@@ -9,7 +9,6 @@ from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
-from xopen import xopen
 
 from index.diagnosis import (
     DOUBTFUL_LETTERS,
@@ -30,7 +29,7 @@ from index.letters import WORD_LETTERS, Buffers, Cursor, Run, Title, encode_lett
 from index.limits import LONGEST_CONTIG, LONGEST_TITLE, LONGEST_TO_INDEX, MOST_CONTIGS
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.errors import InputError
-from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading
+from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading, unpacked
 from kernelkit.language import dtype_of
 
 log = logging.getLogger("sphyra")
@@ -203,5 +202,5 @@ class Reader:
 
 
 def read_genome(path: Path, block_bytes: int = BLOCK_BYTES) -> Genome:
-    with reading(path), open_stored(path) as raw, xopen(raw, "rb", threads=0) as file, Cpu(1) as host:
+    with reading(path), open_stored(path) as raw, unpacked(raw) as file, Cpu(1) as host:
         return Reader(path, host).read(file, block_bytes)

@@ -28,8 +28,9 @@ from index.fm import (
 from index.gap_check import gaps_are_filled
 from index.reference import Reference, place_reference
 from index.spectrum import kmers_agree
-from index.walks import follow_samples
+from index.walks import Findings, follow_samples
 from kernelkit.device import PIECE_BYTES, Device
+from kernelkit.errors import OutOfDeviceMemoryError
 from kernelkit.files import forget_pages
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 
@@ -155,6 +156,22 @@ def spare_bytes(device: Device) -> int:
     return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free, CPU_TABLE_BYTES)
 
 
+def with_tables(device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None) -> Findings:
+    """Another job on the card may take the memory that was spare a moment ago."""
+    rows, spare = 2 * reference.length + 1, spare_bytes(device)
+    while True:
+        try:
+            index = with_kmers(device, index, rows, spare // 2)
+            room = spare - index.kmers.nbytes if device.is_gpu else min(spare, CPU_SAMPLE_BYTES)
+            shift = (8 * rows // (max(room if sample_bytes is None else sample_bytes, 0) + 1)).bit_length()
+            return follow_samples(device, index, reference, shift)
+        except OutOfDeviceMemoryError:
+            if not spare:
+                raise
+        index = index._replace(kmers=device.empty(i64, 0))
+        spare = min(spare // 2, spare_bytes(device))
+
+
 def load_index(
     device: Device,
     prefix: Path,
@@ -163,7 +180,7 @@ def load_index(
     sample_bytes: int | None = None,
 ) -> Index:
     """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare."""
-    rows, faults = 2 * files.length + 1, device.zeros(i64, 1)
+    faults = device.zeros(i64, 1)
     reference = place_reference(device, files.contigs, files.packed, alt_names)
     fm = FmIndex(
         load_blocks(device, prefix, files, faults),
@@ -175,12 +192,7 @@ def load_index(
         files.sample_interval.bit_length() - 1,
         is_proven=False,
     )
-    spare = spare_bytes(device)
-    fm = with_kmers(device, fm, rows, spare // 2)
-    if sample_bytes is None:
-        sample_bytes = spare - 8 * len(fm.kmers) if device.is_gpu else CPU_SAMPLE_BYTES
-    shift = (8 * rows // (sample_bytes + 1)).bit_length()
-    fm, samples_agree, text_agrees = follow_samples(device, fm, reference, shift)
+    fm, samples_agree, text_agrees = with_tables(device, fm, reference, sample_bytes)
     if not samples_agree:
         raise mismatched(file_of(prefix, "sa"), file_of(prefix, "bwt"))
     if not text_agrees or not (fm.is_proven or kmers_agree(device, fm, reference)):

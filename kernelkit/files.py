@@ -3,20 +3,23 @@
 import mmap
 import os
 import zlib
+from bz2 import BZ2File
 from collections.abc import Iterator
 from contextlib import contextmanager
-from lzma import LZMAError
+from lzma import LZMAError, LZMAFile
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from isal import igzip_lib
 from numpy.typing import NDArray
+from xopen import xopen, zstd  # type: ignore[attr-defined]
 
 from kernelkit.errors import InputError
 
-UNREADABLE: tuple[Any, ...] = OSError, igzip_lib.IsalError, LZMAError, zlib.error
+UNREADABLE: tuple[Any, ...] = OSError, igzip_lib.IsalError, LZMAError, zlib.error, zstd.ZstdError
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+PZSTD_START = b"\x50\x2a\x4d\x18"
 
 
 @contextmanager
@@ -32,8 +35,17 @@ def reading(path: Path | str) -> Iterator[None]:
 
 
 def open_stored(path: Path) -> BinaryIO:
-    """The bytes as stored; "-" is standard input. It has no name, so xopen tells its format by content."""
+    """The bytes as stored; "-" is standard input."""
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")
+
+
+def unpacked(stored: BinaryIO) -> Any:
+    """The text of a file that has no name, so that its content tells the format. A plain file is its own."""
+    is_pzstd = stored.peek().startswith(PZSTD_START)  # type: ignore[attr-defined]
+    file: Any = xopen(stored, "rb", threads=0, format="zst" if is_pzstd else None)
+    if isinstance(file, BZ2File | LZMAFile):  # they would take a damaged later stream for the end of the data
+        vars(file)["_buffer"].raw._trailing_error = ()
+    return file
 
 
 def map_bytes(path: Path) -> NDArray[np.uint8]:

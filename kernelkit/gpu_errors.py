@@ -7,11 +7,7 @@ MATCH_THE_DRIVER = (
     "in nvidia-smi"
 )
 REMEDIES = {
-    MATCH_THE_DRIVER: (
-        "CALL_REQUIRES_NEWER_DRIVER",
-        "INVALID_IMAGE",
-        "NO_BINARY_FOR_GPU",
-    ),
+    MATCH_THE_DRIVER: ("INVALID_IMAGE", "NO_BINARY_FOR_GPU"),
     "its parts are of different versions; restart the machine, or reinstall the driver": (
         "SYSTEM_DRIVER_MISMATCH",
         "COMPAT_NOT_SUPPORTED_ON_DEVICE",

@@ -36,7 +36,8 @@ def descriptor_behind(path: Path) -> int | None:
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    """A terminal, a socket or /dev/null may serve both ways."""
+    """A terminal, a socket or /dev/null may serve both ways. The input "-" is standard input."""
+    inputs = (STANDARD_INPUT if str(path) == "-" else path for path in inputs)
     with suppress(OSError):
         mode = output.stat().st_mode
         if (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)) and any(
@@ -61,6 +62,12 @@ def open_output(path: Path, stack: ExitStack) -> Output:
     with suppress(OSError):
         shutil.copymode(final, temporary)
     return Output(file, (temporary, final))
+
+
+def check_writable(path: Path) -> None:
+    """For work that takes long before it writes. The path is not that of a pipe."""
+    with ExitStack() as stack, writing(path, opening=True):
+        open_output(path, stack).file.close()
 
 
 def abandon(file: BinaryIO) -> None:

@@ -19,7 +19,7 @@ from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.language import device_kernels
-from kernelkit.outputs import STANDARD_INPUT, STANDARD_OUTPUT, refuse_overwriting, replacing
+from kernelkit.outputs import STANDARD_OUTPUT, refuse_overwriting, replacing
 from mapper.limits import limits_for
 from mapper.options import Options
 from mapper.pipeline import Pipeline
@@ -74,10 +74,9 @@ def check_files(job: Job) -> None:
         raise InputError("standard output is closed; name a file with -o")
     if job.output and job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
         raise InputError(f"cannot write {job.output}: the output is SAM, or BAM if its name ends in .bam")
-    reads = (STANDARD_INPUT if str(path) == "-" else path for path in job.reads)
     index = (file_of(job.prefix, suffix) for suffix in (*SUFFIXES, "alt"))
     refuse_overwriting(
-        job.output or STANDARD_OUTPUT, [*reads, *index, job.prefix, *map(Path, job.header_lines)]
+        job.output or STANDARD_OUTPUT, [*job.reads, *index, job.prefix, *map(Path, job.header_lines)]
     )
 
 

@@ -18,11 +18,17 @@ def seeded_cases(config, per_draw):
 
 
 def edited(rng, data, pieces):
-    """With one stretch cut off, dropped, doubled, or replaced by a random byte or one of the pieces."""
-    start = rng.randint(0, len(data))
-    end = start + rng.choice([0, 0, 1, 1, 2, 8, 40])
-    kind = rng.choice(["cut", "drop", "double", "byte", *["piece"] * 6])
-    if kind == "cut":
+    """With one stretch cut off, dropped, flipped, or replaced by another, a random byte or a piece."""
+    start, other = rng.randint(0, len(data)), rng.randint(0, len(data))
+    end = start + rng.choice([0, 0, 1, 1, 1, 2, 8, 40])
+    if rng.random() < 0.1:
         return data[:start]
-    new = {"drop": b"", "double": data[start:end] * 2, "byte": rng.randbytes(1), "piece": rng.choice(pieces)}
-    return data[:start] + new[kind] + data[end:]
+    flipped = bytes(byte ^ 1 << rng.randrange(8) for byte in data[start:end])
+    new = [b"", flipped, data[start:end] * 2, data[other : other + 40], rng.randbytes(1)]
+    return data[:start] + rng.choice(new if rng.random() < 0.5 else pieces) + data[end:]
+
+
+def damaged(rng, data, pieces):
+    for _ in range(rng.choice([0, 1, 1, 1, 2, 5])):
+        data = edited(rng, data, pieces)
+    return data

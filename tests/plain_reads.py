@@ -27,7 +27,7 @@ def line_of(text):
 def read_record(text, marker, longest):
     require(text.read(1) == marker)
     title = line_of(text)
-    require(parts := re.fullmatch(rb"([!-?A-~]+)(?:[ \t](.*))?", title))
+    require(parts := re.fullmatch(rb"([!-?A-~\x80-\xff][!-~\x80-\xff]*)(?:[ \t](.*))?", title))
     name, bases, qualities = re.sub(rb"(?<=.)/\d$", b"", parts[1]), b"", None
     while ahead(text) not in (b"", b"+" if marker == b"@" else b">"):
         bases += line_of(text)

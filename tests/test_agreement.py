@@ -7,6 +7,7 @@ import pytest
 from running import SPHYRA, bwa_records, mapped, rows, without_mq
 from samples import Sample, fastq, make_genome, make_pairs
 
+from index.walks import follow_samples
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper import limits, pipeline, schedule
 from mapper.options import Options
@@ -95,6 +96,20 @@ def test_a_batch_that_does_not_fit_the_device_is_uploaded_in_parts(
     monkeypatch.setattr(schedule, "upload_reads", short_of_memory)
     assert mapped(sample.prefix, reads, options=options, block_bytes=20_000) == expected
     assert max(sizes) > 100
+
+
+def test_tables_shrink_if_their_memory_is_taken_while_loading(sample, expected, monkeypatch):
+    shifts = []
+
+    def short_of_memory(device, index, reference, shift):
+        shifts.append(shift)
+        if shift < 3:
+            raise OutOfDeviceMemoryError
+        return follow_samples(device, index, reference, shift)
+
+    monkeypatch.setattr("index.load.follow_samples", short_of_memory)
+    assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000)) == expected
+    assert (shifts[0], shifts[-1]) == (0, 3)
 
 
 def test_memory_that_never_comes_free_is_an_error(sample, monkeypatch):

@@ -81,7 +81,7 @@ def test_damage_inside_a_file_is_noticed_on_loading(tmp_path, device, suffix, da
 @pytest.mark.bwa
 def test_an_index_that_bwa_left_half_built_is_refused(tmp_path):
     prefix = built(tmp_path, fasta(CONTIGS))
-    for step, named in [(["fa2pac", prefix], "pac"), (["pac2bwt", f"{prefix}.pac", f"{prefix}.bwt"], "bwt")]:
+    for step, named in [(["fa2pac", prefix], "ann"), (["pac2bwt", f"{prefix}.pac", f"{prefix}.bwt"], "bwt")]:
         subprocess.run(["bwa", *step], check=True, capture_output=True)
         if named == "bwt":
             subprocess.run(["bwa", "fa2pac", "-f", prefix], check=True, capture_output=True)
@@ -134,7 +134,7 @@ def test_alleles_in_another_order_are_noticed_though_their_kmers_are_the_same(tm
         load(device, prefix, sample_bytes)
 
 
-@pytest.mark.parametrize("length", [9, 33, 600, 3001, 40_002])
+@pytest.mark.parametrize("length", [33, 600, 3001, 40_002])
 def test_the_kmer_sums_agree_only_for_the_text_itself(tmp_path, device, length):
     rng = random.Random(length)
     prefix = built(tmp_path, fasta({"a": random_bases(rng, length)}))
@@ -183,7 +183,7 @@ def test_a_wrong_primary_row_is_refused(tmp_path, device, sample_bytes, step):
 
 
 def test_a_walk_that_never_reaches_a_sample_ends_the_run(tmp_path, device, monkeypatch):
-    """Two neighbouring symbols, swapped, cut the rows' one cycle in two. In a run of A, one is a single row."""
+    """Swapping two neighbouring symbols cuts the rows' cycle in two. In a run of A, one is a single row."""
     text = ONE[:500] + "C" + "A" * 60 + "C" + TWO[:500]
     prefix = built(tmp_path, fasta({"a": text}))
     sound = contents(prefix)

@@ -248,7 +248,7 @@ def test_a_hang_up_is_ignored_under_nohup(tmp_path, sample):
 @pytest.mark.parametrize(
     ("module", "function", "error", "message"),
     [
-        ("mapper.reads.stream", "continued", "MemoryError()", "the host is out of memory"),
+        ("mapper.reads.parsing", "continued", "MemoryError()", "the host is out of memory"),
         (
             "mapper.schedule",
             "upload_reads",

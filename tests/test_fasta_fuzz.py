@@ -7,7 +7,7 @@ from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 
-from fuzzing import edited, seeded_cases
+from fuzzing import damaged, seeded_cases
 
 from index.fasta import Reader
 from kernelkit.cpu import Cpu
@@ -86,10 +86,7 @@ def random_text(rng):
         lines.append(f">c{number}{rng.choice(['', '', ' about', '|x*1:2', '  a > b '])}")
         alphabet = rng.choice(["ACGT", "ACGTacgt", "ACGTNNNNnRY", "N"])
         lines += ["".join(rng.choices(alphabet, k=rng.randint(0, 40))) for _ in range(rng.randint(0, 4))]
-    text = rng.choice(["\n", "\n", "\r\n"]).join([*lines, ""]).encode()
-    for _ in range(rng.choice([0, 1, 1, 2, 5])):
-        text = edited(rng, text, PIECES)
-    return text
+    return damaged(rng, rng.choice(["\n", "\n", "\r\n"]).join([*lines, ""]).encode(), PIECES)
 
 
 def test_any_text_gives_the_plain_result_or_is_refused_at_the_same_line(pytestconfig, monkeypatch):

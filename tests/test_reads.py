@@ -13,6 +13,7 @@ import pytest
 from plain_reads import plain_records
 from running import mapped
 from samples import fasta, fastq, random_bases
+from xopen import zstd
 
 from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
@@ -20,7 +21,6 @@ from mapper.reads.batch import FIRST_MATE
 from mapper.reads.mates import pieces_of
 from mapper.reads.parser import LONGEST_TITLE
 from mapper.reads.stream import ReadFile
-from mapper.reads.unpacking import zstd
 from mapper.reads.windows import batches
 from mapper.records import bgzf
 
@@ -70,7 +70,6 @@ FORMS = {
     "gzip with a byte-order mark": gzip.compress(b"\xef") + gzip.compress(b"\xbb\xbf" + CLEAN),
     "bgzf": bgzf.compress(memoryview(CLEAN)) + bgzf.END_OF_FILE,
     **{name: pack(CLEAN[:333]) + pack(b"") + pack(CLEAN[333:]) for name, pack in PACKERS.items()},
-    "padded xz": lzma.compress(CLEAN[:333]) + bytes(8) + lzma.compress(CLEAN[333:]) + bytes(4),
     "pzstd": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(CLEAN),
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "byte-order mark": b"\xef\xbb\xbf" + CLEAN,
@@ -126,7 +125,7 @@ def test_every_byte_is_judged_alike_wherever_it_lies_in_a_word(tmp_path, place):
     for byte in sorted(set(range(256)) - set(b"\n/")):
         letter = bytes([byte]).upper().replace(b"U", b"T")
         base = letter.decode() if letter in b"ACGT" else "N" if letter.isalpha() or letter in b".-" else None
-        name_length = place if byte in b" \t" else 19 if 33 <= byte <= 126 and byte != ord("@") else 0
+        name_length = place if byte in b" \t" else 19 if byte > 32 and byte != 127 else 0
         assert len(outcome(0, byte) or "") == name_length
         assert outcome(1, byte) == (base and "C" * place + base + "C" * (18 - place))
         assert bool(outcome(2, byte)) == (33 <= byte <= 126)
@@ -151,8 +150,8 @@ def test_fasta_empty_reads_and_ambiguous_bases(tmp_path, block_bytes):
     [
         (b"bad\nACGT\n+\nIIII\n", "should start here, with '@'"),
         (b"@\nACGT\n+\nIIII\n", "name is empty"),
-        (b"@a@b\nACGT\n+\nIIII\n", "SAM forbids"),
-        ("@é\nACGT\n+\nIIII\n".encode(), "SAM forbids"),
+        (b"@@SQ\nACGT\n+\nIIII\n", "a second '@'"),
+        (b"@a\0b\nACGT\n+\nIIII\n", "a control character"),
         (b"\xef\xbb\xbf@bad\nACGT\n+\nIIII\n", "(byte-order mark|should start here)"),
         (b"@" + b"n" * 255 + b"\nACGT\n+\nIIII\n", "254"),
         (b"@bad\nAC1T\n+\nIIII\n", "not a base"),

@@ -5,25 +5,17 @@ import gzip
 import lzma
 import random
 import shutil
-from io import BytesIO
 
 import pytest
 from indexing import CONTIGS, built, contents
 from running import mapped
 from samples import fasta, fastq, random_bases
-from xopen import xopen
+from xopen import zstd
 
 from index.build import build_index
 from index.fasta import read_genome
 from kernelkit.errors import InputError
 from mapper.options import Options
-
-
-def zstd_compress(text):
-    stored = BytesIO()
-    with xopen(stored, "wb", format="zst", threads=0) as file:
-        file.write(text)
-    return stored.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -33,7 +25,7 @@ def zstd_compress(text):
         lambda text: gzip.compress(text[:100]) + gzip.compress(text[100:]),
         bz2.compress,
         lzma.compress,
-        zstd_compress,
+        zstd.compress,
         lambda _: fasta(CONTIGS, width=1),
         lambda _: fasta(CONTIGS, width=10**6),
         lambda text: text.replace(b"\n", b"\r\n"),
@@ -89,7 +81,8 @@ def test_a_resaved_reference_gives_the_same_files(tmp_path, resave):
         (gzip.compress(fasta(CONTIGS))[:-30], "truncated"),
         (bz2.compress(fasta(CONTIGS))[:-30], "truncated"),
         (lzma.compress(fasta(CONTIGS))[:-30], "truncated"),
-        (zstd_compress(fasta(CONTIGS))[:-30], "truncated"),
+        *((pack(b">a\nAC\n") + pack(b">b\nGT\n")[1:], "damaged") for pack in (bz2.compress, lzma.compress)),
+        (zstd.compress(fasta(CONTIGS))[:-30], "truncated"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -151,7 +144,7 @@ def test_the_reference_is_never_overwritten(tmp_path, device, link):
     reference.write_bytes(fasta(CONTIGS))
     if link:
         getattr(tmp_path / "out.pac", link)(reference)
-    with pytest.raises(InputError, match=r"out\.pac: it is the reference itself"):
+    with pytest.raises(InputError, match=r"out\.pac is one of the inputs"):
         build_index(device, reference, tmp_path / "out")
     assert reference.read_bytes() == fasta(CONTIGS)
 

@@ -63,12 +63,12 @@ def ready(files: list[io.FileIO], milliseconds: int | None) -> list[io.FileIO]:
     return [file for file in files if file.fileno() in events]
 
 
-class Inlet:
+class Inlet(io.RawIOBase):
     """ "-" is standard input. A pipe has size 0, and opening it does not wait for its writer."""
 
     def __init__(self, path: Path) -> None:
-        self.name = "standard input" if str(path) == "-" else str(path)
-        with reading(self.name):
+        self.label = "standard input" if str(path) == "-" else str(path)
+        with reading(self.label):
             self._file = io.FileIO(
                 os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             )
@@ -89,13 +89,12 @@ class Inlet:
     @cached_property
     def head(self) -> bytes:
         """The first bytes, which are still to be read afterwards."""
-        with reading(self.name):
+        with reading(self.label):
             self._unread, self.position = self.read(HEAD_BYTES), self.start
         return self._unread
 
-    def read(self, most: int) -> bytes:
-        data = bytearray(most)
-        return bytes(data[: self.readinto(data)])
+    def readable(self) -> bool:
+        return True
 
     def readinto(self, buffer: Any) -> int:
         """Fills the buffer unless the input ends first."""
@@ -148,7 +147,7 @@ class Inlet:
             return True
         except OSError as error:
             raise InputError(
-                f"{self.name} is far ahead of its mates, and {gettempdir()} cannot hold the lead: "
+                f"{self.label} is far ahead of its mates, and {gettempdir()} cannot hold the lead: "
                 f"{error.strerror}; set TMPDIR to a folder with more room"
             ) from None
         finally:
@@ -158,3 +157,4 @@ class Inlet:
         with self._lock:
             self._has_ended = True
             self._file.close()
+        super().close()

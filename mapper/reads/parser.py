@@ -23,7 +23,7 @@ from kernelkit.language import (
 )
 from mapper.reads.batch import SINGLE, Read
 
-NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE = b"\n\r\t @+>/.-~"
+NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
 LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
 LOWER_CASE = 0x20
 UPPER_A = LOWER_A - LOWER_CASE
@@ -163,21 +163,15 @@ def all_visible(text: Array[u8], length: int) -> bool:
 
 
 @inline
-def unfit_for_name(word: int) -> int:
-    """As `invisible`, but with '@' too, which SAM allows nowhere in a name."""
-    return invisible(word) | ((word ^ AT * ONES) - ONES) & ONES << 7
-
-
-@inline
 def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     """The name ends at the first blank, and loses a mate suffix such as /1."""
     stop, passed = start, WORD
     while passed == WORD and stop + WORD <= end:
-        passed = trailing_zeros(unfit_for_name(load_word(text, stop))) >> 3
+        passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
         stop += passed
-    while stop < end and SPACE < text[stop] <= TILDE and text[stop] != AT:
+    while stop < end and text[stop] > SPACE and text[stop] != DELETE:
         stop += 1
-    if stop == start or (stop < end and text[stop] != SPACE and text[stop] != TAB):
+    if stop == start or text[start] == AT or (stop < end and text[stop] != SPACE and text[stop] != TAB):
         return BAD_NAME
     read.comment = min(stop + 1, end)
     read.comment_length = end - read.comment

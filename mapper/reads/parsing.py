@@ -21,7 +21,7 @@ SHOWN_BYTES = 60  # of a refused record
 FAULTS = {
     parser.INCOMPLETE: "the file is truncated: its last record is incomplete",
     parser.NO_TITLE: "a record should start here, with '{marker}'",
-    parser.BAD_NAME: "the name is empty, or holds what SAM forbids: '@', a control character or non-ASCII",
+    parser.BAD_NAME: "the name is empty, starts with a second '@', or holds a control character",
     parser.LONG_NAME: f"the name is too long: SAM allows {parser.LONGEST_NAME} characters",
     parser.LONG_TITLE: f"the name and comment are too long: the limit is {parser.LONGEST_TITLE >> 20} MiB",
     parser.BAD_BASE: "the sequence holds a character that is not a base, or a line of the record is missing",

@@ -3,15 +3,15 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from functools import cached_property
+from io import BufferedReader
 from itertools import count, starmap
 from pathlib import Path
 
 from kernelkit.cpu import Cpu
-from kernelkit.files import reading
+from kernelkit.files import reading, unpacked
 from mapper.background import in_background
 from mapper.reads.batch import Run
 from mapper.reads.buffers import HEADROOM, Text, recycled
@@ -19,7 +19,6 @@ from mapper.reads.inflation import GZIP_MAGIC, Inflation
 from mapper.reads.inlet import Inlet
 from mapper.reads.parsing import Parsing
 from mapper.reads.unaligned import Unaligned, holds_sam_records, lacks_last_block
-from mapper.reads.unpacking import unpacker_for
 
 log = logging.getLogger("sphyra")
 
@@ -33,7 +32,7 @@ class ReadFile:
 
     def __init__(self, path: Path, host: Cpu, longest_read: int, block_bytes: int = BLOCK_BYTES) -> None:
         self.inlet, self.host, self._block_bytes = Inlet(path), host, block_bytes
-        self.name, self.size, self.position = self.inlet.name, self.inlet.size, 0
+        self.name, self.size, self.position = self.inlet.label, self.inlet.size, 0
         self._parsing = Parsing(self.name, host, longest_read)
 
     @cached_property
@@ -63,18 +62,16 @@ class ReadFile:
             log.warning("%s is BGZF with no end-of-file block: it may have been cut short", self.name)
 
     def _read_other(self, threads: int) -> Iterator[Text]:
-        with closing(self.inlet):
-            if unpacker := unpacker_for(self.inlet):
-                yield from self._read_in_turn(unpacker.readinto)
-            else:
-                yield from self._read_plain(threads) if self.size else self._read_in_turn(self.inlet.readinto)
-
-    def _read_in_turn(self, fill: Callable[[memoryview], int]) -> Iterator[Text]:
-        while True:
-            buffer = recycled(HEADROOM + self._block_bytes)
-            if not (size := fill(buffer[HEADROOM:].data)):
+        """Plain text, or any other format that xopen knows."""
+        with BufferedReader(self.inlet) as stored, unpacked(stored) as file:
+            if file is stored and self.size:
+                yield from self._read_plain(threads)
                 return
-            yield Text(buffer[: HEADROOM + size], self.inlet.position)
+            while True:
+                buffer = recycled(HEADROOM + self._block_bytes)
+                if not (size := file.readinto(buffer[HEADROOM:])):
+                    return
+                yield Text(buffer[: HEADROOM + size], self.inlet.position)
 
     def _read_plain(self, threads: int) -> Iterator[Text]:
         """One thread cannot copy from the page cache as fast as a GPU maps."""

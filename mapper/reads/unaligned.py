@@ -112,12 +112,12 @@ class Unaligned:
                 self._file = pysam.AlignmentFile(pipe, check_sq=False)
             self.header = str(self._file.header)
         except (OSError, ValueError) as error:
-            raise InputError(f"{inlet.name}: the header is truncated or damaged ({error})") from None
+            raise InputError(f"{inlet.label}: the header is truncated or damaged ({error})") from None
         self._may_need_reference = self._file.is_cram and self._file.nreferences > 0
 
     def _feed(self, intake: int) -> None:
         try:
-            with reading(self._inlet.name), closing(self._inlet), os.fdopen(intake, "wb") as pipe:
+            with reading(self._inlet.label), closing(self._inlet), os.fdopen(intake, "wb") as pipe:
                 while data := self._inlet.read(PIPE_BYTES):
                     pipe.write(data)
         except BaseException as error:
@@ -127,7 +127,7 @@ class Unaligned:
 
     def _entries(self) -> Iterator[tuple[Entry, int]]:
         """The primary records, each with its number in the file."""
-        name, number, failed = self._inlet.name, 1, 0
+        name, number, failed = self._inlet.label, 1, 0
         try:
             for record in self._file.fetch(until_eof=True):
                 if not (flag := record.flag) & (SECONDARY | SUPPLEMENTARY):
@@ -162,7 +162,7 @@ class Unaligned:
             mate, _ = next(entries, (entry, number))
             if mate.name != entry.name or mate.role in (SINGLE, entry.role):
                 raise InputError(
-                    f"{self._inlet.name}, record {number:,} ({entry.name!a}): the read is paired, but its "
+                    f"{self._inlet.label}, record {number:,} ({entry.name!a}): the read is paired, but its "
                     "mate is not next to it; bring mates together with: samtools collate -Ou"
                 )
             yield (entry, mate) if entry.role == FIRST_MATE else (mate, entry)

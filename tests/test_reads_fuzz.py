@@ -1,8 +1,9 @@
-"""Damaged reads and gzip streams give what a plain reader gives, or a refusal. `--draws` asks for more."""
+"""Damaged reads and gzip streams give what a plain reader gives, or a refusal."""
 
-import random
 import zlib
+from collections import Counter
 
+from fuzzing import damaged, seeded_cases
 from plain_reads import plain_records
 from test_inflation import KINDS, inflated, member
 
@@ -12,7 +13,6 @@ from mapper.reads.stream import ReadFile
 
 HOST = Cpu(1)
 LONGEST = 80
-TEXTS_PER_DRAW, STREAMS_PER_DRAW = 10, 3
 SPLINTERS = [*(bytes([byte]) for byte in b"\n\n\n\r \t@+>/1.\0\x7f\x80\xff"), b"\r\n", b"\xef\xbb\xbf", b"/2"]
 
 
@@ -42,54 +42,34 @@ def random_text(rng):
     return end.join(lines) + rng.choice([b"", end])
 
 
-def damaged(rng, data):
-    data = bytearray(data)
-    for _ in range(rng.choice([0, 1, 1, 1, 2, 5])):
-        at, other = rng.randint(0, len(data)), rng.randint(0, len(data))
-        flipped = bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])
-        put = rng.choice([b"", flipped, rng.choice(SPLINTERS), rng.randbytes(3), data[other : other + 40]])
-        data[at : at + rng.choice([0, 0, 1, 1, 1, 1, 30, len(data)])] = put
-    return bytes(data)
-
-
 def found_records(path, block_bytes, threads):
     """As `plain_records`, with the message."""
     records = []
     try:
         for text, reads in ReadFile(path, HOST, LONGEST, block_bytes).runs(threads):
-            for (
-                name,
-                name_length,
-                comment,
-                comment_length,
-                bases,
-                length,
-                has_qualities,
-                qualities,
-                *_,
-            ) in reads.tolist():
-                records.append(
-                    (
-                        text[name:][:name_length].tobytes(),
-                        text[comment:][:comment_length].tobytes(),
-                        bytes(b"ACGTN"[code] for code in text[bases:][:length]),
-                        text[qualities:][:length].tobytes() if has_qualities else None,
-                    )
-                )
+            for read in reads:
+                name = text[read["name"] :][: read["name_length"]].tobytes()
+                comment = text[read["comment"] :][: read["comment_length"]].tobytes()
+                bases = bytes(b"ACGTN"[code] for code in text[read["bases"] :][: read["length"]])
+                qualities = text[read["qualities"] :][: read["length"]].tobytes()
+                records.append((name, comment, bases, qualities if read["has_qualities"] else None))
     except InputError as error:
         return records, str(error)
     return records, ""
 
 
-def test_any_text_gives_the_plain_readers_records_and_stops_where_it_does(tmp_path, draw):
-    rng, path = random.Random(draw), tmp_path / "reads"
-    for _ in range(TEXTS_PER_DRAW):
-        data = damaged(rng, random_text(rng))
+def test_any_text_gives_the_plain_readers_records_and_stops_where_it_does(tmp_path, pytestconfig):
+    path, outcomes = tmp_path / "reads", Counter()
+    for rng in seeded_cases(pytestconfig, 10):
+        data = damaged(rng, random_text(rng), SPLINTERS)
         path.write_bytes(member(rng, data) if rng.random() < 0.2 else data)
         expected, is_refused = plain_records(data, LONGEST)
         records, message = found_records(path, rng.choice([13, 100, 300, 10**4, 10**4]), rng.randint(1, 2))
         assert records == expected, data
         assert f"reads, record {len(records) + 1} " in message if is_refused else not message, data
+        outcomes["refused" if is_refused else "read"] += 1
+    print(dict(outcomes))
+    assert outcomes["read"] and outcomes["refused"]
 
 
 def plainly_inflated(data):
@@ -107,12 +87,12 @@ def plainly_inflated(data):
     return text
 
 
-def test_any_stream_gives_zlibs_text_or_is_refused(draw):
-    rng = random.Random(draw)
-    texts = [rng.choice(KINDS)(rng, rng.choice([0, 1, 600, 3000, 40_000])) for _ in range(rng.randint(1, 3))]
-    members = [member(rng, text) for text in texts]
-    for _ in range(STREAMS_PER_DRAW):
-        data = damaged(rng, b"".join(members))
+def test_any_stream_gives_zlibs_text_or_is_refused(pytestconfig):
+    outcomes = Counter()
+    for rng in seeded_cases(pytestconfig, 3):
+        sizes = rng.choices([0, 1, 600, 3000, 40_000], k=rng.randint(1, 3))
+        texts = [rng.choice(KINDS)(rng, size) for size in sizes]
+        data = damaged(rng, b"".join(member(rng, text) for text in texts), SPLINTERS)
         try:
             text = inflated(data, rng.randint(1, 3), rng.choice([2000, 20_000, 10**5]))
         except (EOFError, zlib.error):
@@ -121,3 +101,6 @@ def test_any_stream_gives_zlibs_text_or_is_refused(draw):
             assert text == expected
         else:  # zlib also minds damage that leaves the text alone, as under a header's checksum
             assert text in (None, *(b"".join(texts[:count]) for count in range(1, len(texts) + 1)))
+        outcomes["refused" if text is None else "read"] += 1
+    print(dict(outcomes))
+    assert outcomes["read"] and outcomes["refused"]
