@@ -124,3 +124,9 @@ def test_warmup_knows_every_kernel():
 )
 def test_a_wrong_device_option_is_refused(sample, arguments, message):
     assert message in refusal("map", *arguments, sample.prefix, *sample.reads)
+
+
+def test_a_file_without_reads_gets_a_header_and_a_warning(sample):
+    done = sphyra("map", sample.prefix, "-", "-v", 2, input="")
+    assert (done.returncode, done.stdout[:3]) == (0, "@HD")
+    assert "the input has no reads" in done.stderr

@@ -2,11 +2,12 @@
 
 import random
 import re
+import subprocess
 
 import pysam
 import pytest
 from running import bwa_records, mapped, rows, without_mq
-from samples import fastq
+from samples import fasta, fastq
 
 from kernelkit.errors import InputError
 from mapper.options import Options
@@ -119,3 +120,21 @@ def test_any_comment_and_command_give_valid_sam_and_the_same_bam(tmp_path, sampl
 def test_a_line_that_would_break_the_header_is_refused(sample, line, message):
     with pytest.raises(InputError, match=message):
         mapped(sample.prefix, sample.reads, header_lines=[line])
+
+
+@pytest.mark.bwa
+@pytest.mark.parametrize("name", ["*", "=", "one", "a\x01b"])
+def test_an_index_from_bwa_with_a_name_that_sam_cannot_hold_is_refused(tmp_path, sample, name):
+    (tmp_path / "ref.fa").write_bytes(fasta({"one x": "ACGT" * 9, name: "GGCA" * 9}))
+    subprocess.run(["bwa", "index", tmp_path / "ref.fa"], check=True, capture_output=True)
+    with pytest.raises(InputError, match="repeated or cannot stand in SAM"):
+        mapped(tmp_path / "ref.fa", sample.reads)
+
+
+@pytest.mark.parametrize("through_pysam", [False, True])
+def test_an_odd_read_name_stays_the_same_text(tmp_path, sample, through_pysam):
+    names = ["a@b", "é日本", "*", "=", "a\\tb", "%s{0}$(x)", "'\";,"]
+    (tmp_path / "r.fq").write_bytes(fastq((name, sample.pairs[0][1]) for name in names))
+    for output in tmp_path / "o.sam", tmp_path / "o.bam":
+        map_reads(Job(sample.prefix, [tmp_path / "r.fq"], output, device="cpu", through_pysam=through_pysam))
+        assert [record[0] for record in rows(pysam.view("-F", "0x900", str(output)))] == names

@@ -84,6 +84,8 @@ def mapping_progress(records_on_stdout: bool) -> Iterator[Callable[["Summary"], 
 
 
 def summarise(summary: "Summary") -> None:
+    if not summary.reads:
+        log.warning("the input has no reads, so the output has only a header")
     reads = max(summary.reads, 1)
     shares = f"{summary.mapped / reads:.2%} mapped"
     if summary.is_paired:

@@ -20,7 +20,7 @@ class Algorithm(StrEnum):
 
 
 def index_command(
-    reference: Annotated[Path, Argument(metavar="REF", help="FASTA, plain or gzipped.")],
+    reference: Annotated[Path, Argument(metavar="REF", help="FASTA, plain or compressed; - is stdin.")],
     prefix: Annotated[
         Path | None, Option("-p", "--prefix", help="Where the five files go.", show_default="REF")
     ] = None,

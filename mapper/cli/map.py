@@ -47,7 +47,7 @@ def with_rule_options(command: Callable[..., None]) -> Callable[..., None]:
 @with_rule_options
 def map_command(
     prefix: Annotated[Path, Argument(metavar="PREFIX", help="From 'sphyra index' or 'bwa index'.")],
-    first: Annotated[Path, Argument(metavar="R1", help="FASTQ or FASTA, plain or gzipped; - is stdin.")],
+    first: Annotated[Path, Argument(metavar="R1", help="FASTQ, FASTA, BAM or CRAM; - is stdin.")],
     second: Annotated[Path | None, Argument(metavar="R2", help="The mates, in the same order.")] = None,
     output: Annotated[Path | None, OUTPUT] = None,
     read_group: Annotated[str, READ_GROUP] = "",

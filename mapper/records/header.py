@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import pysam
 
+from index.diagnosis import RESERVED_NAMES
 from index.files import Contig
+from index.limits import LONGEST_CONTIG
 from kernelkit.errors import InputError
 from kernelkit.files import reading
 from mapper import __version__
@@ -23,7 +25,6 @@ EMPTY_FIELD = re.compile(r"\t\w\w:(?=\t|$)")  # some converters write them
 COMMENT = re.compile(r"@CO\t[^\x00-\x08\x0a-\x1f\x7f]*")
 IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field that each kind of line needs
 CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
-LONGEST_CONTIG = (1 << 31) - 1
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
@@ -106,9 +107,9 @@ def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
     """bwa indexes contigs that SAM cannot list. An empty one can be left out, as nothing maps to it."""
     lengths: dict[str, str] = {}
     for contig in contigs:
-        if contig.name in lengths or not contig.name or not contig.name.isprintable():
+        if contig.name in lengths or contig.name in ("", *RESERVED_NAMES) or not contig.name.isprintable():
             raise InputError(
-                f"the index has the contig name {contig.name!a}, which is repeated, empty or not printable; "
+                f"the index has the contig name {contig.name!a}, which is repeated or cannot stand in SAM; "
                 "rename it in the reference and index that again"
             )
         if contig.length:
