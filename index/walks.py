@@ -13,6 +13,8 @@ from kernelkit.device import Device
 from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, stack, walks_at_once
 
 SPOT_ROWS = 1 << 23  # about so many are visited where the suffix array stays as it is
+TEXTS_AHEAD = 2  # a walk needs its text at once, so an earlier one asks for it
+WASTE_LINES, LINE_SLOTS = 4099, 16  # so that threads seldom share a cache line
 NO_ROWS = 62  # a shift that leaves only row 0
 SAMPLE_FAULT, TEXT_FAULT = range(2)
 SPENT = 1  # leads a window's bases, and is all that is left once they are used
@@ -30,6 +32,7 @@ class Survey(NamedTuple):
     walks: int
     stride: int
     dense: Array[i64]
+    noted: int  # how many rows; slots for waste follow theirs
     shift: int
     faults: Array[i64]
 
@@ -41,11 +44,18 @@ class Findings(NamedTuple):
 
 
 @inline
-def take_step(walk: Walk, index: FmIndex, reference: Reference, survey: Survey) -> bool:
+def slot_of(survey: Survey, row: int, waste: int) -> int:
+    """A row that is not noted gets the slot `waste`, which spares a CPU a branch that it cannot foresee."""
+    noted = ((row & (1 << survey.shift) - 1) - 1) >> 63
+    return waste ^ (waste ^ row >> survey.shift) & noted
+
+
+@inline
+def take_step(walk: Walk, index: FmIndex, reference: Reference, survey: Survey, waste: int) -> bool:
     """Whether the walk goes on. A misspelling ends it, so that none strays far through a damaged index."""
-    position, window, mask = walk.position, walk.window, (1 << survey.shift) - 1
-    if walk.row & mask == 0:
-        survey.dense[walk.row >> survey.shift] = position
+    position, window, slot = walk.position, walk.window, slot_of(survey, walk.row, waste)
+    if walks_at_once() > 1 or slot != waste:
+        survey.dense[slot] = position
     row, base = step_back(index, walk.row)
     if window == SPENT:
         window = SPENT << 2 * WINDOW_BASES | window_at(reference, position - WINDOW_BASES)
@@ -57,23 +67,24 @@ def take_step(walk: Walk, index: FmIndex, reference: Reference, survey: Survey) 
             survey.faults[SAMPLE_FAULT] = 1
         return False
     prefetch_row(index, row)
-    prefetch(survey.dense, 0 if row & mask else row >> survey.shift)
+    prefetch(survey.dense, slot_of(survey, row, waste))
     walk.row, walk.position, walk.window = row, position - 1, window >> 2
     return True
 
 
 @kernel
 def walk_samples(item: int, index: FmIndex, reference: Reference, survey: Survey, share: int) -> None:
-    walks = stack(Walk, walks_at_once())
+    walks, waste = stack(Walk, walks_at_once()), survey.noted + item % WASTE_LINES * LINE_SLOTS
     waiting, stop, active = item * share, min((item + 1) * share, survey.walks), 0
     while active or waiting < stop:
         while active < walks_at_once() and waiting < stop:
             walk, sample = walks[active], waiting * survey.stride
             walk.row, walk.position, walk.window = sample << index.sample_shift, index.samples[sample], SPENT
-            prefetch(reference.packed, forward_position(reference, walk.position) >> 2)
+            ahead = index.samples[min(waiting + TEXTS_AHEAD, survey.walks - 1) * survey.stride]
+            prefetch(reference.packed, forward_position(reference, ahead - WINDOW_BASES // 2) >> 2)
             active, waiting = active + 1, waiting + 1
         for slot in range(active - 1, -1, -1):
-            if not take_step(walks[slot], index, reference, survey):
+            if not take_step(walks[slot], index, reference, survey, waste):
                 active -= 1
                 walks[slot] = walks[active]
 
@@ -82,11 +93,12 @@ def follow_samples(device: Device, index: FmIndex, reference: Reference, shift: 
     """If a sample at every 2**shift-th row is more than the index has, it is given those."""
     rows, is_denser = 2 * reference.length + 1, shift < index.sample_shift
     shift, stride = (shift, 1) if is_denser else (NO_ROWS, -(-rows // SPOT_ROWS))
-    dense = device.empty(i64, ((rows - 1) >> shift) + 1)
-    survey = Survey(-(-len(index.samples) // stride), stride, dense, shift, device.zeros(i64, 2))
+    noted = ((rows - 1) >> shift) + 1
+    dense = device.empty(i64, noted + WASTE_LINES * LINE_SLOTS)
+    survey = Survey(-(-len(index.samples) // stride), stride, dense, noted, shift, device.zeros(i64, 2))
     items, share = items_for(device, survey.walks)
     device.launch(walk_samples, items, index, reference, survey, share)
     faults = device.download(survey.faults)
-    index = index._replace(samples=dense, sample_shift=shift) if is_denser else index
+    index = index._replace(samples=dense.part(0, noted), sample_shift=shift) if is_denser else index
     index = index._replace(is_proven=stride == 1 and not faults.any())
     return Findings(index, not faults[SAMPLE_FAULT], not faults[TEXT_FAULT])
