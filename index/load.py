@@ -172,6 +172,16 @@ def with_tables(device: Device, index: FmIndex, reference: Reference, sample_byt
         spare = min(spare // 2, spare_bytes(device))
 
 
+def check_room(device: Device, files: IndexFiles) -> None:
+    needed = files.transform.nbytes + files.packed.nbytes + files.samples.nbytes
+    if device.is_gpu and needed > (free := device.free_bytes()):
+        raise OutOfDeviceMemoryError(
+            f"the index needs {needed / 1e9:.2f} GB on the GPU, and the reads some more, but the driver and "
+            f"other jobs leave {free / 1e9:.2f} GB; free some, raise --gpu-memory if you gave it, "
+            "or use --device cpu"
+        )
+
+
 def load_index(
     device: Device,
     prefix: Path,
@@ -180,6 +190,7 @@ def load_index(
     sample_bytes: int | None = None,
 ) -> Index:
     """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare."""
+    check_room(device, files)
     faults = device.zeros(i64, 1)
     reference = place_reference(device, files.contigs, files.packed, alt_names)
     fm = FmIndex(

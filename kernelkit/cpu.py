@@ -67,8 +67,11 @@ class Cpu(Device):
         assert isinstance(array.owner, np.ndarray)
         return np.frombuffer(array.owner, array.dtype, array.size, array.address - array.owner.ctypes.data)
 
+    def capacity_bytes(self) -> int:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
     def free_bytes(self) -> int:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        return self.capacity_bytes() // 2
 
     def synchronize(self) -> None:
         """A launch on a CPU is done when it returns."""

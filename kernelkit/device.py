@@ -152,6 +152,10 @@ class Device(ABC):
         """The items once all work given so far is done. On a CPU this is a view."""
 
     @abstractmethod
+    def capacity_bytes(self) -> int:
+        """The memory that it has taken or could take now. Other jobs on a card change that."""
+
+    @abstractmethod
     def free_bytes(self) -> int:
         """How much more memory could be taken now."""
 

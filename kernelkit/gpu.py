@@ -171,15 +171,19 @@ class Gpu(Device):
             move(values.ctypes.data + done, self._staging, size)
         return values
 
+    def _taken_bytes(self) -> int:
+        attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        return int(ok(driver.cuMemPoolGetAttribute(self.memory_pool, attribute)))
+
+    def capacity_bytes(self) -> int:
+        self.synchronize()
+        reachable = int(ok(driver.cuMemGetInfo())) + self._taken_bytes()
+        return min(reachable, self._pool_bytes or reachable)
+
     def free_bytes(self) -> int:
         self.synchronize()
         ok(driver.cuMemPoolTrimTo(self.memory_pool, 0))
-        attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        unused, taken = (
-            ok(driver.cuMemGetInfo()),
-            int(ok(driver.cuMemPoolGetAttribute(self.memory_pool, attribute))),
-        )
-        return int(min(unused, self._pool_bytes - taken) if self._pool_bytes else unused)
+        return self.capacity_bytes() - self._taken_bytes()
 
     def synchronize(self) -> None:
         ok(driver.cuStreamSynchronize(self.stream))
@@ -191,7 +195,15 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
+        self._reserve_stacks(function)
         return int(function)
+
+    def _reserve_stacks(self, function: Any) -> None:
+        """The driver would do it at the first launch, when the memory may have gone to batches."""
+        frame = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+        size, limit = ok(driver.cuFuncGetAttribute(frame, function)), driver.CUlimit.CU_LIMIT_STACK_SIZE
+        if size > ok(driver.cuCtxGetLimit(limit)):
+            ok(driver.cuCtxSetLimit(limit, size))
 
     def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
         blocks, shared_bytes, address = -(-items // BLOCK), 0, 0

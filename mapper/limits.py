@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from kernelkit.device import Device
 from kernelkit.errors import OutOfDeviceMemoryError
-from mapper.reads.batch import SECOND_MATE
+from mapper.reads.batch import SECOND_MATE, uploaded_bytes
 from mapper.reads.mates import Piece
 
 T = TypeVar("T")
@@ -65,3 +65,14 @@ def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
     if not 0 < middle < len(roles):
         return []
     return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
+
+
+def no_larger_than(size: float, pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Parts of at most `size` bytes, or of one template."""
+    if not pieces:
+        return
+    if uploaded_bytes(pieces) > size and (parts := halves_of_pieces(pieces)):
+        for part in parts:
+            yield from no_larger_than(size, part)
+    else:
+        yield pieces

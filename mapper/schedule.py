@@ -2,6 +2,7 @@
 
 A batch is uploaded and started, waits for the insert sizes of its window, and is finished. Short memory
 costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
+If another job takes some of the card, the limits shrink in proportion for as long as it does.
 """
 
 import logging
@@ -18,9 +19,9 @@ from numpy.typing import NDArray
 
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.background import in_background
-from mapper.limits import Limits, halves_of_pieces, in_parts
+from mapper.limits import Limits, halves_of_pieces, in_parts, no_larger_than
 from mapper.pipeline import Pipeline
-from mapper.reads.batch import Reads, halves, upload_reads
+from mapper.reads.batch import Reads, halves, upload_reads, uploaded_bytes
 from mapper.reads.mates import Piece
 from mapper.reads.windows import HostBatch
 from mapper.records.encode import Encoded
@@ -39,6 +40,7 @@ log = logging.getLogger("sphyra")
 
 T = TypeVar("T")
 Tally = NDArray[np.int32]  # of insert sizes
+LEEWAY = 2  # how far a batch may pass its limit, which counts only text, before it is cut
 
 
 class Started(NamedTuple):
@@ -52,34 +54,43 @@ class Started(NamedTuple):
 class Schedule:
     def __init__(self, pipeline: Pipeline, limits: Limits) -> None:
         self.pipeline, self.context, self.device = pipeline, pipeline.context, pipeline.context.device
-        self.limits, self._room, self._lock = limits, limits.held_bytes, threading.Lock()
+        self.limits, self._held, self._lock = limits, 0, threading.Lock()
+        self._first_free, self._first_capacity = self.device.free_bytes(), self.device.capacity_bytes()
+
+    def share_left(self) -> float:
+        """Of the memory that the limits were made for."""
+        return min(1, 1 - (self._first_capacity - self.device.capacity_bytes()) / max(self._first_free, 1))
 
     def hold(self, size: int) -> bool:
-        """Whether there was room. A negative size gives room back."""
+        """Whether there was room."""
+        most = self.limits.held_bytes * self.share_left()
         with self._lock:
-            fits = size <= self._room
-            self._room -= size * fits
+            fits = self._held + size <= most
+            self._held += size * fits
         return fits
+
+    def let_go(self, size: int) -> None:
+        with self._lock:
+            self._held -= size
 
     def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
         return in_parts(work, reads, partial(halves, self.device))
 
     def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
-        return in_parts(partial(upload_reads, self.device), pieces, halves_of_pieces) if pieces else iter(())
+        for part in no_larger_than(LEEWAY * self.limits.batch_bytes * self.share_left(), pieces):
+            yield from in_parts(partial(upload_reads, self.device), part, halves_of_pieces)
 
     def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:
         hits = self.pipeline.find_hits(reads)
         return reads, hits, tally_inserts(self.context, reads, hits)
 
     def upload(self, pieces: list[Piece]) -> Started:
-        try:
-            reads = upload_reads(self.device, pieces) if pieces else None
-        except OutOfDeviceMemoryError:
-            reads = None
-        if not reads:
-            return Started([], 0, pieces)
-        size = reads.text.nbytes + reads.items.nbytes
-        return Started([(reads, None)], size, []) if self.hold(size) else Started([(reads, None)], 0, pieces)
+        if pieces and self.hold(size := uploaded_bytes(pieces)):
+            try:
+                return Started([(upload_reads(self.device, pieces), None)], size, [])
+            except OutOfDeviceMemoryError:
+                self.let_go(size)
+        return Started([], 0, pieces)
 
     def start(self, uploaded: Started) -> tuple[Started, Tally]:
         tally, held = np.zeros(TALLY_SHAPE, np.int32), uploaded.held_bytes
@@ -123,7 +134,7 @@ class Schedule:
         encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
         while started.parts:
             encoded += complete(*started.parts.pop(0))
-        self.hold(-started.held_bytes)
+        self.let_go(started.held_bytes)
         return encoded
 
     def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[Started], HostBatch]]:

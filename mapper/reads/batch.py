@@ -44,6 +44,10 @@ class Run(NamedTuple):
     def part(self, start: int, stop: int | None = None) -> "Run":
         return Run(self.text, self.reads[start:stop])
 
+    def used_text(self) -> NDArray[np.uint8]:
+        first, last = self.reads[0], self.reads[-1]
+        return self.text[first["name"] : max(last["bases"], last["qualities"]) + last["length"]]
+
     def name(self, number: int) -> str:
         read = self.reads[number]
         return self.text[read["name"] :][: read["name_length"]].tobytes().decode(errors="replace")
@@ -76,10 +80,9 @@ def gather(pieces: Several[tuple[Run, ...]]) -> tuple[list[NDArray[np.uint8]], N
     texts, placed, filled = [], 0, 0
     for piece in pieces:
         for file, run in enumerate(piece):
-            first, last = run.reads[0], run.reads[-1]
-            texts.append(run.text[first["name"] : max(last["bases"], last["qualities"]) + last["length"]])
+            texts.append(run.used_text())
             places = as_table(reads)[placed + file :: len(piece)][: len(run.reads)]
-            np.add(as_table(run.reads), IS_OFFSET * np.int32(filled - first["name"]), out=places)
+            np.add(as_table(run.reads), IS_OFFSET * np.int32(filled - run.reads[0]["name"]), out=places)
             filled += len(texts[-1])
         placed += len(piece) * len(piece[0].reads)
     return texts, reads
@@ -92,6 +95,10 @@ def joined(*runs: Run) -> Run:
 
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))
+
+
+def uploaded_bytes(pieces: Several[tuple[Run, ...]]) -> int:
+    return sum(len(run.used_text()) + run.reads.nbytes for piece in pieces for run in piece)
 
 
 def upload_reads(device: Device, pieces: Several[tuple[Run, ...]]) -> Reads:

@@ -1,0 +1,143 @@
+"""A device that runs short of memory takes longer, and gives the same records."""
+
+import threading
+import weakref
+
+import pytest
+from running import mapped
+from samples import fastq
+
+from index.walks import follow_samples
+from kernelkit.cpu import Cpu
+from kernelkit.errors import OutOfDeviceMemoryError
+from mapper import limits, pipeline, run, schedule
+from mapper.options import Options
+
+
+class Card(Cpu):
+    """A CPU with so much memory as a test leaves it."""
+
+    def __init__(self, threads, capacity):
+        super().__init__(threads)
+        self.capacity, self.used, self.counting = capacity, 0, threading.RLock()
+
+    def count(self, size):
+        with self.counting:
+            if size > max(self.free_bytes(), 0):
+                raise OutOfDeviceMemoryError("the card is full")
+            self.used += size
+
+    def empty(self, kind, size):
+        array = super().empty(kind, size)
+        self.count(array.nbytes)
+        weakref.finalize(array.owner, self.count, -array.nbytes)
+        return array
+
+    def download(self, array):
+        return super().download(array).copy()
+
+    def capacity_bytes(self):
+        return self.capacity
+
+    def free_bytes(self):
+        return self.capacity - self.used
+
+
+@pytest.fixture(scope="module")
+def expected(sample):
+    return mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_another_job_may_take_most_of_the_card_during_a_run(sample, monkeypatch, threads):
+    """The one window has more text than is left room for, so its batches cannot all wait on the card."""
+    whole, card, real = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), run.batches
+
+    def crowded(*arguments):
+        card.capacity = card.used + (900 << 10)
+        return real(*arguments)
+
+    monkeypatch.setattr(run, "open_device", lambda *_: card)
+    monkeypatch.setattr(run, "batches", crowded)
+    assert (
+        mapped(sample.prefix, sample.reads, limits={"batch_bytes": 150_000, "held_bytes": 2 << 20}) == whole
+    )
+
+
+def test_an_index_that_does_not_fit_is_refused_with_its_size(sample, monkeypatch):
+    card = Card(1, 1000)
+    card.is_gpu = True
+    monkeypatch.setattr(run, "open_device", lambda *_: card)
+    with pytest.raises(OutOfDeviceMemoryError, match=r"the index needs .* GB.*--gpu-memory"):
+        mapped(sample.prefix, sample.reads)
+
+
+@pytest.mark.parametrize("stage", ["draft_chains", "merge", "select", "encode"])
+def test_a_stage_that_runs_out_of_memory_changes_no_record(sample, expected, monkeypatch, stage):
+    real, refused = getattr(pipeline, stage), []
+
+    def short_of_memory(context, given, *arguments):
+        result = real(context, given, *arguments)
+        if (size := getattr(given, "reads", given).size) > 100:
+            refused.append(size)
+            raise OutOfDeviceMemoryError
+        return result
+
+    monkeypatch.setattr(pipeline, stage, short_of_memory)
+    assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000), threads=2) == expected
+    assert refused
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_batch_that_does_not_fit_the_device_is_uploaded_in_parts(
+    tmp_path, sample, expected, monkeypatch, interleaved
+):
+    real, sizes = schedule.upload_reads, []
+
+    def short_of_memory(device, pieces):
+        reads = real(device, pieces)
+        sizes.append(reads.size)
+        if reads.size > 25:
+            raise OutOfDeviceMemoryError
+        return reads
+
+    (tmp_path / "both.fq").write_bytes(
+        fastq((pair[0], pair[mate]) for pair in sample.pairs for mate in (1, 2))
+    )
+    reads, options = (
+        [tmp_path / "both.fq"] if interleaved else sample.reads,
+        Options(window_bases=50_000, interleaved=interleaved),
+    )
+    monkeypatch.setattr(schedule, "upload_reads", short_of_memory)
+    assert mapped(sample.prefix, reads, options=options, block_bytes=20_000) == expected
+    assert max(sizes) > 100
+
+
+def test_tables_shrink_if_their_memory_is_taken_while_loading(sample, expected, monkeypatch):
+    shifts = []
+
+    def short_of_memory(device, index, reference, shift):
+        shifts.append(shift)
+        if shift < 3:
+            raise OutOfDeviceMemoryError
+        return follow_samples(device, index, reference, shift)
+
+    monkeypatch.setattr("index.load.follow_samples", short_of_memory)
+    assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000)) == expected
+    assert (shifts[0], shifts[-1]) == (0, 3)
+
+
+def test_memory_that_never_comes_free_is_an_error(sample, monkeypatch):
+    def never(*_):
+        raise OutOfDeviceMemoryError("none is left")
+
+    monkeypatch.setattr(pipeline, "find_matches", never)
+    monkeypatch.setattr(limits, "PAUSES", (0, 0))
+    with pytest.raises(OutOfDeviceMemoryError, match="none is left"):
+        mapped(sample.prefix, sample.reads)
+
+
+@pytest.mark.gpu
+def test_the_least_gpu_memory_changes_no_record(sample, expected):
+    options = Options(window_bases=50_000)
+    assert mapped(sample.prefix, sample.reads, "gpu:0", options=options, gpu_bytes=2 * 10**9) == expected
