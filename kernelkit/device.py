@@ -48,6 +48,7 @@ class Device(ABC):
     target: str
     is_gpu: bool
     vector_bytes: int
+    scratch_bytes = 0  # the most that a launch on a GPU takes; with less, fewer items run at once
 
     def __init__(self, workers: int) -> None:
         self.workers = workers

@@ -112,7 +112,7 @@ class Gpu(Device):
         self._releases: list[Callable[[], object]] = []
         self._pool_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
         self.memory_pool = self._new_pool(number)
-        self._scratch_bytes = min(SCRATCH_BYTES, self.free_bytes() // SCRATCH_SHARE)
+        self.scratch_bytes = min(SCRATCH_BYTES, self.free_bytes() // SCRATCH_SHARE)
 
     def _new_pool(self, number: int) -> Any:
         self.synchronize()
@@ -195,15 +195,7 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
-        self._reserve_stacks(function)
         return int(function)
-
-    def _reserve_stacks(self, function: Any) -> None:
-        """The driver would do it at the first launch, when the memory may have gone to batches."""
-        frame = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
-        size, limit = ok(driver.cuFuncGetAttribute(frame, function)), driver.CUlimit.CU_LIMIT_STACK_SIZE
-        if size > ok(driver.cuCtxGetLimit(limit)):
-            ok(driver.cuCtxSetLimit(limit, size))
 
     def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
         blocks, shared_bytes, address = -(-items // BLOCK), 0, 0
@@ -212,7 +204,7 @@ class Gpu(Device):
             shared_bytes = block_bytes
         elif scratch.rows:
             resident = self._processors * SCRATCH_BLOCKS_PER_PROCESSOR
-            blocks = max(1, min(blocks, resident, self._scratch_bytes // block_bytes))
+            blocks = max(1, min(blocks, resident, self.scratch_bytes // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
             address = memory.address
         warp_bytes = scratch.rows * GPU_VECTOR_BYTES * WARP

@@ -1,5 +1,6 @@
 """How much work a device takes at once, and how work that does not fit is cut down."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -38,6 +39,34 @@ def limits_for(device: Device) -> Limits:
     return Limits(batch_bytes, each // BYTES_PER_SEED, free // 4, GPU_UPLOADS, device.workers)
 
 
+class Allowance:
+    """The limits as they stand. They shrink in proportion while other jobs take memory that was free."""
+
+    def __init__(self, device: Device, limits: Limits) -> None:
+        self.device, self.limits, self._scratch_bytes = device, limits, device.scratch_bytes
+        self._free, self._capacity = device.free_bytes(), device.capacity_bytes()
+        self._share, self._held, self._lock = 1.0, 0, threading.Lock()
+
+    def refresh(self) -> None:
+        taken = self._capacity - self.device.capacity_bytes()
+        self._share = min(max(1 - taken / max(self._free, 1), 0), 1)
+        self.device.scratch_bytes = int(self._scratch_bytes * self._share)
+
+    def batch_bytes(self) -> int:
+        return int(self.limits.batch_bytes * self._share)
+
+    def hold(self, size: int) -> bool:
+        """Whether there was room for so much more to wait on the device."""
+        with self._lock:
+            fits = self._held + size <= self.limits.held_bytes * self._share
+            self._held += size * fits
+        return fits
+
+    def let_go(self, size: int) -> None:
+        with self._lock:
+            self._held -= size
+
+
 def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]) -> Iterator[T]:
     """What cannot be halved waits a while for others to free memory."""
     for pause in (*PAUSES, None):
@@ -67,7 +96,7 @@ def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
     return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
 
 
-def no_larger_than(size: float, pieces: list[Piece]) -> Iterator[list[Piece]]:
+def no_larger_than(size: int, pieces: list[Piece]) -> Iterator[list[Piece]]:
     """Parts of at most `size` bytes, or of one template."""
     if not pieces:
         return

@@ -123,7 +123,7 @@ def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None)
         summary = Summary(device.name, is_paired=len(files) == 2 or options.interleaved)
         size = sum(file.size for file in files) if all(file.size for file in files) else 0
         write = stack.enter_context(open_writer(job, output, header))
-        host_batches = batches(pieces, files, options.window_bases, schedule.limits.batch_bytes)
+        host_batches = batches(pieces, files, options.window_bases, schedule.allowance.batch_bytes)
         for encoded, position in schedule.run(host_batches):
             write(encoded.data.data)
             summary.reads += encoded.reads

@@ -2,11 +2,9 @@
 
 A batch is uploaded and started, waits for the insert sizes of its window, and is finished. Short memory
 costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
-If another job takes some of the card, the limits shrink in proportion for as long as it does.
 """
 
 import logging
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -19,7 +17,7 @@ from numpy.typing import NDArray
 
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.background import in_background
-from mapper.limits import Limits, halves_of_pieces, in_parts, no_larger_than
+from mapper.limits import Allowance, Limits, halves_of_pieces, in_parts, no_larger_than
 from mapper.pipeline import Pipeline
 from mapper.reads.batch import Reads, halves, upload_reads, uploaded_bytes
 from mapper.reads.mates import Piece
@@ -54,30 +52,14 @@ class Started(NamedTuple):
 class Schedule:
     def __init__(self, pipeline: Pipeline, limits: Limits) -> None:
         self.pipeline, self.context, self.device = pipeline, pipeline.context, pipeline.context.device
-        self.limits, self._held, self._lock = limits, 0, threading.Lock()
-        self._first_free, self._first_capacity = self.device.free_bytes(), self.device.capacity_bytes()
-
-    def share_left(self) -> float:
-        """Of the memory that the limits were made for."""
-        return min(1, 1 - (self._first_capacity - self.device.capacity_bytes()) / max(self._first_free, 1))
-
-    def hold(self, size: int) -> bool:
-        """Whether there was room."""
-        most = self.limits.held_bytes * self.share_left()
-        with self._lock:
-            fits = self._held + size <= most
-            self._held += size * fits
-        return fits
-
-    def let_go(self, size: int) -> None:
-        with self._lock:
-            self._held -= size
+        self.limits, self.allowance = limits, Allowance(self.device, limits)
 
     def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
         return in_parts(work, reads, partial(halves, self.device))
 
     def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
-        for part in no_larger_than(LEEWAY * self.limits.batch_bytes * self.share_left(), pieces):
+        self.allowance.refresh()
+        for part in no_larger_than(LEEWAY * self.allowance.batch_bytes(), pieces):
             yield from in_parts(partial(upload_reads, self.device), part, halves_of_pieces)
 
     def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:
@@ -85,11 +67,12 @@ class Schedule:
         return reads, hits, tally_inserts(self.context, reads, hits)
 
     def upload(self, pieces: list[Piece]) -> Started:
-        if pieces and self.hold(size := uploaded_bytes(pieces)):
+        self.allowance.refresh()
+        if pieces and self.allowance.hold(size := uploaded_bytes(pieces)):
             try:
                 return Started([(upload_reads(self.device, pieces), None)], size, [])
             except OutOfDeviceMemoryError:
-                self.let_go(size)
+                self.allowance.let_go(size)
         return Started([], 0, pieces)
 
     def start(self, uploaded: Started) -> tuple[Started, Tally]:
@@ -99,7 +82,7 @@ class Schedule:
             for reads, hits, own_tally in self.mapped(self.place, whole):
                 tally += own_tally
                 if not uploaded.pieces:
-                    fits = self.hold(hits.items.nbytes)
+                    fits = self.allowance.hold(hits.items.nbytes)
                     parts.append((reads, hits if fits else None))
                     held += hits.items.nbytes * fits
         return Started(parts, held, uploaded.pieces), tally
@@ -134,7 +117,7 @@ class Schedule:
         encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
         while started.parts:
             encoded += complete(*started.parts.pop(0))
-        self.let_go(started.held_bytes)
+        self.allowance.let_go(started.held_bytes)
         return encoded
 
     def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[Started], HostBatch]]:

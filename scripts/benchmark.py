@@ -108,7 +108,7 @@ def time_device(job: Job) -> None:
         schedule = make_schedule(job, device, load_index(device, job.prefix, stored), labels)
         files = [ReadFile(path, host, MAX_SCORE) for path in job.reads]
         pieces = pieces_of(files, False, job.threads)
-        parsed = list(batches(pieces, files, job.options.window_bases, schedule.limits.batch_bytes))
+        parsed = list(batches(pieces, files, job.options.window_bases, schedule.allowance.batch_bytes))
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in schedule.run(iter(parsed)))
         report("device", reads, time.perf_counter() - started)

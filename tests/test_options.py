@@ -108,7 +108,13 @@ def test_verbosity(sample):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"block_bytes": 100}, {"limits": {"batch_bytes": 1}}, {"limits": {"seeds": 500}}],
+    [
+        {},
+        {"block_bytes": 100},
+        {"limits": {"batch_bytes": 1}},
+        {"limits": {"seeds": 500}},
+        {"block_bytes": 900, "limits": {"batch_bytes": 1, "held_bytes": 0}},
+    ],
     ids=str,
 )
 def test_interleaved_mates_stay_together_across_every_boundary(tmp_path, sample, device_name, settings):

@@ -12,6 +12,7 @@ from kernelkit.cpu import Cpu
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper import limits, pipeline, run, schedule
 from mapper.options import Options
+from mapper.reads.batch import uploaded_bytes
 
 
 class Card(Cpu):
@@ -52,16 +53,18 @@ def expected(sample):
 def test_another_job_may_take_most_of_the_card_during_a_run(sample, monkeypatch, threads):
     """The one window has more text than is left room for, so its batches cannot all wait on the card."""
     whole, card, real = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), run.batches
+    own_limits, sizes = {"batch_bytes": 50_000, "held_bytes": 2 << 20}, []
 
     def crowded(*arguments):
         card.capacity = card.used + (900 << 10)
-        return real(*arguments)
+        for batch in real(*arguments):
+            sizes.append(uploaded_bytes(batch.pieces))
+            yield batch
 
     monkeypatch.setattr(run, "open_device", lambda *_: card)
     monkeypatch.setattr(run, "batches", crowded)
-    assert (
-        mapped(sample.prefix, sample.reads, limits={"batch_bytes": 150_000, "held_bytes": 2 << 20}) == whole
-    )
+    assert mapped(sample.prefix, sample.reads, limits=own_limits) == whole
+    assert sizes[0] > 50_000 > 5 * max(sizes[-3:])
 
 
 def test_an_index_that_does_not_fit_is_refused_with_its_size(sample, monkeypatch):

@@ -1,6 +1,6 @@
 """Cutting the reads into windows, which share an estimate of insert sizes, and those into batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,12 +64,12 @@ def take_reads(
 
 
 def batches(
-    pieces: Iterator[Piece], files: Sequence[ReadFile], window_bases: int, batch_bytes: int
+    pieces: Iterator[Piece], files: Sequence[ReadFile], window_bases: int, batch_bytes: Callable[[], int]
 ) -> Iterator[HostBatch]:
     """A window closes once it holds `window_bases` and an even number of reads, but never between mates."""
     held: list[Piece] = []
     state = np.zeros(1, dtype_of(Filling))
-    filling, limits = state[0], (window_bases, batch_bytes)
+    filling, limits = state[0], (window_bases, batch_bytes())
 
     def batch(closes_window: bool) -> HostBatch:
         position = sum(file.position for file in files)
@@ -83,7 +83,7 @@ def batches(
             piece = tuple(run.part(filling["taken"]) for run in piece)
             if filling["ends_batch"]:
                 yield batch(bool(filling["closes_window"]))
-                held, filling["batch_bytes"] = [], 0
+                held, filling["batch_bytes"], limits = [], 0, (window_bases, batch_bytes())
             if filling["closes_window"]:
                 state.fill(0)
     if filling["singles"] or filling["pairs"]:
