@@ -14,6 +14,7 @@ from index.suffixes.order import WORD_BASES
 from index.suffixes.shares import padded_words, sorted_shares
 from index.transform import Transform, add_counts, add_rows, begin_transform
 from kernelkit.device import Device
+from kernelkit.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, device_kernels, i64, kernel
 
 log = logging.getLogger("sphyra")
@@ -52,6 +53,20 @@ def transform_of(
     return transform
 
 
+def transform_that_fits(
+    device: Device, reference: Reference, most: int, on_progress: Callable[[float], None]
+) -> Transform:
+    """Starts again with smaller shares if another job takes the card's memory."""
+    while True:
+        try:
+            return transform_of(device, reference, most, on_progress)
+        except OutOfDeviceMemoryError:
+            if most <= SMALLEST_SHARE:
+                raise
+        log.warning("the GPU ran out of memory; sorting again, in smaller shares")
+        most = max(min(most // 2, share_size(device, 2 * reference.length)), SMALLEST_SHARE)
+
+
 def build_index(
     device: Device,
     fasta: Path,
@@ -67,7 +82,8 @@ def build_index(
     log.info("indexing %s bases in %s contig%s", f"{length:,}", f"{count:,}", "s" * (count > 1))
     device.load(device_kernels())
     reference = place_reference(device, genome.contigs, genome.packed)
-    transform = transform_of(device, reference, most_suffixes or share_size(device, 2 * length), on_progress)
+    most = most_suffixes or share_size(device, 2 * length)
+    transform = transform_that_fits(device, reference, most, on_progress)
     cumulative = list(accumulate(add_counts(device, transform.words, 2 * length)))
     words, samples, primary = map(device.download, transform)
     files = IndexFiles(

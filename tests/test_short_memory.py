@@ -2,11 +2,14 @@
 
 import threading
 import weakref
+from contextlib import nullcontext
 
 import pytest
+from indexing import contents
 from running import mapped
 from samples import fastq
 
+from index import build
 from index.walks import follow_samples
 from kernelkit.cpu import Cpu
 from kernelkit.errors import OutOfDeviceMemoryError
@@ -128,6 +131,26 @@ def test_tables_shrink_if_their_memory_is_taken_while_loading(sample, expected, 
     monkeypatch.setattr("index.load.follow_samples", short_of_memory)
     assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000)) == expected
     assert (shifts[0], shifts[-1]) == (0, 3)
+
+
+@pytest.mark.parametrize("fitting", [20_000, 0])
+def test_an_index_is_sorted_again_in_shares_that_fit(tmp_path, sample, monkeypatch, fitting):
+    real = build.sorted_shares
+
+    def short_of_memory(device, text, most):
+        for suffixes in real(device, text, most):
+            yield suffixes
+            if most > fitting:
+                raise OutOfDeviceMemoryError
+
+    monkeypatch.setattr(build, "sorted_shares", short_of_memory)
+    monkeypatch.setattr(build, "SMALLEST_SHARE", 3000)
+    with Cpu(1) as cpu, nullcontext() if fitting else pytest.raises(OutOfDeviceMemoryError):
+        build.build_index(cpu, sample.prefix, tmp_path / "again", most_suffixes=50_000)
+    if fitting:
+        assert contents(tmp_path / "again") == contents(sample.prefix)
+    else:
+        assert not list(tmp_path.iterdir())
 
 
 def test_memory_that_never_comes_free_is_an_error(sample, monkeypatch):
