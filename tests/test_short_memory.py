@@ -56,7 +56,7 @@ def expected(sample):
 def test_another_job_may_take_most_of_the_card_during_a_run(sample, monkeypatch, threads):
     """The one window has more text than is left room for, so its batches cannot all wait on the card."""
     whole, card, real = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), run.batches
-    own_limits, sizes = {"batch_bytes": 50_000, "held_bytes": 2 << 20}, []
+    own_limits, sizes = {"batch_bytes": 50_000, "held_bytes": 2 << 20, "uploads": limits.GPU_UPLOADS}, []
 
     def crowded(*arguments):
         card.capacity = card.used + (900 << 10)
