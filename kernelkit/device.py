@@ -22,6 +22,11 @@ R = TypeVar("R", bound=Record)
 
 NO_SCRATCH = Scratch(0)
 PIECE_BYTES = 16 << 20  # of a large copy
+SCRATCH_BYTES, SCRATCH_SHARE = 1 << 30, 128  # a launch takes at most so much, and that part of the memory
+
+
+def scratch_for(capacity_bytes: int) -> int:
+    return min(SCRATCH_BYTES, capacity_bytes // SCRATCH_SHARE)
 
 
 def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:

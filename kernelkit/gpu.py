@@ -15,7 +15,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kernelkit.compiling import ENTRY, GPU_TARGET
-from kernelkit.device import PIECE_BYTES, Device, words_of
+from kernelkit.device import PIECE_BYTES, Device, scratch_for, words_of
 from kernelkit.errors import DeviceError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER, failure
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
@@ -24,7 +24,6 @@ STREAMS = 7  # some kernels end in a long tail of a few reads, which other batch
 BLOCK = 2 * WARP  # threads
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
-SCRATCH_BYTES, SCRATCH_SHARE = 1 << 30, 128  # a launch takes at most so much, and that part of the memory
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
 DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
 SCRATCH_BLOCKS_PER_PROCESSOR = 16
@@ -112,7 +111,7 @@ class Gpu(Device):
         self._releases: list[Callable[[], object]] = []
         self._pool_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
         self.memory_pool = self._new_pool(number)
-        self.scratch_bytes = min(SCRATCH_BYTES, self.free_bytes() // SCRATCH_SHARE)
+        self.scratch_bytes = scratch_for(self.capacity_bytes())
 
     def _new_pool(self, number: int) -> Any:
         self.synchronize()

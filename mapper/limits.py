@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from kernelkit.device import Device
+from kernelkit.device import Device, scratch_for
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.reads.batch import SECOND_MATE, uploaded_bytes
 from mapper.reads.mates import Piece
@@ -17,6 +17,7 @@ GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
 PAUSES = 0.1, 0.3, 1, 3  # seconds
 BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
 BYTES_PER_SEED = 200  # likewise
+ROOM_PER_SCRATCH_BYTE = 48  # every worker may take scratch at once
 
 
 class Limits(NamedTuple):
@@ -29,36 +30,42 @@ class Limits(NamedTuple):
     jobs: int  # how many starts may be queued, and how many finishes
 
 
-def limits_for(device: Device) -> Limits:
-    if not device.is_gpu:
-        jobs = CPU_JOBS_PER_THREAD * device.workers
-        return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
-    free = device.free_bytes()
-    each = free // device.workers
-    batch_bytes = min(each // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
-    return Limits(batch_bytes, each // BYTES_PER_SEED, free // 4, GPU_UPLOADS, device.workers)
+def cpu_limits(workers: int, _room: int) -> Limits:
+    jobs = CPU_JOBS_PER_THREAD * workers
+    return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
+
+
+def gpu_limits(workers: int, room: int) -> Limits:
+    batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
+    return Limits(batch_bytes, room // workers // BYTES_PER_SEED, room // 4, GPU_UPLOADS, workers)
 
 
 class Allowance:
-    """The limits as they stand. They shrink in proportion while other jobs take memory that was free."""
+    """The limits as they stand. They follow the room beside the index, which other jobs take and give up."""
 
-    def __init__(self, device: Device, limits: Limits) -> None:
-        self.device, self.limits, self._scratch_bytes = device, limits, device.scratch_bytes
-        self._free, self._capacity = device.free_bytes(), device.capacity_bytes()
-        self._share, self._held, self._lock = 1.0, 0, threading.Lock()
+    def __init__(self, device: Device, fixed: Mapping[str, int]) -> None:
+        self.device, self._fixed = device, fixed
+        self._resident = device.capacity_bytes() - device.free_bytes()
+        self._held, self._lock = 0, threading.Lock()
+        self.refresh()
 
     def refresh(self) -> None:
-        taken = self._capacity - self.device.capacity_bytes()
-        self._share = min(max(1 - taken / max(self._free, 1), 0), 1)
-        self.device.scratch_bytes = int(self._scratch_bytes * self._share)
+        device = self.device
+        room = max(device.capacity_bytes() - self._resident, 0)
+        limits = (gpu_limits if device.is_gpu else cpu_limits)(device.workers, room)
+        self.limits = limits._replace(**self._fixed)
+        device.scratch_bytes = min(scratch_for(room + self._resident), room // ROOM_PER_SCRATCH_BYTE)
 
     def batch_bytes(self) -> int:
-        return int(self.limits.batch_bytes * self._share)
+        return self.limits.batch_bytes
+
+    def seeds(self) -> int:
+        return self.limits.seeds
 
     def hold(self, size: int) -> bool:
         """Whether there was room for so much more to wait on the device."""
         with self._lock:
-            fits = self._held + size <= self.limits.held_bytes * self._share
+            fits = self._held + size <= self.limits.held_bytes
             self._held += size * fits
         return fits
 

@@ -1,5 +1,6 @@
 """The stages in order."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mapper.reads.batch import Reads
@@ -27,12 +28,12 @@ class Pipeline(NamedTuple):
     context: Context
     labels: Labels
     binary: bool  # whether to encode BAM
-    most_seeds: int  # in one batch
+    most_seeds: Callable[[], int]  # in one batch
 
     def find_hits(self, reads: Reads) -> Hits:
         context = self.context
         matches = find_matches(context, reads)
-        occurrences = locate_matches(context, matches, self.most_seeds if reads.size > 2 else None)
+        occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
         drafts = draft_chains(context, reads, matches, occurrences)
         kept = filter_chains(context, reads, drafts)
         chains, order = lay_out_chains(context, reads, drafts, kept), drafts.order

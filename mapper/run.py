@@ -20,7 +20,7 @@ from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.language import device_kernels
 from kernelkit.outputs import STANDARD_OUTPUT, refuse_overwriting, replacing
-from mapper.limits import limits_for
+from mapper.limits import Allowance
 from mapper.options import Options
 from mapper.pipeline import Pipeline
 from mapper.reads.kernels import READING_KERNELS
@@ -88,8 +88,8 @@ def open_writer(job: Job, file: BinaryIO, header: pysam.AlignmentHeader) -> Abst
 
 def make_schedule(job: Job, device: Device, index: Index, labels: Labels) -> Schedule:
     context = Context(device, *index, device.constant(job.options))
-    limits = limits_for(device)._replace(**job.limits)
-    return Schedule(Pipeline(context, labels, job.is_bam and not job.through_pysam, limits.seeds), limits)
+    allowance, binary = Allowance(device, job.limits), job.is_bam and not job.through_pysam
+    return Schedule(Pipeline(context, labels, binary, allowance.seeds), allowance)
 
 
 def map_reads(job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:

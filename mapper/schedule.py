@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.background import in_background
-from mapper.limits import Allowance, Limits, halves_of_pieces, in_parts, no_larger_than
+from mapper.limits import Allowance, halves_of_pieces, in_parts, no_larger_than
 from mapper.pipeline import Pipeline
 from mapper.reads.batch import Reads, halves, upload_reads, uploaded_bytes
 from mapper.reads.mates import Piece
@@ -50,9 +50,9 @@ class Started(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, pipeline: Pipeline, limits: Limits) -> None:
+    def __init__(self, pipeline: Pipeline, allowance: Allowance) -> None:
         self.pipeline, self.context, self.device = pipeline, pipeline.context, pipeline.context.device
-        self.limits, self.allowance = limits, Allowance(self.device, limits)
+        self.allowance = allowance
 
     def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
         return in_parts(work, reads, partial(halves, self.device))
@@ -151,8 +151,9 @@ class Schedule:
 
     def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
         """Records in input order, each batch's with how many bytes of input it brings the run to."""
-        uploading = in_background(self.upload_all(batches), self.limits.uploads)
-        starting = in_background(self.start_all(uploading), self.limits.jobs)
-        for job, position in in_background(self.finish_all(starting), self.limits.jobs):
+        limits = self.allowance.limits
+        uploading = in_background(self.upload_all(batches), limits.uploads)
+        starting = in_background(self.start_all(uploading), limits.jobs)
+        for job, position in in_background(self.finish_all(starting), limits.jobs):
             for encoded in job.result():
                 yield encoded, position

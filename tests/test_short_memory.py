@@ -52,22 +52,40 @@ def expected(sample):
     return mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_another_job_may_take_most_of_the_card_during_a_run(sample, monkeypatch, threads):
-    """The one window has more text than is left room for, so its batches cannot all wait on the card."""
-    whole, card, real = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), run.batches
-    own_limits, sizes = {"batch_bytes": 50_000, "held_bytes": 2 << 20, "uploads": limits.GPU_UPLOADS}, []
+def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
+    """The card has so much room beside the index when mapping starts, and from then on."""
+    whole, card, sizes = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), []
+    real_schedule, real_batches = run.make_schedule, run.batches
 
-    def crowded(*arguments):
-        card.capacity = card.used + (900 << 10)
-        for batch in real(*arguments):
+    def make_schedule(*arguments):
+        card.capacity = card.used + before
+        return real_schedule(*arguments)
+
+    def batches(*arguments):
+        card.capacity = card.used + after
+        for batch in real_batches(*arguments):
             sizes.append(uploaded_bytes(batch.pieces))
             yield batch
 
     monkeypatch.setattr(run, "open_device", lambda *_: card)
-    monkeypatch.setattr(run, "batches", crowded)
-    assert mapped(sample.prefix, sample.reads, limits=own_limits) == whole
+    monkeypatch.setattr(run, "make_schedule", make_schedule)
+    monkeypatch.setattr(run, "batches", batches)
+    monkeypatch.setattr(limits, "cpu_limits", limits.gpu_limits)
+    monkeypatch.setattr(limits, "BYTES_PER_TEXT_BYTE", 240 // threads)
+    assert mapped(sample.prefix, sample.reads) == whole
+    return sizes
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_another_job_may_take_most_of_the_card_during_a_run(sample, monkeypatch, threads):
+    """The one window has more text than is left room for, so its batches cannot all wait on the card."""
+    sizes = batch_sizes_as_room_changes(sample, monkeypatch, threads, 12 << 20, 900 << 10)
     assert sizes[0] > 50_000 > 5 * max(sizes[-3:])
+
+
+def test_batches_grow_once_a_job_that_was_there_first_has_left(sample, monkeypatch):
+    sizes = batch_sizes_as_room_changes(sample, monkeypatch, 1, 100 << 10, 12 << 20)
+    assert sizes[0] < 2000 and max(sizes) > 50_000
 
 
 def test_an_index_that_does_not_fit_is_refused_with_its_size(sample, monkeypatch):
