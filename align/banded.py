@@ -3,12 +3,20 @@
 Scratch is indexed by diagonal, so its size follows the band: H and E for each, then four bits a cell.
 """
 
+from align.cigar import (
+    DELETION,
+    DELETION_GOES_ON,
+    INSERTION,
+    INSERTION_GOES_ON,
+    MATCH,
+    TRACE_BITS,
+    gap_goes_on,
+    put_before,
+    source_of,
+)
 from align.sequence import Scoring, Sequence, letter, substitution
 from kernelkit.language import Array, Scratch, function, i32, inline
 
-MATCH, INSERTION, DELETION = range(3)  # as in BAM, where an operation is its length << 4 | its kind
-KIND_BITS, KIND_MASK = 4, 15
-STATE_MASK, DELETION_GOES_ON, INSERTION_GOES_ON = 3, 4, 8  # a cell's bits; the first two say what H came from
 UNREACHABLE = -(1 << 30)
 
 
@@ -55,7 +63,7 @@ def align_globally(
                 INSERTION_GOES_ON if f > m - insertion else 0
             )
             e[diagonal, 0], f = max(above, m - deletion), max(f, m - insertion)
-            word |= bits << 4 * (diagonal & 7)
+            word |= bits << TRACE_BITS * (diagonal & 7)
             if diagonal & 7 == 7 or diagonal == stop - 1:
                 if traced:
                     trace[row * trace_words(band) + (diagonal >> 3), 0] = word
@@ -64,33 +72,18 @@ def align_globally(
 
 
 @inline
-def put_before(operations: Array[i32], first: int, stop: int, kind: int, length: int) -> int:
-    """Add to the front of operations[first:stop], and return where they now start."""
-    if first < stop and operations[first] & KIND_MASK == kind:
-        operations[first] += length << KIND_BITS
-    elif length:
-        first -= 1
-        operations[first] = length << KIND_BITS | kind
-    return first
-
-
-@inline
 def trace_back(
-    query_length: int, target_length: int, band: int, scratch: Scratch, operations: Array[i32]
+    query_length: int, target_length: int, band: int, trace: Scratch, lane: int, operations: Array[i32]
 ) -> int:
-    """Write the CIGAR so that it ends at query_length + target_length, and return where it starts.
-
-    Ties go to the match state, which puts gaps leftmost.
-    """
-    trace = scratch + score_rows(band)
+    """Write the CIGAR so that it ends at query_length + target_length, and return where it starts."""
     first = stop = query_length + target_length
     row, column, state = target_length - 1, query_length - 1, MATCH
     while row >= 0 and column >= 0:
         diagonal = column - row + band
-        bits = trace[row * trace_words(band) + (diagonal >> 3), 0] >> 4 * (diagonal & 7)
+        bits = trace[row * trace_words(band) + (diagonal >> 3), lane] >> TRACE_BITS * (diagonal & 7)
         if state == MATCH:
-            state = bits & STATE_MASK
-        elif not bits & (DELETION_GOES_ON if state == DELETION else INSERTION_GOES_ON):
+            state = source_of(bits)
+        elif not gap_goes_on(state, bits):
             state = MATCH
         first = put_before(operations, first, stop, state, 1)
         row, column = row - (state != INSERTION), column - (state != DELETION)

@@ -5,12 +5,25 @@ fallen to zero never restarts. Each row is swept between the live cells of the r
 window can cut a gap short, it is part of the definition.
 """
 
-from align.sequence import N_SCORE, N, Scoring, Sequence, affordable_gaps, letter, substitution
+from align.cells import (
+    Cells,
+    best_in_row,
+    close_row,
+    gain_at,
+    greatest_score,
+    higher_in_row,
+    is_dead,
+    lay_cell,
+    load_cell,
+    note_trace,
+    store_cell,
+)
+from align.cigar import DELETION, DELETION_GOES_ON, INSERTION, INSERTION_GOES_ON
+from align.sequence import N, Scoring, Sequence, affordable_gaps, letter, substitution
 from kernelkit.language import (
     Array,
     Lanes,
     Record,
-    Scratch,
     i32,
     inline,
     lane_count,
@@ -22,17 +35,9 @@ from kernelkit.language import (
     with_lane,
 )
 
-# The cell of column j holds the query's base j, H of the row before at column j - 1, and E at column j.
-SCORE_BITS = 14
-MAX_SCORE = (1 << SCORE_BITS) - 1
-SCORES_MASK = (1 << 2 * SCORE_BITS) - 1
-BASE_SHIFT = 2 * SCORE_BITS
-COLUMN_BITS = 16  # a row's peak is its score, then its column: of equal scores the last wins
-COLUMN_MASK = (1 << COLUMN_BITS) - 1
-
 
 class Extension(Record):
-    """No score may pass MAX_SCORE. A task with an empty query is idle."""
+    """No score may pass `greatest_score`. A task with an empty query is idle."""
 
     query: Sequence
     target: Sequence
@@ -95,7 +100,7 @@ def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
 
 
 @inline
-def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: Scratch, lane: int) -> None:
+def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: Cells, lane: int) -> None:
     length = task.query.length
     frontier.running = length > 0
     if not frontier.running:
@@ -107,8 +112,10 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
     opened = task.start_score - scoring.insertion_open
     for column in range(length + 1):
         score = max(opened - column * scoring.insertion_extend, 0) if column else task.start_score
-        cells[column, lane] = score | (letter(task.query, column) if column < length else N) << BASE_SHIFT
-    beyond = opened - frontier.band * scoring.insertion_extend
+        if cells.roomy and column > frontier.band:  # KSW leaves these for a window that grows back to find
+            score = 0
+        lay_cell(cells, column, lane, score, letter(task.query, column) if column < length else N)
+    beyond = 0 if cells.roomy else opened - frontier.band * scoring.insertion_extend
     frontier.unswept_reach = (
         beyond + (length - frontier.band) * scoring.match if beyond > 0 and length > frontier.band else 0
     )
@@ -116,28 +123,39 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
 
 @inline
 def sweep(
-    cells: Scratch, low: int, high: int, first: Lanes, stop: Lanes, base: Lanes, left: Lanes, scoring: Scoring
-) -> tuple[Lanes, Lanes, Lanes]:
+    cells: Cells,
+    row: int,
+    low: int,
+    high: int,
+    first: Lanes,
+    stop: Lanes,
+    base: Lanes,
+    left: Lanes,
+    scoring: Scoring,
+) -> tuple[Lanes, tuple[Lanes, Lanes], Lanes]:
     """One row: its last H, its peak, and the largest H less a match for each column before it."""
     deletion = splat(scoring.deletion_open + scoring.deletion_extend)
     insertion = splat(scoring.insertion_open + scoring.insertion_extend)
-    f = peak = splat(0)
-    column, forgone, promise = splat(low), splat(low * scoring.match), splat(-MAX_SCORE)
+    f, word, peak, hopeless = splat(0), splat(0), (splat(0), splat(0)), -greatest_score(cells)
+    column, forgone, promise = splat(low), splat(low * scoring.match), splat(hopeless)
     for at in range(low, high):
         inside = (first <= column) & (column < stop) if lane_count() > 1 else splat(-1)
-        cell = cells[at]
-        own = cell & inside
-        diagonal, e, query = own & MAX_SCORE, own >> SCORE_BITS & MAX_SCORE, cell >> BASE_SHIFT
-        gain = where(query == base, scoring.match, where(query == N, N_SCORE, -scoring.mismatch))
+        diagonal, e, query = load_cell(cells, at, inside)
+        gain = gain_at(cells, scoring, query, base)
         m = where(diagonal > 0, diagonal + gain, 0)
         h = larger(larger(m, e), f) & inside
+        if cells.traced:
+            bits = (f > larger(m, e)) & INSERTION | (e > m) & DELETION
+            bits = bits | (e - scoring.deletion_extend > m - deletion) & DELETION_GOES_ON
+            bits = bits | (f - scoring.insertion_extend > m - insertion) & INSERTION_GOES_ON
+            word = note_trace(cells, row, at, word, bits)
         e = larger(larger(e - scoring.deletion_extend, m - deletion), 0)
         f = larger(f - scoring.insertion_extend, m - insertion)
-        cells[at] = where(inside, cell & ~SCORES_MASK | e << SCORE_BITS | left, cell)
+        store_cell(cells, at, inside, left, e)
         left = where(inside, h, left)
-        peak = larger(peak, h << COLUMN_BITS | column)
+        peak = higher_in_row(cells, peak, h, column)
         promise = larger(
-            promise, (h - forgone) if lane_count() == 1 else where(inside, h - forgone, -MAX_SCORE)
+            promise, (h - forgone) if lane_count() == 1 else where(inside, h - forgone, hopeless)
         )
         column, forgone = column + 1, forgone + scoring.match
     return left, peak, promise
@@ -166,25 +184,25 @@ def is_decided(task: Extension, frontier: Frontier, reach: int) -> bool:
 
 
 @inline
-def narrow(frontier: Frontier, length: int, cells: Scratch, lane: int) -> None:
+def narrow(frontier: Frontier, length: int, cells: Cells, lane: int) -> None:
     first, last = frontier.first, frontier.stop
-    while first < last and cells[first, lane] & SCORES_MASK == 0:
+    while first < last and is_dead(cells, first, lane):
         first += 1
-    while last >= first and cells[last, lane] & SCORES_MASK == 0:
+    while last >= first and is_dead(cells, last, lane):
         last -= 1
     frontier.first, frontier.stop = first, min(last + 2, length)
 
 
 @inline
-def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Scratch) -> None:
-    """Solve `lane_count()` tasks. `cells` has a row more than the longest query."""
+def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Cells) -> None:
+    """Solve `lane_count()` tasks."""
     frontiers = stack(Frontier, lane_count())
     for lane in range(lane_count()):
         lay_first_row(tasks[lane], frontiers[lane], scoring, cells, lane)
     row = 0
     while True:
         first = stop = base = left = splat(0)
-        low, high = MAX_SCORE, 0
+        low, high = greatest_score(cells), 0
         for lane in range(lane_count()):
             task, frontier = tasks[lane], frontiers[lane]
             if frontier.running:
@@ -198,21 +216,21 @@ def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Scratc
                 left = with_lane(left, lane, edge_score(task, frontier, scoring, row))
         if not high:
             break
-        lasts, peaks, promises = sweep(cells, low, high, first, stop, base, left, scoring)
+        lasts, peaks, promises = sweep(cells, row, low, high, first, stop, base, left, scoring)
         for lane in range(lane_count()):
             task, frontier = tasks[lane], frontiers[lane]
             if not frontier.running:
                 continue
             length, last = task.query.length, lane_of(lasts, lane)
-            peak, column = lane_of(peaks, lane) >> COLUMN_BITS, lane_of(peaks, lane) & COLUMN_MASK
-            cells[frontier.stop, lane] = cells[frontier.stop, lane] & ~SCORES_MASK | last
+            peak, column = best_in_row(cells, peaks, lane)
+            close_row(cells, frontier.stop, lane, last)
             if frontier.stop == length and last >= frontier.whole_score:
                 frontier.whole_score, frontier.whole_used = last, row + 1
             if peak > task.score:
                 task.score, task.query_used, task.target_used = peak, column + 1, row + 1
                 task.drift = max(task.drift, abs(column - row))
             edge = lane_of(left, lane)
-            promise = max(lane_of(promises, lane), edge + scoring.match if edge else -MAX_SCORE)
+            promise = max(lane_of(promises, lane), edge + scoring.match if edge else -greatest_score(cells))
             reach = max(promise + (length - 1) * scoring.match, frontier.unswept_reach)
             if (
                 not peak

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from kernelkit.language import Array, inline, u8
 
-N = 4  # A, C, G and T are 0 to 3. Only a query may hold N.
+N = 4  # A, C, G and T are 0 to 3. Of the mapper's sequences, only a query may hold N.
 N_SCORE = -1
 PLAIN, PACKED, COMPLEMENTED = 0, 1, 2  # bits of a coding
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from kernelkit.cleanup import cleaned_by
 from kernelkit.errors import DeviceError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER
-from kernelkit.language import NARROW, WIDE, Kernel
+from kernelkit.language import NARROW, TINY, WIDE, Kernel
 
 ENTRY = "kernel"
 GPU_TARGET = "sm_"  # followed by the compute capability
@@ -75,7 +75,8 @@ def compile_all(kernels: Sequence[Kernel[...]], target: str) -> Iterator[Compile
     """A process compiles for one width of lane."""
     processes = min(usable_cores(), MOST_COMPILERS)
     queues = {
-        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits) for bits in (NARROW, WIDE)
+        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits)
+        for bits in (TINY, NARROW, WIDE)
     }
     widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
     with ThreadPoolExecutor(processes) as pool:

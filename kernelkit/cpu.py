@@ -6,7 +6,8 @@ import os
 import threading
 import time
 from array import array as word_array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,14 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.compiling import ENTRY
-from kernelkit.device import Device, words_of
+from kernelkit.device import NO_MEMORY, Device, Launch, words_of
 from kernelkit.language import CPU_VECTOR_BYTES, Array, Kernel, Scratch, dtype_of, u8
 
 CHECKED = "-checked"
 CACHE_LINE = 64
 PIECES_PER_THREAD = 8
 SMALLEST_PIECE = 256
-NO_MEMORY: Array[u8] = Array(0, 0, dtype_of(u8), None)
 # Numba's convention: a status, from places for the result and the exception, then the arguments.
 ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 
@@ -73,6 +73,9 @@ class Cpu(Device):
     def free_bytes(self) -> int:
         return self.capacity_bytes() // 2
 
+    def give_back(self, kept_bytes: int) -> None:
+        """NumPy does that as it frees an array."""
+
     def synchronize(self) -> None:
         """A launch on a CPU is done when it returns."""
 
@@ -82,7 +85,7 @@ class Cpu(Device):
         engine.finalize_object()
         return kernel.name, ENTRY_POINT(engine.get_function_address(ENTRY)), engine
 
-    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
+    def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
         name, entry, _engine = loaded
 
         def run(first: int, stop: int) -> None:
@@ -92,13 +95,14 @@ class Cpu(Device):
             if entry(ctypes.byref(result), ctypes.byref(exception), words.buffer_info()[0], first, stop):
                 raise IndexError(f"the kernel {name} went out of bounds")
 
-        piece = max(SMALLEST_PIECE, -(-items // (self.workers * PIECES_PER_THREAD)))
-        if items <= piece or threading.current_thread() is not self._opener:
-            run(0, items)
-        else:
+        def spread() -> None:
             list(self._pool.map(lambda first: run(first, min(first + piece, items)), range(0, items, piece)))
 
-    def _seconds_of(self, launch: Callable[[], None]) -> float:
+        piece = max(SMALLEST_PIECE, -(-items // (self.workers * PIECES_PER_THREAD)))
+        is_spread = items > piece and threading.current_thread() is self._opener
+        return spread if is_spread else partial(run, 0, items)
+
+    def _seconds_of(self, launch: Launch) -> float:
         started = time.perf_counter()
         launch()
         return time.perf_counter() - started

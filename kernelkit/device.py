@@ -1,12 +1,14 @@
 """What both devices offer: memory, launches, and worker threads that each run a batch."""
 
 import copy
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -14,13 +16,16 @@ from numpy.typing import NDArray
 
 from kernelkit.cache import machine_code
 from kernelkit.compiling import lane_bits_on
-from kernelkit.language import Array, Kernel, Record, Scratch, dtype_of, fields_of
+from kernelkit.language import WARP, Array, Kernel, Record, Scratch, dtype_of, fields_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+Launch = Callable[[], None]
 
+DEVICE_NAME = re.compile(r"auto|cpu|gpu(:\d{1,4})?")
 NO_SCRATCH = Scratch(0)
+NO_MEMORY: Array[Any] = Array(0, 0, np.dtype(np.uint8), None)
 PIECE_BYTES = 16 << 20  # of a large copy
 SCRATCH_BYTES, SCRATCH_SHARE = 1 << 30, 128  # a launch takes at most so much, and that part of the memory
 
@@ -82,18 +87,37 @@ class Device(ABC):
         if kernel not in self._loaded:
             self.load([kernel])
         scratch = next((argument for argument in args if isinstance(argument, Scratch)), NO_SCRATCH)
+        start = self._prepare(self._loaded[kernel], items, args, scratch)
         if self.kernel_seconds is None:
-            self._launch(self._loaded[kernel], items, args, scratch)
+            start()
             return
         self.synchronize()
         with self._lock if self.is_gpu else nullcontext():  # kernels of different streams would overlap
-            seconds = self._seconds_of(lambda: self._launch(self._loaded[kernel], items, args, scratch))
+            seconds = self._seconds_of(start)
         with self._lock:
             self.kernel_seconds[f"{kernel.body.__module__}.{kernel.name}"] += seconds
 
+    def lane_count(self, kernel: Kernel[...]) -> int:
+        return 8 * self.vector_bytes // lane_bits_on(self.target, kernel)
+
     def lane_groups(self, kernel: Kernel[...], tasks: int) -> int:
         """How many items a kernel needs that takes `lane_count()` tasks at a time."""
-        return -(-tasks // (8 * self.vector_bytes // lane_bits_on(self.target, kernel)))
+        return -(-tasks // self.lane_count(kernel))
+
+    def launch_teams(self, kernel: Kernel[P], most: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Run up to so many teams at once. Each must take work from a queue until that is empty.
+
+        On a CPU, this thread is one team, and idle workers join it.
+        """
+        if self.is_gpu:
+            self.launch(kernel, most * WARP, *args, **kwargs)
+            return
+        team = partial(self.launch, kernel, 1, *args, **kwargs)
+        helpers = [self._pool.submit(team) for _ in range(min(most, self.workers) - 1)]
+        team()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
@@ -124,9 +148,9 @@ class Device(ABC):
             filled += part.size
         return array
 
-    def upload_large(self, values: NDArray[Any]) -> Array[Any]:
-        """Like `upload`, with all workers copying."""
-        array = self.empty(values.dtype, values.size)
+    def upload_large(self, values: NDArray[Any], spare: int = 0) -> Array[Any]:
+        """Like `upload`, with all workers copying. So many uninitialised items follow."""
+        array = self.empty(values.dtype, values.size + spare)
 
         def copy_piece(first: int, count: int) -> None:
             self._copy_in(array.part(first, count), values[first : first + count])
@@ -166,6 +190,10 @@ class Device(ABC):
         """How much more memory could be taken now."""
 
     @abstractmethod
+    def give_back(self, kept_bytes: int) -> None:
+        """Let other programs have the memory that was freed, except for so much."""
+
+    @abstractmethod
     def synchronize(self) -> None:
         """Wait for the work that this thread has given."""
 
@@ -173,10 +201,11 @@ class Device(ABC):
     def _load(self, kernel: Kernel[...], code: bytes) -> Any: ...
 
     @abstractmethod
-    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None: ...
+    def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
+        """Do for a launch all but start it."""
 
     @abstractmethod
-    def _seconds_of(self, launch: Callable[[], None]) -> float: ...
+    def _seconds_of(self, launch: Launch) -> float: ...
 
     @abstractmethod
     def _clear(self, array: Array[Any]) -> None: ...

@@ -15,7 +15,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kernelkit.compiling import ENTRY, GPU_TARGET
-from kernelkit.device import PIECE_BYTES, Device, scratch_for, words_of
+from kernelkit.device import NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
 from kernelkit.errors import DeviceError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER, failure
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
@@ -180,9 +180,12 @@ class Gpu(Device):
         return min(reachable, self._pool_bytes or reachable)
 
     def free_bytes(self) -> int:
-        self.synchronize()
-        ok(driver.cuMemPoolTrimTo(self.memory_pool, 0))
+        self.give_back(0)
         return self.capacity_bytes() - self._taken_bytes()
+
+    def give_back(self, kept_bytes: int) -> None:
+        self.synchronize()
+        ok(driver.cuMemPoolTrimTo(self.memory_pool, kept_bytes))
 
     def synchronize(self) -> None:
         ok(driver.cuStreamSynchronize(self.stream))
@@ -194,27 +197,31 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
-        return int(function)
+        resident = ok(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, BLOCK, 0))
+        return int(function), self._processors * min(resident, SCRATCH_BLOCKS_PER_PROCESSOR)
 
-    def _launch(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> None:
-        blocks, shared_bytes, address = -(-items // BLOCK), 0, 0
+    def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
+        function, resident = loaded
+        blocks, shared_bytes, memory = -(-items // BLOCK), 0, NO_MEMORY
         block_bytes = scratch.rows * GPU_VECTOR_BYTES * BLOCK
         if scratch.on_chip and block_bytes <= SHARED_BYTES:
             shared_bytes = block_bytes
         elif scratch.rows:
-            resident = self._processors * SCRATCH_BLOCKS_PER_PROCESSOR
             blocks = max(1, min(blocks, resident, self.scratch_bytes // block_bytes))
             memory = self.empty(u8, blocks * block_bytes)
-            address = memory.address
         warp_bytes = scratch.rows * GPU_VECTOR_BYTES * WARP
-        words = word_array("q", [*words_of(arguments, (address, warp_bytes)), blocks * BLOCK, items])
+        words = word_array("q", [*words_of(arguments, (memory.address, warp_bytes)), blocks * BLOCK, items])
         first, count = words.buffer_info()
         places = word_array("q", range(first, first + count * words.itemsize, words.itemsize))
-        launch_kernel(
-            loaded, blocks, 1, 1, BLOCK, 1, 1, shared_bytes, self.stream, places.buffer_info()[0], None
-        )
 
-    def _seconds_of(self, launch: Callable[[], None]) -> float:
+        def start(_alive: object = (words, memory)) -> None:
+            launch_kernel(
+                function, blocks, 1, 1, BLOCK, 1, 1, shared_bytes, self.stream, places.buffer_info()[0], None
+            )
+
+        return start
+
+    def _seconds_of(self, launch: Launch) -> float:
         start, end = (ok(driver.cuEventCreate(0)) for _ in range(2))
         record_event(int(start), self.stream)
         launch()

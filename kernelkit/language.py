@@ -33,6 +33,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 u8 = Annotated[int, np.uint8]
 u16 = Annotated[int, np.uint16]
 u32 = Annotated[int, np.uint32]
+i16 = Annotated[int, np.int16]
 i32 = Annotated[int, np.int32]
 i64 = Annotated[int, np.int64]
 f32 = Annotated[float, np.float32]
@@ -41,7 +42,7 @@ f64 = Annotated[float, np.float64]
 WARP = 32
 CPU_WALKS = 24
 CPU_VECTOR_BYTES, GPU_VECTOR_BYTES = 32, 4  # of Lanes
-WIDE, NARROW = 32, 16  # bits of a lane
+WIDE, NARROW, TINY = 32, 16, 8  # bits of a lane
 
 
 class Record:
@@ -110,7 +111,7 @@ class Lanes:
         def __and__(self, other: "Lanes | int") -> "Lanes": ...
         def __or__(self, other: "Lanes | int") -> "Lanes": ...
         def __xor__(self, other: "Lanes | int") -> "Lanes": ...
-        def __lshift__(self, other: int) -> "Lanes": ...
+        def __lshift__(self, other: "Lanes | int") -> "Lanes": ...
         def __rshift__(self, other: int) -> "Lanes": ...
         def __lt__(self, other: "Lanes | int") -> "Lanes": ...
         def __le__(self, other: "Lanes | int") -> "Lanes": ...
@@ -172,6 +173,12 @@ def narrowed(wide: Kernel[P]) -> Kernel[P]:
     return made
 
 
+def bytewise(wide: Kernel[P]) -> Kernel[P]:
+    """Declare the same kernel with TINY lanes, whose sums saturate. Only a CPU has such."""
+    KERNELS.append(made := Kernel(wide.body, True, TINY))
+    return made
+
+
 def device_kernels() -> list[Kernel[...]]:
     """Those that the modules imported so far declare."""
     return [declared for declared in KERNELS if not declared.host_only]
@@ -199,7 +206,7 @@ def primitive(declaration: F) -> F:
 
 @primitive
 def stack(kind: type[T], count: int) -> Array[T]:
-    """`count` uninitialised ints, Lanes or records that live until the calling function returns.
+    """`count` uninitialised integers, Lanes or records that live until the calling function returns.
 
     `count` is a constant, `lane_count()` or `walks_at_once()`. Indexed only in loops of constant length, they
     become registers.
@@ -257,6 +264,26 @@ def atomic_or(array: Array[int], at: int, bits: int) -> int:
 
 
 @primitive
+def atomic_max(array: Array[int], at: int, value: int) -> int:
+    """Like `atomic_add`, but keeps the larger of two signed numbers."""
+
+
+@primitive
+def publish(words: Array[int], at: int, word: int) -> None:
+    """Store 64 bits that another running thread will `peek` at. They arrive whole, but in no order."""
+
+
+@primitive
+def peek(words: Array[int], at: int) -> int:
+    """The latest 64 bits that were published there."""
+
+
+@primitive
+def give_way() -> None:
+    """Let other threads run, as this one waits for them."""
+
+
+@primitive
 def load_word(array: Array[int], at: int) -> int:
     """The eight bytes from an item on, however aligned, the first lowest. All must lie in the array."""
 
@@ -293,7 +320,7 @@ def lane_count() -> int:
 
 @primitive
 def lane_bits() -> int:
-    """WIDE or NARROW."""
+    """WIDE, NARROW or TINY."""
 
 
 @primitive
@@ -324,3 +351,31 @@ def larger(one: Lanes, other: Lanes | int) -> Lanes:
 @primitive
 def where(condition: Lanes, chosen: Lanes | int, otherwise: Lanes | int) -> Lanes:
     """In each lane, `chosen` if the comparison held."""
+
+
+@primitive
+def any_lane(condition: Lanes) -> bool:
+    """Whether the comparison held in some lane."""
+
+
+@primitive
+def team_size() -> int:
+    """A team is the WIDE lanes that work in step: a CPU thread's, or those of all threads of a GPU's warp.
+
+    All its threads must reach each `from_member` and `passed_on` together.
+    """
+
+
+@primitive
+def first_member() -> int:
+    """Which member of its team this thread's first lane is."""
+
+
+@primitive
+def from_member(lanes: Lanes, member: int) -> int:
+    """The value of one member of the team."""
+
+
+@primitive
+def passed_on(lanes: Lanes, incoming: int) -> Lanes:
+    """Each member gets the value of the one before it, and the first gets `incoming`."""

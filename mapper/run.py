@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import pysam
 
-from align.extend import MAX_SCORE
+from align.cells import MAX_SCORE
 from index.alt import read_alt_names
 from index.files import SUFFIXES, file_of, read_index
 from index.load import Index, load_index

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from xopen import xopen
 
-from align.extend import MAX_SCORE
+from align.cells import MAX_SCORE
 from index.files import read_index
 from index.load import load_index
 from kernelkit.choice import open_device

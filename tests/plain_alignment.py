@@ -17,8 +17,11 @@ def insertion(scoring, length):
     return scoring.insertion_open + length * scoring.insertion_extend
 
 
-def extension(query, target, scoring, start_score, band, clip_penalty, z_drop):
-    """Best score, the path's score, query and target used, and drift. No row is skipped."""
+def extension(query, target, scoring, start_score, band, clip_penalty, z_drop, is_strict=False):
+    """Best score, the path's score, query and target used, and drift. No row is skipped.
+
+    If it is strict, the band bounds the gap at the start as well.
+    """
     budget = len(query) * scoring.match + clip_penalty
     band = min(
         band,
@@ -28,6 +31,7 @@ def extension(query, target, scoring, start_score, band, clip_penalty, z_drop):
     above = {j: max(start_score - insertion(scoring, j + 1), 0) for j in range(len(query))} | {
         -1: start_score
     }
+    above |= dict.fromkeys(range(band, len(query)) if is_strict else (), 0)
     gaps = defaultdict(int)
     best, whole, drift, columns = (start_score, -1, -1), (-1, -1), 0, range(len(query))
     for i, base in enumerate(target):

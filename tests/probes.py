@@ -1,9 +1,11 @@
 """Kernels that let a test call one kernel function on its own."""
 
-from align.banded import align_globally, trace_back
+from align.banded import align_globally, score_rows, trace_back
+from align.cells import packed_cells
 from align.extend import Extension, extend, extend_without_gaps
-from align.local import LocalAlignment, align_locally, runner_up, turn_back
+from align.local import align_locally, runner_up, turn_back
 from align.sequence import PLAIN, Scoring, Sequence
+from align.strip import Task
 from index.fm import FmIndex, append, kmer_interval, load_three, prepend, store_three
 from kernelkit.language import (
     Array,
@@ -67,7 +69,7 @@ def run_extensions(
         task.query, task.target = sequences(text, case)
         task.start_score, task.band, task.clip_penalty = case.start_score, case.band, case.clip_penalty
     if not shortcut:
-        extend(tasks, scoring, z_drop, cells)
+        extend(tasks, scoring, z_drop, packed_cells(cells))
     for lane in range(lane_count()):
         task, result = tasks[lane], results + (group * lane_count() + lane) * RESULT_WORDS
         result[5] = not shortcut or extend_without_gaps(task, scoring, z_drop)
@@ -85,7 +87,7 @@ def run_local(
     results: Array[i64],
     scratch: Scratch,
 ) -> None:
-    tasks = stack(LocalAlignment, lane_count())
+    tasks = stack(Task, lane_count())
     for lane in range(lane_count()):
         case = cases[group * lane_count() + lane]
         tasks[lane].query, tasks[lane].target = sequences(text, case)
@@ -118,7 +120,7 @@ def run_global(
     query, target = sequences(text, case)
     result[0] = align_globally(query, target, case.band, scoring, scratch, True)
     result[1] = case.query + trace_back(
-        query.length, target.length, case.band, scratch, operations + case.query
+        query.length, target.length, case.band, scratch + score_rows(case.band), 0, operations + case.query
     )
 
 

@@ -7,7 +7,8 @@ import pytest
 from samples import mutate, random_bases
 
 from align.banded import scratch_rows
-from align.local import ROWS_PER_BASE, fits_narrow_lanes
+from align.batch import line_rows
+from align.local import fits_narrow_lanes
 from align.sequence import Scoring
 from kernelkit.language import Scratch, dtype_of, i32, i64
 
@@ -73,14 +74,19 @@ def test_extension_and_its_shortcut_equal_the_plain_recurrence(device, scoring, 
     assert solved > 10 if shortcut else solved == len(pairs)
 
 
-@pytest.mark.parametrize("kernel", [probes.run_local, probes.narrow_run_local], ids=["wide", "narrow"])
-@pytest.mark.parametrize("scoring", [*SCORINGS, Scoring(7, 248, 1000, 23, 0, 9)])
+@pytest.mark.parametrize(
+    ("kernel", "scoring"),
+    [
+        *((probes.run_local, scoring) for scoring in [*SCORINGS, Scoring(7, 248, 1000, 23, 0, 9)]),
+        *((probes.narrow_run_local, scoring) for scoring in [*SCORINGS, Scoring(7, 56, 1000, 23, 0, 9)]),
+    ],
+)
 def test_local_alignment_equals_the_plain_recurrence(device, scoring, kernel):
     pairs, least = list(related_pairs(5, count=48, flank=60)), 12
-    assert fits_narrow_lanes(scoring, max(len(query) for query, _ in pairs), 400)
+    assert fits_narrow_lanes(scoring, max(len(query) for query, _ in pairs)) == (scoring.mismatch < 57)
     paddings = [-len(query) % 16 for query, _ in pairs]
     text, cases, results = upload_cases(device, pairs, padding=paddings)
-    scratch = Scratch(max(len(target) for _, target in pairs) * ROWS_PER_BASE)
+    scratch = Scratch(line_rows(max(len(target) for _, target in pairs)))
     device.launch(
         kernel, device.lane_groups(kernel, len(pairs)), text, cases, scoring, least, results, scratch
     )

@@ -113,7 +113,46 @@ def atomic(operation: str) -> Any:
     return update
 
 
-atomic_add, atomic_or = atomic("add"), atomic("or")
+atomic_add, atomic_or, atomic_max = atomic("add"), atomic("or"), atomic("max")
+
+
+@intrinsic(target="generic")
+def publish(_typing: Any, words: Any, at: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = item_address(context, builder, words, *args[:2])
+        if MACHINE.gpu:
+            shape, operands = (
+                ir.FunctionType(ir.VoidType(), [I64, I64]),
+                [builder.ptrtoint(place, I64), args[2]],
+            )
+            builder.asm(shape, "st.relaxed.gpu.global.u64 [$0], $1;", "l,l", operands, side_effect=True)
+        else:
+            builder.store_atomic(args[2], place, "monotonic", 8)
+        return context.get_dummy_value()
+
+    return types.none(words, types.int64, types.int64), emit
+
+
+@intrinsic(target="generic")
+def peek(_typing: Any, words: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = item_address(context, builder, words, *args)
+        if not MACHINE.gpu:
+            return builder.load_atomic(place, "monotonic", 8)
+        shape, ptx = ir.FunctionType(I64, [I64]), "ld.relaxed.gpu.global.u64 $0, [$1];"
+        return builder.asm(shape, ptx, "=l,l", [builder.ptrtoint(place, I64)], side_effect=True)
+
+    return types.int64(words, types.int64), emit
+
+
+@intrinsic(target="generic")
+def give_way(_typing: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        if not MACHINE.gpu:  # a GPU runs other warps during each load
+            call(builder, "sched_yield", I32)
+        return context.get_dummy_value()
+
+    return types.none(), emit
 
 
 def word_address(context: Any, builder: Any, kind: ArrayType, array: Any, at: Any) -> Any:

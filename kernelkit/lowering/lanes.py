@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from kernelkit.lowering.intrinsics import constant
+from kernelkit.language import TINY
+from kernelkit.lowering.intrinsics import call, constant
 from kernelkit.lowering.kinds import I32, I64, MACHINE, LanesType, lane_form, lanes, lanes_form
 
 BOTH_HALVES = 0x10001
@@ -48,6 +49,8 @@ def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def add(builder: Any, one: Any, other: Any) -> Any:
+    if MACHINE.lane_bits == TINY:
+        return call(builder, f"llvm.sadd.sat.v{MACHINE.lanes}i{TINY}", lanes_form(), one, other)
     return (
         ptx(builder, "add.s16x2 $0, $1, $2;", one, other) if MACHINE.has_halves else builder.add(one, other)
     )
@@ -127,6 +130,15 @@ def larger(_typing: Any, one: Any, other: Any) -> Any:
 @intrinsic(target="generic")
 def where(_typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     return lanes(lanes, chosen, otherwise), lanewise(choose)
+
+
+@intrinsic(target="generic")
+def any_lane(_typing: Any, condition: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bits = ir.IntType(MACHINE.lanes * MACHINE.lane_bits)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
+
+    return types.boolean(lanes), emit
 
 
 @intrinsic(target="generic")

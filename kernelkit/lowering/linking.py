@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Annotated, Any, get_origin
 
 from numba import types
 
 from kernelkit import language
 from kernelkit.language import HELPERS, Kernel, Lanes, fields_of, is_record
-from kernelkit.lowering import intrinsics, lanes
+from kernelkit.lowering import intrinsics, lanes, teams
 from kernelkit.lowering.entry import entry_point
 from kernelkit.lowering.kinds import numba_type
 from kernelkit.lowering.loops import counted_range
@@ -42,7 +42,7 @@ class Linker:
         if isinstance(value, FunctionType) and value in HELPERS:
             return self.function(value, HELPERS[value])
         if isinstance(value, FunctionType) and value.__module__ == language.__name__:
-            return (vars(intrinsics) | vars(lanes)).get(value.__name__, value)
-        if is_record(value) or value is Lanes:
+            return (vars(intrinsics) | vars(lanes) | vars(teams)).get(value.__name__, value)
+        if is_record(value) or value is Lanes or get_origin(value) is Annotated:
             return numba_type(value)
         return value

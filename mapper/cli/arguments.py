@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from kernelkit.compiling import usable_cores
+from kernelkit.device import DEVICE_NAME
 from mapper.options import SUFFIXES
 
 RUN = "Running"  # a panel of --help
@@ -67,7 +68,7 @@ def up_to_four(text: str) -> Numbers:
 
 
 def device_name(text: str) -> str:
-    if not re.fullmatch(r"auto|cpu|gpu(:\d{1,4})?", text):
+    if not DEVICE_NAME.fullmatch(text):
         raise typer.BadParameter(f"{text!r} is not auto, cpu, gpu, or a card's number such as gpu:1")
     return text
 

@@ -1,6 +1,6 @@
 """CIGARs and the optional fields of a record, in bwa's order."""
 
-from align.banded import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
+from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
 from align.sequence import letter
 from kernelkit.language import Array, function, i32, inline, single, stack
 from mapper.options import Options

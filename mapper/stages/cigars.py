@@ -2,16 +2,8 @@
 
 from typing import NamedTuple
 
-from align.banded import (
-    DELETION,
-    INSERTION,
-    KIND_BITS,
-    KIND_MASK,
-    MATCH,
-    align_globally,
-    scratch_rows,
-    trace_back,
-)
+from align.banded import align_globally, score_rows, scratch_rows, trace_back
+from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
 from align.sequence import Sequence, letter
 from index.reference import Reference, forward_position
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
@@ -94,7 +86,7 @@ def trace_cigar(
         if score >= hit.path_score - options.match or (attempt and score == previous):
             break
     alignment.operations_at = starts[number] + trace_back(
-        query.length, target.length, band, scratch, operations + starts[number]
+        query.length, target.length, band, scratch + score_rows(band), 0, operations + starts[number]
     )
 
 

@@ -6,8 +6,10 @@ a replay asks for the alignments that it lacks, and stands once it lacks none.
 
 from typing import NamedTuple
 
-from align.local import ROWS_PER_BASE, LocalAlignment, align_locally, fits_narrow_lanes, runner_up, turn_back
+from align.batch import line_rows
+from align.local import align_locally, fits_narrow_lanes, runner_up, turn_back
 from align.sequence import other_strand, part
+from align.strip import Task
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import (
@@ -190,7 +192,7 @@ def replay_searches(
 
 
 @inline
-def fill_hit(hit: Hit, search: Search, task: LocalAlignment, reads: Reads, reference: Reference) -> None:
+def fill_hit(hit: Hit, search: Search, task: Task, reads: Reads, reference: Reference) -> None:
     """The hit's ends hold those of the forward pass, and the task's those of the pass back from there."""
     query_start, query_end = hit.query_end - task.query_end, hit.query_end
     ref_start, ref_end = hit.ref_end - task.target_end, hit.ref_end
@@ -217,7 +219,7 @@ def search_windows(
     scratch: Scratch,
 ) -> None:
     """The forward pass finds scores and ends, and leaves the length to go back over for each hit it finds."""
-    tasks, first, scoring = stack(LocalAlignment, lane_count()), group * lane_count(), scoring_of(options)
+    tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), scoring_of(options)
     for lane in range(lane_count()):
         task, search = tasks[lane], searches[order.items[min(first + lane, order.size - 1)]]
         bases, hit = bases_of(reads, search.read), pool.hits[search.slot]
@@ -259,12 +261,10 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
     counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
     pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Entry, size), starts, counts)
     items, costs = device.empty(Search, size - len(hits.items)), device.empty(i32, size - len(hits.items))
-    longest_window = inserts.widest + reads.longest
-    scratch, narrow = (
-        Scratch(longest_window * ROWS_PER_BASE),
-        fits_narrow_lanes(scoring_of(options), reads.longest, longest_window),
+    scratch = Scratch(line_rows(inserts.widest + reads.longest))
+    search = (
+        narrow_search_windows if fits_narrow_lanes(scoring_of(options), reads.longest) else search_windows
     )
-    search = narrow_search_windows if narrow else search_windows
     while True:
         searches = Searches(items, costs, device.zeros(i64, 1))
         arguments = order, reads, hits, reference, inserts, options, pool, settled, searches, Scratch(0)

@@ -2,8 +2,10 @@
 
 from math import log as host_log
 
-from align.local import ROWS_PER_BASE, LocalAlignment, align_locally
+from align.batch import line_rows
+from align.local import align_locally
 from align.sequence import part
+from align.strip import Task
 from index.reference import Reference, clamp_to_contig
 from kernelkit.language import Scratch, inline, kernel, lane_count, stack
 from mapper.options import Options, rounded, scoring_of, share_of
@@ -40,7 +42,7 @@ def score_seeds(
     scratch: Scratch,
 ) -> None:
     """The slots of a chain are all in use at this point."""
-    tasks, required = stack(LocalAlignment, lane_count()), stack(int, lane_count())
+    tasks, required = stack(Task, lane_count()), stack(int, lane_count())
     for lane in range(lane_count()):
         number = group * lane_count() + lane
         seed, task = chains.seeds[min(number, count - 1)], tasks[lane]
@@ -67,7 +69,7 @@ def mark_weak_seeds(context: Context, reads: Reads, chains: Chains) -> None:
     device, _, reference, options = context
     least = options.min_chain_weight or BASES_PER_LOG_LENGTH * host_log(max(reads.longest, 2))
     if least - 1 < LARGEST_READ_SHARE * reads.longest:  # errs towards a launch; the kernel has the rule
-        count, scratch = len(chains.seeds), Scratch(SURE_LENGTH * ROWS_PER_BASE)
+        count, scratch = len(chains.seeds), Scratch(line_rows(SURE_LENGTH))
         device.launch(
             score_seeds,
             device.lane_groups(score_seeds, count),

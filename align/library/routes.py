@@ -1,0 +1,81 @@
+"""Which way each pair takes, and in which company."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from align.library.errors import SequenceError
+from align.library.layout import Numbers
+from align.library.recipe import LONGEST, Recipe
+from align.library.short_pairs import IN_GENERAL_LANES, IN_NARROW_LANES, IN_TINY_LANES, IN_WIDE_LANES
+from align.strip import UNBANDED, WIDEST, holds_codes, score_limit
+from kernelkit.language import NARROW, TINY, WIDE
+
+AS_WAVEFRONT, AS_EXTENSION, AS_EMPTY = range(IN_GENERAL_LANES + 1, IN_GENERAL_LANES + 4)
+CPU_LANE_CELLS, GPU_LANE_CELLS = 1 << 22, 1 << 19  # a larger matrix takes a wavefront
+SIZE_STEPS = 128 * 4 ** np.arange(11)  # lengths between two of these share a launch, and so a size of scratch
+STEP_BITS, STRIP_BITS, ROW_BITS = 4, 24, 28  # of the key that pairs are sorted by
+
+
+def magnitudes(recipe: Recipe, columns: Numbers, rows: Numbers) -> Numbers:
+    """A bound on each pair's scores and penalties, whatever their sign."""
+    scoring, shorter = recipe.substitutions.scoring, np.minimum(columns, rows)
+    step = scoring.match + scoring.mismatch + scoring.deletion_open + scoring.deletion_extend
+    if recipe.extending:
+        return 2 * columns * scoring.match + (
+            recipe.extending.start_score + recipe.extending.end_bonus + step
+        )
+    if recipe.is_local:
+        return shorter * scoring.match + step
+    fall = 2 * scoring.deletion_open + (columns + rows) * scoring.deletion_extend
+    if recipe.band != UNBANDED:  # the band may leave no way around the mismatches
+        fall += shorter * scoring.mismatch
+    return np.maximum(shorter * scoring.match, fall) + step
+
+
+def suits_tiny_lanes(recipe: Recipe) -> bool:
+    scoring = recipe.substitutions.scoring
+    return (
+        recipe.is_local
+        and not (recipe.is_general or recipe.traced or recipe.second_best)
+        and holds_codes(TINY, WIDEST, True, scoring)
+        and scoring.deletion_open + scoring.deletion_extend <= 1 << TINY - 1
+    )
+
+
+def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, first_number: int) -> Numbers:
+    """Refuses a pair that has none."""
+    sizes, limit = magnitudes(recipe, columns, rows), score_limit(WIDE, WIDEST, recipe.is_local)
+    for role, lengths in (("query", columns), ("target", rows)):
+        if lengths.max() > LONGEST:
+            raise SequenceError(
+                role, first_number + int(lengths.argmax()), f"it has over {LONGEST:,} letters"
+            )
+    if sizes.max() >= limit:
+        problem = f"its scores could reach ±{sizes.max():,}, and the limit is {limit - 1:,}; use smaller ones"
+        raise SequenceError("pair", first_number + int(sizes.argmax()), problem)
+    if recipe.extending:
+        return np.full(len(rows), AS_EXTENSION)
+    routes = np.full(len(rows), IN_GENERAL_LANES if recipe.is_general else IN_WIDE_LANES)
+    scoring = recipe.substitutions.scoring
+    if not recipe.is_general and holds_codes(NARROW, WIDEST, recipe.is_local, scoring):
+        routes[sizes < score_limit(NARROW, WIDEST, recipe.is_local)] = IN_NARROW_LANES
+    if not on_gpu and suits_tiny_lanes(recipe):
+        routes[np.minimum(columns, rows) * scoring.match < 1 << TINY] = IN_TINY_LANES
+    routes[
+        np.maximum(columns, WIDEST) * np.maximum(rows, WIDEST)
+        > (GPU_LANE_CELLS if on_gpu else CPU_LANE_CELLS)
+    ] = AS_WAVEFRONT
+    routes[(columns == 0) | (rows == 0)] = AS_EMPTY
+    return routes
+
+
+def companies(routes: Numbers, columns: Numbers, rows: Numbers) -> Iterator[tuple[int, Numbers]]:
+    """The pairs that share a launch, with their route. The largest come first, each beside its likes."""
+    steps = SIZE_STEPS.searchsorted(columns, "right") << STEP_BITS | SIZE_STEPS.searchsorted(rows, "right")
+    kinds = routes << 2 * STEP_BITS | np.where(routes == AS_WAVEFRONT, 0, steps)
+    order = ((kinds << STRIP_BITS | -(-columns // WIDEST)) << ROW_BITS | rows).argsort()[::-1]
+    bounds = [0, *np.flatnonzero(np.diff(kinds[order])) + 1, len(order)]
+    for first, stop in pairwise(bounds):
+        yield int(routes[order[first]]), order[first:stop]

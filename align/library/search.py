@@ -1,0 +1,114 @@
+"""`align.search`"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from align.library.alphabet import COMPLEMENTS, is_nucleic
+from align.library.devices import device_for
+from align.library.errors import RefusedError, SequenceError, whole_number
+from align.library.hits import hits_of_all
+from align.library.pairs import WORD
+from align.library.recipe import LONGEST
+from align.library.sequences import Batch, Sequences, sequences_of
+
+
+class Text:
+    """Sequences that stay on a device, to be searched many times. The arguments are as for `search`."""
+
+    def __init__(self, text: Batch, *, device: str = "auto", threads: int | None = None) -> None:
+        sequences = sequences_of("text", text)
+        self._device, self._offsets = device_for(device, threads), sequences.offsets - sequences.offsets[0]
+        self._letters = self._device.upload_large(
+            sequences.letters[sequences.offsets[0] : sequences.offsets[-1]], spare=WORD
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hits:
+    """An item for each hit, in order of pattern, text, end and strand. Positions are as in a slice."""
+
+    pattern: NDArray[np.int64]
+    text: NDArray[np.int64]
+    start: NDArray[np.int64]
+    end: NDArray[np.int64]
+    distance: NDArray[np.int64]
+    reverse: NDArray[np.bool]  # whether it is the pattern's reverse complement that is there
+
+    def __len__(self) -> int:
+        return len(self.end)
+
+
+def check_patterns(patterns: Sequences, both_strands: bool) -> None:
+    lengths = np.diff(patterns.offsets)
+    for number in np.flatnonzero((lengths == 0) | (lengths > LONGEST))[:1]:
+        raise SequenceError("pattern", int(number), f"it must have from 1 to {LONGEST:,} letters")
+    letters = patterns.letters[patterns.offsets[0] : patterns.offsets[-1]]
+    if both_strands:
+        is_base = np.array([is_nucleic(bytes([letter])) for letter in range(256)])
+        for at in np.flatnonzero(~is_base[letters])[:1]:
+            number = int(patterns.offsets.searchsorted(at + patterns.offsets[0], "right")) - 1
+            raise SequenceError(
+                "pattern", number, f"{chr(letters[at])!a} is not a nucleotide, so it has no other strand"
+            )
+
+
+def with_other_strands(patterns: Sequences) -> Sequences:
+    """They follow, in the opposite order."""
+    letters, offsets = (
+        patterns.letters[patterns.offsets[0] : patterns.offsets[-1]],
+        patterns.offsets - patterns.offsets[0],
+    )
+    return Sequences(
+        np.concatenate([letters, COMPLEMENTS[letters[::-1]]]),
+        np.concatenate([offsets, 2 * len(letters) - offsets[-2::-1]]),
+    )
+
+
+def search(
+    patterns: Batch,
+    text: "Batch | Text",
+    max_edits: int,
+    *,
+    both_strands: bool = False,
+    all_ends: bool = False,
+    ignore_case: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Hits:
+    """Find every place where a pattern occurs with at most `max_edits` substitutions, insertions and deletions.
+
+    Args:
+        patterns: One sequence of any bytes, or a batch as `pairwise` takes it.
+        text: Likewise, or a `Text`. No hit reaches from one of its sequences into the next.
+        both_strands: Also find each pattern's reverse complement.
+        all_ends: Report each of a run of adjacent ends, and not only the first of its best.
+        ignore_case: Let an ASCII letter match its other case.
+        device, threads: As for `pairwise`. A `Text` has its own.
+    """
+    bound, sought = (
+        min(whole_number("max_edits", max_edits, 0, 2**63 - 1), LONGEST),
+        sequences_of("pattern", patterns),
+    )
+    check_patterns(sought, both_strands)
+    if not isinstance(text, Text):
+        text = Text(text, device=device or "auto", threads=threads)
+    elif (device, threads) != (None, None):
+        raise RefusedError(
+            "a Text is searched on the device that it was made for; give device and threads to it"
+        )
+    count, sought = len(sought), with_other_strands(sought) if both_strands else sought
+    hits = hits_of_all(text._device, sought, text._letters, text._offsets, bound, not all_ends, ignore_case)
+    reverse = hits["pattern"] >= count
+    pattern = np.where(reverse, 2 * count - 1 - hits["pattern"], hits["pattern"])
+    order = np.lexsort((reverse, hits["end"], pattern))
+    hits, number = hits[order], text._offsets.searchsorted(hits["end"][order]) - 1
+    return Hits(
+        pattern=pattern[order],
+        text=number,
+        start=hits["start"] - text._offsets[number],
+        end=hits["end"] - text._offsets[number],
+        distance=hits["distance"].copy(),
+        reverse=reverse[order],
+    )

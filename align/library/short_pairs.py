@@ -1,0 +1,115 @@
+"""Pairs that take a lane each."""
+
+from align.batch import Group, Wanted, fill, group_of, height_at, line_rows, trace_bits
+from align.cigar import TRACE_BITS
+from align.library.pairs import (
+    Pairs,
+    pose,
+    report_ends,
+    report_second_best,
+    report_starts,
+    room_of,
+    seek_second_best,
+)
+from align.runner_up import Summits, climb
+from align.strip import LOCAL, WIDEST, Rules, Task, first_ending_row
+from align.walk import Walk, is_walking, start_walk, step_back
+from kernelkit.compiling import lane_bits_on
+from kernelkit.device import Device
+from kernelkit.language import Array, Scratch, bytewise, i32, inline, kernel, lane_count, narrowed, stack
+
+
+@inline
+def find_second_best(group: Group, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
+    task, summits, is_local = group.tasks[lane], stack(Summits, 1)[0], rules.free == LOCAL
+    seek_second_best(summits, task, rules)
+    for row in range(1 if is_local else first_ending_row(task, rules), task.target.length + 1):
+        height = height_at(group, rules, lane, row)
+        if height > 0 or not is_local:
+            climb(summits, row, height)
+    report_second_best(pairs, number, rules, summits)
+
+
+@inline
+def find_starts(group: Group, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
+    task, walk, room = group.tasks[lane], stack(Walk, 1)[0], room_of(pairs, number)
+    start_walk(walk, task)
+    while is_walking(walk, rules):
+        step_back(walk, task, rules, trace_bits(group, lane, walk.row, walk.column), room)
+    report_starts(pairs, number, rules, walk)
+
+
+@inline
+def align_group(
+    item: int,
+    numbers: Array[i32],
+    count: int,
+    pairs: Pairs,
+    rules: Rules,
+    scratch: Scratch,
+    general: bool,
+    traced: bool,
+) -> None:
+    tasks, first = stack(Task, lane_count()), item * lane_count()
+    for lane in range(lane_count()):
+        pose(tasks[lane], pairs, numbers[min(first + lane, count - 1)])
+    group = group_of(tasks, WIDEST, scratch)
+    fill(group, rules, general, Wanted(pairs.wants_second_best and rules.free == LOCAL, traced))
+    for lane in range(min(lane_count(), count - first)):
+        number = numbers[first + lane]
+        report_ends(pairs, number, tasks[lane])
+        if pairs.wants_second_best:
+            find_second_best(group, lane, pairs, number, rules)
+        if traced:
+            find_starts(group, lane, pairs, number, rules)
+
+
+@kernel
+def score_plain(
+    item: int, numbers: Array[i32], count: int, pairs: Pairs, rules: Rules, scratch: Scratch
+) -> None:
+    align_group(item, numbers, count, pairs, rules, scratch, False, False)
+
+
+@kernel
+def trace_plain(
+    item: int, numbers: Array[i32], count: int, pairs: Pairs, rules: Rules, scratch: Scratch
+) -> None:
+    align_group(item, numbers, count, pairs, rules, scratch, False, True)
+
+
+@kernel
+def score_general(
+    item: int, numbers: Array[i32], count: int, pairs: Pairs, rules: Rules, scratch: Scratch
+) -> None:
+    align_group(item, numbers, count, pairs, rules, scratch, True, False)
+
+
+@kernel
+def trace_general(
+    item: int, numbers: Array[i32], count: int, pairs: Pairs, rules: Rules, scratch: Scratch
+) -> None:
+    align_group(item, numbers, count, pairs, rules, scratch, True, True)
+
+
+narrow_score_plain, narrow_trace_plain = narrowed(score_plain), narrowed(trace_plain)
+tiny_score_plain = bytewise(score_plain)
+IN_TINY_LANES, IN_NARROW_LANES, IN_WIDE_LANES, IN_GENERAL_LANES = range(4)
+KERNELS = (  # for each of those, without a trace and with one
+    (tiny_score_plain,),
+    (narrow_score_plain, narrow_trace_plain),
+    (score_plain, trace_plain),
+    (score_general, trace_general),
+)
+
+
+def align_short_pairs(
+    device: Device, route: int, numbers: Array[i32], longest: tuple[int, int], pairs: Pairs, rules: Rules
+) -> None:
+    """`longest` is of their queries and of their targets."""
+    chosen, columns = KERNELS[route][pairs.traced], longest[0] + -longest[0] % WIDEST
+    trace_words = columns * TRACE_BITS // lane_bits_on(device.target, chosen) if pairs.traced else 0
+    scratch = Scratch(line_rows(longest[1]) + longest[1] * trace_words)
+    device.launch(
+        chosen, device.lane_groups(chosen, len(numbers)), numbers, len(numbers), pairs, rules, scratch
+    )

@@ -1,0 +1,143 @@
+"""Edit distances by Myers's bit vectors: a column of the matrix as its steps up and down, 32 rows to a block.
+
+Rows follow the pattern. Each lane reads its own stretch of text. Only the leading blocks that can hold a
+distance within the bound are worked on, which for most of a text is the first alone.
+"""
+
+from typing import NamedTuple
+
+from kernelkit.language import (
+    WIDE,
+    Array,
+    Lanes,
+    Scratch,
+    any_lane,
+    i32,
+    inline,
+    lane_count,
+    lane_of,
+    splat,
+    with_lane,
+)
+
+BLOCK_ROWS = WIDE
+LETTERS = 256
+UPS, DOWNS, BOTTOM = range(3)
+BLOCK_WORDS = 3  # of scratch
+
+
+class Pattern(NamedTuple):
+    masks: Array[i32]  # for each block and letter, the rows that it matches
+    length: int
+
+
+class Block(NamedTuple):
+    """The rows whose distance is one more, and one less, than that of the row before; and the last row's."""
+
+    ups: Lanes
+    downs: Lanes
+    bottom: Lanes
+
+
+class Column(NamedTuple):
+    first: Block
+    live: int  # blocks; those after the first are in scratch
+    bottom: Lanes  # of the last of them
+
+
+@inline
+def block_count(pattern: Pattern) -> int:
+    return (pattern.length + BLOCK_ROWS - 1) // BLOCK_ROWS
+
+
+@inline
+def rows_in(pattern: Pattern, block: int) -> int:
+    return min(pattern.length - block * BLOCK_ROWS, BLOCK_ROWS)
+
+
+@inline
+def load_block(scratch: Scratch, block: int) -> Block:
+    words = scratch + block * BLOCK_WORDS
+    return Block(words[UPS], words[DOWNS], words[BOTTOM])
+
+
+@inline
+def store_block(scratch: Scratch, block: int, state: Block) -> None:
+    words = scratch + block * BLOCK_WORDS
+    words[UPS], words[DOWNS], words[BOTTOM] = state
+
+
+@inline
+def first_column(pattern: Pattern) -> Column:
+    bottom = splat(rows_in(pattern, 0))
+    return Column(Block(splat(-1), splat(0), bottom), 1, bottom)
+
+
+@inline
+def step(
+    pattern: Pattern, block: int, state: Block, letters: Array[int], rise: Lanes, fall: Lanes
+) -> tuple[Block, Lanes, Lanes]:
+    """`rise` and `fall` are 1 where the row above the block has changed so. Those of its last row are returned."""
+    matches, ups, downs, last = splat(0), state.ups, state.downs, rows_in(pattern, block) - 1
+    for lane in range(lane_count()):
+        matches = with_lane(matches, lane, pattern.masks[block * LETTERS + (letters[lane] & LETTERS - 1)])
+    level, entries = matches | downs, matches | fall
+    carried = ((entries & ups) + ups ^ ups) | entries
+    rises, falls = downs | (carried | ups) ^ -1, ups & carried
+    last_rise, last_fall = rises >> last & 1, falls >> last & 1
+    rises, falls = rises << 1 | rise, falls << 1 | fall
+    return (
+        Block(falls | (level | rises) ^ -1, rises & level, state.bottom + last_rise - last_fall),
+        last_rise,
+        last_fall,
+    )
+
+
+@inline
+def next_column(
+    pattern: Pattern, column: Column, letters: Array[int], bound: int, anchored: bool, scratch: Scratch
+) -> Column:
+    """For the low byte of each lane's `letters`. Unless it is anchored, a match may start anywhere."""
+    live, bottom = column.live, column.bottom
+    while any_lane(bottom <= bound) and live < block_count(pattern):
+        bottom = bottom + rows_in(pattern, live)  # too high, but only where it is past the bound anyway
+        store_block(scratch, live, Block(splat(-1), splat(0), bottom))
+        live += 1
+    first, rise, fall = step(pattern, 0, column.first, letters, splat(1 if anchored else 0), splat(0))
+    bottom = first.bottom
+    for block in range(1, live):
+        state, rise, fall = step(pattern, block, load_block(scratch, block), letters, rise, fall)
+        store_block(scratch, block, state)
+        bottom = state.bottom
+    return Column(first, live, bottom)
+
+
+@inline
+def is_within(state: Block, rows: int, bound: int) -> bool:
+    """Whether any row of the block is, in any lane."""
+    distance, within = state.bottom, splat(0)
+    for row in range(rows - 1, -1, -1):
+        within = within | (distance <= bound)
+        distance = distance - (state.ups >> row & 1) + (state.downs >> row & 1)
+    return any_lane(within)
+
+
+@inline
+def pruned(pattern: Pattern, column: Column, bound: int, scratch: Scratch) -> Column:
+    live = column.live
+    while live > 1 and not is_within(load_block(scratch, live - 1), rows_in(pattern, live - 1), bound):
+        live -= 1
+    return Column(
+        column.first, live, load_block(scratch, live - 1).bottom if live > 1 else column.first.bottom
+    )
+
+
+@inline
+def has_match(pattern: Pattern, column: Column, bound: int) -> bool:
+    return column.live == block_count(pattern) and any_lane(column.bottom <= bound)
+
+
+@inline
+def distance_in(column: Column, lane: int) -> int:
+    """Where `has_match`."""
+    return lane_of(column.bottom, lane)
