@@ -72,7 +72,7 @@ class Group(NamedTuple):
 
 @inline
 def line_rows(longest_target: int) -> int:
-    """The rows of scratch before the trace. The last hold a strip's letters, and let a load run past the end."""
+    """The rows of scratch before the trace. The last hold a strip's letters; a load may run into them."""
     return longest_target * ROWS_PER_BASE + WIDEST
 
 

@@ -1,4 +1,4 @@
-"""Where an extension keeps its row. A column's cell holds its letter, its E, and H one up and one to the left.
+"""An extension's row. A column's cell holds its letter, its E, and the H one up and one to the left.
 
 Packed, a cell is one word, so that a GPU can keep a read's row on chip. Roomy, it is three words of a table's
 letters and of any score, and there may be a trace, laid out as `align.banded` does.

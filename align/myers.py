@@ -77,7 +77,7 @@ def first_column(pattern: Pattern) -> Column:
 def step(
     pattern: Pattern, block: int, state: Block, letters: Array[int], rise: Lanes, fall: Lanes
 ) -> tuple[Block, Lanes, Lanes]:
-    """`rise` and `fall` are 1 where the row above the block has changed so. Those of its last row are returned."""
+    """`rise` and `fall` are 1 where the row above the block has changed so. Returns its last row's."""
     matches, ups, downs, last = splat(0), state.ups, state.downs, rows_in(pattern, block) - 1
     for lane in range(lane_count()):
         matches = with_lane(matches, lane, pattern.masks[block * LETTERS + (letters[lane] & LETTERS - 1)])

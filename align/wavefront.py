@@ -13,6 +13,7 @@ from align.strip import (
     FILLER,
     LOCAL,
     WIDEST,
+    Peak,
     Rules,
     Strip,
     Task,
@@ -53,6 +54,7 @@ from kernelkit.language import (
     lane_count,
     lane_of,
     larger,
+    passed_back,
     passed_on,
     peek,
     publish,
@@ -65,9 +67,9 @@ from kernelkit.language import (
 
 TEAM_COLUMNS = 256
 STEP_WORDS = TEAM_COLUMNS * TRACE_BITS // WIDE  # of trace, for each step of a team
-MOST_LAG = WARP  # steps that a team takes beyond its rows
+MOST_LAG = 2 * WARP  # steps that a team takes beyond its rows
 # An edge's word is H, then by how much F exceeds it, then its writer's mark.
-EXCESS_SHIFT, MARK_SHIFT, FIELD_MASK = 16, 32, 0xFFFF
+H_SHIFT, EXCESS_SHIFT, FIELD_MASK = 32, 16, 0xFFFF
 
 
 class Duty(NamedTuple):
@@ -81,6 +83,43 @@ class Duty(NamedTuple):
     maxima: Array[i32]
     traced_row: int  # the first that leaves a trace
     trace: Array[i32]
+
+
+class Team(NamedTuple):
+    """What stays the same for all its rows."""
+
+    task: Task
+    strip: Strip
+    tops: Array[Lanes]  # H of the top border
+    befores: Lanes  # the column before each member's strip
+    first: int  # the rows to sweep, counted from 0
+    stop: int
+
+
+class Members(NamedTuple):
+    """What each has from its last step."""
+
+    row: Lanes
+    code: Lanes
+    left: Lanes  # H before its strip
+    f: Lanes
+    row_best: Lanes
+    top: Peak
+
+
+class Belt(NamedTuple):
+    """A row to each member. With every step it moves one back: the first member takes a row's left edge off
+    it, and the last puts an earlier row's right edge on."""
+
+    h: Lanes
+    f: Lanes
+    row_best: Lanes
+
+
+class Steps(NamedTuple):
+    near_border: bool
+    traced: bool
+    since_traced: int  # how many steps ago the trace began; negative if it is still to begin
 
 
 @inline
@@ -116,7 +155,7 @@ def mark_of(team: int) -> int:
 
 @inline
 def edge_h(word: int) -> int:
-    return word >> MARK_SHIFT
+    return word >> H_SHIFT
 
 
 @inline
@@ -159,10 +198,9 @@ def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
 
 
 @inline
-def await_edge(
-    strip: Strip, rules: Rules, duty: Duty, mark: int, first_row: int, stop: int
-) -> tuple[Lanes, Lanes]:
-    """H and F before the team's columns in the next rows, one to a member. Rows from `stop` on never come."""
+def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int) -> Belt:
+    """Where the band has left the team before, nothing comes."""
+    stop = min(team.stop, team_rows(team.task, rules, duty.team - 1)[1]) if duty.team else team.stop
     hs = fs = splat(lowest())
     for lane in range(lane_count()):
         row = first_row + first_member() + lane
@@ -170,13 +208,25 @@ def await_edge(
             h = f = left_border(rules, row + 1)
             if duty.team:
                 word = peek(duty.edge_in, row)
-                while word & FIELD_MASK != mark:
+                while word & FIELD_MASK != mark_of(duty.team - 1):
                     give_way()
                     word = peek(duty.edge_in, row)
                 h = edge_h(word)
-                f = h + ((word >> EXCESS_SHIFT & FIELD_MASK) << strip.shift)
+                f = h + ((word >> EXCESS_SHIFT & FIELD_MASK) << team.strip.shift)
             hs, fs = with_lane(hs, lane, h), with_lane(fs, lane, f)
-    return hs, fs
+    return Belt(hs, fs, splat(0))
+
+
+@inline
+def publish_edge(team: Team, duty: Duty, belt: Belt, first_row: int) -> None:
+    excess = (belt.f - belt.h) >> team.strip.shift
+    for lane in range(lane_count()):
+        row = first_row + first_member() + lane
+        if team.first <= row < team.stop:
+            word = lane_of(belt.h, lane) << H_SHIFT | (lane_of(excess, lane) & FIELD_MASK) << EXCESS_SHIFT
+            publish(duty.edge_out, row, word | mark_of(duty.team))
+            if team.strip.general and duty.keeps_maxima:
+                atomic_max(duty.maxima, row, lane_of(belt.row_best, lane))
 
 
 @inline
@@ -196,59 +246,79 @@ def agree_on_best(task: Task) -> None:
 
 
 @inline
+def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
+    """A member that has not started stays at the top border, and one in the last row may have found an end."""
+    strip, kept, has_started = team.strip, stack(Lanes, WIDEST), row > team.first
+    for at in range(strip.width):
+        strip.h[at] = where(has_started, strip.h[at], team.tops[at])
+        strip.e[at] = where(has_started, strip.e[at], team.tops[at])
+    if may_end_along_last_row(rules):
+        keep_row(strip, kept)
+        for lane in range(lane_count()):
+            consider_row(team.task, strip, kept, lane, lane_of(team.befores, lane), lane_of(row, lane))
+
+
+@inline
+def take_steps(
+    team: Team, rules: Rules, duty: Duty, members: Members, codes: Lanes, belt: Belt, steps: Steps
+) -> tuple[Members, Belt]:
+    """As many as there are members."""
+    strip, words, (row, code, left, f, row_best, top) = team.strip, stack(Lanes, WIDEST), members
+    low, high = diagonals(rules, team.task.query.length, team.task.target.length)
+    (hs, fs, row_bests), last = belt, strip.width - 1
+    for step in range(team_size()):
+        diagonal, row = left, row + 1
+        code, left, f = passed_on(code, codes), passed_on(strip.h[last], hs), passed_on(f, fs)
+        if strip.general:
+            f = prepare_row(strip, rules, code, team.befores - row + (1 - low), splat(high - low), f)
+        if steps.traced and steps.since_traced + step >= 0:
+            f, peak = sweep_row(strip, rules, code, diagonal, f, True, words)
+            store_trace(strip, words, duty.trace + (steps.since_traced + step) * STEP_WORDS)
+        else:
+            f, peak = sweep_row(strip, rules, code, diagonal, f, False, words)
+        top = higher_peak(strip, top, peak, row)
+        codes, hs, fs = passed_back(codes, codes), passed_back(hs, strip.h[last]), passed_back(fs, f)
+        if strip.general and duty.keeps_maxima:
+            row_best = larger(passed_on(row_best, splat(0)), peak.height >> strip.shift)
+            row_bests = passed_back(row_bests, row_best)
+        if steps.near_border:
+            mind_borders(team, rules, row)
+    return Members(row, code, left, f, row_best, top), Belt(hs, fs, row_bests)
+
+
+@inline
 def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bool) -> None:
     """The task gets the best end in these columns, leaving out the last column where it is not local."""
-    codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
-    h, e, tops = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
-    words, kept = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
-    strip = Strip(strip_width(), general, shift_for(rules, strip_width()), codes, misses, gains, h, e)
-    before, last = column_before(task, duty.team), lane_count() - 1
-    first, stop = team_rows(task, rules, duty.team)
-    stop, traced_step = min(stop, duty.rows), max(duty.traced_row, first)
-    edge_stop = min(stop, team_rows(task, rules, duty.team - 1)[1]) if duty.team else stop
-    mark, mark_before = mark_of(duty.team), mark_of(max(duty.team - 1, 0))
-    low, high = diagonals(rules, task.query.length, task.target.length)
-    holds_last_member = first_member() + lane_count() == team_size()
-
-    members, befores = lay_strips(task, strip, rules, before, tops)
-    rows, code = splat(first) - members, row_codes(strip, rules, splat(FILLER))
-    left, f = splat(top_border(rules, before)), splat(lowest())
-    top, row_best = no_peak(), splat(0)
+    strip = Strip(
+        strip_width(),
+        general,
+        shift_for(rules, strip_width()),
+        stack(Lanes, WIDEST),
+        stack(Lanes, WIDEST),
+        stack(Lanes, WIDEST),
+        stack(Lanes, WIDEST),
+        stack(Lanes, WIDEST),
+    )
+    before, tops, (first, stop) = (
+        column_before(task, duty.team),
+        stack(Lanes, WIDEST),
+        team_rows(task, rules, duty.team),
+    )
+    numbers, befores = lay_strips(task, strip, rules, before, tops)
+    team = Team(task, strip, tops, befores, first, min(stop, duty.rows))
+    filler, corner = row_codes(strip, rules, splat(FILLER)), splat(top_border(rules, before))
+    members = Members(splat(first) - numbers, filler, corner, splat(lowest()), splat(0), no_peak())
     begin(task, rules)
-    coming, steps = letters_from(task, first, stop), stop + team_size() - 1
-    for chunk in range(first, steps, team_size()):
-        codes_in, coming = row_codes(strip, rules, coming), letters_from(task, chunk + team_size(), stop)
-        hs_in, fs_in = await_edge(strip, rules, duty, mark_before, chunk, edge_stop)
-        is_ragged = chunk == first or chunk + team_size() >= stop
-        for turn in range(min(team_size(), steps - chunk)):
-            diagonal, rows = left, rows + 1
-            code = passed_on(code, from_member(codes_in, turn))
-            left = passed_on(h[strip.width - 1], from_member(hs_in, turn))
-            f = passed_on(f, from_member(fs_in, turn))
-            if general:
-                f = prepare_row(strip, rules, code, befores - rows + (1 - low), splat(high - low), f)
-            if traced and chunk + turn >= traced_step:
-                f, peak = sweep_row(strip, rules, code, diagonal, f, True, words)
-                store_trace(strip, words, duty.trace + (chunk + turn - traced_step) * STEP_WORDS)
-            else:
-                f, peak = sweep_row(strip, rules, code, diagonal, f, False, words)
-            top = higher_peak(strip, top, peak, rows)
-            if general and duty.keeps_maxima:
-                row_best = larger(passed_on(row_best, 0), peak.height >> strip.shift)
-            if is_ragged:
-                for at in range(strip.width):  # a member that has not started stays at the top border
-                    h[at], e[at] = where(rows > first, h[at], tops[at]), where(rows > first, e[at], tops[at])
-                if may_end_along_last_row(rules):
-                    keep_row(strip, kept)
-                    for lane in range(lane_count()):
-                        consider_row(task, strip, kept, lane, lane_of(befores, lane), lane_of(rows, lane))
-            row = chunk + turn - (team_size() - 1)
-            if holds_last_member and row >= first:
-                edge = h[strip.width - 1]
-                rest = lane_of((f - edge) << EXCESS_SHIFT - strip.shift | mark, last)
-                publish(duty.edge_out, row, lane_of(edge, last) << MARK_SHIFT | rest & (1 << MARK_SHIFT) - 1)
-                if general and duty.keeps_maxima:
-                    atomic_max(duty.maxima, row, lane_of(row_best, last))
+    coming = letters_from(task, first, team.stop)
+    for row in range(first, team.stop + team_size() - 1, team_size()):
+        codes, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
+        belt, near_border = await_edge(team, rules, duty, row), row == first or row + team_size() >= team.stop
+        if general or near_border:
+            steps = Steps(near_border, traced, row - max(duty.traced_row, first))
+            members, belt = take_steps(team, rules, duty, members, codes, belt, steps)
+        else:  # a copy of the loop with no branch in it
+            members, belt = take_steps(team, rules, duty, members, codes, belt, Steps(False, False, 0))
+        publish_edge(team, duty, belt, row - (team_size() - 1))
     for lane in range(lane_count() if rules.free == LOCAL else 0):
-        consider_peak(task, strip, top, lane, lane_of(befores, lane), 0)
+        consider_peak(task, strip, members.top, lane, lane_of(befores, lane), 0)
     agree_on_best(task)

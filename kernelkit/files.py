@@ -34,6 +34,10 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path}: {reason}") from None
 
 
+def label_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
 def open_stored(path: Path) -> BinaryIO:
     """The bytes as stored; "-" is standard input."""
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")

@@ -362,7 +362,7 @@ def any_lane(condition: Lanes) -> bool:
 def team_size() -> int:
     """A team is the WIDE lanes that work in step: a CPU thread's, or those of all threads of a GPU's warp.
 
-    All its threads must reach each `from_member` and `passed_on` together.
+    All its threads must reach each `from_member`, `passed_on` and `passed_back` together.
     """
 
 
@@ -377,5 +377,10 @@ def from_member(lanes: Lanes, member: int) -> int:
 
 
 @primitive
-def passed_on(lanes: Lanes, incoming: int) -> Lanes:
-    """Each member gets the value of the one before it, and the first gets `incoming`."""
+def passed_on(lanes: Lanes, feed: Lanes) -> Lanes:
+    """Each member gets the value of the one before it, and the first gets its own of `feed`."""
+
+
+@primitive
+def passed_back(lanes: Lanes, feed: Lanes) -> Lanes:
+    """Each member gets the value of the one after it, and the last gets its own of `feed`."""

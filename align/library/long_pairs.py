@@ -77,7 +77,7 @@ def shapes_of(
 
 
 def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
-    """The first team of every front comes before any second, so that few of those that run are only waiting."""
+    """Every front's first team comes before any second, so that few of those that run only wait."""
     fronts, places = items_of(stop_teams - first_teams)
     order, tickets = places.argsort(kind="stable"), np.empty(len(fronts), dtype_of(Ticket))
     tickets["front"], tickets["team"] = fronts[order], (places + first_teams[fronts])[order]

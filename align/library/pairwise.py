@@ -113,7 +113,7 @@ def pairwise(
 
 
 def pairwise_async(queries: Batch, targets: Batch, mode: str = "local", **options: Any) -> Future[Alignments]:
-    """Start `pairwise` and return at once. Lists are copied first; arrays must stay as they are until it ends."""
+    """Start `pairwise` and return. Lists are copied first; arrays must stay as they are until it ends."""
     own, other = sequences_of("query", queries), sequences_of("target", targets)
     options = {name: list(value) if isinstance(value, list) else value for name, value in options.items()}
     return background().submit(pairwise, own, other, mode, **options)

@@ -11,7 +11,7 @@ from align.cigar import KIND_BITS, KIND_MASK
 
 
 class Cigars(Sequence[str]):
-    """Strings, made as they are asked for. `operations[offsets[i]:offsets[i + 1]]` is one as BAM stores it."""
+    """Strings, made on demand. `operations[offsets[i]:offsets[i + 1]]` is one as BAM stores it."""
 
     def __init__(self, operations: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
         self.operations, self.offsets = operations, offsets
@@ -36,7 +36,7 @@ class Cigars(Sequence[str]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Alignments:
-    """An item for each pair; None for what was not asked for. Positions count from 0, and ends are exclusive."""
+    """An item for each pair; None for what was not asked for. Positions are as in a slice."""
 
     score: NDArray[np.int32]
     query_end: NDArray[np.int32]

@@ -22,16 +22,15 @@ def magnitudes(recipe: Recipe, columns: Numbers, rows: Numbers) -> Numbers:
     """A bound on each pair's scores and penalties, whatever their sign."""
     scoring, shorter = recipe.substitutions.scoring, np.minimum(columns, rows)
     step = scoring.match + scoring.mismatch + scoring.deletion_open + scoring.deletion_extend
+    sizes: Numbers = shorter * scoring.match
     if recipe.extending:
-        return 2 * columns * scoring.match + (
-            recipe.extending.start_score + recipe.extending.end_bonus + step
-        )
-    if recipe.is_local:
-        return shorter * scoring.match + step
-    fall = 2 * scoring.deletion_open + (columns + rows) * scoring.deletion_extend
-    if recipe.band != UNBANDED:  # the band may leave no way around the mismatches
-        fall += shorter * scoring.mismatch
-    return np.maximum(shorter * scoring.match, fall) + step
+        sizes = 2 * columns * scoring.match + (recipe.extending.start_score + recipe.extending.end_bonus)
+    elif not recipe.is_local:
+        fall = 2 * scoring.deletion_open + (columns + rows) * scoring.deletion_extend
+        if recipe.band != UNBANDED:  # the band may leave no way around the mismatches
+            fall += shorter * scoring.mismatch
+        sizes = np.maximum(sizes, fall)
+    return sizes + step
 
 
 def suits_tiny_lanes(recipe: Recipe) -> bool:

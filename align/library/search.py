@@ -77,7 +77,7 @@ def search(
     device: str | None = None,
     threads: int | None = None,
 ) -> Hits:
-    """Find every place where a pattern occurs with at most `max_edits` substitutions, insertions and deletions.
+    """Find where a pattern occurs with at most `max_edits` substitutions, insertions and deletions.
 
     Args:
         patterns: One sequence of any bytes, or a batch as `pairwise` takes it.

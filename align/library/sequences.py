@@ -11,6 +11,7 @@ from align.library.errors import RefusedError, SequenceError
 One: TypeAlias = str | bytes | bytearray | memoryview | NDArray[Any]
 Batch: TypeAlias = "Sequences | One | Iterable[One]"
 BYTE_TYPES = np.dtype(np.uint8), np.dtype(np.int8), np.dtype("S1")
+JOINED_AT_ONCE = 256  # so that the copies on the way stay in the cache
 
 
 class Sequences:
@@ -67,11 +68,14 @@ def sequences_of(role: str, batch: Batch) -> Sequences:
         raise TypeError(f"a {type(batch).__name__} cannot stand for a batch; give its sequences as a list")
     items: list[Any] = [batch] if isinstance(batch, str) or hasattr(batch, "__bytes__") else list(batch)
     kinds = set(map(type, items))
-    if kinds == {str} and (text := "".join(items)).isascii():
-        joined = text.encode()
-    else:
-        items = items if kinds == {bytes} else [as_bytes(role, *numbered) for numbered in enumerate(items)]
-        joined = b"".join(items)
+    is_text = kinds == {str} and all(map(str.isascii, items))
+    if not is_text and kinds != {bytes}:
+        items = [as_bytes(role, *numbered) for numbered in enumerate(items)]
     offsets = np.zeros(len(items) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
-    return Sequences(joined, offsets)
+    letters = np.empty(offsets[-1], np.uint8)
+    for first in range(0, len(items), JOINED_AT_ONCE):
+        some, start = items[first : first + JOINED_AT_ONCE], int(offsets[first])
+        joined = "".join(some).encode() if is_text else b"".join(some)
+        letters.data[start : start + len(joined)] = joined
+    return Sequences(letters, offsets)

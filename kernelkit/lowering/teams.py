@@ -10,14 +10,14 @@ from kernelkit.language import WARP
 from kernelkit.lowering.intrinsics import call, constant
 from kernelkit.lowering.kinds import I1, I32, I64, MACHINE, lanes
 
-BY_INDEX, UPWARDS = 0, 1  # kinds of shuffle
+BY_INDEX, UPWARDS, DOWNWARDS = range(3)  # kinds of shuffle
 
 team_size = constant(lambda: WARP if MACHINE.gpu else MACHINE.lanes)
 
 
 def shuffle(builder: Any, kind: int, value: Any, source: Any) -> tuple[Any, Any]:
     """The other thread's value, and whether there was such a thread."""
-    clamp = I32(WARP - 1 if kind == BY_INDEX else 0)
+    clamp = I32(0 if kind == UPWARDS else WARP - 1)
     result = ir.LiteralStructType([I32, I1])
     both = call(builder, "llvm.nvvm.shfl.sync.i32", result, I32(-1), I32(kind), value, source, clamp)
     return builder.extract_value(both, 0), builder.extract_value(both, 1)
@@ -43,14 +43,20 @@ def from_member(_typing: Any, vector: Any, member: Any) -> Any:
     return types.int64(lanes, types.int64), emit
 
 
-@intrinsic(target="generic")
-def passed_on(_typing: Any, vector: Any, incoming: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        own, first = args[0], builder.trunc(args[1], I32)
-        if MACHINE.gpu:
-            value, exists = shuffle(builder, UPWARDS, own, I32(1))
-            return builder.select(exists, value, first)
-        sources = ir.VectorType(I32, MACHINE.lanes)([0, *range(MACHINE.lanes - 1)])
-        return builder.insert_element(builder.shuffle_vector(own, own, sources), first, I32(0))
+def passing(kind: int) -> Any:
+    @intrinsic(target="generic")
+    def passed(_typing: Any, vector: Any, feed: Any) -> Any:
+        def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            if MACHINE.gpu:
+                value, exists = shuffle(builder, kind, args[0], I32(1))
+                return builder.select(exists, value, args[1])
+            size = MACHINE.lanes
+            sources = [size, *range(size - 1)] if kind == UPWARDS else [*range(1, size), 2 * size - 1]
+            return builder.shuffle_vector(*args, ir.VectorType(I32, size)(sources))
 
-    return lanes(lanes, types.int64), emit
+        return lanes(lanes, lanes), emit
+
+    return passed
+
+
+passed_on, passed_back = passing(UPWARDS), passing(DOWNWARDS)

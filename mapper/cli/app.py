@@ -11,6 +11,8 @@ from mapper.cli.demo import demo_command
 from mapper.cli.index import index_command
 from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
 from mapper.cli.map import map_command
+from mapper.cli.pairwise import pairwise_command
+from mapper.cli.search import search_command
 from mapper.cli.simulate import simulate_command
 from mapper.cli.warmup import warmup_command
 
@@ -18,6 +20,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("index")(index_command)
 app.command("map")(map_command)
 app.command("mem", short_help="Another name for 'map'.")(map_command)
+app.command("pairwise")(pairwise_command)
+app.command("search")(search_command)
 app.command("compare")(compare_command)
 app.command("simulate")(simulate_command)
 app.command("install-launcher")(install_launcher_command)

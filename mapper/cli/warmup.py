@@ -13,7 +13,13 @@ from kernelkit.language import KERNELS, device_kernels
 from mapper.cli.arguments import DeviceOption
 from mapper.cli.console import log
 
-KERNEL_USERS = "index.build", "mapper.run", "mapper.evaluate.compare"  # between them they import every kernel
+KERNEL_USERS = (  # between them they import every kernel
+    "index.build",
+    "mapper.run",
+    "mapper.evaluate.compare",
+    "align.library.pairwise",
+    "align.library.search",
+)
 
 
 def architecture(text: str) -> str:

@@ -18,7 +18,7 @@ from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO, Any
 
 from kernelkit.errors import InputError
-from kernelkit.files import reading
+from kernelkit.files import label_of, reading
 
 HEAD_BYTES, TAIL_BYTES = 4096, 64  # enough for any format's first and last marks
 PIPE_BYTES = 1 << 20
@@ -67,7 +67,7 @@ class Inlet(io.RawIOBase):
     """ "-" is standard input. A pipe has size 0, and opening it does not wait for its writer."""
 
     def __init__(self, path: Path) -> None:
-        self.label = "standard input" if str(path) == "-" else str(path)
+        self.label = label_of(path)
         with reading(self.label):
             self._file = io.FileIO(
                 os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
