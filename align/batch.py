@@ -6,7 +6,6 @@ Of a strip, only the right edge goes to memory; on request also each row's maxim
 from typing import NamedTuple
 
 from align.cigar import TRACE_BITS
-from align.sequence import letter
 from align.strip import (
     FILLER,
     LOCAL,
@@ -21,6 +20,7 @@ from align.strip import (
     consider_peak,
     consider_row,
     diagonals,
+    fetch_letters,
     first_ending_row,
     gap_before,
     higher_peak,
@@ -42,6 +42,7 @@ from kernelkit.language import (
     Array,
     Lanes,
     Scratch,
+    expect_row,
     inline,
     lane_bits,
     lane_count,
@@ -53,6 +54,7 @@ from kernelkit.language import (
 
 CODE, EDGE_H, EDGE_F, ROW_BEST = range(4)
 ROWS_PER_BASE = 4  # of scratch
+ROWS_AHEAD = 4  # of the matrix: about as long as a fetch from a GPU's memory takes
 
 
 class Wanted(NamedTuple):
@@ -72,8 +74,8 @@ class Group(NamedTuple):
 
 @inline
 def line_rows(longest_target: int) -> int:
-    """The rows of scratch before the trace. The last hold a strip's letters; a load may run into them."""
-    return longest_target * ROWS_PER_BASE + WIDEST
+    """The rows of scratch before the trace. Spare lines let them be laid and loaded without a test."""
+    return (longest_target + WIDEST) * ROWS_PER_BASE
 
 
 @inline
@@ -113,30 +115,25 @@ def height_at(group: Group, rules: Rules, lane: int, row: int) -> int:
 
 @inline
 def lay_targets(group: Group, strip: Strip, rules: Rules, wanted: Wanted) -> None:
-    for row in range(group.rows):
-        group.lines[row * ROWS_PER_BASE + CODE] = splat(FILLER)
-    for lane in range(lane_count()):
-        target = group.tasks[lane].target
-        for row in range(target.length):
-            group.lines[row * ROWS_PER_BASE + CODE, lane] = letter(target, row)
-    for row in range(group.rows):
-        line = group.lines + row * ROWS_PER_BASE
-        line[CODE] = row_codes(strip, rules, line[CODE])
-        line[EDGE_H] = line[EDGE_F] = splat(zero() + left_border(rules, row + 1))
-        if wanted.maxima:
-            line[ROW_BEST] = splat(0)
+    letters = stack(Lanes, WIDEST)
+    for first in range(0, group.rows, strip.width):
+        for lane in range(lane_count()):
+            fetch_letters(letters, strip.width, lane, group.tasks[lane].target, first, FILLER)
+        for at in range(strip.width):
+            line = group.lines + (first + at) * ROWS_PER_BASE
+            line[CODE] = row_codes(strip, rules, letters[at])
+            line[EDGE_H] = line[EDGE_F] = splat(zero() + left_border(rules, first + at + 1))
+            if wanted.maxima:
+                line[ROW_BEST] = splat(0)
 
 
 @inline
 def lay_strip(group: Group, strip: Strip, rules: Rules, left: int) -> Lanes:
     """Returns H above the column before the strip."""
-    letters, corner, gap = group.lines + line_rows(group.rows) + -WIDEST, splat(zero()), splat(0)
-    for at in range(strip.width):
-        letters[at] = splat(letter_before(rules))
+    letters, corner, gap = stack(Lanes, WIDEST), splat(zero()), splat(0)
     for lane in range(lane_count()):
-        query, before = group.tasks[lane].query, column_before(group, lane, left)
-        for column in range(max(before, 0), min(before + strip.width, query.length)):
-            letters[column - before, lane] = letter(query, column)
+        before = column_before(group, lane, left)
+        fetch_letters(letters, strip.width, lane, group.tasks[lane].query, before, letter_before(rules))
         if not rules.free & QUERY_HEAD:
             corner = with_lane(corner, lane, top_border(rules, before))
             gap = with_lane(gap, lane, gap_before(rules, before))
@@ -169,8 +166,11 @@ def next_pause(group: Group, rules: Rules, row: int, stop: int) -> int:
 
 
 @inline
-def load_line(line: Scratch) -> tuple[Lanes, Lanes, Lanes]:
-    return line[CODE], line[EDGE_H], line[EDGE_F]
+def load_line(line: Scratch, wanted: Wanted) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    for part in range(ROWS_PER_BASE):
+        if part != ROW_BEST or wanted.maxima:
+            expect_row(line, ROWS_AHEAD * ROWS_PER_BASE + part)
+    return line[CODE], line[EDGE_H], line[EDGE_F], line[ROW_BEST] if wanted.maxima else splat(0)
 
 
 @inline
@@ -181,13 +181,11 @@ def fill_strip(group: Group, strip: Strip, rules: Rules, wanted: Wanted, left: i
     words, kept, line = stack(Lanes, WIDEST), stack(Lanes, WIDEST), group.lines + first * ROWS_PER_BASE
     corner = lay_strip(group, strip, rules, left)
     while first < stop:
-        pause, coming = next_pause(group, rules, first, stop), load_line(line)
+        pause, coming = next_pause(group, rules, first, stop), load_line(line, wanted)
         top, number = no_peak(), splat(0)
         for row in range(first, pause):
-            diagonal, number = corner, number + 1
-            code, corner, f = coming
-            coming = load_line(line + ROWS_PER_BASE)  # arrives during this row
-            row_best = line[ROW_BEST] if wanted.maxima else number
+            diagonal, (code, corner, f, row_best), number = corner, coming, number + 1
+            coming = load_line(line + ROWS_PER_BASE, wanted)  # arrives during this row
             if strip.general:
                 f = prepare_row(strip, rules, code, offset - (row + 1), span, f)
             f, peak = sweep_row(strip, rules, code, diagonal, f, wanted.trace, words)

@@ -9,8 +9,21 @@ from typing import NamedTuple
 from align.banded import trace_words
 from align.cigar import TRACE_BITS
 from align.sequence import N_SCORE, N, Scoring
-from align.strip import HEADROOM, looked_up, table_shift
-from kernelkit.language import WIDE, Array, Lanes, Scratch, i16, inline, lane_of, larger, stack, where
+from align.strip import HEADROOM, table_shift
+from kernelkit.language import (
+    WIDE,
+    Array,
+    Lanes,
+    Scratch,
+    i16,
+    inline,
+    lane_count,
+    lane_of,
+    larger,
+    stack,
+    where,
+    with_lane,
+)
 
 SCORE_BITS = 14
 MAX_SCORE = (1 << SCORE_BITS) - 1
@@ -95,7 +108,10 @@ def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> 
 @inline
 def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lanes:
     if cells.roomy:
-        return looked_up(cells.table, query + target)
+        places = gains = query + target
+        for lane in range(lane_count()):
+            gains = with_lane(gains, lane, cells.table[lane_of(places, lane)])
+        return gains
     return where(query == target, scoring.match, where(query == N, N_SCORE, -scoring.mismatch))
 
 

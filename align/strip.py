@@ -11,12 +11,13 @@ fused instructions on a GPU, and a row's only chain of dependence is one instruc
 from typing import NamedTuple
 
 from align.cigar import DELETION, DELETION_GOES_ON, INSERTION, INSERTION_GOES_ON, TRACE_BITS
-from align.sequence import N, Scoring, Sequence
+from align.sequence import PLAIN, N, Scoring, Sequence, letter
 from kernelkit.language import (
     TINY,
     Array,
     Lanes,
     Record,
+    any_lane,
     bit_length,
     i16,
     i32,
@@ -26,8 +27,8 @@ from kernelkit.language import (
     lane_of,
     larger,
     splat,
+    stack,
     where,
-    with_lane,
 )
 
 QUERY_HEAD, QUERY_TAIL, TARGET_HEAD, TARGET_TAIL = 1, 2, 4, 8  # ends that may be left out for free
@@ -82,6 +83,10 @@ class Peak(NamedTuple):
     height: Lanes  # the score, with the inset in the bits below it
     inset: Lanes  # in TINY lanes, which have no such bits
     row: Lanes
+
+
+def is_general(rules: Rules) -> bool:
+    return rules.letters > 0 or rules.band != UNBANDED
 
 
 def score_limit(bits: int, width: int, is_local: bool) -> int:
@@ -161,6 +166,22 @@ def rows_in_band(rules: Rules, task: Task, before: int, width: int) -> tuple[int
 
 
 @inline
+def fetch_letters(
+    letters: Array[Lanes], count: int, lane: int, sequence: Sequence, first: int, blank: int
+) -> None:
+    """Plain letters are all loaded before any is used, so that a GPU waits for them only once."""
+    low, high = min(max(-first, 0), count), min(max(sequence.length - first, 0), count)
+    inside, found = (1 << high) - (1 << low) if sequence.coding == PLAIN else 0, stack(i32, WIDEST)
+    plain = Sequence(sequence.data, sequence.start, sequence.step, sequence.length, PLAIN)
+    for at in range(count):
+        found[at] = letter(plain, first + at) if inside >> at & 1 else blank
+    for at in range(count):
+        letters[at, lane] = found[at]
+    for at in range(low, low if sequence.coding == PLAIN else high):
+        letters[at, lane] = letter(sequence, first + at)
+
+
+@inline
 def letter_before(rules: Rules) -> int:
     """What the columns before the query have."""
     return FILLER if rules.free & TARGET_HEAD else NOTHING
@@ -213,28 +234,22 @@ def base_gain(strip: Strip, rules: Rules, at: int, code: Lanes) -> Lanes:
 
 
 @inline
-def looked_up(table: Array[i16], places: Lanes) -> Lanes:
-    found = places
-    for lane in range(lane_count()):
-        found = with_lane(found, lane, table[lane_of(places, lane)])
-    return found
-
-
-@inline
 def prepare_row(strip: Strip, rules: Rules, code: Lanes, offset: Lanes, span: Lanes, f: Lanes) -> Lanes:
     """Fill in a general strip's gains, and cut every way into the band from outside, F's included.
 
     The band has `span` + 1 diagonals, and the row's first cell is `offset` past the first of them.
     """
     if rules.letters:
+        for lane in range(lane_count()):
+            scores = rules.table + lane_of(code, lane)
+            for at in range(strip.width):
+                strip.gains[at, lane] = scores[strip.codes[at, lane]]
         for at in range(strip.width):
-            strip.gains[at] = (looked_up(rules.table, strip.codes[at] + code) << strip.shift) + strip.misses[
-                at
-            ]
+            strip.gains[at] = (strip.gains[at] << strip.shift) + strip.misses[at]
     else:
         for at in range(strip.width):
             strip.gains[at] = base_gain(strip, rules, at, code)
-    if rules.band == UNBANDED:
+    if rules.band == UNBANDED or not any_lane((offset < 1) | (offset + strip.width > span)):
         return f
     f = where((offset < 1) | (offset > span), lowest(), f)
     for at in range(strip.width):

@@ -23,6 +23,7 @@ from align.strip import (
     consider_peak,
     consider_row,
     diagonals,
+    fetch_letters,
     gap_before,
     higher_peak,
     keep_row,
@@ -96,6 +97,16 @@ class Team(NamedTuple):
     stop: int
 
 
+class Belt(NamedTuple):
+    """A row to each member. With every step it moves one back: the first member takes a row's letter and left
+    edge off it, and the last puts an earlier row's right edge on."""
+
+    code: Lanes
+    h: Lanes
+    f: Lanes
+    row_best: Lanes
+
+
 class Members(NamedTuple):
     """What each has from its last step."""
 
@@ -107,19 +118,7 @@ class Members(NamedTuple):
     top: Peak
 
 
-class Belt(NamedTuple):
-    """A row to each member. With every step it moves one back: the first member takes a row's left edge off
-    it, and the last puts an earlier row's right edge on."""
-
-    h: Lanes
-    f: Lanes
-    row_best: Lanes
-
-
-class Steps(NamedTuple):
-    near_border: bool
-    traced: bool
-    since_traced: int  # how many steps ago the trace began; negative if it is still to begin
+State = tuple[Members, Belt]
 
 
 @inline
@@ -172,17 +171,14 @@ def lay_strips(
     task: Task, strip: Strip, rules: Rules, before: int, tops: Array[Lanes]
 ) -> tuple[Lanes, Lanes]:
     """Returns each lane's number in the team, and the column before its strip."""
-    members = befores = gap = splat(0)
+    letters, members, befores, gap = stack(Lanes, WIDEST), splat(0), splat(0), splat(0)
     for lane in range(lane_count()):
         own = before + (first_member() + lane) * strip.width
         members, befores = with_lane(members, lane, first_member() + lane), with_lane(befores, lane, own)
         gap = with_lane(gap, lane, gap_before(rules, own))
+        fetch_letters(letters, strip.width, lane, task.query, own, letter_before(rules))
     for at in range(strip.width):
-        letters = splat(letter_before(rules))
-        for lane in range(lane_count()):
-            if lane_of(befores, lane) + at >= 0:
-                letters = with_lane(letters, lane, letter(task.query, lane_of(befores, lane) + at))
-        gap = lay_column(strip, rules, at, letters, gap)
+        gap = lay_column(strip, rules, at, letters[at], gap)
         tops[at] = strip.h[at]
     return members, befores
 
@@ -198,7 +194,7 @@ def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
 
 
 @inline
-def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int) -> Belt:
+def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int, codes: Lanes) -> Belt:
     """Where the band has left the team before, nothing comes."""
     stop = min(team.stop, team_rows(team.task, rules, duty.team - 1)[1]) if duty.team else team.stop
     hs = fs = splat(lowest())
@@ -214,7 +210,7 @@ def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int) -> Belt:
                 h = edge_h(word)
                 f = h + ((word >> EXCESS_SHIFT & FIELD_MASK) << team.strip.shift)
             hs, fs = with_lane(hs, lane, h), with_lane(fs, lane, f)
-    return Belt(hs, fs, splat(0))
+    return Belt(codes, hs, fs, splat(0))
 
 
 @inline
@@ -247,7 +243,7 @@ def agree_on_best(task: Task) -> None:
 
 @inline
 def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
-    """A member that has not started stays at the top border, and one in the last row may have found an end."""
+    """A member that has not started stays at the top border. One in the last row may have found an end."""
     strip, kept, has_started = team.strip, stack(Lanes, WIDEST), row > team.first
     for at in range(strip.width):
         strip.h[at] = where(has_started, strip.h[at], team.tops[at])
@@ -259,31 +255,44 @@ def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
 
 
 @inline
-def take_steps(
-    team: Team, rules: Rules, duty: Duty, members: Members, codes: Lanes, belt: Belt, steps: Steps
-) -> tuple[Members, Belt]:
+def take_step(team: Team, rules: Rules, duty: Duty, state: State, traced_steps: int) -> State:
+    """It leaves a trace unless `traced_steps`, the number that did before it, is negative."""
+    (members, belt), strip, words = state, team.strip, stack(Lanes, WIDEST)
+    row, code, last = members.row + 1, passed_on(members.code, belt.code), strip.width - 1
+    left, f = passed_on(strip.h[last], belt.h), passed_on(members.f, belt.f)
+    if strip.general:
+        low, high = diagonals(rules, team.task.query.length, team.task.target.length)
+        f = prepare_row(strip, rules, code, team.befores - row + (1 - low), splat(high - low), f)
+    if traced_steps >= 0:
+        f, peak = sweep_row(strip, rules, code, members.left, f, True, words)
+        store_trace(strip, words, duty.trace + traced_steps * STEP_WORDS)
+    else:
+        f, peak = sweep_row(strip, rules, code, members.left, f, False, words)
+    row_best, row_bests = members.row_best, belt.row_best
+    if strip.general and duty.keeps_maxima:
+        row_best = larger(passed_on(row_best, splat(0)), peak.height >> strip.shift)
+        row_bests = passed_back(row_bests, row_best)
+    belt = Belt(
+        passed_back(belt.code, code), passed_back(belt.h, strip.h[last]), passed_back(belt.f, f), row_bests
+    )
+    return Members(row, code, left, f, row_best, higher_peak(strip, members.top, peak, row)), belt
+
+
+@inline
+def take_steps(team: Team, rules: Rules, duty: Duty, state: State, first_row: int, traced: bool) -> State:
     """As many as there are members."""
-    strip, words, (row, code, left, f, row_best, top) = team.strip, stack(Lanes, WIDEST), members
-    low, high = diagonals(rules, team.task.query.length, team.task.target.length)
-    (hs, fs, row_bests), last = belt, strip.width - 1
-    for step in range(team_size()):
-        diagonal, row = left, row + 1
-        code, left, f = passed_on(code, codes), passed_on(strip.h[last], hs), passed_on(f, fs)
-        if strip.general:
-            f = prepare_row(strip, rules, code, team.befores - row + (1 - low), splat(high - low), f)
-        if steps.traced and steps.since_traced + step >= 0:
-            f, peak = sweep_row(strip, rules, code, diagonal, f, True, words)
-            store_trace(strip, words, duty.trace + (steps.since_traced + step) * STEP_WORDS)
-        else:
-            f, peak = sweep_row(strip, rules, code, diagonal, f, False, words)
-        top = higher_peak(strip, top, peak, row)
-        codes, hs, fs = passed_back(codes, codes), passed_back(hs, strip.h[last]), passed_back(fs, f)
-        if strip.general and duty.keeps_maxima:
-            row_best = larger(passed_on(row_best, splat(0)), peak.height >> strip.shift)
-            row_bests = passed_back(row_bests, row_best)
-        if steps.near_border:
-            mind_borders(team, rules, row)
-    return Members(row, code, left, f, row_best, top), Belt(hs, fs, row_bests)
+    near_border = first_row == team.first or first_row + team_size() >= team.stop
+    if near_border or team.strip.general:
+        for row in range(first_row, first_row + team_size()):
+            state = take_step(
+                team, rules, duty, state, row - max(duty.traced_row, team.first) if traced else -1
+            )
+            if near_border:
+                mind_borders(team, rules, state[0].row)
+        return state
+    for _ in range(team_size() // 2):  # with no branch between them, one step's waits are filled by the next
+        state = take_step(team, rules, duty, take_step(team, rules, duty, state, -1), -1)
+    return state
 
 
 @inline
@@ -312,12 +321,8 @@ def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bo
     coming = letters_from(task, first, team.stop)
     for row in range(first, team.stop + team_size() - 1, team_size()):
         codes, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
-        belt, near_border = await_edge(team, rules, duty, row), row == first or row + team_size() >= team.stop
-        if general or near_border:
-            steps = Steps(near_border, traced, row - max(duty.traced_row, first))
-            members, belt = take_steps(team, rules, duty, members, codes, belt, steps)
-        else:  # a copy of the loop with no branch in it
-            members, belt = take_steps(team, rules, duty, members, codes, belt, Steps(False, False, 0))
+        belt = await_edge(team, rules, duty, row, codes)
+        members, belt = take_steps(team, rules, duty, (members, belt), row, traced)
         publish_edge(team, duty, belt, row - (team_size() - 1))
     for lane in range(lane_count() if rules.free == LOCAL else 0):
         consider_peak(task, strip, members.top, lane, lane_of(befores, lane), 0)

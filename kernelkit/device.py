@@ -24,6 +24,7 @@ R = TypeVar("R", bound=Record)
 Launch = Callable[[], None]
 
 DEVICE_NAME = re.compile(r"auto|cpu|gpu(:\d{1,4})?")
+BLOCK = 2 * WARP  # threads, on a GPU
 NO_SCRATCH = Scratch(0)
 NO_MEMORY: Array[Any] = Array(0, 0, np.dtype(np.uint8), None)
 PIECE_BYTES = 16 << 20  # of a large copy
@@ -103,6 +104,10 @@ class Device(ABC):
     def lane_groups(self, kernel: Kernel[...], tasks: int) -> int:
         """How many items a kernel needs that takes `lane_count()` tasks at a time."""
         return -(-tasks // self.lane_count(kernel))
+
+    def least_scratch_bytes(self, scratch: Scratch) -> int:
+        """What a launch takes for it, however few its items."""
+        return scratch.rows * self.vector_bytes * (BLOCK if self.is_gpu else 1)
 
     def launch_teams(self, kernel: Kernel[P], most: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Run up to so many teams at once. Each must take work from a queue until that is empty.

@@ -15,13 +15,12 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kernelkit.compiling import ENTRY, GPU_TARGET
-from kernelkit.device import NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
+from kernelkit.device import BLOCK, NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
 from kernelkit.errors import DeviceError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER, failure
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
 STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
-BLOCK = 2 * WARP  # threads
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
@@ -203,7 +202,7 @@ class Gpu(Device):
     def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
         function, resident = loaded
         blocks, shared_bytes, memory = -(-items // BLOCK), 0, NO_MEMORY
-        block_bytes = scratch.rows * GPU_VECTOR_BYTES * BLOCK
+        block_bytes = self.least_scratch_bytes(scratch)
         if scratch.on_chip and block_bytes <= SHARED_BYTES:
             shared_bytes = block_bytes
         elif scratch.rows:

@@ -72,7 +72,10 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
 
 @dataclass(frozen=True, slots=True)
 class Array(Generic[T]):
-    """Items in a device's memory. In a kernel it is a bare pointer, and `array + n` skips n items."""
+    """Items in a device's memory. In a kernel it is a bare pointer, and `array + n` skips n items.
+
+    Of Lanes, `array[at, lane]` is one of an item's integers.
+    """
 
     address: int
     size: int
@@ -94,8 +97,12 @@ class Array(Generic[T]):
 
     if TYPE_CHECKING:
 
+        @overload
         def __getitem__(self, at: int) -> T: ...
-        def __setitem__(self, at: int, value: T) -> None: ...
+        @overload
+        def __getitem__(self, at: tuple[int, int]) -> int: ...
+        def __getitem__(self, at: Any) -> Any: ...
+        def __setitem__(self, at: int | tuple[int, int], value: T | int) -> None: ...
 
 
 class Lanes:
@@ -301,6 +308,11 @@ def load_pair(words: Array[int], at: int) -> tuple[int, int]:
 @primitive
 def prefetch(array: Array[Any], at: int) -> None:
     """Start to fetch an item into a CPU's cache. A GPU hides latency with threads instead."""
+
+
+@primitive
+def expect_row(scratch: Scratch, row: int) -> None:
+    """Start to fetch a row into a GPU's cache, for a kernel that has few threads. A CPU sees it coming."""
 
 
 @primitive

@@ -4,8 +4,8 @@
     benchmark_align.py QUERIES TARGETS [--device gpu] [--pairs 10M] [--long 100k] [--text 3G]
 
 The files' pairs are repeated to size, and each copy is computed. A cell is a letter of a query against one of
-its target. A whole call's time is the median of three, after a first call. For kernel time, one more call runs
-a kernel at a time, between CUDA events on a GPU. On a CPU, parasail and edlib are timed too, on one core.
+its target. A whole call's time is the median of three, after a first call. For kernel time, one more call
+runs a kernel at a time, between CUDA events on a GPU. On a CPU, parasail and edlib are timed on one core.
 """
 
 import argparse

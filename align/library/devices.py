@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -52,14 +51,14 @@ def work_bytes(device: Device) -> int:
     return min(GPU_WORK_BYTES, device.capacity_bytes() // GPU_WORK_SHARE) if device.is_gpu else CPU_WORK_BYTES
 
 
-def on_workers(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> Iterator[T]:
+def on_workers(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> list[T]:
     """The results in order. A failure or an interrupt drops the parts that have not started."""
-    jobs: deque[Future[T]] = deque()
+    jobs: list[Future[T]] = []
     try:
         jobs.extend(device.submit(work, part) for part in parts)
-        while jobs:
-            yield jobs.popleft().result()
+        results = [job.result() for job in jobs]
     finally:
         for job in jobs:
             job.cancel()
     device.give_back(KEPT_BYTES)
+    return results

@@ -3,6 +3,7 @@
 from align.banded import trace_back, trace_words
 from align.cells import ROOMY_WORDS, Cells
 from align.extend import Extension, extend, finish, start
+from align.library.errors import RefusedError
 from align.library.pairs import Pairs, room_of, sequence_of
 from align.library.recipe import Extending
 from align.sequence import part
@@ -67,5 +68,9 @@ def extend_all(
     scratch = Scratch(
         trace_at + (rows * trace_words(rules.band) if pairs.traced else 0), on_chip=not pairs.traced
     )
+    if (size := device.least_scratch_bytes(scratch)) > device.capacity_bytes() // 2:
+        raise RefusedError(
+            f"these extensions would take {size / 1e9:,.0f} GB; narrow the band, or ask for no CIGAR"
+        )
     groups = device.lane_groups(extend_pairs, len(numbers))
     device.launch(extend_pairs, groups, numbers, len(numbers), pairs, rules, extending, trace_at, scratch)

@@ -24,7 +24,7 @@ from align.library.fronts import (
 )
 from align.library.layout import Numbers, items_of, parts_within, starts_of
 from align.library.pairs import Pairs
-from align.strip import LOCAL, UNBANDED, Rules
+from align.strip import LOCAL, UNBANDED, Rules, is_general
 from align.walk import Walk
 from align.wavefront import MOST_LAG, STEP_WORDS, TEAM_COLUMNS
 from kernelkit.device import Device
@@ -141,10 +141,8 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
         device.empty(i32, 0),
         device.empty(Walk, len(fronts)),
     )
-    is_general = keeps_maxima or rules.letters or rules.band != UNBANDED
-    device.launch_teams(
-        score_general_fronts if is_general else score_plain_fronts, len(tickets), board, pairs, rules
-    )
+    first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
+    device.launch_teams(first_pass, len(tickets), board, pairs, rules)
     device.launch(choose_ends, len(fronts), board, pairs, rules)
     if pairs.traced:
         walk_back(device, shapes, fronts, board, pairs, rules)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from align.library.devices import background, device_for, on_workers, work_bytes
 from align.library.errors import RefusedError
@@ -34,16 +33,21 @@ def run(call: Call) -> Alignments:
     names = ["score", "query_end", "target_end"]
     names += ["query_start", "target_start"] * recipe.traced + ["second_best"] * recipe.second_best
     fields: dict[str, Any] = {name: np.empty(count, np.int32) for name in names}
-    operations, offsets = [np.empty(0, np.int32)], np.zeros(count * recipe.cigar + 1, np.int64)
-    call.device.scratch_bytes = call.budget
-    for found, pairs in zip(on_workers(call.device, partial(align_slice, call), slices), slices, strict=True):
+    offsets = np.zeros(count * recipe.cigar + 1, np.int64)
+
+    def fill_in(pairs: slice) -> NDArray[np.int32]:
+        found = align_slice(call, pairs)
         for name in names:
             fields[name][pairs] = found.outcomes[name]
         if recipe.cigar:
-            offsets[pairs.start : pairs.stop + 1] = offsets[pairs.start] + found.operation_starts
-            operations.append(found.operations)
-    cigars = Cigars(np.concatenate(operations).view(np.uint32), offsets) if recipe.cigar else None
-    return Alignments(**fields, cigar=cigars)
+            offsets[1:][pairs] = np.diff(found.operation_starts)
+        return found.operations
+
+    call.device.scratch_bytes = call.budget
+    operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
+    return Alignments(
+        **fields, cigar=Cigars(operations.view(np.uint32), offsets.cumsum()) if recipe.cigar else None
+    )
 
 
 def pairwise(

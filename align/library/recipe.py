@@ -51,10 +51,6 @@ class Recipe(NamedTuple):
     def is_local(self) -> bool:
         return self.free == LOCAL
 
-    @property
-    def is_general(self) -> bool:
-        return self.substitutions.is_tabled or self.band != UNBANDED
-
 
 def substitutions_of(
     match: int, mismatch: int, gap_open: int, gap_extend: int, n_score: int, matrix: Matrix | None

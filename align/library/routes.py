@@ -8,12 +8,13 @@ import numpy as np
 from align.library.errors import SequenceError
 from align.library.layout import Numbers
 from align.library.recipe import LONGEST, Recipe
-from align.library.short_pairs import IN_GENERAL_LANES, IN_NARROW_LANES, IN_TINY_LANES, IN_WIDE_LANES
+from align.library.short_pairs import IN_NARROW_LANES, IN_TINY_LANES, IN_WIDE_LANES
 from align.strip import UNBANDED, WIDEST, holds_codes, score_limit
 from kernelkit.language import NARROW, TINY, WIDE
 
-AS_WAVEFRONT, AS_EXTENSION, AS_EMPTY = range(IN_GENERAL_LANES + 1, IN_GENERAL_LANES + 4)
+AS_WAVEFRONT, AS_EXTENSION, AS_EMPTY = range(IN_WIDE_LANES + 1, IN_WIDE_LANES + 4)
 CPU_LANE_CELLS, GPU_LANE_CELLS = 1 << 22, 1 << 19  # a larger matrix takes a wavefront
+NARROW_DIAGONALS = 1 << NARROW - 3  # so that places in a band can be compared
 SIZE_STEPS = 128 * 4 ** np.arange(11)  # lengths between two of these share a launch, and so a size of scratch
 STEP_BITS, STRIP_BITS, ROW_BITS = 4, 24, 28  # of the key that pairs are sorted by
 
@@ -37,7 +38,8 @@ def suits_tiny_lanes(recipe: Recipe) -> bool:
     scoring = recipe.substitutions.scoring
     return (
         recipe.is_local
-        and not (recipe.is_general or recipe.traced or recipe.second_best)
+        and recipe.band == UNBANDED
+        and not (recipe.substitutions.is_tabled or recipe.traced or recipe.second_best)
         and holds_codes(TINY, WIDEST, True, scoring)
         and scoring.deletion_open + scoring.deletion_extend <= 1 << TINY - 1
     )
@@ -56,10 +58,12 @@ def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, fir
         raise SequenceError("pair", first_number + int(sizes.argmax()), problem)
     if recipe.extending:
         return np.full(len(rows), AS_EXTENSION)
-    routes = np.full(len(rows), IN_GENERAL_LANES if recipe.is_general else IN_WIDE_LANES)
-    scoring = recipe.substitutions.scoring
-    if not recipe.is_general and holds_codes(NARROW, WIDEST, recipe.is_local, scoring):
-        routes[sizes < score_limit(NARROW, WIDEST, recipe.is_local)] = IN_NARROW_LANES
+    routes, scoring = np.full(len(rows), IN_WIDE_LANES), recipe.substitutions.scoring
+    if recipe.substitutions.is_tabled or holds_codes(NARROW, WIDEST, recipe.is_local, scoring):
+        fits = sizes < score_limit(NARROW, WIDEST, recipe.is_local)
+        routes[fits if recipe.band == UNBANDED else fits & (columns + rows < NARROW_DIAGONALS)] = (
+            IN_NARROW_LANES
+        )
     if not on_gpu and suits_tiny_lanes(recipe):
         routes[np.minimum(columns, rows) * scoring.match < 1 << TINY] = IN_TINY_LANES
     routes[

@@ -49,7 +49,7 @@ def as_bytes(role: str, number: int, item: Any) -> bytes:
     if hasattr(item, "__bytes__"):
         return bytes(item)
     if not isinstance(item, bytearray | memoryview | np.ndarray):
-        raise TypeError(f"{role} {number} is a {type(item).__name__}, not a string, bytes or an array")
+        raise TypeError(f"{role} {number} is of type {type(item).__name__}, not a string, bytes or an array")
     return bytes_of(item).tobytes()
 
 

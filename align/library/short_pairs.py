@@ -12,7 +12,7 @@ from align.library.pairs import (
     seek_second_best,
 )
 from align.runner_up import Summits, climb
-from align.strip import LOCAL, WIDEST, Rules, Task, first_ending_row
+from align.strip import LOCAL, WIDEST, Rules, Task, first_ending_row, is_general
 from align.walk import Walk, is_walking, start_walk, step_back
 from kernelkit.compiling import lane_bits_on
 from kernelkit.device import Device
@@ -92,22 +92,28 @@ def trace_general(
     align_group(item, numbers, count, pairs, rules, scratch, True, True)
 
 
-narrow_score_plain, narrow_trace_plain = narrowed(score_plain), narrowed(trace_plain)
 tiny_score_plain = bytewise(score_plain)
-IN_TINY_LANES, IN_NARROW_LANES, IN_WIDE_LANES, IN_GENERAL_LANES = range(4)
-KERNELS = (  # for each of those, without a trace and with one
-    (tiny_score_plain,),
-    (narrow_score_plain, narrow_trace_plain),
-    (score_plain, trace_plain),
-    (score_general, trace_general),
-)
+narrow_score_plain, narrow_trace_plain = narrowed(score_plain), narrowed(trace_plain)
+narrow_score_general, narrow_trace_general = narrowed(score_general), narrowed(trace_general)
+IN_TINY_LANES, IN_NARROW_LANES, IN_WIDE_LANES = range(3)
+KERNELS = {  # by route, and by whether they are general and traced
+    (IN_TINY_LANES, False, False): tiny_score_plain,
+    (IN_NARROW_LANES, False, False): narrow_score_plain,
+    (IN_NARROW_LANES, False, True): narrow_trace_plain,
+    (IN_NARROW_LANES, True, False): narrow_score_general,
+    (IN_NARROW_LANES, True, True): narrow_trace_general,
+    (IN_WIDE_LANES, False, False): score_plain,
+    (IN_WIDE_LANES, False, True): trace_plain,
+    (IN_WIDE_LANES, True, False): score_general,
+    (IN_WIDE_LANES, True, True): trace_general,
+}
 
 
 def align_short_pairs(
     device: Device, route: int, numbers: Array[i32], longest: tuple[int, int], pairs: Pairs, rules: Rules
 ) -> None:
     """`longest` is of their queries and of their targets."""
-    chosen, columns = KERNELS[route][pairs.traced], longest[0] + -longest[0] % WIDEST
+    chosen, columns = KERNELS[route, is_general(rules), pairs.traced], longest[0] + -longest[0] % WIDEST
     trace_words = columns * TRACE_BITS // lane_bits_on(device.target, chosen) if pairs.traced else 0
     scratch = Scratch(line_rows(longest[1]) + longest[1] * trace_words)
     device.launch(

@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from kernelkit.language import CPU_WALKS
-from kernelkit.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayType, stored_form
-from kernelkit.lowering.memory import advance, item_address, make_pointer
+from kernelkit.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayType, lane_form, stored_form
+from kernelkit.lowering.memory import advance, item_address, make_pointer, scratch_offset
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -215,6 +215,21 @@ def prefetch(_typing: Any, array: Any, at: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), emit
+
+
+@intrinsic(target="generic")
+def expect_row(_typing: Any, scratch: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if MACHINE.gpu:
+            place = builder.ptrtoint(
+                advance(builder, args[0], lane_form(), scratch_offset(builder, args[1])), I64
+            )
+            builder.asm(
+                ir.FunctionType(ir.VoidType(), [I64]), "prefetch.L2 [$0];", "l", [place], side_effect=True
+            )
+        return context.get_dummy_value()
+
+    return types.none(scratch, types.int64), emit
 
 
 @intrinsic(target="generic")

@@ -84,20 +84,23 @@ def scratch_offset(builder: Any, row: Any) -> Any:
 def indexed_type(container: Any, at: Any) -> Any:
     if isinstance(container, ArrayType) and isinstance(at, types.Integer):
         return container.item
-    if isinstance(container, ScratchType):
+    if isinstance(container, ScratchType) or container == ArrayType(lanes):
         return types.Integer.from_bitwidth(MACHINE.lane_bits) if isinstance(at, types.BaseTuple) else lanes
     return None
 
 
 def indexed_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     (kind, index_kind), (container, at) = signature.args[:2], args[:2]
-    if isinstance(kind, ArrayType):
-        return item_address(context, builder, kind, container, at)
     if isinstance(index_kind, types.BaseTuple):
         row, lane = (builder.extract_value(at, place) for place in (0, 1))
-        return checked(
-            context, builder, container, lane_form(), builder.add(scratch_offset(builder, row), lane)
+        first = (
+            builder.mul(row, I64(MACHINE.lanes))
+            if isinstance(kind, ArrayType)
+            else scratch_offset(builder, row)
         )
+        return checked(context, builder, container, lane_form(), builder.add(first, lane))
+    if isinstance(kind, ArrayType):
+        return item_address(context, builder, kind, container, at)
     place = checked(context, builder, container, lane_form(), scratch_offset(builder, at))
     return builder.bitcast(place, lanes_form().as_pointer())
 
@@ -120,14 +123,14 @@ def type_skip(_context: Any) -> Any:
     return typer
 
 
-@lower_builtin(operator.getitem, ArrayType, types.Integer)
+@lower_builtin(operator.getitem, ArrayType, types.Any)
 @lower_builtin(operator.getitem, ScratchType, types.Any)
 def getitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     place = indexed_address(context, builder, signature, args)
     return read(context, builder, indexed_type(*signature.args), place)
 
 
-@lower_builtin(operator.setitem, ArrayType, types.Integer, types.Any)
+@lower_builtin(operator.setitem, ArrayType, types.Any, types.Any)
 @lower_builtin(operator.setitem, ScratchType, types.Any, types.Any)
 def setitem(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     place = indexed_address(context, builder, signature, args)
