@@ -103,11 +103,11 @@ def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
     return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
 
 
-def no_larger_than(size: int, pieces: list[Piece]) -> Iterator[list[Piece]]:
-    """Parts of at most `size` bytes, or of one template."""
+def no_larger_than(size: Callable[[], int], pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Parts of at most `size()` bytes, or of one template. That is asked anew for each."""
     if not pieces:
         return
-    if uploaded_bytes(pieces) > size and (parts := halves_of_pieces(pieces)):
+    if uploaded_bytes(pieces) > size() and (parts := halves_of_pieces(pieces)):
         for part in parts:
             yield from no_larger_than(size, part)
     else:

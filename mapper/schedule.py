@@ -57,9 +57,12 @@ class Schedule:
     def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
         return in_parts(work, reads, partial(halves, self.device))
 
-    def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
+    def largest_part(self) -> int:
         self.allowance.refresh()
-        for part in no_larger_than(LEEWAY * self.allowance.batch_bytes(), pieces):
+        return LEEWAY * self.allowance.batch_bytes()
+
+    def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
+        for part in no_larger_than(self.largest_part, pieces):
             yield from in_parts(partial(upload_reads, self.device), part, halves_of_pieces)
 
     def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:

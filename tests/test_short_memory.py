@@ -88,6 +88,29 @@ def test_batches_grow_once_a_job_that_was_there_first_has_left(sample, monkeypat
     assert sizes[0] < 2000 and max(sizes) > 50_000
 
 
+def test_the_parts_of_a_batch_grow_once_the_other_job_has_left(sample, monkeypatch):
+    whole, card, sizes = mapped(sample.prefix, sample.reads), Card(1, 1 << 30), []
+    real_batches, real_upload = run.batches, schedule.upload_reads
+
+    def batches(*arguments):
+        card.capacity = card.used + (900 << 10)
+        yield from real_batches(*arguments)
+
+    def upload_reads(device, pieces):
+        sizes.append(uploaded_bytes(pieces))
+        if len(sizes) == 3:
+            card.capacity = 1 << 30
+        return real_upload(device, pieces)
+
+    monkeypatch.setattr(run, "open_device", lambda *_: card)
+    monkeypatch.setattr(run, "batches", batches)
+    monkeypatch.setattr(schedule, "upload_reads", upload_reads)
+    monkeypatch.setattr(limits, "cpu_limits", limits.gpu_limits)
+    monkeypatch.setattr(limits, "BYTES_PER_TEXT_BYTE", 240)
+    assert mapped(sample.prefix, sample.reads) == whole
+    assert sizes[0] < 10_000 and len(sizes) < 20
+
+
 def test_an_index_that_does_not_fit_is_refused_with_its_size(sample, monkeypatch):
     card = Card(1, 1000)
     card.is_gpu = True
