@@ -6,36 +6,40 @@ Of a strip, only the right edge goes to memory; on request also each row's maxim
 from typing import NamedTuple
 
 from align.cigar import TRACE_BITS
-from align.strip import (
-    FILLER,
-    LOCAL,
-    QUERY_HEAD,
-    WIDEST,
-    Rules,
-    Strip,
-    Task,
+from align.gotoh import (
     begin,
     cells_per_word,
-    consider,
     consider_peak,
     consider_row,
-    diagonals,
-    fetch_letters,
-    first_ending_row,
-    gap_before,
     higher_peak,
     keep_row,
-    lay_column,
-    left_border,
-    letter_before,
-    may_end_along_last_row,
     no_peak,
     prepare_row,
-    row_codes,
-    rows_in_band,
-    shift_for,
     sweep_row,
+)
+from align.rules import (
+    LOCAL,
+    QUERY_HEAD,
+    Rules,
+    Task,
+    consider,
+    diagonals,
+    first_ending_row,
+    left_border,
+    may_end_along_last_row,
+    rows_in_band,
     top_border,
+)
+from align.strip import (
+    FILLER,
+    WIDEST,
+    Strip,
+    fetch_letters,
+    gap_before,
+    lay_column,
+    letter_before,
+    row_codes,
+    shift_for,
     zero,
 )
 from kernelkit.language import (

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from align.banded import trace_words
 from align.cigar import TRACE_BITS
+from align.rules import table_shift
 from align.sequence import N_SCORE, N, Scoring
-from align.strip import HEADROOM, table_shift
+from align.strip import HEADROOM
 from kernelkit.language import (
     WIDE,
     Array,
@@ -42,7 +43,7 @@ class Cells(NamedTuple):
     words: Scratch
     roomy: bool
     letters: int
-    table: Array[i16]  # as in `align.strip.Rules`
+    table: Array[i16]  # as in `align.rules.Rules`
     traced: bool
     band: int  # of the trace; no task's is wider
     trace: Scratch

@@ -1,9 +1,10 @@
 """Local alignment as the mapper asks for it: of DNA, with a second-best score and a pass back for starts."""
 
 from align.batch import ROW_BEST, ROWS_PER_BASE, Wanted, fill, group_of
+from align.rules import LOCAL, UNBANDED, Rules, Task
 from align.runner_up import Summits, climb, highest, local_radius, start_climbing
 from align.sequence import N_SCORE, Scoring, affordable_gaps, backwards, part
-from align.strip import LOCAL, UNBANDED, Rules, Task, holds_codes, score_limit
+from align.strip import holds_codes, score_limit
 from kernelkit.language import NARROW, Array, Scratch, i16, inline, stack
 
 STRIP = 16  # reads are padded to multiples of this or its half

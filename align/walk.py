@@ -1,8 +1,8 @@
-"""The way back from an alignment's end to its start, through a trace that `align.strip` has left."""
+"""The way back from an alignment's end to its start, through a trace that `align.gotoh` has left."""
 
 from align.cigar import DELETION, INSERTION, MATCH, gap_goes_on, put_before, source_of
+from align.rules import LOCAL, QUERY_HEAD, TARGET_HEAD, Rules, Task, table_shift
 from align.sequence import N, letter
-from align.strip import LOCAL, QUERY_HEAD, TARGET_HEAD, Rules, Task, table_shift
 from kernelkit.language import Array, Record, i32, inline
 
 

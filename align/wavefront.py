@@ -8,37 +8,41 @@ team knows when a row has come and needs no fence or flag; then it writes its ow
 from typing import NamedTuple
 
 from align.cigar import TRACE_BITS
+from align.gotoh import (
+    Peak,
+    begin,
+    cells_per_word,
+    consider_peak,
+    consider_row,
+    higher_peak,
+    keep_row,
+    no_peak,
+    prepare_row,
+    sweep_row,
+)
+from align.rules import (
+    LOCAL,
+    Rules,
+    Task,
+    consider,
+    diagonals,
+    left_border,
+    may_end_along_last_row,
+    rows_in_band,
+    top_border,
+)
 from align.sequence import letter
 from align.strip import (
     FILLER,
-    LOCAL,
     WIDEST,
-    Peak,
-    Rules,
     Strip,
-    Task,
-    begin,
-    cells_per_word,
-    consider,
-    consider_peak,
-    consider_row,
-    diagonals,
     fetch_letters,
     gap_before,
-    higher_peak,
-    keep_row,
     lay_column,
-    left_border,
     letter_before,
     lowest,
-    may_end_along_last_row,
-    no_peak,
-    prepare_row,
     row_codes,
-    rows_in_band,
     shift_for,
-    sweep_row,
-    top_border,
 )
 from kernelkit.language import (
     WARP,
@@ -298,21 +302,12 @@ def take_steps(team: Team, rules: Rules, duty: Duty, state: State, first_row: in
 @inline
 def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bool) -> None:
     """The task gets the best end in these columns, leaving out the last column where it is not local."""
-    strip = Strip(
-        strip_width(),
-        general,
-        shift_for(rules, strip_width()),
-        stack(Lanes, WIDEST),
-        stack(Lanes, WIDEST),
-        stack(Lanes, WIDEST),
-        stack(Lanes, WIDEST),
-        stack(Lanes, WIDEST),
-    )
-    before, tops, (first, stop) = (
-        column_before(task, duty.team),
-        stack(Lanes, WIDEST),
-        team_rows(task, rules, duty.team),
-    )
+    codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    strip = Strip(strip_width(), general, shift_for(rules, strip_width()), codes, misses, gains, h, e)
+    before = column_before(task, duty.team)
+    tops = stack(Lanes, WIDEST)
+    first, stop = team_rows(task, rules, duty.team)
     numbers, befores = lay_strips(task, strip, rules, before, tops)
     team = Team(task, strip, tops, befores, first, min(stop, duty.rows))
     filler, corner = row_codes(strip, rules, splat(FILLER)), splat(top_border(rules, before))
@@ -320,8 +315,8 @@ def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bo
     begin(task, rules)
     coming = letters_from(task, first, team.stop)
     for row in range(first, team.stop + team_size() - 1, team_size()):
-        codes, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
-        belt = await_edge(team, rules, duty, row, codes)
+        incoming, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
+        belt = await_edge(team, rules, duty, row, incoming)
         members, belt = take_steps(team, rules, duty, (members, belt), row, traced)
         publish_edge(team, duty, belt, row - (team_size() - 1))
     for lane in range(lane_count() if rules.free == LOCAL else 0):

@@ -110,5 +110,5 @@ class Cpu(Device):
     def _clear(self, array: Array[Any]) -> None:
         ctypes.memset(array.address, 0, array.nbytes)
 
-    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
         ctypes.memmove(array.address, values.ctypes.data, values.nbytes)

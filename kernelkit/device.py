@@ -149,7 +149,7 @@ class Device(ABC):
         """The parts, one after the other."""
         array, filled = self.empty(parts[0].dtype, sum(part.size for part in parts)), 0
         for part in parts:
-            self._copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
+            self.copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
             filled += part.size
         return array
 
@@ -158,7 +158,7 @@ class Device(ABC):
         array = self.empty(values.dtype, values.size + spare)
 
         def copy_piece(first: int, count: int) -> None:
-            self._copy_in(array.part(first, count), values[first : first + count])
+            self.copy_in(array.part(first, count), values[first : first + count])
 
         self.in_pieces(copy_piece, values.size, PIECE_BYTES // values.itemsize)
         return array
@@ -181,6 +181,10 @@ class Device(ABC):
     @abstractmethod
     def empty(self, kind: Any, size: int) -> Array[Any]:
         """Uninitialised items, freed with the last reference to them."""
+
+    @abstractmethod
+    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+        """Overwrite the items with as many contiguous values."""
 
     @abstractmethod
     def download(self, array: Array[Any]) -> NDArray[Any]:
@@ -214,6 +218,3 @@ class Device(ABC):
 
     @abstractmethod
     def _clear(self, array: Array[Any]) -> None: ...
-
-    @abstractmethod
-    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None: ...

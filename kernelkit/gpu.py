@@ -234,7 +234,7 @@ class Gpu(Device):
     def _clear(self, array: Array[Any]) -> None:
         fill(array.address, 0, array.nbytes, self.stream)
 
-    def _copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
         if values.nbytes <= DIRECT_BYTES:
             copy_to_device(array.address, values.ctypes.data, values.nbytes, self.stream)
             return

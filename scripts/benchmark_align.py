@@ -85,10 +85,8 @@ def time_parasail(queries: list[str], targets: list[str]) -> None:
         function = getattr(parasail, name)
         return [function(*pair, 7, 1, matrix).score for pair in zip(queries, targets, strict=True)]
 
-    matrix, own = (
-        parasail.matrix_create("ACGT", 1, -4),
-        partial(align.pairwise, queries, targets, device="cpu", threads=1),
-    )
+    matrix = parasail.matrix_create("ACGT", 1, -4)
+    own = partial(align.pairwise, queries, targets, device="cpu", threads=1)
     names = filter(re.compile(r"sw_(striped|scan|diag)_(8|16|32|sat)").fullmatch, dir(parasail))
     times = {
         name: seconds_of(partial(theirs, name)) for name in names if theirs(name) == own().score.tolist()

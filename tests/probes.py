@@ -4,8 +4,8 @@ from align.banded import align_globally, score_rows, trace_back
 from align.cells import packed_cells
 from align.extend import Extension, extend, extend_without_gaps
 from align.local import align_locally, runner_up, turn_back
+from align.rules import Task
 from align.sequence import PLAIN, Scoring, Sequence
-from align.strip import Task
 from index.fm import FmIndex, append, kmer_interval, load_three, prepend, store_three
 from kernelkit.language import (
     Array,

@@ -125,6 +125,7 @@ PROTEIN = align.Matrix("ARND", np.eye(4))
         ("Å", "A", {}, r"query 0: '\\xc5' is not ASCII"),
         ("ARC", "A", {"matrix": PROTEIN}, "'C', after 2 letters, is not among the matrix's letters, ARND"),
         ("A", "A", {"matrix": PROTEIN, "complement_targets": True}, "only a matrix of nucleotides"),
+        ("A", "A", {"matrix": PROTEIN, "match": 5}, "a matrix takes the place of"),
         ("A", "A", {"mode": "glocal"}, "mode must be one of"),
         ("A", "A", {"free_ends": ["query_head"]}, "only in the mode 'semi-global'"),
         ("A", "A", {"mode": "semi-global", "free_ends": ["head"]}, "a free end must be one of"),
@@ -225,6 +226,25 @@ def test_a_batch_runs_while_its_caller_goes_on(device_name, monkeypatch):
     may_start.set()
     assert [jobs[0].result().score.tolist(), jobs[2].result().score.tolist()] == [SCORES, [10] * 3]
     assert isinstance(jobs[1].exception(), ValueError)
+
+
+def test_an_interrupt_ends_the_work_on_a_long_pair(device_name):
+    """Left alone, the pair would keep the process for hours on a CPU and for minutes on a GPU."""
+    code = (
+        f"import align, os, threading; run = lambda own: align.pairwise(own, own, device='{device_name}');"
+        "run('A' * 3000); threading.Timer(1, os.kill, [os.getpid(), 2]).start(); run('A' * 25_000_000)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=100, check=False
+    )
+    assert done.stderr.rstrip().endswith("KeyboardInterrupt")
+
+
+def test_an_extensions_starts_need_no_trace():
+    found = align.pairwise(
+        "A" * 10**6, "C" * 10**6, "extend", band=10**6, start_score=1, starts=True, device="cpu"
+    )
+    assert (found.query_start[0], found.target_start[0]) == (0, 0)
 
 
 def scores_in_a_child(_):

@@ -54,6 +54,12 @@ def test_a_file_gives_its_records_however_it_is_saved(tmp_path, monkeypatch, tex
         (FASTA.decode().encode("utf-16"), "record 1: the text is UTF-16"),
         (FASTA.rstrip() + FASTA, "record 4: a '>' stands inside a line"),
         (FASTA + b"\xef\xbb\xbf" + FASTA, "record 4: a '>' stands inside a line"),
+        (FASTA + b";note\nAC\n", "record 4: a comment line"),
+        (FASTA + FASTQ.replace(b">", b"I"), "record 4: a line starts with '@'"),
+        (b">a\n  1 ACGT ACGT\n  9 AC\n", "record 1: the lines of the sequence are numbered"),
+        (b">a\nACGT ACGT 8\r\n", "record 1: the lines of the sequence are numbered"),
+        (FASTA + b"\x1a", "record 4: the sequence holds a control character"),
+        ("@a\nAC\xa0\n+\nIIII\n".encode(), "record 1: .* not ASCII"),
         (FASTA + b">\nA\n", "record 5: the name is empty"),
         (FASTA + b">a\x1b[0m\nA\n", "record 5: .* control character"),
         (FASTQ[:-2], "record 4: the numbers of qualities and letters differ"),
@@ -164,19 +170,20 @@ def test_hits_become_bed(folder, monkeypatch, options, rows, batch_bytes):
         ("pairwise q.fa t.fa -B -4", "give a penalty as a positive number"),
         ("pairwise q.fa t.fa --matrix q.fa", "q.fa is no substitution matrix"),
         ("pairwise q.fa t.fa --matrix missing", "missing: No such file"),
-        ("pairwise q.fa t.fa --matrix m -A 2", "--matrix takes the place of"),
+        ("pairwise q.fa t.fa --matrix m -A 2", "a matrix takes the place of"),
         ("pairwise q.fa t.fa --free-ends query-head", "only in the mode 'semi-global'"),
         ("search q.fa t.fa", "q.fa, record 2 ('b'): it must have from 1 to"),
-        ("search protein.fa t.fa --both-strands", "record 3 ('z'): 'P' is not a nucleotide"),
+        ("search protein.fa t.fa --both-strands", "record 3 ('z'): 'P' is not a letter of DNA"),
         (f"search {os.devnull} t.fa", "has no patterns"),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_the_old_output(folder, arguments, message):
     Path("short.fa").write_text(">x\nA\n>y\nA\n")
     Path("protein.fa").write_text(">x\nA\n>y\nA\n>z\nACP\n")
+    Path("m").write_text("A\nA 1\n")
     Path("out").write_text("old")
     assert message in refusal(*arguments.split(), "--device", "cpu", "-o", "out")
-    assert Path("out").read_text() == "old" and len(list(folder.iterdir())) == 5
+    assert Path("out").read_text() == "old" and len(list(folder.iterdir())) == 6
 
 
 def test_an_input_is_not_overwritten_and_may_be_piped(folder):

@@ -1,7 +1,7 @@
 """`align.pairwise` against a plain reference, along each of its routes."""
 
 import random
-from itertools import combinations
+from itertools import accumulate, combinations, product
 
 import numpy as np
 import plain_alignment
@@ -143,7 +143,7 @@ def test_extension_equals_the_plain_recurrence(device_name, monkeypatch, scores,
     monkeypatch.setattr(plain_alignment, "gain", lambda _, *letters: scores.gain(*letters))
     scoring = Scoring(best_gain, 0, *[scores.gap_open, scores.gap_extend] * 2)
     for at, (query, target) in enumerate(pairs):
-        own = start or len(query) * best_gain + bonus + 1
+        own = start or 10**8
         _, score, *ends, _ = plain_alignment.extension(query, target, scoring, own, band, bonus, z_drop, True)
         for found in (bare, full):
             assert [found.score[at], found.query_end[at], found.target_end[at]] == [
@@ -152,6 +152,28 @@ def test_extension_equals_the_plain_recurrence(device_name, monkeypatch, scores,
             ]
         own_score, low, high = plain.cigar_score(full.cigar[at], query[: ends[0]], target[: ends[1]], scores)
         assert own_score == score - own and -band <= low <= high <= band
+
+
+@pytest.mark.parametrize("costs", [(5, 4, 1, 1), (1, 4, 0, 1), (2, 30, 0, 1), (1, 4, 6, 1)])
+def test_an_extension_with_no_start_score_finds_the_best_of_all_prefixes(device_name, costs):
+    rng, scoring = random.Random(1), Scoring(*costs, *costs[2:])
+    pairs = [[random_bases(rng, rng.randint(1, 6)) for _ in "qt"] for _ in range(200)] + [["AA", "CAA"]]
+    found = align.pairwise(
+        *zip(*pairs, strict=True), "extend", z_drop=0, device=device_name, **Scores(*costs)._asdict()
+    )
+    for (query, target), score in zip(pairs, found.score, strict=True):
+        prefixes = product(accumulate(query), accumulate(target))
+        assert score == max(0, *(plain_alignment.global_score(*pair, scoring, 6) for pair in prefixes))
+
+
+@pytest.mark.parametrize("mode", ["local", "global", "extend"])
+def test_the_largest_matrix_reaches_its_last_letters(device_name, route, mode):
+    letters = "".join(map(chr, range(127)))
+    scores = Scores(matrix=align.Matrix(letters, np.diag(np.arange(127) % 5 + 2) - 1))
+    found = align.pairwise(letters[-9:], letters[-9:], mode, device=device_name, **scores._asdict())
+    assert found.score[0] == sum(map(scores.gain, letters[-9:], letters[-9:]))
+    with pytest.raises(ValueError, match="up to 127 letters"):
+        align.Matrix(letters + "\x7f", np.eye(128))
 
 
 @pytest.mark.parametrize("matrix", [None, UNEVEN])
@@ -164,10 +186,8 @@ def test_each_sequence_can_be_reversed_and_complemented(device_name, route, mode
         for sequence, backwards, other in zip(sequences, reverse, complement, strict=True):
             yield (sequence.translate(plain.COMPLEMENTS) if other else sequence)[:: -1 if backwards else 1]
 
-    (queries, targets), options = (
-        zip(*pairs, strict=True),
-        {"matrix": matrix, "cigar": True, "device": device_name},
-    )
+    queries, targets = zip(*pairs, strict=True)
+    options = {"matrix": matrix, "cigar": True, "device": device_name}
     names = "reverse_queries", "complement_queries", "reverse_targets", "complement_targets"
     found = align.pairwise(
         turned(queries, *turns[:2]),

@@ -1,5 +1,6 @@
 """`align.search` against a plain reference."""
 
+import multiprocessing
 import random
 
 import numpy as np
@@ -93,7 +94,8 @@ def test_nothing_to_search_gives_no_hits(device_name, patterns, text):
     [
         ((["AC", ""], "ACGT", 1), {}, "pattern 1: it must have from 1 to"),
         (("AC", "ACGT", -1), {}, "max_edits must be from 0"),
-        ((["AC", "PEPTIDE"], "ACGT", 1), {"both_strands": True}, "pattern 1: 'P' is not a nucleotide"),
+        ((["AC", "PEPTIDE"], "ACGT", 1), {"both_strands": True}, "pattern 1: 'P' is not a letter of DNA"),
+        (("GAUU", "ACGU", 1), {"both_strands": True}, "pattern 0: 'U' is not a letter of DNA"),
         (("AC", "naïve", 1), {}, r"text 0: '\\xef' is not ASCII"),
     ],
 )
@@ -105,3 +107,11 @@ def test_what_cannot_be_searched_is_refused(arguments, options, message):
 def test_a_text_keeps_its_device():
     with pytest.raises(ValueError, match="made for"):
         align.search("A", align.Text("ACGT", device="cpu"), 0, device="cpu")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_search_its_parents_text():
+    context, text = multiprocessing.get_context("fork"), align.Text("CCGATTACA", device="cpu")
+    ends = context.Queue()
+    context.Process(target=lambda: ends.put(align.search("GATT", text, 0).end.tolist()), daemon=True).start()
+    assert ends.get(timeout=60) == [6]

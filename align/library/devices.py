@@ -17,10 +17,7 @@ W = TypeVar("W")
 MOST_THREADS = 4096
 CALLS_AT_ONCE = 2  # in the background; the second fills the gaps that the first leaves
 CPU_WORK_BYTES = 256 << 20
-GPU_WORK_BYTES, GPU_WORK_SHARE = (
-    9 << 28,
-    32,
-)  # a worker's traces take at most so much, and that part of the card
+GPU_WORK_BYTES, GPU_WORK_SHARE = 9 << 28, 32  # at most so much, and that part of the card
 KEPT_BYTES = 1 << 30  # of a card's memory, between calls
 
 opened: dict[tuple[str, int], Device] = {}

@@ -6,16 +6,12 @@ from align.extend import Extension, extend, finish, start
 from align.library.errors import RefusedError
 from align.library.pairs import Pairs, room_of, sequence_of
 from align.library.recipe import Extending
+from align.rules import Rules
 from align.sequence import part
-from align.strip import Rules
 from kernelkit.device import Device
-from kernelkit.language import Array, Scratch, i32, inline, kernel, lane_count, stack
+from kernelkit.language import Array, Scratch, i32, kernel, lane_count, stack
 
-
-@inline
-def first_score(extending: Extending, query_length: int, match: int) -> int:
-    """Without one of the caller's: so high that a path which loses it all could never be the best."""
-    return extending.start_score if extending.start_score else query_length * match + extending.end_bonus + 1
+FAR_ABOVE_ZERO = 1 << 29  # the start score if the caller gives none
 
 
 @kernel
@@ -34,12 +30,10 @@ def extend_pairs(
         task, number = tasks[lane], numbers[min(first + lane, count - 1)]
         query = sequence_of(pairs.queries, number)
         task.query = query if first + lane < count else part(query, 0, 0)
-        task.target, task.band, task.clip_penalty = (
-            sequence_of(pairs.targets, number),
-            rules.band,
-            extending.end_bonus,
-        )
-        task.start_score = first_score(extending, query.length, rules.scoring.match)
+        task.target = sequence_of(pairs.targets, number)
+        task.band = rules.band
+        task.clip_penalty = extending.end_bonus
+        task.start_score = extending.start_score if extending.start_score else FAR_ABOVE_ZERO
         start(task)
         finish(task, 0, 0)  # an empty query stays so
     cells = Cells(scratch, True, rules.letters, rules.table, pairs.traced, rules.band, scratch + trace_at)

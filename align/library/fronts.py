@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from align.gotoh import begin
 from align.library.pairs import (
     Pairs,
     pose,
@@ -11,10 +12,20 @@ from align.library.pairs import (
     room_of,
     seek_second_best,
 )
+from align.rules import LOCAL, Rules, Task, consider, first_ending_row
 from align.runner_up import Summits, climb
-from align.strip import LOCAL, Rules, Task, begin, consider, first_ending_row
 from align.walk import Walk, is_walking, start_walk, step_back
-from align.wavefront import MOST_LAG, STEP_WORDS, Duty, edge_h, fill_as_team, team_count, team_of, trace_bits
+from align.wavefront import (
+    MOST_LAG,
+    STEP_WORDS,
+    Duty,
+    edge_h,
+    fill_as_team,
+    team_count,
+    team_of,
+    team_rows,
+    trace_bits,
+)
 from kernelkit.language import (
     Array,
     Record,
@@ -25,6 +36,7 @@ from kernelkit.language import (
     i64,
     inline,
     kernel,
+    peek,
     splat,
     stack,
 )
@@ -38,6 +50,7 @@ class Front(Record):
     spacing: i64  # the edge before every so many teams is kept, for a later pass to start from
     traced_team: i64
     traced_row: i64
+    band_rows: i64  # the most that a team sweeps
     window_rows: i64  # the most that a team traces
     edge_at: i64  # these four are places in `Board`
     checkpoints_at: i64
@@ -74,10 +87,12 @@ class Board(NamedTuple):
 
 
 @inline
-def edge_before(board: Board, front: Front, task: Task, team: int) -> Array[i64]:
+def edge_before(board: Board, front: Front, task: Task, rules: Rules, team: int) -> Array[i64]:
+    """A checkpoint has room only for the rows of the team that writes it."""
     if team % front.spacing or not 0 < team < team_count(task):
         return board.edges + front.edge_at
-    return board.checkpoints + (front.checkpoints_at + (team // front.spacing - 1) * task.target.length)
+    first = front.checkpoints_at + (team // front.spacing - 1) * front.band_rows
+    return board.checkpoints + (first - team_rows(task, rules, team - 1)[0])
 
 
 @inline
@@ -91,7 +106,10 @@ def trace_of(board: Board, front: Front, team: int) -> Array[i32]:
 def work_off_tickets(board: Board, pairs: Pairs, rules: Rules, general: bool, traced: bool) -> None:
     task = stack(Task, 1)[0]
     while True:
-        turn = from_member(splat(0 if first_member() else atomic_add(board.taken, 0, 1)), 0)
+        turn = board.ticket_count
+        if not first_member() and not peek(pairs.dropped, 0):
+            turn = atomic_add(board.taken, 0, 1)
+        turn = from_member(splat(turn), 0)
         if turn >= board.ticket_count:
             return
         front, team = board.fronts[board.tickets[turn].front], board.tickets[turn].team
@@ -99,8 +117,8 @@ def work_off_tickets(board: Board, pairs: Pairs, rules: Rules, general: bool, tr
         duty = Duty(
             team,
             front.rows,
-            edge_before(board, front, task, team),
-            edge_before(board, front, task, team + 1),
+            edge_before(board, front, task, rules, team),
+            edge_before(board, front, task, rules, team + 1),
             not traced and pairs.wants_second_best and rules.free == LOCAL,
             board.maxima + front.edge_at,
             front.traced_row if team >= front.traced_team else front.rows + MOST_LAG,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,19 @@ CPU_JOB_LETTERS, GPU_JOB_LETTERS = 1 << 23, 1 << 34
 CPU_JOB_HITS, GPU_JOB_HITS = 1 << 12, 1 << 22
 USUAL_RUNS = 1 << 16  # a job that finds more is done again
 BYTES = bytes(range(LETTERS))
+
+
+class Search(NamedTuple):
+    device: Device
+    text: Array[u8]
+    offsets: NDArray[np.int64]  # of the text's sequences
+    bound: int
+    joins_runs: bool
+    ignore_case: bool
+
+
+def joined(kind: type, parts: list[Records]) -> Records:
+    return np.concatenate([np.empty(0, dtype_of(kind)), *parts])
 
 
 def place_patterns(
@@ -76,65 +90,38 @@ def pieces(total: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, total)) for first in range(0, total, size))
 
 
-def find_hits(
-    device: Device,
-    patterns: Sequences,
-    text: Array[u8],
-    offsets: NDArray[np.int64],
-    bound: int,
-    joins_runs: bool,
-    ignore_case: bool,
-) -> Records:
-    """Their positions count through the whole text."""
-    lengths = np.diff(patterns.offsets)
-    blocks, longest = -(-lengths // BLOCK_ROWS), int(lengths.max())
-    overlap, scratch = longest + min(bound, longest), Scratch(int(blocks.max()) * BLOCK_WORDS, on_chip=True)
-    size = int(offsets[-1]) * len(patterns) // (GPU_CHUNKS if device.is_gpu else CPU_CHUNKS)
-    size = max(
-        min(size, LONGEST_CHUNK, int(offsets[-1]) // device.lane_count(find_ends)),
-        CHUNK_PER_OVERLAP * overlap,
-    )
-    chunks, placed = (
-        chunks_of(offsets, max(size, 1), overlap),
-        place_patterns(device, patterns, blocks, ignore_case),
-    )
-    scan = Scan(text, device.upload(chunks), len(chunks), placed, bound, joins_runs)
+def hits_of_some(search: Search, patterns: Sequences) -> Records:
+    device, offsets, lengths = search.device, search.offsets, np.diff(patterns.offsets)
+    blocks, letters = -(-lengths // BLOCK_ROWS), int(offsets[-1]) * len(patterns)
+    overlap = int(lengths.max() + min(search.bound, lengths.max()))
+    size = letters // (GPU_CHUNKS if device.is_gpu else CPU_CHUNKS)
+    size = min(size, LONGEST_CHUNK, int(offsets[-1]) // device.lane_count(find_ends))
+    chunks = chunks_of(offsets, max(size, CHUNK_PER_OVERLAP * overlap, 1), overlap)
+    placed = place_patterns(device, patterns, blocks, search.ignore_case)
+    scan = Scan(search.text, device.upload(chunks), len(chunks), placed, search.bound, search.joins_runs)
+    scratch = Scratch(int(blocks.max()) * BLOCK_WORDS, on_chip=True)
     device.synchronize()
 
     items = len(patterns) * device.lane_groups(find_ends, len(chunks))
-    job_letters, letters = (
-        GPU_JOB_LETTERS if device.is_gpu else CPU_JOB_LETTERS,
-        int(offsets[-1]) * len(patterns),
-    )
+    job_letters = GPU_JOB_LETTERS if device.is_gpu else CPU_JOB_LETTERS
     jobs = pieces(items, max(items * job_letters // max(letters, 1), 1))
-    runs = np.concatenate(
-        [np.empty(0, dtype_of(Run)), *on_workers(device, partial(runs_in, device, scan, scratch), jobs)]
-    )
-    runs = best_of_each(runs, offsets) if joins_runs else runs
+    runs = joined(Run, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
+    runs = best_of_each(runs, offsets) if search.joins_runs else runs
 
     hits = np.empty(len(runs), dtype_of(Hit))
     hits["pattern"], hits["end"], hits["distance"] = runs["pattern"], runs["end"], runs["distance"]
     hits["start"] = offsets[offsets.searchsorted(runs["end"]) - 1]
-    parts = (
-        hits[job.start : job.stop]
-        for job in pieces(len(hits), GPU_JOB_HITS if device.is_gpu else CPU_JOB_HITS)
-    )
-    return np.concatenate([hits[:0], *on_workers(device, partial(with_starts, device, scan, scratch), parts)])
+    jobs = pieces(len(hits), GPU_JOB_HITS if device.is_gpu else CPU_JOB_HITS)
+    parts = (hits[job.start : job.stop] for job in jobs)
+    return joined(Hit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
 
 
-def hits_of_all(
-    device: Device,
-    patterns: Sequences,
-    text: Array[u8],
-    offsets: NDArray[np.int64],
-    bound: int,
-    joins_runs: bool,
-    ignore_case: bool,
-) -> Records:
-    """`find_hits`, for as many patterns at a time as there is room for the masks of."""
-    found = [np.empty(0, dtype_of(Hit))]
+def find_hits(search: Search, patterns: Sequences) -> Records:
+    """Their positions count through the whole text."""
+    found = []
     for part in parts_within(-(-np.diff(patterns.offsets) // BLOCK_ROWS), BLOCKS_AT_ONCE):
-        some = Sequences(patterns.letters, patterns.offsets[part.start : part.stop + 1])
-        found.append(find_hits(device, some, text, offsets, bound, joins_runs, ignore_case))
+        found.append(
+            hits_of_some(search, Sequences(patterns.letters, patterns.offsets[part.start : part.stop + 1]))
+        )
         found[-1]["pattern"] += part.start
-    return np.concatenate(found)
+    return joined(Hit, found)

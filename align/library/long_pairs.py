@@ -4,6 +4,7 @@ A first pass finds the ends. If a pair's whole trace is too large, that pass als
 of its teams. Each later pass starts from one of those, and traces a window that ends where the walk back is.
 """
 
+from concurrent.futures import CancelledError
 from math import isqrt
 from typing import Any, NamedTuple
 
@@ -24,11 +25,11 @@ from align.library.fronts import (
 )
 from align.library.layout import Numbers, items_of, parts_within, starts_of
 from align.library.pairs import Pairs
-from align.strip import LOCAL, UNBANDED, Rules, is_general
+from align.rules import LOCAL, UNBANDED, Rules, is_general
 from align.walk import Walk
 from align.wavefront import MOST_LAG, STEP_WORDS, TEAM_COLUMNS
 from kernelkit.device import Device
-from kernelkit.language import dtype_of, i32, i64
+from kernelkit.language import Kernel, dtype_of, i32, i64
 
 EDGE_BYTES, MAXIMUM_BYTES, STEP_BYTES = 8, 4, 4 * STEP_WORDS
 
@@ -50,7 +51,7 @@ class Shapes(NamedTuple):
 
     @property
     def checkpoint_words(self) -> Numbers:
-        return (self.teams - 1) // self.spacing * self.rows
+        return (self.teams - 1) // self.spacing * self.band_rows
 
     @property
     def trace_steps(self) -> Numbers:
@@ -71,7 +72,7 @@ def shapes_of(
     window_rows = np.minimum(band_rows, np.maximum(side, budget // (teams * STEP_BYTES) - MOST_LAG))
     window_teams = np.clip(budget // ((window_rows + MOST_LAG) * STEP_BYTES), 1, teams)
     spacing = np.where(
-        window_teams < teams, np.maximum(window_teams, -(-teams * rows * EDGE_BYTES // budget)), teams
+        window_teams < teams, np.maximum(window_teams, -(-teams * band_rows * EDGE_BYTES // budget)), teams
     )
     return Shapes(numbers, columns, rows, teams, band_rows, window_teams, window_rows, spacing)
 
@@ -94,6 +95,12 @@ def for_a_pass(device: Device, board: Board, fronts: NDArray[np.void], tickets: 
     )
 
 
+def make_pass(device: Device, kernel: Kernel[...], board: Board, pairs: Pairs, rules: Rules) -> None:
+    device.launch_teams(kernel, board.ticket_count, board, pairs, rules)
+    if device.item(pairs.dropped):
+        raise CancelledError
+
+
 def walk_back(
     device: Device, shapes: Shapes, fronts: NDArray[np.void], board: Board, pairs: Pairs, rules: Rules
 ) -> None:
@@ -104,16 +111,12 @@ def walk_back(
         rows = walks["row"].astype(np.int64)
         last_teams = shapes.teams - 1 - (shapes.columns - walks["column"]) // TEAM_COLUMNS
         first_teams = np.maximum(last_teams, 0) // shapes.spacing * shapes.spacing
-        fronts["rows"], fronts["traced_team"] = (
-            rows,
-            np.maximum(first_teams, last_teams + 1 - shapes.window_teams),
-        )
-        fronts["traced_row"] = (shapes.window_rows < shapes.band_rows) * np.maximum(
-            rows - shapes.window_rows, 0
-        )
+        fronts["rows"] = rows
+        fronts["traced_team"] = np.maximum(first_teams, last_teams + 1 - shapes.window_teams)
+        fronts["traced_row"] = np.where(shapes.window_rows < shapes.band_rows, rows - shapes.window_rows, 0)
         tickets = tickets_for(first_teams, np.where(rows > 0, last_teams + 1, first_teams))
         board = for_a_pass(device, board, fronts, tickets)._replace(walks=device.upload(walks))
-        device.launch_teams(trace_fronts, len(tickets), board, pairs, rules)
+        make_pass(device, trace_fronts, board, pairs, rules)
         device.launch(walk_windows, len(fronts), board, pairs, rules)
         walks = device.download(board.walks)
         going_on = walks["row"] > 0
@@ -124,11 +127,9 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
     fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Front)), int(shapes.rows.sum())
     fronts["number"], fronts["rows"], fronts["spacing"] = shapes.numbers, shapes.rows, shapes.spacing
     fronts["edge_at"], fronts["ends_at"] = starts_of(shapes.rows), starts_of(shapes.teams)
-    fronts["checkpoints_at"] = starts_of(shapes.checkpoint_words)
-    tickets, keeps_maxima = (
-        tickets_for(0 * shapes.teams, shapes.teams),
-        pairs.wants_second_best and rules.free == LOCAL,
-    )
+    fronts["checkpoints_at"], fronts["band_rows"] = starts_of(shapes.checkpoint_words), shapes.band_rows
+    tickets = tickets_for(0 * shapes.teams, shapes.teams)
+    keeps_maxima = pairs.wants_second_best and rules.free == LOCAL
     board = Board(
         device.upload(fronts),
         device.upload(tickets),
@@ -142,7 +143,7 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
         device.empty(Walk, len(fronts)),
     )
     first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
-    device.launch_teams(first_pass, len(tickets), board, pairs, rules)
+    make_pass(device, first_pass, board, pairs, rules)
     device.launch(choose_ends, len(fronts), board, pairs, rules)
     if pairs.traced:
         walk_back(device, shapes, fronts, board, pairs, rules)

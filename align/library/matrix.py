@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from align.library.errors import RefusedError
 
 LARGEST_SCORE = 2**15 - 1  # of a letter or a gap's opening, whatever its sign
+MOST_LETTERS = 127  # so that a place in the table fits a 16-bit lane
 
 
 class Matrix:
@@ -19,6 +20,8 @@ class Matrix:
             raise RefusedError(
                 f"a matrix's letters must be a string of distinct ASCII letters, not {letters!r}"
             )
+        if len(letters) > MOST_LETTERS:
+            raise RefusedError(f"a matrix may have up to {MOST_LETTERS} letters")
         given, size = np.asarray(scores), len(letters)
         if given.shape != (size, size):
             raise RefusedError(f"a matrix of {size} letters needs {size} by {size} scores, not {given.shape}")

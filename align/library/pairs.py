@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from align.library.alphabet import UNKNOWN
+from align.rules import LOCAL, QUERY_TAIL, TARGET_TAIL, Rules, Task, left_border, top_border
 from align.runner_up import Summits, highest, local_radius, start_climbing
 from align.sequence import PLAIN, Sequence, backwards
-from align.strip import LOCAL, QUERY_TAIL, TARGET_TAIL, Rules, Task, left_border, top_border
 from align.walk import Walk, finish_walk, start_walk
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, load_word, stack, store_word, u8
 
@@ -41,6 +41,7 @@ class Pairs(NamedTuple):
     traced: bool
     rooms: Array[i32]
     operation_counts: Array[i64]
+    dropped: Array[i64]  # set while kernels run, once the caller no longer waits
 
 
 @kernel
@@ -66,11 +67,9 @@ def sequence_of(side: Side, number: int) -> Sequence:
 
 @inline
 def pose(task: Task, pairs: Pairs, number: int) -> None:
-    task.query, task.target, task.padding = (
-        sequence_of(pairs.queries, number),
-        sequence_of(pairs.targets, number),
-        0,
-    )
+    task.query = sequence_of(pairs.queries, number)
+    task.target = sequence_of(pairs.targets, number)
+    task.padding = 0
 
 
 @inline

@@ -11,11 +11,21 @@ from align.library.devices import background, device_for, on_workers, work_bytes
 from align.library.errors import RefusedError
 from align.library.matrix import Matrix
 from align.library.pairs import COMPLEMENTED, REVERSED
-from align.library.recipe import Recipe, band_of, extending_of, free_ends_of, substitutions_of
+from align.library.recipe import (
+    MATCH,
+    MISMATCH,
+    N_SCORE,
+    Recipe,
+    band_of,
+    extending_of,
+    free_ends_of,
+    substitutions_of,
+)
 from align.library.results import Alignments, Cigars
 from align.library.sequences import Batch, sequences_of
 from align.library.slices import Call, Source, align_slice, slices_of
-from align.strip import TARGET_TAIL
+from align.rules import TARGET_TAIL
+from kernelkit.language import i64
 
 
 def source_of(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike) -> Source:
@@ -31,7 +41,7 @@ def source_of(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike
 def run(call: Call) -> Alignments:
     recipe, count, slices = call.recipe, len(call.queries.sequences), list(slices_of(call))
     names = ["score", "query_end", "target_end"]
-    names += ["query_start", "target_start"] * recipe.traced + ["second_best"] * recipe.second_best
+    names += ["query_start", "target_start"] * recipe.starts + ["second_best"] * recipe.second_best
     fields: dict[str, Any] = {name: np.empty(count, np.int32) for name in names}
     offsets = np.zeros(count * recipe.cigar + 1, np.int64)
 
@@ -44,7 +54,12 @@ def run(call: Call) -> Alignments:
         return found.operations
 
     call.device.scratch_bytes = call.budget
-    operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
+    call.device.synchronize()
+    try:
+        operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
+    except BaseException:  # an interrupt above all, which a long pair would outlast
+        call.device.copy_in(call.dropped, np.ones(1, np.int64))
+        raise
     return Alignments(
         **fields, cigar=Cigars(operations.view(np.uint32), offsets.cumsum()) if recipe.cigar else None
     )
@@ -57,11 +72,11 @@ def pairwise(
     *,
     free_ends: Iterable[str] | None = None,
     band: int | None = None,
-    match: int = 1,
-    mismatch: int = 4,
+    match: int = MATCH,
+    mismatch: int = MISMATCH,
     gap_open: int = 6,
     gap_extend: int = 1,
-    n_score: int = -1,
+    n_score: int = N_SCORE,
     matrix: Matrix | None = None,
     start_score: int | None = None,
     z_drop: int | None = None,
@@ -113,7 +128,7 @@ def pairwise(
         counts = f"{len(own.sequences):,} and {len(other.sequences):,}"
         raise RefusedError(f"each query needs one target, but their numbers are {counts}")
     opened = device_for(device, threads)
-    return run(Call(opened, own, other, recipe, work_bytes(opened)))
+    return run(Call(opened, own, other, recipe, work_bytes(opened), opened.zeros(i64, 1)))
 
 
 def pairwise_async(queries: Batch, targets: Batch, mode: str = "local", **options: Any) -> Future[Alignments]:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from align.library.alphabet import Alphabet, dna_alphabet, matrix_alphabet
 from align.library.errors import RefusedError, whole_number
 from align.library.matrix import LARGEST_SCORE, Matrix
+from align.rules import LOCAL, QUERY_HEAD, QUERY_TAIL, TARGET_HEAD, TARGET_TAIL, UNBANDED
 from align.sequence import N, Scoring
-from align.strip import LOCAL, QUERY_HEAD, QUERY_TAIL, TARGET_HEAD, TARGET_TAIL, UNBANDED, WIDEST, holds_codes
+from align.strip import WIDEST, holds_codes
 from kernelkit.language import WIDE
 
 MODES = "local", "global", "semi-global", "extend"
@@ -21,6 +22,7 @@ ENDS = {
     "target_tail": TARGET_TAIL,
 }
 LONGEST = 2**28 - 1  # of a sequence: BAM's limit for one operation
+USUAL_SCORES = MATCH, MISMATCH, N_SCORE = 1, 4, -1
 USUAL_BAND, USUAL_Z_DROP = 100, 100  # of an extension
 
 
@@ -43,9 +45,14 @@ class Recipe(NamedTuple):
     free: int
     band: int
     extending: Extending | None
-    traced: bool
+    starts: bool
     cigar: bool
     second_best: bool
+
+    @property
+    def traced(self) -> bool:
+        """An extension's starts are known."""
+        return self.cigar if self.extending else self.starts
 
     @property
     def is_local(self) -> bool:
@@ -61,6 +68,10 @@ def substitutions_of(
     if matrix is None:
         alphabet, scores = dna_alphabet(), np.full((N + 1, N + 1), n_score, np.int16)
         scores[:N, :N] = np.where(np.eye(N), match, -mismatch)
+    elif (match, mismatch, n_score) != USUAL_SCORES:
+        raise RefusedError(
+            "a matrix takes the place of the scores for a match, a mismatch and N; give either"
+        )
     elif isinstance(matrix, Matrix):
         alphabet, scores = matrix_alphabet(matrix.letters), matrix.scores
     else:

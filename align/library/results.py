@@ -24,7 +24,10 @@ class Cigars(Sequence[str]):
     @overload
     def __getitem__(self, at: slice) -> list[str]: ...
     def __getitem__(self, at: int | slice) -> str | list[str]:
-        number = range(len(self))[at]
+        try:
+            number = range(len(self))[at]
+        except IndexError:
+            raise IndexError(f"there is no CIGAR {at} among {len(self):,}") from None
         if isinstance(number, range):
             return [self[each] for each in number]
         words = self.operations[self.offsets[number] : self.offsets[number + 1]].tolist()

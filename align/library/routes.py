@@ -9,7 +9,8 @@ from align.library.errors import SequenceError
 from align.library.layout import Numbers
 from align.library.recipe import LONGEST, Recipe
 from align.library.short_pairs import IN_NARROW_LANES, IN_TINY_LANES, IN_WIDE_LANES
-from align.strip import UNBANDED, WIDEST, holds_codes, score_limit
+from align.rules import UNBANDED
+from align.strip import WIDEST, holds_codes, score_limit
 from kernelkit.language import NARROW, TINY, WIDE
 
 AS_WAVEFRONT, AS_EXTENSION, AS_EMPTY = range(IN_WIDE_LANES + 1, IN_WIDE_LANES + 4)
@@ -61,15 +62,13 @@ def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, fir
     routes, scoring = np.full(len(rows), IN_WIDE_LANES), recipe.substitutions.scoring
     if recipe.substitutions.is_tabled or holds_codes(NARROW, WIDEST, recipe.is_local, scoring):
         fits = sizes < score_limit(NARROW, WIDEST, recipe.is_local)
-        routes[fits if recipe.band == UNBANDED else fits & (columns + rows < NARROW_DIAGONALS)] = (
-            IN_NARROW_LANES
-        )
+        if recipe.band != UNBANDED:
+            fits &= columns + rows < NARROW_DIAGONALS
+        routes[fits] = IN_NARROW_LANES
     if not on_gpu and suits_tiny_lanes(recipe):
         routes[np.minimum(columns, rows) * scoring.match < 1 << TINY] = IN_TINY_LANES
-    routes[
-        np.maximum(columns, WIDEST) * np.maximum(rows, WIDEST)
-        > (GPU_LANE_CELLS if on_gpu else CPU_LANE_CELLS)
-    ] = AS_WAVEFRONT
+    cells = np.maximum(columns, WIDEST) * np.maximum(rows, WIDEST)
+    routes[cells > (GPU_LANE_CELLS if on_gpu else CPU_LANE_CELLS)] = AS_WAVEFRONT
     routes[(columns == 0) | (rows == 0)] = AS_EMPTY
     return routes
 

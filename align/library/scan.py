@@ -81,11 +81,9 @@ class Hit(Record):
 @kernel
 def mark_letters(number: int, letters: Array[u8], twins: Array[u8], patterns: Patterns) -> None:
     """A letter's twin matches it too."""
-    start, stop, first_block = (
-        patterns.offsets[number],
-        patterns.offsets[number + 1],
-        patterns.first_blocks[number],
-    )
+    start = patterns.offsets[number]
+    stop = patterns.offsets[number + 1]
+    first_block = patterns.first_blocks[number]
     for row in range(stop - start):
         at, bit = (first_block + row // BLOCK_ROWS) * LETTERS, 1 << row % BLOCK_ROWS
         for masks, letter in (
@@ -126,11 +124,9 @@ def find_ends(item: int, first_item: int, scan: Scan, runs: Runs, scratch: Scrat
     groups = (scan.chunk_count + lane_count() - 1) // lane_count()
     number, first_chunk = (first_item + item) // groups, (first_item + item) % groups * lane_count()
     pattern, steps = pattern_of(scan.patterns, scan.patterns.masks, number), 0
-    chunks, open_runs, letters = (
-        stack(Chunk, lane_count()),
-        stack(Run, lane_count()),
-        stack(int, lane_count()),
-    )
+    chunks = stack(Chunk, lane_count())
+    open_runs = stack(Run, lane_count())
+    letters = stack(int, lane_count())
     for lane in range(lane_count()):
         chunks[lane] = scan.chunks[min(first_chunk + lane, scan.chunk_count - 1)]
         open_runs[lane].pattern, open_runs[lane].last = number, -1

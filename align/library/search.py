@@ -1,5 +1,6 @@
 """`align.search`"""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 from align.library.alphabet import COMPLEMENTS, is_nucleic
 from align.library.devices import device_for
 from align.library.errors import RefusedError, SequenceError, whole_number
-from align.library.hits import hits_of_all
+from align.library.hits import Search, find_hits
 from align.library.pairs import WORD
 from align.library.recipe import LONGEST
 from align.library.sequences import Batch, Sequences, sequences_of
+from kernelkit.errors import DeviceError
 
 
 class Text:
@@ -19,10 +21,18 @@ class Text:
 
     def __init__(self, text: Batch, *, device: str = "auto", threads: int | None = None) -> None:
         sequences = sequences_of("text", text)
-        self._device, self._offsets = device_for(device, threads), sequences.offsets - sequences.offsets[0]
-        self._letters = self._device.upload_large(
-            sequences.letters[sequences.offsets[0] : sequences.offsets[-1]], spare=WORD
-        )
+        self._device, self._process = device_for(device, threads), os.getpid()
+        self._offsets = sequences.offsets - sequences.offsets[0]
+        letters = sequences.letters[sequences.offsets[0] : sequences.offsets[-1]]
+        self._letters = self._device.upload_large(letters, spare=WORD)
+
+    def _search(self, bound: int, joins_runs: bool, ignore_case: bool) -> Search:
+        device = self._device
+        if self._process != os.getpid():  # a forked child has the host's memory, but not the threads
+            if device.is_gpu:
+                raise DeviceError("a GPU cannot be used after a fork; start processes with 'spawn'")
+            device = device_for("cpu", device.workers)
+        return Search(device, self._letters, self._offsets, bound, joins_runs, ignore_case)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,20 +56,18 @@ def check_patterns(patterns: Sequences, both_strands: bool) -> None:
         raise SequenceError("pattern", int(number), f"it must have from 1 to {LONGEST:,} letters")
     letters = patterns.letters[patterns.offsets[0] : patterns.offsets[-1]]
     if both_strands:
-        is_base = np.array([is_nucleic(bytes([letter])) for letter in range(256)])
+        is_base = np.array([is_nucleic(bytes([letter])) and letter not in b"Uu" for letter in range(256)])
         for at in np.flatnonzero(~is_base[letters])[:1]:
             number = int(patterns.offsets.searchsorted(at + patterns.offsets[0], "right")) - 1
             raise SequenceError(
-                "pattern", number, f"{chr(letters[at])!a} is not a nucleotide, so it has no other strand"
+                "pattern", number, f"{chr(letters[at])!a} is not a letter of DNA, so it has no other strand"
             )
 
 
 def with_other_strands(patterns: Sequences) -> Sequences:
     """They follow, in the opposite order."""
-    letters, offsets = (
-        patterns.letters[patterns.offsets[0] : patterns.offsets[-1]],
-        patterns.offsets - patterns.offsets[0],
-    )
+    letters = patterns.letters[patterns.offsets[0] : patterns.offsets[-1]]
+    offsets = patterns.offsets - patterns.offsets[0]
     return Sequences(
         np.concatenate([letters, COMPLEMENTS[letters[::-1]]]),
         np.concatenate([offsets, 2 * len(letters) - offsets[-2::-1]]),
@@ -87,10 +95,8 @@ def search(
         ignore_case: Let an ASCII letter match its other case.
         device, threads: As for `pairwise`. A `Text` has its own.
     """
-    bound, sought = (
-        min(whole_number("max_edits", max_edits, 0, 2**63 - 1), LONGEST),
-        sequences_of("pattern", patterns),
-    )
+    bound = min(whole_number("max_edits", max_edits, 0, 2**63 - 1), LONGEST)
+    sought = sequences_of("pattern", patterns)
     check_patterns(sought, both_strands)
     if not isinstance(text, Text):
         text = Text(text, device=device or "auto", threads=threads)
@@ -99,7 +105,7 @@ def search(
             "a Text is searched on the device that it was made for; give device and threads to it"
         )
     count, sought = len(sought), with_other_strands(sought) if both_strands else sought
-    hits = hits_of_all(text._device, sought, text._letters, text._offsets, bound, not all_ends, ignore_case)
+    hits = find_hits(text._search(bound, not all_ends, ignore_case), sought)
     reverse = hits["pattern"] >= count
     pattern = np.where(reverse, 2 * count - 1 - hits["pattern"], hits["pattern"])
     order = np.lexsort((reverse, hits["end"], pattern))

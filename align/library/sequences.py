@@ -31,6 +31,8 @@ class Sequences:
 
 
 def bytes_of(letters: Any) -> NDArray[np.uint8]:
+    if isinstance(letters, str):
+        raise TypeError("joined letters must be bytes or an array, not a string")
     array = letters if isinstance(letters, np.ndarray) else np.asarray(memoryview(letters))
     if array.dtype not in BYTE_TYPES or array.ndim != 1:
         raise TypeError(

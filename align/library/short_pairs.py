@@ -11,8 +11,9 @@ from align.library.pairs import (
     room_of,
     seek_second_best,
 )
+from align.rules import LOCAL, Rules, Task, first_ending_row, is_general
 from align.runner_up import Summits, climb
-from align.strip import LOCAL, WIDEST, Rules, Task, first_ending_row, is_general
+from align.strip import WIDEST
 from align.walk import Walk, is_walking, start_walk, step_back
 from kernelkit.compiling import lane_bits_on
 from kernelkit.device import Device

@@ -30,10 +30,10 @@ from align.library.routes import (
 )
 from align.library.sequences import Sequences
 from align.library.short_pairs import align_short_pairs
-from align.strip import Rules
+from align.rules import Rules
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.device import Device
-from kernelkit.language import i32, i64, u8
+from kernelkit.language import Array, i32, i64, u8
 
 PAIR_BYTES = 64  # that a pair takes beside its letters
 SLICES_PER_WORKER = 4
@@ -61,6 +61,7 @@ class Call(NamedTuple):
     targets: Source
     recipe: Recipe
     budget: int  # bytes, for a worker's scratch or traces
+    dropped: Array[i64]
 
 
 def slices_of(call: Call) -> Iterator[slice]:
@@ -122,17 +123,15 @@ def align_slice(call: Call, chosen: slice) -> Found:
     )
     rooms = device.empty(i32, int(columns.sum() + rows.sum()) * recipe.traced)
     outcomes, counts = device.empty(Outcome, len(rows)), device.empty(i64, (len(rows) + 1) * recipe.traced)
-    pairs = Pairs(queries, targets, outcomes, recipe.second_best, recipe.traced, rooms, counts)
+    pairs = Pairs(queries, targets, outcomes, recipe.second_best, recipe.traced, rooms, counts, call.dropped)
     rules = place_rules(device, recipe)
 
     for route, numbers in companies(routes, columns, rows):
         if route == AS_WAVEFRONT:
             align_long_pairs(device, numbers, columns[numbers], rows[numbers], pairs, rules, call.budget)
             continue
-        placed, longest = (
-            device.upload(numbers.astype(np.int32)),
-            (int(columns[numbers].max()), int(rows[numbers].max())),
-        )
+        placed = device.upload(numbers.astype(np.int32))
+        longest = int(columns[numbers].max()), int(rows[numbers].max())
         if recipe.extending:
             extend_all(device, placed, longest, pairs, rules, recipe.extending)
         elif route == AS_EMPTY:

@@ -50,12 +50,17 @@ def started_ahead(queries: Path, targets: Path, options: dict[str, Any]) -> Iter
     yield from running
 
 
+def second_best_of(found: align.Alignments, at: int) -> str:
+    assert found.second_best is not None
+    return "*" if found.second_best[at] == NO_SCORE else str(found.second_best[at])
+
+
 def table_rows(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Iterator[bytes]:
     numbers = zip(*(getattr(found, name).tolist() for name in NUMBERS), strict=True)
     for at, ((query, target), own) in enumerate(zip(pairs, numbers, strict=True)):
         rest = (found.cigar[at] if found.cigar else "") or "*"
         if found.second_best is not None:
-            rest += "\t*" if found.second_best[at] == NO_SCORE else f"\t{found.second_best[at]}"
+            rest += f"\t{second_best_of(found, at)}"
         yield b"%s\t%s\t%s\t%s\n" % (query.name, target.name, b"%d\t%d\t%d\t%d\t%d" % own, rest.encode())
 
 
@@ -74,16 +79,11 @@ def drawings(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Itera
         score, query_at, query_end, target_at, target_end = (
             int(getattr(found, name)[at]) for name in NUMBERS
         )
-        yield b"%s against %s: score %d, %s\n\n" % (
-            query.name,
-            target.name,
-            score,
-            (cigar or "nothing aligned").encode(),
-        )
-        upper, lower = (
-            with_gaps(query.letters[query_at:], cigar, "D"),
-            with_gaps(target.letters[target_at:], cigar, "I"),
-        )
+        second = "" if found.second_best is None else f", second best {second_best_of(found, at)}"
+        summary = f"score {score}{second}, {cigar or 'nothing aligned'}"
+        yield b"%s against %s: %s\n\n" % (query.name, target.name, summary.encode())
+        upper = with_gaps(query.letters[query_at:], cigar, "D")
+        lower = with_gaps(target.letters[target_at:], cigar, "I")
         digits = len(str(max(query_end, target_end)))
         for first in range(0, len(upper), DRAWN_COLUMNS):
             top, bottom = upper[first : first + DRAWN_COLUMNS], lower[first : first + DRAWN_COLUMNS]
@@ -91,10 +91,8 @@ def drawings(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Itera
             marks = b"".join(
                 b" " if GAP in column else b"|" if column[0] == column[1] else b"." for column in columns
             )
-            query_next, target_next = (
-                query_at + len(top) - top.count(GAP),
-                target_at + len(bottom) - bottom.count(GAP),
-            )
+            query_next = query_at + len(top) - top.count(GAP)
+            target_next = target_at + len(bottom) - bottom.count(GAP)
             yield b"query  %*d %s %d\n" % (digits, query_at, top, query_next)
             yield b"       %*s %s\n" % (digits, b"", marks)
             yield b"target %*d %s %d\n\n" % (digits, target_at, bottom, target_next)

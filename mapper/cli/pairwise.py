@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from kernelkit.errors import InputError
 from mapper.cli.arguments import DeviceOption, ThreadsOption
 from mapper.cli.sequence_files import FORMATS, OutputOption, output_for
 
@@ -74,8 +73,6 @@ def pairwise_command(
     import align
     from mapper.cli.pair_table import align_files
 
-    if matrix and (match, mismatch, n_score) != (None, None, None):
-        raise InputError("--matrix takes the place of -A, -B and -N; give either")
     given = {
         "mode": mode.value,
         "free_ends": None if free_ends is None else free_ends.replace("-", "_").replace(",", " ").split(),

@@ -9,6 +9,8 @@ from kernelkit.errors import InputError
 from mapper.cli.arguments import DeviceOption, ThreadsOption
 from mapper.cli.sequence_files import FORMATS, OutputOption, in_batches, output_for, record_error
 
+LINE, LINES_AT_ONCE = b"%s\t%d\t%d\t%s\t%d\t%c\n", 1 << 16
+
 
 def search_command(
     patterns: Annotated[Path, Argument(metavar="PATTERNS", help=FORMATS)],
@@ -52,10 +54,9 @@ def search_command(
                 raise record_error(label_of(patterns), error.number, name, error.problem) from None
             order = np.lexsort((hits.end, hits.start, hits.text))
             columns = hits.text, hits.start, hits.end, hits.pattern, hits.distance, hits.reverse
-            file.writelines(
-                b"%s\t%d\t%d\t%s\t%d\t%c\n"
-                % (records[at].name, start, end, sought[pattern].name, edits, b"+-"[reverse])
-                for at, start, end, pattern, edits, reverse in zip(
-                    *(own[order].tolist() for own in columns), strict=True
+            for some in np.array_split(order, len(order) // LINES_AT_ONCE + 1):
+                rows = zip(*(column[some].tolist() for column in columns), strict=True)
+                file.writelines(
+                    LINE % (records[at].name, start, end, sought[pattern].name, edits, b"+-"[reverse])
+                    for at, start, end, pattern, edits, reverse in rows
                 )
-            )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
+from string import ascii_letters
 from typing import NamedTuple
 
 from kernelkit.errors import InputError
@@ -12,6 +13,14 @@ from mapper.reads.parsing import OTHER_FORMATS
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 22, 1 << 12
 BLANKS = b" \t\r\n"
+USUAL = ascii_letters.encode() + BLANKS
+STRAY_TEXT = {  # among a record's lines, where a search would take it for letters
+    rb">": "a '>' stands inside a line, as when a file that lacks its last newline is joined to another",
+    rb"(?m)^[;#]": "a comment line stands inside the sequence; remove it",
+    rb"(?m)^@": "a line starts with '@', as when FASTQ is joined to FASTA",
+    rb"(?m)^\s*\d+[ \t]|[ \t]\d+\s*$": "the lines of the sequence are numbered; remove the numbers",
+    rb"[^!-~ \t\r\n]": "the sequence holds a control character, or one that is not ASCII",
+}
 CONTROL = re.compile(rb"[\0-\x1f\x7f]")
 
 
@@ -32,13 +41,17 @@ def name_in(title: bytes) -> bytes:
     return name
 
 
+def letters_in(lines: bytes) -> bytes:
+    if lines.translate(None, USUAL) and (
+        causes := [cause for sign, cause in STRAY_TEXT.items() if re.search(sign, lines)]
+    ):
+        raise BadRecordError(causes[0])
+    return lines.translate(None, BLANKS)
+
+
 def fasta_record(text: bytes) -> Named:
     title, _, lines = text.partition(b"\n")
-    if b">" in lines:
-        raise BadRecordError(
-            "a '>' stands inside a line, as when a file that lacks its last newline is joined"
-        )
-    return Named(name_in(title), lines.translate(None, BLANKS))
+    return Named(name_in(title), letters_in(lines))
 
 
 def fasta_records(file: BufferedReader) -> Iterator[Named]:
@@ -68,7 +81,7 @@ def fastq_records(file: BufferedReader) -> Iterator[Named]:
             parts.append(line)
         else:
             raise BadRecordError("the file is truncated: its last record is incomplete")
-        letters = b"".join(parts)
+        letters = letters_in(b"".join(parts))
         while qualities < len(letters) and (line := next(lines, b"")):
             qualities += len(line)
         if qualities != len(letters):

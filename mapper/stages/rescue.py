@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from align.batch import line_rows
 from align.local import align_locally, fits_narrow_lanes, runner_up, turn_back
+from align.rules import Task
 from align.sequence import other_strand, part
-from align.strip import Task
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import (

@@ -4,8 +4,8 @@ from math import log as host_log
 
 from align.batch import line_rows
 from align.local import align_locally
+from align.rules import Task
 from align.sequence import part
-from align.strip import Task
 from index.reference import Reference, clamp_to_contig
 from kernelkit.language import Scratch, inline, kernel, lane_count, stack
 from mapper.options import Options, rounded, scoring_of, share_of
