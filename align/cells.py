@@ -1,7 +1,8 @@
 """An extension's row. A column's cell holds its letter, its E, and the H one up and one to the left.
 
-Packed, a cell is one word, so that a GPU can keep a read's row on chip. Roomy, it is three words of a table's
-letters and of any score, and there may be a trace, laid out as `align.banded` does.
+Packed, a cell is one word, so that a GPU can keep a read's row on chip. Roomy, it is three words, for any
+score and alphabet. The mapper's cells are packed and score DNA by its rules. The library's take scores from a
+table, and may leave a trace, laid out as `align.banded` does.
 """
 
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from kernelkit.language import (
     Array,
     Lanes,
     Scratch,
+    expect_row,
     i16,
     inline,
     lane_count,
@@ -31,17 +33,20 @@ MAX_SCORE = (1 << SCORE_BITS) - 1
 MAX_ROOMY_SCORE = (1 << WIDE - HEADROOM) - 1
 SCORES_MASK = (1 << 2 * SCORE_BITS) - 1
 BASE_SHIFT = 2 * SCORE_BITS
+PACKED_LETTERS = 1 << WIDE - 1 - BASE_SHIFT
 COLUMN_BITS = 16  # a packed peak is its score, then its column
 COLUMN_MASK = (1 << COLUMN_BITS) - 1
 H, E, LETTER = range(3)
 ROOMY_WORDS = 3
+COLUMNS_AHEAD = 8
 
 
 class Cells(NamedTuple):
-    """One more than the longest query has letters. `roomy` must be a constant."""
+    """One more than the longest query has letters. `roomy` and `tabled` must be constants."""
 
     words: Scratch
     roomy: bool
+    tabled: bool
     letters: int
     table: Array[i16]  # as in `align.rules.Rules`
     traced: bool
@@ -50,8 +55,8 @@ class Cells(NamedTuple):
 
 
 @inline
-def packed_cells(scratch: Scratch) -> Cells:
-    return Cells(scratch, False, 0, stack(i16, 1), False, 0, scratch)
+def mappers_cells(scratch: Scratch) -> Cells:
+    return Cells(scratch, False, False, 0, stack(i16, 1), False, 0, scratch)
 
 
 @inline
@@ -63,7 +68,7 @@ def greatest_score(cells: Cells) -> int:
 def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
     if cells.roomy:
         cell = cells.words + column * ROOMY_WORDS
-        cell[H, lane], cell[E, lane], cell[LETTER, lane] = h, 0, letter << table_shift(cells.letters)
+        cell[H, lane], cell[E, lane], cell[LETTER, lane] = h, 0, letter
     else:
         cells.words[column, lane] = h | letter << BASE_SHIFT
 
@@ -91,9 +96,12 @@ def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, L
     """H, E and the letter. The scores are 0 in the lanes that are not inside."""
     if cells.roomy:
         cell = cells.words + column * ROOMY_WORDS
+        for part in range(ROOMY_WORDS):
+            expect_row(cell, COLUMNS_AHEAD * ROOMY_WORDS + part)
         return cell[H] & inside, cell[E] & inside, cell[LETTER] & inside
     word = cells.words[column]
-    return word & inside & MAX_SCORE, (word & inside) >> SCORE_BITS & MAX_SCORE, word >> BASE_SHIFT
+    own = word & inside
+    return own & MAX_SCORE, own >> SCORE_BITS & MAX_SCORE, (own if cells.tabled else word) >> BASE_SHIFT
 
 
 @inline
@@ -108,8 +116,8 @@ def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> 
 
 @inline
 def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lanes:
-    if cells.roomy:
-        places = gains = query + target
+    if cells.tabled:
+        places = gains = query << table_shift(cells.letters) | target
         for lane in range(lane_count()):
             gains = with_lane(gains, lane, cells.table[lane_of(places, lane)])
         return gains

@@ -112,10 +112,10 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
     opened = task.start_score - scoring.insertion_open
     for column in range(length + 1):
         score = max(opened - column * scoring.insertion_extend, 0) if column else task.start_score
-        if cells.roomy and column > frontier.band:  # KSW leaves these for a window that grows back to find
+        if cells.tabled and column > frontier.band:  # KSW leaves these for a window that grows back to find
             score = 0
         lay_cell(cells, column, lane, score, letter(task.query, column) if column < length else N)
-    beyond = 0 if cells.roomy else opened - frontier.band * scoring.insertion_extend
+    beyond = 0 if cells.tabled else opened - frontier.band * scoring.insertion_extend
     frontier.unswept_reach = (
         beyond + (length - frontier.band) * scoring.match if beyond > 0 and length > frontier.band else 0
     )

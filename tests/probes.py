@@ -1,7 +1,7 @@
 """Kernels that let a test call one kernel function on its own."""
 
 from align.banded import align_globally, score_rows, trace_back
-from align.cells import packed_cells
+from align.cells import mappers_cells
 from align.extend import Extension, extend, extend_without_gaps
 from align.local import align_locally, runner_up, turn_back
 from align.rules import Task
@@ -69,7 +69,7 @@ def run_extensions(
         task.query, task.target = sequences(text, case)
         task.start_score, task.band, task.clip_penalty = case.start_score, case.band, case.clip_penalty
     if not shortcut:
-        extend(tasks, scoring, z_drop, packed_cells(cells))
+        extend(tasks, scoring, z_drop, mappers_cells(cells))
     for lane in range(lane_count()):
         task, result = tasks[lane], results + (group * lane_count() + lane) * RESULT_WORDS
         result[5] = not shortcut or extend_without_gaps(task, scoring, z_drop)

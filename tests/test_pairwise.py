@@ -154,6 +154,16 @@ def test_extension_equals_the_plain_recurrence(device_name, monkeypatch, scores,
         assert own_score == score - own and -band <= low <= high <= band
 
 
+@pytest.mark.parametrize("start", [None, 16_283, 16_284])
+def test_extensions_on_both_sides_of_a_packed_cells_limit_are_exact(device_name, start):
+    """Without a start score, the mismatch decides whether the cell has room."""
+    query = random_bases(random.Random(1), 100)
+    for mismatch in (161, 162):
+        options = {"start_score": start, "mismatch": mismatch, "cigar": True, "device": device_name}
+        found = align.pairwise([query] * 2, [query, query[:50] + query[51:]], "extend", **options)
+        assert found.score.tolist() == [(start or 0) + 100, (start or 0) + 92]
+
+
 @pytest.mark.parametrize("costs", [(5, 4, 1, 1), (1, 4, 0, 1), (2, 30, 0, 1), (1, 4, 6, 1)])
 def test_an_extension_with_no_start_score_finds_the_best_of_all_prefixes(device_name, costs):
     rng, scoring = random.Random(1), Scoring(*costs, *costs[2:])

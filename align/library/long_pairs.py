@@ -29,7 +29,7 @@ from align.rules import LOCAL, UNBANDED, Rules, is_general
 from align.walk import Walk
 from align.wavefront import MOST_LAG, STEP_WORDS, TEAM_COLUMNS
 from kernelkit.device import Device
-from kernelkit.language import Kernel, dtype_of, i32, i64
+from kernelkit.language import dtype_of, i32, i64
 
 EDGE_BYTES, MAXIMUM_BYTES, STEP_BYTES = 8, 4, 4 * STEP_WORDS
 
@@ -95,8 +95,8 @@ def for_a_pass(device: Device, board: Board, fronts: NDArray[np.void], tickets: 
     )
 
 
-def make_pass(device: Device, kernel: Kernel[...], board: Board, pairs: Pairs, rules: Rules) -> None:
-    device.launch_teams(kernel, board.ticket_count, board, pairs, rules)
+def stop_if_dropped(device: Device, pairs: Pairs) -> None:
+    """A pass may then have been left unfinished, and no walk must follow it."""
     if device.item(pairs.dropped):
         raise CancelledError
 
@@ -116,7 +116,8 @@ def walk_back(
         fronts["traced_row"] = np.where(shapes.window_rows < shapes.band_rows, rows - shapes.window_rows, 0)
         tickets = tickets_for(first_teams, np.where(rows > 0, last_teams + 1, first_teams))
         board = for_a_pass(device, board, fronts, tickets)._replace(walks=device.upload(walks))
-        make_pass(device, trace_fronts, board, pairs, rules)
+        device.launch_teams(trace_fronts, len(tickets), board, pairs, rules)
+        stop_if_dropped(device, pairs)
         device.launch(walk_windows, len(fronts), board, pairs, rules)
         walks = device.download(board.walks)
         going_on = walks["row"] > 0
@@ -143,9 +144,10 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
         device.empty(Walk, len(fronts)),
     )
     first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
-    make_pass(device, first_pass, board, pairs, rules)
+    device.launch_teams(first_pass, len(tickets), board, pairs, rules)
     device.launch(choose_ends, len(fronts), board, pairs, rules)
     if pairs.traced:
+        stop_if_dropped(device, pairs)
         walk_back(device, shapes, fronts, board, pairs, rules)
 
 

@@ -1,7 +1,6 @@
 """Which way each pair takes, and in which company."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,15 @@ AS_WAVEFRONT, AS_EXTENSION, AS_EMPTY = range(IN_WIDE_LANES + 1, IN_WIDE_LANES + 
 CPU_LANE_CELLS, GPU_LANE_CELLS = 1 << 22, 1 << 19  # a larger matrix takes a wavefront
 NARROW_DIAGONALS = 1 << NARROW - 3  # so that places in a band can be compared
 SIZE_STEPS = 128 * 4 ** np.arange(11)  # lengths between two of these share a launch, and so a size of scratch
-STEP_BITS, STRIP_BITS, ROW_BITS = 4, 24, 28  # of the key that pairs are sorted by
+STEP_COUNT = len(SIZE_STEPS) + 1
+
+
+class Company(NamedTuple):
+    """Pairs that share a launch: the largest first, and each beside its likes."""
+
+    route: int
+    numbers: Numbers
+    longest: tuple[int, int]  # of their queries and of their targets
 
 
 def magnitudes(recipe: Recipe, columns: Numbers, rows: Numbers) -> Numbers:
@@ -46,17 +53,12 @@ def suits_tiny_lanes(recipe: Recipe) -> bool:
     )
 
 
-def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, first_number: int) -> Numbers:
-    """Refuses a pair that has none."""
+def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, numbers: Numbers) -> Numbers:
+    """Refuses, by its number, a pair that has none."""
     sizes, limit = magnitudes(recipe, columns, rows), score_limit(WIDE, WIDEST, recipe.is_local)
-    for role, lengths in (("query", columns), ("target", rows)):
-        if lengths.max() > LONGEST:
-            raise SequenceError(
-                role, first_number + int(lengths.argmax()), f"it has over {LONGEST:,} letters"
-            )
     if sizes.max() >= limit:
         problem = f"its scores could reach ±{sizes.max():,}, and the limit is {limit - 1:,}; use smaller ones"
-        raise SequenceError("pair", first_number + int(sizes.argmax()), problem)
+        raise SequenceError("pair", int(numbers[sizes.argmax()]), problem)
     if recipe.extending:
         return np.full(len(rows), AS_EXTENSION)
     routes, scoring = np.full(len(rows), IN_WIDE_LANES), recipe.substitutions.scoring
@@ -73,11 +75,26 @@ def routes_of(recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, fir
     return routes
 
 
-def companies(routes: Numbers, columns: Numbers, rows: Numbers) -> Iterator[tuple[int, Numbers]]:
-    """The pairs that share a launch, with their route. The largest come first, each beside its likes."""
-    steps = SIZE_STEPS.searchsorted(columns, "right") << STEP_BITS | SIZE_STEPS.searchsorted(rows, "right")
-    kinds = routes << 2 * STEP_BITS | np.where(routes == AS_WAVEFRONT, 0, steps)
-    order = ((kinds << STRIP_BITS | -(-columns // WIDEST)) << ROW_BITS | rows).argsort()[::-1]
-    bounds = [0, *np.flatnonzero(np.diff(kinds[order])) + 1, len(order)]
-    for first, stop in pairwise(bounds):
-        yield int(routes[order[first]]), order[first:stop]
+def companies_of(
+    recipe: Recipe, columns: Numbers, rows: Numbers, on_gpu: bool, first_number: int
+) -> list[Company]:
+    """A million pairs usually have few distinct shapes, and all but the sorting is done for those."""
+    for role, lengths in (("query", columns), ("target", rows)):
+        if lengths.max() > LONGEST:
+            raise SequenceError(
+                role, first_number + int(lengths.argmax()), f"it has over {LONGEST:,} letters"
+            )
+    strips, rest = divmod(columns + (WIDEST - 1), WIDEST)
+    keys = (strips * (LONGEST + 1) + rows) * WIDEST + rest
+    order = keys.argsort()[::-1]
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    columns, rows, counts = columns[order[firsts]], rows[order[firsts]], np.diff(firsts, append=len(order))
+    routes = routes_of(recipe, columns, rows, on_gpu, first_number + order[firsts])
+    steps = SIZE_STEPS.searchsorted(columns, "right") * STEP_COUNT + SIZE_STEPS.searchsorted(rows, "right")
+    kinds = routes * STEP_COUNT**2 + np.where(routes == AS_WAVEFRONT, 0, steps)
+    return [
+        Company(
+            int(routes[own][0]), order[own.repeat(counts)], (int(columns[own].max()), int(rows[own].max()))
+        )
+        for own in (kinds == kind for kind in np.unique(kinds))
+    ]

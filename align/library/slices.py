@@ -25,8 +25,7 @@ from align.library.recipe import Recipe
 from align.library.routes import (
     AS_EMPTY,
     AS_WAVEFRONT,
-    companies,
-    routes_of,
+    companies_of,
 )
 from align.library.sequences import Sequences
 from align.library.short_pairs import align_short_pairs
@@ -117,7 +116,7 @@ def place_rules(device: Device, recipe: Recipe) -> Rules:
 def align_slice(call: Call, chosen: slice) -> Found:
     device, recipe, sources = call.device, call.recipe, (call.queries, call.targets)
     columns, rows = (np.diff(source.sequences.offsets[chosen.start : chosen.stop + 1]) for source in sources)
-    routes = routes_of(recipe, columns, rows, device.is_gpu, chosen.start)
+    companies = companies_of(recipe, columns, rows, device.is_gpu, chosen.start)
     queries, targets = (
         place_side(device, source, chosen, recipe.substitutions.alphabet) for source in sources
     )
@@ -126,12 +125,11 @@ def align_slice(call: Call, chosen: slice) -> Found:
     pairs = Pairs(queries, targets, outcomes, recipe.second_best, recipe.traced, rooms, counts, call.dropped)
     rules = place_rules(device, recipe)
 
-    for route, numbers in companies(routes, columns, rows):
+    for route, numbers, longest in companies:
         if route == AS_WAVEFRONT:
             align_long_pairs(device, numbers, columns[numbers], rows[numbers], pairs, rules, call.budget)
             continue
         placed = device.upload(numbers.astype(np.int32))
-        longest = int(columns[numbers].max()), int(rows[numbers].max())
         if recipe.extending:
             extend_all(device, placed, longest, pairs, rules, recipe.extending)
         elif route == AS_EMPTY:

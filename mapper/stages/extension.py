@@ -3,7 +3,7 @@
 from itertools import count
 from typing import NamedTuple
 
-from align.cells import packed_cells
+from align.cells import mappers_cells
 from align.extend import Extension, extend, extend_without_gaps
 from align.sequence import backwards, part
 from index.reference import Reference
@@ -109,7 +109,7 @@ def extend_sides(group: int, job: Job, order: Order, options: Options, cells: Sc
         if first + lane >= order.size:
             tasks[lane].query = part(tasks[lane].query, 0, 0)
     for attempt in range(2):
-        extend(tasks, scoring_of(options), options.z_drop, packed_cells(cells))
+        extend(tasks, scoring_of(options), options.z_drop, mappers_cells(cells))
         for lane in range(lane_count()):
             task = tasks[lane]
             if task.query.length and not attempt and needs_wider_band(task, job.side):
