@@ -230,10 +230,13 @@ def test_a_batch_runs_while_its_caller_goes_on(device_name, monkeypatch):
 
 def test_an_interrupt_ends_the_work_on_a_long_pair(device_name):
     """Left alone, the pair would keep the process for hours on a CPU and for minutes on a GPU."""
-    code = (
-        f"import align, os, threading; run = lambda own: align.pairwise(own, own, device='{device_name}');"
-        "run('A' * 3000); threading.Timer(1, os.kill, [os.getpid(), 2]).start(); run('A' * 25_000_000)"
-    )
+    code = f"""if True:
+        import align, os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+        align.pairwise("A" * 3000, "A" * 3000, device="{device_name}")
+        threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        align.pairwise("A" * 25_000_000, "A" * 25_000_000, device="{device_name}")
+    """
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=100, check=False
     )

@@ -127,7 +127,8 @@ def test_a_matrix_and_a_second_best_score(folder):
 
 def test_files_with_no_records_give_only_the_header(folder):
     assert output_of("pairwise", os.devnull, os.devnull) == HEADER
-    assert output_of("search", "t.fa", os.devnull) == ""
+    done = sphyra("search", "t.fa", os.devnull)
+    assert (done.returncode, done.stdout) == (0, "") and "has no sequences to search" in done.stderr
 
 
 @pytest.mark.parametrize("batch_bytes", [1, 10**6])

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from kernelkit.errors import InputError
 from mapper.cli.arguments import DeviceOption, ThreadsOption
+from mapper.cli.console import log
 from mapper.cli.sequence_files import FORMATS, OutputOption, in_batches, output_for, record_error
 
 LINE, LINES_AT_ONCE = b"%s\t%d\t%d\t%s\t%d\t%c\n", 1 << 16
@@ -38,6 +39,8 @@ def search_command(
         if not (sought := list(named_sequences(patterns))):
             raise InputError(f"{label_of(patterns)} has no patterns")
         for records in in_batches(named_sequences(text), lambda record: len(record.letters)):
+            if not records:
+                log.warning("%s has no sequences to search", label_of(text))
             try:
                 hits = align.search(
                     [pattern.letters for pattern in sought],
