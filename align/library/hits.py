@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from align.library.devices import on_workers
 from align.library.layout import items_of, parts_within, starts_of
 from align.library.scan import Chunk, Hit, Patterns, Run, Runs, Scan, find_ends, find_starts, mark_letters
-from align.library.sequences import Sequences
+from align.library.sequences import Sequences, cut_out
 from align.myers import BLOCK_ROWS, BLOCK_WORDS, LETTERS
 from kernelkit.device import Device
 from kernelkit.language import Array, Scratch, dtype_of, i32, i64, u8
@@ -42,12 +42,10 @@ def place_patterns(
     device: Device, patterns: Sequences, blocks: NDArray[np.int64], ignore_case: bool
 ) -> Patterns:
     masks, reverse_masks = (device.zeros(i32, int(blocks.sum()) * LETTERS) for _ in range(2))
-    start, stop = patterns.offsets[[0, -1]]
-    placed = Patterns(
-        masks, reverse_masks, device.upload(starts_of(blocks)), device.upload(patterns.offsets - start)
-    )
+    letters, offsets = cut_out(patterns)
+    placed = Patterns(masks, reverse_masks, device.upload(starts_of(blocks)), device.upload(offsets))
     twins = device.upload(np.frombuffer(BYTES.swapcase() if ignore_case else BYTES, np.uint8))
-    device.launch(mark_letters, len(patterns), device.upload(patterns.letters[start:stop]), twins, placed)
+    device.launch(mark_letters, len(patterns), device.upload(letters), twins, placed)
     return placed
 
 
@@ -120,8 +118,6 @@ def find_hits(search: Search, patterns: Sequences) -> Records:
     """Their positions count through the whole text."""
     found = []
     for part in parts_within(-(-np.diff(patterns.offsets) // BLOCK_ROWS), BLOCKS_AT_ONCE):
-        found.append(
-            hits_of_some(search, Sequences(patterns.letters, patterns.offsets[part.start : part.stop + 1]))
-        )
+        found.append(hits_of_some(search, Sequences(*cut_out(patterns, part))))
         found[-1]["pattern"] += part.start
     return joined(Hit, found)

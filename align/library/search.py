@@ -12,7 +12,7 @@ from align.library.errors import RefusedError, SequenceError, whole_number
 from align.library.hits import Search, find_hits
 from align.library.pairs import WORD
 from align.library.recipe import LONGEST
-from align.library.sequences import Batch, Sequences, sequences_of
+from align.library.sequences import Batch, Sequences, cut_out, sequences_of
 from kernelkit.errors import DeviceError
 
 
@@ -22,8 +22,7 @@ class Text:
     def __init__(self, text: Batch, *, device: str = "auto", threads: int | None = None) -> None:
         sequences = sequences_of("text", text)
         self._device, self._process = device_for(device, threads), os.getpid()
-        self._offsets = sequences.offsets - sequences.offsets[0]
-        letters = sequences.letters[sequences.offsets[0] : sequences.offsets[-1]]
+        letters, self._offsets = cut_out(sequences)
         self._letters = self._device.upload_large(letters, spare=WORD)
 
     def _search(self, bound: int, joins_runs: bool, ignore_case: bool) -> Search:
@@ -54,11 +53,11 @@ def check_patterns(patterns: Sequences, both_strands: bool) -> None:
     lengths = np.diff(patterns.offsets)
     for number in np.flatnonzero((lengths == 0) | (lengths > LONGEST))[:1]:
         raise SequenceError("pattern", int(number), f"it must have from 1 to {LONGEST:,} letters")
-    letters = patterns.letters[patterns.offsets[0] : patterns.offsets[-1]]
     if both_strands:
+        letters, offsets = cut_out(patterns)
         is_base = np.array([is_nucleic(bytes([letter])) and letter not in b"Uu" for letter in range(256)])
         for at in np.flatnonzero(~is_base[letters])[:1]:
-            number = int(patterns.offsets.searchsorted(at + patterns.offsets[0], "right")) - 1
+            number = int(offsets.searchsorted(at, "right")) - 1
             raise SequenceError(
                 "pattern", number, f"{chr(letters[at])!a} is not a letter of DNA, so it has no other strand"
             )
@@ -66,8 +65,7 @@ def check_patterns(patterns: Sequences, both_strands: bool) -> None:
 
 def with_other_strands(patterns: Sequences) -> Sequences:
     """They follow, in the opposite order."""
-    letters = patterns.letters[patterns.offsets[0] : patterns.offsets[-1]]
-    offsets = patterns.offsets - patterns.offsets[0]
+    letters, offsets = cut_out(patterns)
     return Sequences(
         np.concatenate([letters, COMPLEMENTS[letters[::-1]]]),
         np.concatenate([offsets, 2 * len(letters) - offsets[-2::-1]]),

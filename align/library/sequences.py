@@ -30,6 +30,13 @@ class Sequences:
         return len(self.offsets) - 1
 
 
+def cut_out(sequences: Sequences, chosen: slice = slice(None)) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """The letters of some sequences, with no copy, and their offsets counted from 0."""
+    first, stop, _ = chosen.indices(len(sequences))
+    offsets = sequences.offsets[first : stop + 1]
+    return sequences.letters[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
 def bytes_of(letters: Any) -> NDArray[np.uint8]:
     if isinstance(letters, str):
         raise TypeError("joined letters must be bytes or an array, not a string")

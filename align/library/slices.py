@@ -27,7 +27,7 @@ from align.library.routes import (
     AS_WAVEFRONT,
     companies_of,
 )
-from align.library.sequences import Sequences
+from align.library.sequences import Sequences, cut_out
 from align.library.short_pairs import align_short_pairs
 from align.rules import Rules
 from kernelkit.collectives import sizes_to_starts
@@ -81,17 +81,16 @@ def slices_of(call: Call) -> Iterator[slice]:
 
 
 def unknown_letter(source: Source, pairs: slice, alphabet: Alphabet) -> SequenceError:
-    letters, offsets = source.sequences.letters, source.sequences.offsets
-    start = offsets[pairs.start]
-    at = start + (alphabet.codes[letters[start : offsets[pairs.stop]]] == UNKNOWN).argmax()
+    letters, offsets = cut_out(source.sequences, pairs)
+    at = (alphabet.codes[letters] == UNKNOWN).argmax()
     number = int(offsets.searchsorted(at, "right")) - 1
     problem = f"{chr(letters[at])!a}, after {at - offsets[number]:,} letters, is not {alphabet.description}"
-    return SequenceError(source.role, number, problem)
+    return SequenceError(source.role, pairs.start + number, problem)
 
 
 def place_side(device: Device, source: Source, pairs: slice, alphabet: Alphabet) -> Side:
-    offsets, turns = source.sequences.offsets[pairs.start : pairs.stop + 1], source.turns[pairs]
-    letters, tables = source.sequences.letters[offsets[0] : offsets[-1]], [alphabet.codes]
+    letters, offsets = cut_out(source.sequences, pairs)
+    turns, tables = source.turns[pairs], [alphabet.codes]
     if (turns & COMPLEMENTED).any():
         tables.append(alphabet.complement_codes())
     raw = device.upload(letters, np.full(-len(letters) % WORD, alphabet.codes.argmin(), np.uint8))
@@ -102,7 +101,7 @@ def place_side(device: Device, source: Source, pairs: slice, alphabet: Alphabet)
         )
     if device.item(has_unknown):
         raise unknown_letter(source, pairs, alphabet)
-    return Side(codes, device.upload(offsets - offsets[0]), device.upload(turns), len(raw))
+    return Side(codes, device.upload(offsets), device.upload(turns), len(raw))
 
 
 def place_rules(device: Device, recipe: Recipe) -> Rules:
