@@ -13,6 +13,8 @@ NUMBER_BITS = 42  # of a row or a count
 NUMBER_MASK = (1 << NUMBER_BITS) - 1
 SPARE_BITS = 64 - NUMBER_BITS
 
+Counts = tuple[int, int, int, int]
+
 
 class FmIndex(NamedTuple):
     blocks: Array[i64]
@@ -74,7 +76,7 @@ def prefetch_row(index: FmIndex, row: int) -> None:
 
 
 @inline
-def occ4(block: Block, symbol: int) -> tuple[int, int, int, int]:
+def occ4(block: Block, symbol: int) -> Counts:
     """How many symbols before this one of the block are at least A, at least C, at least G, and T."""
     before = (1 << (symbol & BLOCK_MASK)) - 1
     low, high = block.low & before, block.high & before
@@ -87,9 +89,9 @@ def occ4(block: Block, symbol: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def equal_and_above(block: Block, symbol: int, base: int) -> tuple[int, int]:
-    """How many earlier symbols equal the base, and how many are greater. Masks spare a CPU its branches."""
-    from_a, from_c, from_g, from_t = occ4(block, symbol)
+def equal_and_above(counts: Counts, base: int) -> tuple[int, int]:
+    """How many of the symbols equal the base, and how many are greater. Masks spare a CPU its branches."""
+    from_a, from_c, from_g, from_t = counts
     upper, odd = -(base >> 1), -(base & 1)
     least = from_a ^ (from_a ^ from_g) & upper
     middle = from_c ^ (from_c ^ from_t) & upper
@@ -115,7 +117,7 @@ def step_back(index: FmIndex, row: int) -> tuple[int, int]:
     symbol = symbols_before(index, row)
     block = block_at(index, symbol)
     base = base_in(block, symbol)
-    return index.first_rows[base] + equal_and_above(block, symbol, base)[0], base
+    return index.first_rows[base] + equal_and_above(occ4(block, symbol), base)[0], base
 
 
 @inline
@@ -124,17 +126,29 @@ def preceding_row(index: FmIndex, row: int) -> int:
 
 
 @inline
-def prepend(index: FmIndex, interval: Interval, base: int) -> Interval:
-    """One step of backward search."""
-    start = symbols_before(index, interval.first)
-    stop = symbols_before(index, interval.first + interval.size)
+def occ4_around(index: FmIndex, first: int, size: int) -> tuple[Counts, Counts]:
+    """At the first of so many rows, and after the last."""
+    start, stop = symbols_before(index, first), symbols_before(index, first + size)
     opening = block_at(index, start)
     closing = opening if start >> BLOCK_SHIFT == stop >> BLOCK_SHIFT else block_at(index, stop)
-    equal_before, above_before = equal_and_above(opening, start, base)
-    equal_within, above_within = equal_and_above(closing, stop, base)
-    holds_primary = interval.size - (stop - start)
+    return occ4(opening, start), occ4(closing, stop)
+
+
+@inline
+def narrowed_to(index: FmIndex, interval: Interval, before: Counts, within: Counts, base: int) -> Interval:
+    """`prepend`, given `occ4_around` the interval."""
+    equal_before, above_before = equal_and_above(before, base)
+    equal_within, above_within = equal_and_above(within, base)
+    holds_primary = interval.size - (within[0] - before[0])
     twin = interval.twin + holds_primary + above_within - above_before
     return Interval(index.first_rows[base] + equal_before, twin, equal_within - equal_before)
+
+
+@inline
+def prepend(index: FmIndex, interval: Interval, base: int) -> Interval:
+    """One step of backward search."""
+    before, within = occ4_around(index, interval.first, interval.size)
+    return narrowed_to(index, interval, before, within, base)
 
 
 @inline

@@ -124,6 +124,10 @@ class Device(ABC):
             if not helper.cancel():
                 helper.result()
 
+    def teams_at_once(self, kernel: Kernel[...]) -> int:
+        """More teams of the kernel would wait for these."""
+        return self.workers
+
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
 

@@ -186,6 +186,10 @@ class Gpu(Device):
         self.synchronize()
         ok(driver.cuMemPoolTrimTo(self.memory_pool, kept_bytes))
 
+    def teams_at_once(self, kernel: Kernel[...]) -> int:
+        self.load([kernel])
+        return int(self._loaded[kernel][1]) * BLOCK // WARP
+
     def synchronize(self) -> None:
         ok(driver.cuStreamSynchronize(self.stream))
 

@@ -396,3 +396,21 @@ def passed_on(lanes: Lanes, feed: Lanes) -> Lanes:
 @primitive
 def passed_back(lanes: Lanes, feed: Lanes) -> Lanes:
     """Each member gets the value of the one after it, and the last gets its own of `feed`."""
+
+
+@primitive
+def team_threads() -> int:
+    """How many threads a team has. On a GPU, `first_member()` is a thread's number among them.
+
+    All must reach each `from_thread` and `threads_where` together.
+    """
+
+
+@primitive
+def from_thread(value: int, thread: int) -> int:
+    """The value of one thread of the team."""
+
+
+@primitive
+def threads_where(condition: bool) -> int:
+    """A bit for each thread of the team in which it holds."""

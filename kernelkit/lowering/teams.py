@@ -11,8 +11,10 @@ from kernelkit.lowering.intrinsics import call, constant
 from kernelkit.lowering.kinds import I1, I32, I64, MACHINE, lanes
 
 BY_INDEX, UPWARDS, DOWNWARDS = range(3)  # kinds of shuffle
+BALLOT = 3  # a kind of vote
 
 team_size = constant(lambda: WARP if MACHINE.gpu else MACHINE.lanes)
+team_threads = constant(lambda: WARP if MACHINE.gpu else 1)
 
 
 def shuffle(builder: Any, kind: int, value: Any, source: Any) -> tuple[Any, Any]:
@@ -41,6 +43,30 @@ def from_member(_typing: Any, vector: Any, member: Any) -> Any:
         return builder.sext(builder.extract_element(*args), I64)
 
     return types.int64(lanes, types.int64), emit
+
+
+@intrinsic(target="generic")
+def from_thread(_typing: Any, value: Any, thread: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not MACHINE.gpu:
+            return args[0]
+        source, halves = builder.trunc(args[1], I32), (args[0], builder.lshr(args[0], I64(32)))
+        low, high = (shuffle(builder, BY_INDEX, builder.trunc(half, I32), source)[0] for half in halves)
+        return builder.or_(builder.zext(low, I64), builder.shl(builder.zext(high, I64), I64(32)))
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic(target="generic")
+def threads_where(_typing: Any, condition: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not MACHINE.gpu:
+            return builder.zext(args[0], I64)
+        result = ir.LiteralStructType([I32, I1])
+        both = call(builder, "llvm.nvvm.vote.sync", result, I32(-1), I32(BALLOT), args[0])
+        return builder.zext(builder.extract_value(both, 0), I64)
+
+    return types.int64(types.boolean), emit
 
 
 def passing(kind: int) -> Any:

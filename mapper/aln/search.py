@@ -1,0 +1,175 @@
+"""Searching for a batch's reads. Teams take them from a work queue, as effort varies a thousandfold.
+
+A read whose queue outgrows its team's store is searched again, by fewer teams with larger stores.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from index.fm import FmIndex
+from kernelkit.device import Device
+from kernelkit.language import (
+    CPU_WALKS,
+    WARP,
+    Array,
+    dtype_of,
+    first_member,
+    i32,
+    i64,
+    inline,
+    kernel,
+    team_threads,
+    u8,
+    walks_at_once,
+)
+from kernelkit.teamwork import take_as_team
+from mapper.aln.bounds import Bound, bound_read
+from mapper.aln.hits import Hit, Hits, extensions_in, mismatches_in, opens_in
+from mapper.aln.options import AlnContext, AlnOptions
+from mapper.aln.queue import HITS, Fork, Queue, clear, make_queues, own_queue, page_bytes, place_in
+from mapper.aln.rounds import search_read
+from mapper.aln.trimming import trimmed_lengths
+from mapper.aln.walk import FORKS_PER_BASE, round_size
+from mapper.reads.batch import Reads
+
+TEAMS, TAKEN, FILLED = range(3)  # counters
+UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits
+FEWEST_PAGES, MOST_FIRST_PAGES, PAGE_GROWTH = 32, 512, 8
+MOST_CPU_TEAMS = 16
+HITS_PER_READ, SPARE_HITS, HIT_GROWTH = 16, 4096, 4
+
+
+class Subjects(NamedTuple):
+    """The reads to search for. All but `numbers` are by a read's number."""
+
+    numbers: Array[i32]
+    size: int
+    lengths: Array[i32]
+    starts: Array[i64]  # of its bounds
+    bounds: Array[Bound]
+
+
+class Found(NamedTuple):
+    """Read r has counts[r] items from offsets[r] on."""
+
+    items: Array[Hit]
+    room: int
+    offsets: Array[i64]
+    counts: Array[i32]
+
+
+@inline
+def hand_in(queue: Queue, number: int, found: Found, counters: Array[i64], options: AlnOptions) -> bool:
+    """Whether there was room."""
+    count = queue.heights[HITS]
+    offset = take_as_team(counters, FILLED, count)
+    if offset + count > found.room:
+        return False
+    for height in range(first_member(), count, team_threads()):
+        fork, hit = queue.forks[place_in(queue, HITS, height)], found.items[offset + height]
+        hit.first, hit.size, hit.edits = fork.first, fork.size, fork.edits
+        gaps = opens_in(fork.edits) * options.gap_open + extensions_in(fork.edits) * options.gap_extend
+        hit.score = mismatches_in(fork.edits) * options.mismatch + gaps
+    found.offsets[number], found.counts[number] = offset, count
+    return True
+
+
+@kernel
+def search_reads(
+    _item: int,
+    subjects: Subjects,
+    allowed: Array[u8],
+    index: FmIndex,
+    rows: int,
+    options: AlnOptions,
+    queues: Queue,
+    all_trails: Array[Fork],
+    trail_length: int,
+    counters: Array[i64],
+    found: Found,
+) -> None:
+    team = take_as_team(counters, TEAMS, 1)
+    queue = own_queue(queues, team)
+    trails = all_trails + (team * trail_length * round_size() + first_member() * walks_at_once())
+    while True:
+        item = take_as_team(counters, TAKEN, 1)
+        if item >= subjects.size:
+            return
+        number = subjects.numbers[item]
+        bounds, length = subjects.bounds + subjects.starts[number], subjects.lengths[number]
+        if not search_read(bounds, length, allowed[length], queue, trails, index, rows, options):
+            found.counts[number] = CRAMPED
+        elif not hand_in(queue, number, found, counters, options):
+            return
+        clear(queue)
+
+
+@kernel
+def gather_found(item: int, numbers: Array[i32], found: Found, hits: Hits) -> None:
+    number = numbers[item]
+    for at in range(found.counts[number]):
+        hits.items[hits.starts[number] + at] = found.items[found.offsets[number] + at]
+
+
+def starts_of(device: Device, sizes: NDArray[np.int32]) -> tuple[Array[i64], int]:
+    starts = np.cumsum(np.append(0, sizes), dtype=np.int64)
+    return device.upload(starts), int(starts[-1])
+
+
+class Searcher:
+    """`most_bytes` bounds the teams' stores, unless one team needs more."""
+
+    def __init__(self, context: AlnContext, reads: Reads, most_bytes: int) -> None:
+        device = self.device = context.device
+        self.context, self.reads, self.most_bytes = context, reads, most_bytes
+        self.lengths = trimmed_lengths(context, reads)
+        self.starts, bases = starts_of(device, device.download(self.lengths))
+        self.bounds = device.empty(Bound, bases)
+        self.teams = device.teams_at_once(search_reads)
+        self.teams = min(self.teams, reads.size, self.teams if device.is_gpu else MOST_CPU_TEAMS)
+
+    def search(self, numbers: Array[i32], pages: int, found: Found) -> None:
+        (device, index, reference, options, allowed), size = self.context, len(numbers)
+        rows, trail_length = 2 * reference.length + 1, FORKS_PER_BASE * self.reads.longest
+        trail_forks = trail_length * (WARP if device.is_gpu else CPU_WALKS)
+        team_bytes = pages * page_bytes(options) + trail_forks * dtype_of(Fork).itemsize
+        teams = max(min(self.teams, size, self.most_bytes // team_bytes), 1)
+        bounding = numbers, self.reads, self.lengths, index, rows, options, self.starts, self.bounds
+        device.launch(bound_read, size, *bounding)  # a search changes them
+        device.launch_teams(
+            search_reads,
+            teams,
+            Subjects(numbers, size, self.lengths, self.starts, self.bounds),
+            allowed,
+            index,
+            rows,
+            options,
+            make_queues(device, options, teams, pages),
+            device.empty(Fork, teams * trail_forks),
+            trail_length,
+            device.zeros(i64, 3),
+            found,
+        )
+
+    def find_hits(self) -> Hits:
+        device, size = self.device, self.reads.size
+        pages = self.most_bytes // self.teams // page_bytes(self.context.options)
+        pages, room = min(max(pages, FEWEST_PAGES), MOST_FIRST_PAGES), HITS_PER_READ * size + SPARE_HITS
+        counts, offsets = np.full(size, UNSEARCHED, np.int32), device.empty(i64, size)
+        passes: list[tuple[NDArray[np.int32], Found]] = []
+        while len(numbers := np.flatnonzero(counts == UNSEARCHED).astype(np.int32)):
+            found = Found(device.empty(Hit, room), room, offsets, device.upload(counts))
+            self.search(device.upload(numbers), pages, found)
+            counts = device.download(found.counts).copy()
+            passes.append((numbers[counts[numbers] > 0], found))
+            if UNSEARCHED in counts:
+                room *= HIT_GROWTH
+            else:
+                counts[counts == CRAMPED], pages = UNSEARCHED, pages * PAGE_GROWTH
+        starts, total = starts_of(device, counts)
+        hits = Hits(device.empty(Hit, total), starts, self.lengths)
+        for numbers, found in passes:
+            device.launch(gather_found, len(numbers), device.upload(numbers), found, hits)
+        return hits

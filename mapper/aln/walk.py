@@ -1,0 +1,190 @@
+"""A walk takes one branch of a fork, and then follows the read without an edit, to a hit or a dead end.
+
+Matches cost nothing, so a best-first search would take these steps in one go. The forks on the way are left
+in the walk's trail, since only the walks before it can tell whether it counts.
+"""
+
+from typing import NamedTuple
+
+from align.cigar import DELETION, INSERTION, MATCH
+from align.sequence import N
+from index.fm import Counts, FmIndex, Interval, narrowed_to, occ4_around, prefetch_row
+from kernelkit.language import Array, Record, bit_length, inline, popcount, team_threads, walks_at_once
+from mapper.aln.bounds import Bound
+from mapper.aln.hits import (
+    EXTENSION,
+    INSERTED,
+    MISMATCH,
+    OPEN,
+    extensions_in,
+    gap_bases_in,
+    mismatches_in,
+    opens_in,
+)
+from mapper.aln.options import AlnOptions
+from mapper.aln.queue import EXTENDING, MISMATCHING, NO_BASE, OPENING, Fork
+
+WALKING, DEAD, ARRIVED = range(3)
+ENTERED = -1  # in place of the base that a branch has yet to take
+TALLY_BITS, TALLY_MASK = 21, (1 << 21) - 1  # a tally has a count of forks for each `tally_place`
+FORKS_PER_BASE = 2  # at most
+
+
+class Terms(NamedTuple):
+    """What holds for all the walks of a round."""
+
+    bounds: Array[Bound]
+    length: int
+    allowed: int  # differences
+    affordable: int  # the forks of a greater penalty would never be taken, so they are only counted
+
+
+class Walk(Record):
+    first: int
+    size: int
+    position: int  # it goes on with the one below
+    edits: int
+    operation: int  # its last
+    entering: int
+    outcome: int
+    is_exact: bool  # whether it has no edit left, so that bwa would not queue its steps
+    exact_from: int  # its position, if it was exact from its start; else 0
+    branches: int  # of all its forks
+    branches_at_last_step: int
+    forks: int  # in its trail
+    tally: int
+
+
+@inline
+def round_size() -> int:
+    """How many walks a team takes at once. Their trails are interleaved."""
+    return team_threads() * walks_at_once()
+
+
+@inline
+def penalty_of(kind: int, options: AlnOptions) -> int:
+    return (
+        options.mismatch
+        if kind == MISMATCHING
+        else options.gap_open
+        if kind == OPENING
+        else options.gap_extend
+    )
+
+
+@inline
+def tally_place(kind: int, options: AlnOptions) -> int:
+    """Kinds with the same penalty share a stack, and so the count of the first of them."""
+    penalty = penalty_of(kind, options)
+    first = MISMATCHING if penalty == options.mismatch else OPENING if penalty == options.gap_open else kind
+    return TALLY_BITS * first
+
+
+@inline
+def differences_in(edits: int, options: AlnOptions) -> int:
+    return mismatches_in(edits) + (opens_in(edits) if options.long_gaps else gap_bases_in(edits))
+
+
+@inline
+def may_go_on(walk: Walk, terms: Terms, options: AlnOptions) -> bool:
+    """The checks that bwa makes on taking an entry from its queue."""
+    unspent = terms.allowed - differences_in(walk.edits, options)
+    may_extend = (
+        options.long_gaps and walk.operation != MATCH and extensions_in(walk.edits) != options.max_extensions
+    )
+    walk.is_exact, walk.branches_at_last_step = unspent == 0 and not may_extend, walk.branches
+    return unspent >= (terms.bounds[walk.position - 1].least if walk.position else 0)
+
+
+@inline
+def begin(walk: Walk, fork: Fork, branch: int, terms: Terms, index: FmIndex, options: AlnOptions) -> None:
+    """`branch` is the number of a bit. Mismatches count on from the read's base, and deletions from A."""
+    walk.first, walk.size, walk.position, walk.edits = fork.first, fork.size, fork.position, fork.edits
+    walk.operation, walk.entering = MATCH, ENTERED
+    if fork.kind != MISMATCHING and branch:
+        walk.operation, walk.entering, walk.position = DELETION, branch - 1, walk.position + 1
+    elif fork.kind != MISMATCHING:
+        walk.operation, walk.edits = INSERTION, walk.edits + INSERTED
+    elif branch:
+        walk.entering = (terms.bounds[walk.position].base + branch) & 3
+    walk.exact_from = walk.position
+    walk.outcome = WALKING if walk.position or branch else ARRIVED
+    if may_go_on(walk, terms, options):
+        prefetch_row(index, walk.first)
+        prefetch_row(index, walk.first + walk.size)
+    else:
+        walk.outcome = DEAD
+
+
+@inline
+def leave_fork(
+    walk: Walk, trail: Array[Fork], kind: int, branches: int, terms: Terms, options: AlnOptions
+) -> None:
+    walk.branches += popcount(branches)
+    if branches and penalty_of(kind, options) <= terms.affordable:
+        fork = trail[walk.forks * round_size()]
+        fork.first, fork.size, fork.position = walk.first, walk.size, walk.position
+        fork.edits = walk.edits + (
+            MISMATCH if kind == MISMATCHING else OPEN if kind == OPENING else EXTENSION
+        )
+        fork.kind, fork.branches = kind, branches
+        walk.forks, walk.tally = walk.forks + 1, walk.tally + (1 << tally_place(kind, options))
+
+
+@inline
+def gap_branches(walk: Walk, bases: int, terms: Terms, options: AlnOptions) -> int:
+    """Gaps keep away from the read's ends, the further the more there are."""
+    gaps = gap_bases_in(walk.edits)
+    margin = options.gap_margin + (((bit_length(gaps | 1) - 1) >> 1) + 1 if options.log_margin else gaps)
+    if walk.position < margin or terms.length - walk.position < margin:
+        return 0
+    if walk.operation == MATCH:
+        return NO_BASE | bases << 1 if opens_in(walk.edits) < options.max_opens else 0
+    if extensions_in(walk.edits) >= options.max_extensions:
+        return 0
+    if walk.operation == INSERTION:
+        return NO_BASE
+    return bases << 1 if gaps < terms.allowed or walk.size < options.deletion_occurrences else 0
+
+
+@inline
+def bases_before(before: Counts, within: Counts) -> int:
+    """A bit for each base that some of the rows are preceded by."""
+    from_a, from_c = within[0] - before[0], within[1] - before[1]
+    from_g, from_t = within[2] - before[2], within[3] - before[3]
+    return (from_a != from_c) + 2 * (from_c != from_g) + 4 * (from_g != from_t) + 8 * (from_t != 0)
+
+
+@inline
+def branch_out(walk: Walk, trail: Array[Fork], bases: int, terms: Terms, options: AlnOptions) -> None:
+    bound, spent = terms.bounds[walk.position], differences_in(walk.edits, options)
+    unspent, unspent_in_seed = terms.allowed - spent, options.seed_differences - spent
+    if unspent < bound.gap_need or unspent_in_seed < bound.seed_gap_need:
+        return
+    kind = OPENING if walk.operation == MATCH else EXTENDING
+    leave_fork(walk, trail, kind, gap_branches(walk, bases, terms, options), terms, options)
+    if unspent >= bound.mismatch_need and unspent_in_seed >= bound.seed_mismatch_need:
+        others = (bases | bases << 4) >> (bound.base & 3) & (0b11110 if bound.base == N else 0b01110)
+        leave_fork(walk, trail, MISMATCHING, others, terms, options)
+
+
+@inline
+def step(walk: Walk, trail: Array[Fork], terms: Terms, index: FmIndex, options: AlnOptions) -> None:
+    """It waits for one fetch from the index."""
+    before, within = occ4_around(index, walk.first, walk.size)
+    base, is_queued = walk.entering, walk.entering == ENTERED and not walk.is_exact
+    if base == ENTERED:
+        walk.position -= 1
+        base = terms.bounds[walk.position].base
+    if is_queued:
+        branch_out(walk, trail, bases_before(before, within), terms, options)
+        walk.operation, walk.exact_from = MATCH, 0
+    interval = narrowed_to(index, Interval(walk.first, 0, walk.size), before, within, base & 3)
+    walk.first, walk.size, walk.entering = interval.first, interval.size, ENTERED
+    if base == N or not walk.size or (is_queued and not may_go_on(walk, terms, options)):
+        walk.outcome = DEAD
+    elif walk.position:
+        prefetch_row(index, walk.first)
+        prefetch_row(index, walk.first + walk.size)
+    else:
+        walk.outcome = ARRIVED
