@@ -1,5 +1,6 @@
 """CIGARs, and the four bits a cell that lead back through a matrix to one."""
 
+from align.sequence import Sequence, letter
 from kernelkit.language import Array, i32, inline
 
 MATCH, INSERTION, DELETION = range(3)  # as in BAM, where an operation is its length << 4 | its kind
@@ -30,3 +31,19 @@ def put_before(operations: Array[i32], first: int, stop: int, kind: int, length:
         first -= 1
         operations[first] = length << KIND_BITS | kind
     return first
+
+
+@inline
+def count_edits(query: Sequence, target: Sequence, operations: Array[i32], count: int) -> int:
+    """A deletion at either end is no edit, nor is what lies past the target."""
+    edits = column = row = 0
+    for at in range(count):
+        kind, length = operations[at] & KIND_MASK, operations[at] >> KIND_BITS
+        if kind == MATCH:
+            for offset in range(min(length, target.length - row)):
+                edits += letter(query, column + offset) != letter(target, row + offset)
+        elif kind == INSERTION or 0 < at < count - 1:
+            edits += length
+        column += length if kind != DELETION else 0
+        row += length if kind != INSERTION else 0
+    return edits

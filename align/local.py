@@ -8,6 +8,9 @@ from align.strip import holds_codes, score_limit
 from kernelkit.language import NARROW, Array, Scratch, i16, inline, stack
 
 STRIP = 16  # reads are padded to multiples of this or its half
+# BWA aligns with SSE2, in bytes if the read's score stays below this. The width shows in its results: the
+# query is padded to whole vectors, and a score that overflows a byte is lost.
+BYTE_SCORES, BYTE_LIMIT, BYTE_VECTOR, WORD_VECTOR = 250, 255, 16, 8
 
 
 def fits_narrow_lanes(scoring: Scoring, longest_query: int) -> bool:
@@ -17,6 +20,17 @@ def fits_narrow_lanes(scoring: Scoring, longest_query: int) -> bool:
     return max((longest_query + 1) * scoring.match, gap) < score_limit(NARROW, STRIP, True) and holds_codes(
         NARROW, STRIP, True, scoring
     )
+
+
+@inline
+def padding_for(length: int, scoring: Scoring) -> int:
+    return -length % (BYTE_VECTOR if length * scoring.match < BYTE_SCORES else WORD_VECTOR)
+
+
+@inline
+def is_lost(task: Task, scoring: Scoring) -> bool:
+    in_bytes = task.query.length * scoring.match < BYTE_SCORES
+    return in_bytes and task.score + max(scoring.mismatch, 1) >= BYTE_LIMIT
 
 
 @inline

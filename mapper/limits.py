@@ -13,6 +13,7 @@ from mapper.reads.mates import Piece
 T = TypeVar("T")
 W = TypeVar("W")
 CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
+CPU_QUEUE_BYTES = 64 << 20
 GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
 PAUSES = 0.1, 0.3, 1, 3  # seconds
 BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
@@ -25,6 +26,7 @@ class Limits(NamedTuple):
 
     batch_bytes: int  # of read text
     seeds: int  # of a batch
+    queue_bytes: int  # for the searches of one batch of aln
     held_bytes: int  # for all batches that wait for their window
     uploads: int  # how many may be queued; until it is uploaded, a batch takes the host's memory
     jobs: int  # how many starts may be queued, and how many finishes
@@ -32,19 +34,20 @@ class Limits(NamedTuple):
 
 def cpu_limits(workers: int, _room: int) -> Limits:
     jobs = CPU_JOBS_PER_THREAD * workers
-    return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, jobs, jobs)
+    return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_QUEUE_BYTES, CPU_HELD_BYTES, jobs, jobs)
 
 
 def gpu_limits(workers: int, room: int) -> Limits:
     batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
-    return Limits(batch_bytes, room // workers // BYTES_PER_SEED, room // 4, GPU_UPLOADS, workers)
+    share = room // workers
+    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 4, GPU_UPLOADS, workers)
 
 
 class Allowance:
     """The limits as they stand. They follow the room beside the index, which other jobs take and give up."""
 
-    def __init__(self, device: Device, fixed: Mapping[str, int]) -> None:
-        self.device, self._fixed = device, fixed
+    def __init__(self, device: Device, fixed: Mapping[str, int], batch_divisor: int = 1) -> None:
+        self.device, self._fixed, self._batch_divisor = device, fixed, batch_divisor
         self._resident = device.capacity_bytes() - device.free_bytes()
         self._held, self._lock = 0, threading.Lock()
         self.refresh()
@@ -53,6 +56,7 @@ class Allowance:
         device = self.device
         room = max(device.capacity_bytes() - self._resident, 0)
         limits = (gpu_limits if device.is_gpu else cpu_limits)(device.workers, room)
+        limits = limits._replace(batch_bytes=limits.batch_bytes // self._batch_divisor)
         self.limits = limits._replace(**self._fixed)
         device.scratch_bytes = min(scratch_for(room + self._resident), room // ROOM_PER_SCRATCH_BYTE)
 

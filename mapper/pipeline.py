@@ -1,11 +1,22 @@
-"""The stages in order."""
+"""The stages of `map` in order."""
 
-from collections.abc import Callable
+import logging
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from align.cells import MAX_SCORE
+from mapper.limits import in_parts
+from mapper.method import Method, Pipeline, Setting
+from mapper.options import Options
 from mapper.reads.batch import Reads
-from mapper.records.encode import Encoded, encode
-from mapper.records.source import Labels, Source
+from mapper.reads.windows import Window
+from mapper.records.bulk import Encoded
+from mapper.records.encode import encode
+from mapper.records.source import Source
 from mapper.stages.chain_filter import filter_chains
 from mapper.stages.chaining import draft_chains
 from mapper.stages.chains import lay_out_chains
@@ -13,7 +24,14 @@ from mapper.stages.cigars import find_cigars
 from mapper.stages.context import Context
 from mapper.stages.extension import extend_seeds
 from mapper.stages.hits import Hits
-from mapper.stages.insert_sizes import Inserts
+from mapper.stages.insert_sizes import (
+    ORIENTATIONS,
+    TALLY_SHAPE,
+    Inserts,
+    estimate,
+    place_inserts,
+    tally_inserts,
+)
 from mapper.stages.locating import locate_matches
 from mapper.stages.merging import merge
 from mapper.stages.pairing import pair_mates
@@ -23,12 +41,23 @@ from mapper.stages.seed_filter import mark_weak_seeds
 from mapper.stages.seeding import find_matches
 from mapper.stages.selection import select
 
+log = logging.getLogger("sphyra")
 
-class Pipeline(NamedTuple):
-    context: Context
-    labels: Labels
-    binary: bool  # whether to encode BAM
-    most_seeds: Callable[[], int]  # in one batch
+Tally = NDArray[np.int32]  # of insert sizes
+
+
+class Shared(NamedTuple):
+    inserts: Inserts
+    ordinals: Ordinals
+
+
+class MemPipeline(Pipeline[Hits, Tally, Shared]):
+    def __init__(self, options: Options, setting: Setting) -> None:
+        device = setting.allowance.device
+        options = replace(options, copy_comment=options.copy_comment or setting.has_tags)
+        self.context = Context(device, *setting.loaded, device.constant(options))
+        self.labels, self.binary, self.most_seeds = setting.labels, setting.binary, setting.allowance.seeds
+        self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
 
     def find_hits(self, reads: Reads) -> Hits:
         context = self.context
@@ -42,8 +71,8 @@ class Pipeline(NamedTuple):
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)
 
-    def make_records(self, reads: Reads, hits: Hits, inserts: Inserts, ordinals: Ordinals) -> Encoded:
-        context = self.context
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> Encoded:
+        context, (inserts, ordinals) = self.context, window
         hits = rescue_mates(context, reads, hits, inserts)
         ranked = rank(context, reads, hits, ordinals)
         verdicts = pair_mates(context, reads, ranked, inserts, ordinals)
@@ -51,3 +80,46 @@ class Pipeline(NamedTuple):
         operations = find_cigars(context, reads, hits.items, alignments)
         source = Source(reads, hits.items, verdicts, alignments, operations, context.reference, self.labels)
         return encode(context, source, self.binary)
+
+    def bytes_of(self, hits: Hits) -> int:
+        return hits.items.nbytes
+
+    def survey(self, reads: Reads, hits: Hits) -> Tally:
+        return tally_inserts(self.context, reads, hits)
+
+    def note(self, survey: Tally) -> None:
+        self.tally += survey
+
+    def fit_inserts(self, pairs: int) -> Inserts:
+        distributions = estimate(self.tally, self.context.options)
+        fitted = [
+            f"{name} {fit.mean:.1f} ± {fit.deviation:.1f}, proper from {fit.low} to {fit.high}"
+            for name, fit in zip(ORIENTATIONS, distributions, strict=True)
+            if fit
+        ]
+        if pairs:
+            log.debug("insert sizes of %d pairs: %s", pairs, "; ".join(fitted) or "too few are unique")
+        place = partial(place_inserts, self.context.device, options=self.context.options)
+        inserts = next(in_parts(place, distributions, lambda _: ()))
+        self.context.device.synchronize()
+        return inserts
+
+    def close_window(self, singles: int, pairs: int) -> Shared:
+        shared = Shared(
+            self.fit_inserts(pairs), Ordinals(self.reads_before, (self.reads_before + singles) // 2)
+        )
+        self.reads_before += singles + 2 * pairs
+        self.tally.fill(0)
+        return shared
+
+
+class Mem(Method):
+    def __init__(self, options: Options) -> None:
+        self.options, self.longest_read = options, MAX_SCORE // options.match
+        self.interleaved, self.ignores_alt = options.interleaved, options.ignore_alt
+
+    def window(self, may_have_pairs: bool) -> Window:
+        return Window(self.options.window_bases)
+
+    def pipeline(self, setting: Setting) -> MemPipeline:
+        return MemPipeline(self.options, setting)

@@ -4,55 +4,37 @@ A batch is uploaded and started, waits for the insert sizes of its window, and i
 costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
 """
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from kernelkit.errors import OutOfDeviceMemoryError
 from mapper.background import in_background
 from mapper.limits import Allowance, halves_of_pieces, in_parts, no_larger_than
-from mapper.pipeline import Pipeline
+from mapper.method import H, Pipeline, S, W
 from mapper.reads.batch import Reads, halves, upload_reads, uploaded_bytes
 from mapper.reads.mates import Piece
 from mapper.reads.windows import HostBatch
-from mapper.records.encode import Encoded
-from mapper.stages.hits import Hits
-from mapper.stages.insert_sizes import (
-    ORIENTATIONS,
-    TALLY_SHAPE,
-    Inserts,
-    estimate,
-    place_inserts,
-    tally_inserts,
-)
-from mapper.stages.ranking import Ordinals
-
-log = logging.getLogger("sphyra")
+from mapper.records.bulk import Encoded
 
 T = TypeVar("T")
-Tally = NDArray[np.int32]  # of insert sizes
 LEEWAY = 2  # how far a batch may pass its limit, which counts only text, before it is cut
 
 
 class Started(NamedTuple):
     """The batch in parts on the device, as far as there was room to hold them; else as the host has it."""
 
-    parts: list[tuple[Reads, Hits | None]]
+    parts: list[tuple[Reads, Any]]  # with their hits, or None
     held_bytes: int
     pieces: list[Piece]
 
 
-class Schedule:
-    def __init__(self, pipeline: Pipeline, allowance: Allowance) -> None:
-        self.pipeline, self.context, self.device = pipeline, pipeline.context, pipeline.context.device
-        self.allowance = allowance
+class Schedule(Generic[H, S, W]):
+    def __init__(self, pipeline: Pipeline[H, S, W], allowance: Allowance) -> None:
+        self.pipeline, self.allowance, self.device = pipeline, allowance, allowance.device
 
     def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
         return in_parts(work, reads, partial(halves, self.device))
@@ -65,9 +47,9 @@ class Schedule:
         for part in no_larger_than(self.largest_part, pieces):
             yield from in_parts(partial(upload_reads, self.device), part, halves_of_pieces)
 
-    def place(self, reads: Reads) -> tuple[Reads, Hits, Tally]:
+    def place(self, reads: Reads) -> tuple[Reads, H, S]:
         hits = self.pipeline.find_hits(reads)
-        return reads, hits, tally_inserts(self.context, reads, hits)
+        return reads, hits, self.pipeline.survey(reads, hits)
 
     def upload(self, pieces: list[Piece]) -> Started:
         self.allowance.refresh()
@@ -78,43 +60,29 @@ class Schedule:
                 self.allowance.let_go(size)
         return Started([], 0, pieces)
 
-    def start(self, uploaded: Started) -> tuple[Started, Tally]:
-        tally, held = np.zeros(TALLY_SHAPE, np.int32), uploaded.held_bytes
-        parts: list[tuple[Reads, Hits | None]] = []
+    def start(self, uploaded: Started) -> tuple[Started, list[S]]:
+        surveys, held = [], uploaded.held_bytes
+        parts: list[tuple[Reads, H | None]] = []
         for whole in [reads for reads, _ in uploaded.parts] or self.uploaded(uploaded.pieces):
-            for reads, hits, own_tally in self.mapped(self.place, whole):
-                tally += own_tally
+            for reads, hits, survey in self.mapped(self.place, whole):
+                surveys.append(survey)
                 if not uploaded.pieces:
-                    fits = self.allowance.hold(hits.items.nbytes)
+                    fits = self.allowance.hold(size := self.pipeline.bytes_of(hits))
                     parts.append((reads, hits if fits else None))
-                    held += hits.items.nbytes * fits
-        return Started(parts, held, uploaded.pieces), tally
+                    held += size * fits
+        return Started(parts, held, uploaded.pieces), surveys
 
-    def fit_inserts(self, tally: Tally, pairs: int) -> Inserts:
-        distributions = estimate(tally, self.context.options)
-        fitted = [
-            f"{name} {fit.mean:.1f} ± {fit.deviation:.1f}, proper from {fit.low} to {fit.high}"
-            for name, fit in zip(ORIENTATIONS, distributions, strict=True)
-            if fit
-        ]
-        if pairs:
-            log.debug("insert sizes of %d pairs: %s", pairs, "; ".join(fitted) or "too few are unique")
-        place = partial(place_inserts, self.device, options=self.context.options)
-        inserts = next(in_parts(place, distributions, lambda _: ()))
-        self.device.synchronize()
-        return inserts
-
-    def finish(self, started: Started, inserts: Inserts, ordinals: Ordinals) -> list[Encoded]:
-        """The later stages reorder the hits, so a part that fails in them starts again from its reads."""
+    def finish(self, started: Started, shared: W) -> list[Encoded]:
+        """The later stages may reorder the hits, so a part that fails in them starts again from its reads."""
         pipeline = self.pipeline
 
         def map_again(reads: Reads) -> Encoded:
-            return pipeline.make_records(reads, pipeline.find_hits(reads), inserts, ordinals)
+            return pipeline.make_records(reads, pipeline.find_hits(reads), shared)
 
-        def complete(reads: Reads, hits: Hits | None) -> list[Encoded]:
+        def complete(reads: Reads, hits: H | None) -> list[Encoded]:
             if hits is not None:
                 with suppress(OutOfDeviceMemoryError):
-                    return [pipeline.make_records(reads, hits, inserts, ordinals)]
+                    return [pipeline.make_records(reads, hits, shared)]
             return list(self.mapped(map_again, reads))
 
         encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
@@ -129,28 +97,25 @@ class Schedule:
 
     def start_all(
         self, uploading: Iterator[tuple[Future[Started], HostBatch]]
-    ) -> Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]:
+    ) -> Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]:
         for job, batch in uploading:
             yield self.device.submit(self.start, job.result()), batch
 
     def finish_all(
-        self, starting: Iterator[tuple[Future[tuple[Started, Tally]], HostBatch]]
+        self, starting: Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]
     ) -> Iterator[tuple[Future[list[Encoded]], int]]:
         """This thread does the waiting for a window, so that no worker has to."""
         window: deque[tuple[Started, int]] = deque()
-        reads_before, tally = 0, np.zeros(TALLY_SHAPE, np.int32)
         for job, batch in starting:
-            started, own_tally = job.result()
+            started, surveys = job.result()
             window.append((started, batch.bytes_read))
-            tally += own_tally
+            for survey in surveys:
+                self.pipeline.note(survey)
             if batch.closes_window:
-                inserts = self.fit_inserts(tally, batch.pairs)
-                ordinals = Ordinals(reads_before, (reads_before + batch.singles) // 2)
-                reads_before += batch.singles + 2 * batch.pairs
-                tally.fill(0)
+                shared = self.pipeline.close_window(batch.singles, batch.pairs)
                 while window:
                     started, position = window.popleft()
-                    yield self.device.submit(self.finish, started, inserts, ordinals), position
+                    yield self.device.submit(self.finish, started, shared), position
 
     def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
         """Records in input order, each batch's with how many bytes of input it brings the run to."""

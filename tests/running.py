@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 from mapper.cli.app import app
+from mapper.options import Options
+from mapper.pipeline import Mem
 from mapper.run import Job, map_reads
 
 SPHYRA = [sys.executable, "-m", "mapper"]
@@ -35,20 +37,45 @@ def without_mq(records):
     return [record[:11] + [tag for tag in record[11:] if not tag.startswith("MQ:")] for record in records]
 
 
+def map_to(prefix, reads, output, options=Options(), read_group="", **settings):  # noqa: B008
+    return map_reads(Mem(options), Job(prefix, reads, output, read_group, **settings))
+
+
 def mapped(prefix, reads, device="cpu", **settings):
     """The records of a job, run in this process."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.sam")
-        map_reads(Job(prefix, reads, output, device=device, **settings))
+        map_to(prefix, reads, output, device=device, **settings)
+        return rows(output.read_text())
+
+
+def command_records(program, command, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "out.sam")
+        program([command, "-t", "2", "-f", str(output), *map(str, arguments)], standalone_mode=False)
         return rows(output.read_text())
 
 
 def sphyra_records(*arguments):
     """The records of `sphyra map`, run in this process."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "out.sam")
-        app(["map", "-t", "2", "-o", str(output), *map(str, arguments)], standalone_mode=False)
-        return rows(output.read_text())
+    return command_records(app, "map", *arguments)
+
+
+def aln_records(*arguments):
+    """The records of `sphyra aln`, run in this process."""
+    return command_records(app, "aln", *arguments)
+
+
+def bwa_aln_records(folder, search, pairing, prefix, reads):
+    """From the real bwa's two steps, which leave their .sai files in the folder."""
+
+    def bwa(*arguments):
+        return subprocess.run(["bwa", *map(str, arguments)], capture_output=True, check=True).stdout.decode()
+
+    stored = [folder / f"bwa{number}.sai" for number in range(len(reads))]
+    for path, file in zip(stored, reads, strict=True):
+        bwa("aln", *search, "-f", path, prefix, file)
+    return rows(bwa("sampe" if len(reads) == 2 else "samse", *pairing, prefix, *stored, *reads))
 
 
 def bwa_records(*arguments):

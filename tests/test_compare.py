@@ -5,7 +5,7 @@ from collections import Counter
 
 import pysam
 import pytest
-from running import refusal, rows, sphyra
+from running import map_to, refusal, rows, sphyra
 from samples import fasta, reverse_complement
 
 from index.fasta import read_genome
@@ -14,13 +14,12 @@ from mapper.evaluate import bam_stream
 from mapper.evaluate.compare import compare_files
 from mapper.evaluate.provenance import window_of
 from mapper.records import bgzf
-from mapper.run import Job, map_reads
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, sample):
     path = tmp_path_factory.mktemp("compare") / "a.sam"
-    map_reads(Job(sample.prefix, sample.reads, path, device="cpu"))
+    map_to(sample.prefix, sample.reads, path, device="cpu")
     return path
 
 

@@ -262,7 +262,7 @@ def test_a_forked_child_can_align_too():
 
 
 def test_the_mapper_does_not_load_the_library():
-    code = "import sys, mapper.run, mapper.cli.app; sys.exit('align.library' in sys.modules)"
+    code = "import sys, mapper.run, mapper.pipeline, mapper.cli.app; sys.exit('align.library' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pysam
 import pytest
-from running import bwa_records, mapped, refusal, rows, sphyra, sphyra_records, without_mq
+from running import bwa_records, map_to, mapped, refusal, rows, sphyra, sphyra_records, without_mq
 from samples import fastq
 
 from kernelkit.errors import InputError
 from mapper.cli.rule_options import PANELS
 from mapper.cli.rules import PAIRED_FIELDS
 from mapper.options import Options
-from mapper.run import Job, map_reads
 
 BWA_LETTERS = "51qpaMCSPVYjkcvsrtRABOEUwLdTQDmINofWxGhyKXHz"
 
@@ -189,30 +188,26 @@ def test_comments_become_tags_as_htslib_encodes_them_or_else_a_remark(tmp_path, 
         record[13:] for record in mapped(sample.prefix, [tmp_path / "r.fq"], device_name, options=options)
     ] == list(expected.values())
     for through_pysam in (False, True):
-        map_reads(
-            Job(
-                sample.prefix,
-                [tmp_path / "r.fq"],
-                tmp_path / "o.bam",
-                options,
-                device=device_name,
-                through_pysam=through_pysam,
-            )
+        map_to(
+            sample.prefix,
+            [tmp_path / "r.fq"],
+            tmp_path / "o.bam",
+            options,
+            device=device_name,
+            through_pysam=through_pysam,
         )
         outputs.append(gzip.decompress((tmp_path / "o.bam").read_bytes()))
     assert outputs[0] == outputs[1]
 
 
 def header_of(tmp_path, sample, *lines, name="o.sam"):
-    map_reads(
-        Job(
-            sample.prefix,
-            sample.reads,
-            tmp_path / name,
-            read_group=r"@RG\tID:a",
-            header_lines=lines,
-            device="cpu",
-        )
+    map_to(
+        sample.prefix,
+        sample.reads,
+        tmp_path / name,
+        read_group=r"@RG\tID:a",
+        header_lines=lines,
+        device="cpu",
     )
     with pysam.AlignmentFile(tmp_path / name) as file:
         return str(file.header).splitlines(), [record.to_string().split("\t") for record in file]

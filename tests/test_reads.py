@@ -21,7 +21,7 @@ from mapper.reads.batch import FIRST_MATE
 from mapper.reads.mates import pieces_of
 from mapper.reads.parser import LONGEST_TITLE
 from mapper.reads.stream import ReadFile
-from mapper.reads.windows import batches
+from mapper.reads.windows import Window, batches
 from mapper.records import bgzf
 
 READS = [(f"read{number}", random_bases(random.Random(number), 30 + number)) for number in range(20)]
@@ -298,7 +298,7 @@ def test_an_endless_record_is_refused_in_bounded_memory(start, filling, pack, me
 
 
 def batched(files, window=10**6, interleaved=False):
-    return list(batches(pieces_of(files, interleaved), files, window, lambda: 10**6))
+    return list(batches(pieces_of(files, interleaved), files, Window(window), lambda: 10**6))
 
 
 def paired(folder, first, second, window=10**6):
@@ -337,7 +337,7 @@ def test_interleaved_reads_get_the_same_windows_and_ranks_however_they_are_cut(t
 
     def ranks(block_bytes, batch_bytes):
         files, found = [opened(tmp_path / "r", fastq(reads), block_bytes)], []
-        for batch in batches(pieces_of(files, interleaved=True), files, 70, lambda: batch_bytes):
+        for batch in batches(pieces_of(files, interleaved=True), files, Window(70), lambda: batch_bytes):
             found += [pair for (run,) in batch.pieces for pair in run.reads[["role", "rank"]].tolist()]
             assert found[-1][0] != FIRST_MATE
             found += [(batch.singles, batch.pairs, "closed")] * batch.closes_window

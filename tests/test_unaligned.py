@@ -10,13 +10,12 @@ from array import array
 import numpy as np
 import pysam
 import pytest
-from running import mapped, refusal, rows
+from running import map_to, mapped, refusal, rows
 from samples import fasta, fastq, reverse_complement
 
 from kernelkit.errors import InputError
 from mapper.options import Options
 from mapper.records import bgzf
-from mapper.run import Job, map_reads
 
 FIRST, SECOND, UNMAPPED, REVERSE = 77, 141, 4, 16
 HEADER = "@HD\tVN:1.6\n@RG\tID:a\tSM:one\n@RG\tID:b\tSM:one\n@PG\tID:maker\n@CO\ta remark\n"
@@ -75,9 +74,7 @@ def test_every_type_of_tag_survives_exactly(tmp_path, sample, device_name):
         one.set_tag(f"b{kind}", array(kind, [0, 127, -128 if kind.islower() else 255]))
     one.set_tag("bf", array("f", floats[np.isfinite(floats)]))
     one.set_tag("yz", " a:f:1 ")
-    map_reads(
-        Job(sample.prefix, [written(tmp_path / "in.bam", [one])], tmp_path / "o.bam", device=device_name)
-    )
+    map_to(sample.prefix, [written(tmp_path / "in.bam", [one])], tmp_path / "o.bam", device=device_name)
     with pysam.AlignmentFile(tmp_path / "o.bam") as file:
         assert repr(next(file).get_tags(True)[2:]) == repr(one.get_tags(True))
 
@@ -101,7 +98,7 @@ def test_the_header_is_kept_and_a_given_read_group_replaces_the_files(
 ):
     header = HEADER.replace("ID:b", "ID:b\tDS:")
     path = written(tmp_path / "in.bam", [record("a", UNMAPPED, "A", "I", "RG:Z:b")], header)
-    map_reads(Job(sample.prefix, [path], tmp_path / "o.sam", read_group=read_group, device="cpu"))
+    map_to(sample.prefix, [path], tmp_path / "o.sam", read_group=read_group, device="cpu")
     lines = (text := (tmp_path / "o.sam").read_text()).splitlines()
     assert [line for line in lines if line.startswith("@RG")] == groups
     assert {"@PG\tID:maker", "@CO\ta remark"} < set(lines)

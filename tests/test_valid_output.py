@@ -6,12 +6,11 @@ import subprocess
 
 import pysam
 import pytest
-from running import bwa_records, mapped, rows, without_mq
+from running import bwa_records, map_to, mapped, rows, without_mq
 from samples import fasta, fastq
 
 from kernelkit.errors import InputError
 from mapper.options import Options
-from mapper.run import Job, map_reads
 
 COPYING = Options(copy_comment=True, contig_description=True)
 OWN_TAGS = [
@@ -83,9 +82,7 @@ def test_any_comment_and_command_give_valid_sam_and_the_same_bam(tmp_path, sampl
     views = []
     for name in "o.sam", "o.bam":
         output = tmp_path / name
-        map_reads(
-            Job(sample.prefix, paths, output, COPYING, r"@RG\tID:g", command=command, device=device_name)
-        )
+        map_to(sample.prefix, paths, output, COPYING, r"@RG\tID:g", command=command, device=device_name)
         views.append(pysam.view("-h", "--no-PG", str(output)))
     assert views[0] == views[1]
     text = (tmp_path / "o.sam").read_text()
@@ -136,5 +133,5 @@ def test_an_odd_read_name_stays_the_same_text(tmp_path, sample, through_pysam):
     names = ["a@b", "é日本", "*", "=", "a\\tb", "%s{0}$(x)", "'\";,"]
     (tmp_path / "r.fq").write_bytes(fastq((name, sample.pairs[0][1]) for name in names))
     for output in tmp_path / "o.sam", tmp_path / "o.bam":
-        map_reads(Job(sample.prefix, [tmp_path / "r.fq"], output, device="cpu", through_pysam=through_pysam))
+        map_to(sample.prefix, [tmp_path / "r.fq"], output, device="cpu", through_pysam=through_pysam)
         assert [record[0] for record in rows(pysam.view("-F", "0x900", str(output)))] == names

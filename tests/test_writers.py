@@ -3,19 +3,18 @@ import struct
 
 import pysam
 import pytest
-from running import rows
+from running import map_to, rows
 from samples import fasta
 
 from index.files import Contig
 from kernelkit.errors import InputError
 from mapper.records.header import make_header, parse_read_group
-from mapper.run import Job, map_reads
 
 READ_GROUP = r"@RG\tID:lane 1\tSM:s"
 
 
 def written(path, prefix, reads, device="cpu", **settings):
-    map_reads(Job(prefix, reads, path, read_group=READ_GROUP, device=device, threads=2, **settings))
+    map_to(prefix, reads, path, read_group=READ_GROUP, device=device, threads=2, **settings)
     return gzip.decompress(path.read_bytes()) if path.suffix == ".bam" else path.read_bytes()
 
 

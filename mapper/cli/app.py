@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mapper import __version__
+from mapper.cli.aln import aln_command
 from mapper.cli.compare import compare_command
 from mapper.cli.demo import demo_command
 from mapper.cli.index import index_command
@@ -14,12 +15,14 @@ from mapper.cli.map import map_command
 from mapper.cli.pairwise import pairwise_command
 from mapper.cli.search import search_command
 from mapper.cli.simulate import simulate_command
+from mapper.cli.two_steps import bwa_aln_command, sampe_command, samse_command
 from mapper.cli.warmup import warmup_command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("index")(index_command)
 app.command("map")(map_command)
 app.command("mem", short_help="Another name for 'map'.")(map_command)
+app.command("aln")(aln_command)
 app.command("pairwise")(pairwise_command)
 app.command("search")(search_command)
 app.command("compare")(compare_command)
@@ -27,6 +30,13 @@ app.command("simulate")(simulate_command)
 app.command("install-launcher")(install_launcher_command)
 app.command("warmup")(warmup_command)
 app.command("demo")(demo_command)
+
+bwa_app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+bwa_app.command("index")(index_command)
+bwa_app.command("mem")(map_command)
+bwa_app.command("aln")(bwa_aln_command)
+bwa_app.command("samse")(samse_command)
+bwa_app.command("sampe")(sampe_command)
 
 
 def show_version(wanted: bool) -> None:
@@ -45,10 +55,11 @@ def sphyra(
 
 
 def run_command() -> None:
-    as_bwa = sys.argv[1:2] == [AS_BWA]
-    if as_bwa:
+    if sys.argv[1:2] == [AS_BWA]:
         del sys.argv[1]
         check_bwa_call(sys.argv[1:])
-    elif not sys.argv[1:]:  # pipelines look here for bwa's version
+        bwa_app(prog_name="bwa")
+        return
+    if not sys.argv[1:]:  # pipelines look here for bwa's version
         print(f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr)
-    app(prog_name="bwa" if as_bwa else "sphyra")
+    app(prog_name="sphyra")

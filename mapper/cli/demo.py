@@ -40,6 +40,8 @@ def demo_command(
 ) -> None:
     """Make a small genome and reads, index, map, and check where the reads landed."""
     from mapper.evaluate.truth import check_placements
+    from mapper.options import Options
+    from mapper.pipeline import Mem
     from mapper.run import Job, map_reads
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +52,7 @@ def demo_command(
     index_command(genome, device=device, threads=usable_cores())
     job = Job(genome, reads, output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
     with mapping_progress(records_on_stdout=False) as show:
-        summary = map_reads(job, show)
+        summary = map_reads(Mem(Options()), job, show)
     summarise(summary)
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")
     print(f"Wrote {reads[0]} and {reads[1]}: {summary.reads // 2:,} simulated pairs")

@@ -14,7 +14,7 @@ from mapper import __version__
 from mapper.cli.console import log
 
 BWA_VERSION = "0.7.17"
-BWA_COMMANDS = ("index", "mem")
+BWA_COMMANDS = ("index", "mem", "aln", "samse", "sampe")
 AS_BWA = "--as-bwa"  # the launcher's first argument; stored in users' scripts, so it must keep working
 MARK = "# Written by 'sphyra install-launcher': runs Sphyra under the name bwa."
 USAGE = f"""
@@ -26,6 +26,9 @@ Usage:   bwa <command> [options]
 
 Command: index         index sequences in the FASTA format
          mem           map reads with the BWA-MEM algorithm
+         aln           search for short reads, with mismatches and gaps
+         samse         make the records of single reads from that
+         sampe         make the records of pairs from that
 """
 
 

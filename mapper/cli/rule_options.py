@@ -1,35 +1,29 @@
 """The options of `sphyra map` that set the mapping rules, as a table."""
 
-from collections.abc import Iterator
-from inspect import Parameter
-from typing import Annotated, Any, NamedTuple
-
-from typer import Option
-
-from mapper.cli.arguments import Numbers, Two, amount, bounded, one_or_two, up_to_four
+from mapper.cli.arguments import Numbers, Two, amount, one_or_two, up_to_four
+from mapper.cli.rule_table import LARGEST_COUNT, Rule, Syntax
 from mapper.cli.rules import LARGEST_MISMATCH, PAIRED_FIELDS
 from mapper.options import Options
 
 FILES = "Input and output"
-LARGEST_COUNT, LARGEST_SCORE = 2**31 - 1, 1_000_000
+LARGEST_SCORE = 1_000_000
+INTERLEAVED = Rule(
+    "p", "interleaved", "Neighbours in R1 with the same name are mates; other reads are single."
+)
+COPY_COMMENT = Rule(
+    "C", "copy_comment", "Copy a read's comment to its records: SAM tags as such, other text as CO."
+)
 
 
-class Rule(NamedTuple):
-    """Its long name is that of a field of `Options`, or of something that `options_from` turns into some."""
-
-    letter: str
-    name: str
-    help: str
-    least: int = 0
-    most: int = LARGEST_COUNT
+def paired_rule(letter: str, name: str, text: str, least: int = 0, most: int = LARGEST_COUNT) -> Rule:
+    defaults = ",".join(str(getattr(Options, field)) for field in PAIRED_FIELDS[name])
+    return Rule(letter, name, text, least, most, Syntax(Two, "INT[,INT]", one_or_two(least, most), defaults))
 
 
 PANELS = {
     FILES: [
-        Rule("p", "interleaved", "Neighbours in R1 with the same name are mates; other reads are single."),
-        Rule(
-            "C", "copy_comment", "Copy a read's comment to its records: SAM tags as such, other text as CO."
-        ),
+        INTERLEAVED,
+        COPY_COMMENT,
         Rule("V", "contig_description", "Add the contig's FASTA description as XR."),
     ],
     "Seeding": [
@@ -49,16 +43,35 @@ PANELS = {
     "Scoring (-A scales -TdBOELU unless they are given)": [
         Rule("A", "match", "The score of a match.", 1, LARGEST_MISMATCH),
         Rule("B", "mismatch", "The penalty for a mismatch.", 0, LARGEST_MISMATCH),
-        Rule("O", "gap_open", "The penalty for opening a deletion, and an insertion.", 0, LARGEST_SCORE),
-        Rule("E", "gap_extend", "The penalty for each base: a gap of k costs O + kE.", 1, LARGEST_SCORE),
-        Rule("L", "clip", "The penalty for clipping the 5' end, and the 3' end.", 0, LARGEST_SCORE),
+        paired_rule(
+            "O", "gap_open", "The penalty for opening a deletion, and an insertion.", 0, LARGEST_SCORE
+        ),
+        paired_rule(
+            "E", "gap_extend", "The penalty for each base: a gap of k costs O + kE.", 1, LARGEST_SCORE
+        ),
+        paired_rule("L", "clip", "The penalty for clipping the 5' end, and the 3' end.", 0, LARGEST_SCORE),
         Rule("w", "band", "The width of the band; longer gaps are not found.", 0, LARGEST_SCORE),
         Rule("d", "z_drop", "Stop extending this far below the best score; 0 never does."),
-        Rule("x", "preset", "'intractg', for contigs of the same species, is -B9 -O16 -L5."),
+        Rule(
+            "x",
+            "preset",
+            "'intractg', for contigs of the same species, is -B9 -O16 -L5.",
+            syntax=Syntax(str, "NAME"),
+        ),
     ],
     "Pairs": [
-        Rule("K", "window", r"Estimate insert sizes over this many bases at a time. \[100M]"),
-        Rule("I", "insert_size", r"MEAN\[,SD\[,MAX\[,MIN]]] of inward pairs, in place of the estimate."),
+        Rule(
+            "K",
+            "window",
+            r"Estimate insert sizes over this many bases at a time.",
+            syntax=Syntax(int, "BASES", amount, "100M"),
+        ),
+        Rule(
+            "I",
+            "insert_size",
+            r"MEAN\[,SD\[,MAX\[,MIN]]] of inward pairs, in place of the estimate.",
+            syntax=Syntax(Numbers, "NUMBERS", up_to_four),
+        ),
         Rule("U", "unpaired_penalty", "The penalty for a pair that is not proper."),
         Rule("m", "max_rescues", "Look for a mate beside at most this many hits."),
         Rule("S", "skip_rescue", "Do not look for mates beside hits."),
@@ -66,7 +79,7 @@ PANELS = {
     ],
     "Records": [
         Rule("T", "min_score", "Report no lower score, but for a mate in a proper pair.", -LARGEST_COUNT),
-        Rule("h", "xa_hits", "Write XA if it has at most this many hits; and if one of them is ALT."),
+        paired_rule("h", "xa_hits", "Write XA if it has at most this many hits; and if one of them is ALT."),
         Rule("z", "xa_ratio", "The share of the best score that an XA hit needs."),
         Rule("Q", "mapq_length", "Scale MAPQ down from this alignment length; 0 derives it from seeds."),
         Rule("a", "report_all", "Report the secondary alignments of single and unpaired reads."),
@@ -77,38 +90,3 @@ PANELS = {
         Rule("M", "split_as_secondary", "Flag the shorter parts of a split read as secondary."),
     ],
 }
-OWN_SYNTAX: dict[str, tuple[type, dict[str, Any]]] = {
-    "preset": (str, {"metavar": "NAME"}),
-    "window": (int, {"metavar": "BASES", "parser": amount}),
-    "insert_size": (Numbers, {"metavar": "NUMBERS", "parser": up_to_four}),
-}
-
-
-def syntax_of(rule: Rule) -> tuple[type, dict[str, Any], str]:
-    """The value's type, how Typer reads it, and the default for the help."""
-    if rule.name in OWN_SYNTAX:
-        return *OWN_SYNTAX[rule.name], ""
-    if rule.name in PAIRED_FIELDS:
-        defaults = ",".join(str(getattr(Options, field)) for field in PAIRED_FIELDS[rule.name])
-        return Two, {"metavar": "INT[,INT]", "parser": one_or_two(rule.least, rule.most)}, defaults
-    kind = type(default := getattr(Options, rule.name))
-    if kind is bool:
-        return bool, {}, ""
-    return (
-        kind,
-        {"metavar": kind.__name__.upper(), "parser": bounded(kind, rule.least, rule.most)},
-        str(default),
-    )
-
-
-def rule_parameters() -> Iterator[Parameter]:
-    """Parameters for Typer. Each is None unless its option is given."""
-    for panel, rules in PANELS.items():
-        for rule in rules:
-            kind, reading, default = syntax_of(rule)
-            names = (f"-{rule.letter}", f"--{rule.name.replace('_', '-')}")
-            text = rule.help + rf" \[{default}]" * bool(default)
-            option = Option(*names, help=text, rich_help_panel=panel, show_default=False, **reading)
-            yield Parameter(
-                rule.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-            )

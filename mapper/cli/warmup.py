@@ -16,6 +16,8 @@ from mapper.cli.console import log
 KERNEL_USERS = (  # between them they import every kernel
     "index.build",
     "mapper.run",
+    "mapper.pipeline",
+    "mapper.aln.two_steps",
     "mapper.evaluate.compare",
     "align.library.pairwise",
     "align.library.search",

@@ -2,7 +2,7 @@
 
 from kernelkit.language import Array, find_byte, inline, u8
 from mapper.reads.parser import same_text
-from mapper.records.encode import FIRST, SECOND
+from mapper.records.columns import FIRST, SECOND
 from mapper.records.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
 # Offsets in a record, which starts with the size of its rest.

@@ -28,7 +28,7 @@ from mapper.evaluate.bam_record import (
     unsigned,
 )
 from mapper.reads.parser import same_text
-from mapper.records.encode import IS_UNMAPPED, REVERSE
+from mapper.records.columns import IS_UNMAPPED, REVERSE
 from mapper.records.sink import integer_size
 from mapper.records.tags import MQ
 

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from index.fasta import Genome
 from kernelkit.errors import InputError
+from mapper.reads.batch import PHRED_OFFSET
 
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
 BASES_AT_A_TIME = 1 << 21
-LOWEST_QUALITY, HIGHEST_QUALITY, PHRED_OFFSET = 2, 40, 33
+LOWEST_QUALITY, HIGHEST_QUALITY = 2, 40
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from kernelkit.language import Array, Record, dtype_of, fields_of, i32, inline, 
 from mapper.reads.buffers import recycled
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
+PHRED_OFFSET = 33
 
 
 class Read(Record):

@@ -11,6 +11,15 @@ from mapper.reads.batch import FIRST_MATE, SINGLE, Read
 from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
 
+UNBOUNDED = 1 << 62
+
+
+class Window(NamedTuple):
+    """It closes at the bases and an even number of reads, or at the templates; never between mates."""
+
+    bases: int = UNBOUNDED
+    templates: int = UNBOUNDED  # 0 makes each batch a window
+
 
 class HostBatch(NamedTuple):
     pieces: list[Piece]
@@ -39,7 +48,7 @@ def take_reads(
     mates: Array[Read],
     count: int,
     has_mates: bool,
-    window_bases: int,
+    window: Window,
     batch_bytes: int,
     state: Array[Filling],
 ) -> None:
@@ -55,7 +64,8 @@ def take_reads(
         size = filling.batch_bytes + read.qualities + read.length - reads[0].name
         size += mate.qualities + mate.length - mates[0].name if has_mates else 0
         awaits_mate = read.role == FIRST_MATE and not has_mates
-        closes_window |= bases >= window_bases and (singles + awaits_mate) % 2 == 0
+        closes_window |= bases >= window.bases and (singles + awaits_mate) % 2 == 0
+        closes_window |= singles + pairs >= window.templates if window.templates else size >= batch_bytes
         ends_batch |= closes_window or size >= batch_bytes
         if ends_batch and not awaits_mate:
             break
@@ -64,12 +74,11 @@ def take_reads(
 
 
 def batches(
-    pieces: Iterator[Piece], files: Sequence[ReadFile], window_bases: int, batch_bytes: Callable[[], int]
+    pieces: Iterator[Piece], files: Sequence[ReadFile], window: Window, batch_bytes: Callable[[], int]
 ) -> Iterator[HostBatch]:
-    """A window closes once it holds `window_bases` and an even number of reads, but never between mates."""
     held: list[Piece] = []
     state = np.zeros(1, dtype_of(Filling))
-    filling, limits = state[0], (window_bases, batch_bytes())
+    filling, limits = state[0], (window, batch_bytes())
 
     def batch(closes_window: bool) -> HostBatch:
         position = sum(file.position for file in files)
@@ -83,7 +92,7 @@ def batches(
             piece = tuple(run.part(filling["taken"]) for run in piece)
             if filling["ends_batch"]:
                 yield batch(bool(filling["closes_window"]))
-                held, filling["batch_bytes"], limits = [], 0, (window_bases, batch_bytes())
+                held, filling["batch_bytes"], limits = [], 0, (window, batch_bytes())
             if filling["closes_window"]:
                 state.fill(0)
     if filling["singles"] or filling["pairs"]:

@@ -10,10 +10,12 @@ from mapper.records.sink import (
     ARRAY,
     CHARACTER,
     COLON,
+    COMMA,
     FLOAT,
     HEX,
     INTEGER,
     MINUS,
+    PLUS,
     POINT,
     STRING,
     TAB,
@@ -30,7 +32,7 @@ from mapper.records.sink import (
     put_integer_tag,
 )
 
-COMMA, PLUS, SPACE, NINE, QUESTION, DELETE = b",+ 9?\x7f"
+SPACE, NINE, QUESTION, DELETE = b" 9?\x7f"
 UPPER_A, UPPER_F, LOWER_A, LOWER_E, LOWER_Z = b"AFaez"
 LOWER_CASE = 0x20
 CO = letters("CO")
@@ -172,6 +174,12 @@ def is_tag(text: Array[u8], length: int) -> bool:
     trial = stack(Sink, 1)[0]
     trial.data, trial.at, trial.writing, trial.binary = text, 0, False, True
     return put_binary_tag(trial, text, length)
+
+
+@inline
+def claim_none(taken: Array[int]) -> None:
+    for word in range(NAME_WORDS):
+        taken[word] = 0
 
 
 @function

@@ -2,7 +2,7 @@
 
 from kernelkit.language import Array, Record, function, inline, single_bits, u8
 
-TAB, NEWLINE, MINUS, POINT, COLON, ZERO = b"\t\n-.:0"
+TAB, NEWLINE, PLUS, COMMA, MINUS, POINT, COLON, SEMICOLON, ZERO = b"\t\n+,-.:;0"
 CHARACTER, INTEGER, FLOAT, DOUBLE, STRING, HEX, ARRAY = b"AifdZHB"  # the types of tags
 SIGNED_TYPES, UNSIGNED_TYPES = (int.from_bytes(letters, "little") for letters in (b"csi", b"CSI"))
 

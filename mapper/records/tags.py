@@ -1,17 +1,27 @@
-"""CIGARs and the optional fields of a record, in bwa's order."""
+"""The optional fields of a record of `map`, in bwa mem's order."""
 
-from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
-from align.sequence import letter
-from kernelkit.language import Array, function, i32, inline, single, stack
+from align.sequence import part
+from kernelkit.language import Array, inline, single, stack
 from mapper.options import Options
 from mapper.reads.batch import SINGLE, Read
-from mapper.records.comments import NAME_WORDS, claim, put_comment
+from mapper.records.comments import NAME_WORDS, claim, claim_none, put_comment
+from mapper.records.labels import (
+    READ_GROUP,
+    description_label,
+    label_length,
+    name_label,
+    put_label,
+    put_label_tag,
+)
+from mapper.records.paths import HARD_CLIP, SOFT_CLIP, Cigar, put_cigar, put_differences
 from mapper.records.sink import (
+    COMMA,
     MINUS,
+    PLUS,
+    SEMICOLON,
     STRING,
     Sink,
     close_string,
-    letter_at,
     letters,
     open_tag,
     put,
@@ -20,23 +30,11 @@ from mapper.records.sink import (
     put_integer_tag,
     put_thousandths_tag,
 )
-from mapper.records.source import (
-    READ_GROUP,
-    UNMAPPED,
-    Source,
-    description_label,
-    hit_of,
-    label_length,
-    name_label,
-    put_label,
-)
+from mapper.records.source import UNMAPPED, Source, hit_of
 from mapper.stages.cigars import sequences_of
 from mapper.stages.selection import PRIMARY, SECONDARY, UNREPORTED, Alignment
 
-SOFT_CLIP, HARD_CLIP = 4, 5
-OPERATION_LETTERS, BASE_LETTERS = letters("MIDNSH"), letters("ACGTN")
 AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG SA XA XR XS".split())  # noqa: SIM905
-COMMA, SEMICOLON, CARET, PLUS = b",;^+"
 
 
 @inline
@@ -47,51 +45,27 @@ def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
     return SOFT_CLIP if options.soft_clip_split or hit_of(source, shown).is_alt else HARD_CLIP
 
 
-@function
-def put_cigar(sink: Sink, alignment: Alignment, operations: Array[i32], clip: int, binary: bool) -> None:
-    for at in range(-1, alignment.operation_count + 1):
-        if 0 <= at < alignment.operation_count:
-            operation = operations[alignment.operations_at + at]
-        else:
-            operation = (alignment.clipped_before if at < 0 else alignment.clipped_after) << KIND_BITS | clip
-        if operation >> KIND_BITS and binary:
-            put_binary(sink, operation, 4)
-        elif operation >> KIND_BITS:
-            put_decimal(sink, operation >> KIND_BITS)
-            put(sink, letter_at(OPERATION_LETTERS, operation & KIND_MASK))
+@inline
+def cigar_of(source: Source, alignment: Alignment, clip: int) -> Cigar:
+    operations = source.operations + alignment.operations_at
+    return Cigar(
+        operations, alignment.operation_count, alignment.clipped_before, alignment.clipped_after, clip
+    )
 
 
 @inline
-def put_differences(sink: Sink, source: Source, alignment: Alignment) -> None:
-    """The value of MD. A deletion at the end is left out."""
+def put_md(sink: Sink, source: Source, alignment: Alignment) -> None:
     hit, reference = source.hits[alignment.hit], source.reference
     query, target = sequences_of(alignment, source.reads, source.hits, reference)
-    if not alignment.edits:
+    open_tag(sink, MD, STRING)
+    if alignment.edits:
+        skipped = alignment.position + reference.contig_starts[hit.contig] - target.start
+        put_differences(
+            sink, query, part(target, skipped, target.length), cigar_of(source, alignment, SOFT_CLIP)
+        )
+    else:
         put_decimal(sink, query.length)
-        return
-    row = alignment.position + reference.contig_starts[hit.contig] - target.start
-    column = matching = 0
-    for at in range(alignment.operation_count):
-        operation = source.operations[alignment.operations_at + at]
-        kind, length = operation & KIND_MASK, operation >> KIND_BITS
-        if kind == MATCH:
-            for offset in range(length):
-                base = letter(target, row + offset)
-                if base == letter(query, column + offset):
-                    matching += 1
-                else:
-                    put_decimal(sink, matching)
-                    put(sink, letter_at(BASE_LETTERS, base))
-                    matching = 0
-        elif kind == DELETION and at < alignment.operation_count - 1:
-            put_decimal(sink, matching)
-            put(sink, CARET)
-            for offset in range(length):
-                put(sink, letter_at(BASE_LETTERS, letter(target, row + offset)))
-            matching = 0
-        column += length if kind != DELETION else 0
-        row += length if kind != INSERTION else 0
-    put_decimal(sink, matching)
+    close_string(sink)
 
 
 @inline
@@ -114,7 +88,7 @@ def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> b
         if tag == SA:
             put_binary(sink, COMMA | strand << 8, 2)
         put(sink, COMMA)
-        put_cigar(sink, other, source.operations, SOFT_CLIP, False)
+        put_cigar(sink, cigar_of(source, other, SOFT_CLIP), False)
         if tag == SA:
             put(sink, COMMA)
             put_decimal(sink, other.mapq)
@@ -139,24 +113,11 @@ def printed_thousandths(numerator: int, denominator: int) -> int:
 
 
 @inline
-def put_label_tag(sink: Sink, source: Source, tag: int, label: int) -> None:
-    if label_length(source.labels, label):
-        open_tag(sink, tag, STRING)
-        put_label(sink, source.labels, label)
-        close_string(sink)
-
-
-@inline
 def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: Options) -> None:
     if mate != UNMAPPED:
         open_tag(sink, MC, STRING)
-        put_cigar(
-            sink,
-            source.alignments.items[mate],
-            source.operations,
-            clip_kind(source, mate, record, options),
-            False,
-        )
+        clip = clip_kind(source, mate, record, options)
+        put_cigar(sink, cigar_of(source, source.alignments.items[mate], clip), False)
         close_string(sink)
     put_integer_tag(sink, MQ, source.alignments.items[mate].mapq if mate != UNMAPPED else 0)
 
@@ -178,15 +139,13 @@ def put_tags(
         score, rival_score, alt_score = hit.score, max(hit.rival_score, hit.tandem_score), hit.alt_score
         secondary = alignment.kind == SECONDARY
         put_integer_tag(sink, NM, alignment.edits)
-        open_tag(sink, MD, STRING)
-        put_differences(sink, source, alignment)
-        close_string(sink)
+        put_md(sink, source, alignment)
     if read.role != SINGLE:
         put_mate_tags(sink, source, record, mate, options)
     put_integer_tag(sink, AS, score)
     if not secondary:
         put_integer_tag(sink, XS, rival_score)
-    put_label_tag(sink, source, RG, READ_GROUP)
+    put_label_tag(sink, source.labels, RG, READ_GROUP)
     if record != UNMAPPED and not secondary:
         has_parts = put_other_alignments(sink, source, record, SA)
         if alt_score > 0:
@@ -195,8 +154,7 @@ def put_tags(
     is_described = options.contig_description and contig >= 0
     if options.copy_comment:
         taken = stack(int, NAME_WORDS)
-        for word in range(NAME_WORDS):
-            taken[word] = 0
+        claim_none(taken)
         claim(taken, AS)
         claim_if(taken, NM, record != UNMAPPED)
         claim_if(taken, MD, record != UNMAPPED)
@@ -210,4 +168,4 @@ def put_tags(
         claim_if(taken, XR, is_described and label_length(source.labels, description_label(contig)) > 0)
         put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
     if is_described:
-        put_label_tag(sink, source, XR, description_label(contig))
+        put_label_tag(sink, source.labels, XR, description_label(contig))

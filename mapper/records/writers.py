@@ -14,8 +14,8 @@ Write = Callable[[memoryview], object]
 
 
 @contextmanager
-def sam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]:
-    file.write(str(header).encode())
+def plain_writer(file: BinaryIO, header: bytes) -> Iterator[Write]:
+    file.write(header)
     yield file.write
 
 

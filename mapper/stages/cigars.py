@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from align.banded import align_globally, score_rows, scratch_rows, trace_back
-from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
-from align.sequence import Sequence, letter
+from align.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH, count_edits
+from align.sequence import Sequence
 from index.reference import Reference, forward_position
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel
@@ -88,22 +88,6 @@ def trace_cigar(
     alignment.operations_at = starts[number] + trace_back(
         query.length, target.length, band, scratch + score_rows(band), 0, operations + starts[number]
     )
-
-
-@inline
-def count_edits(query: Sequence, target: Sequence, operations: Array[i32], count: int) -> int:
-    """A deletion at either end is no edit."""
-    edits = column = row = 0
-    for at in range(count):
-        kind, length = operations[at] & KIND_MASK, operations[at] >> KIND_BITS
-        if kind == MATCH:
-            for offset in range(length):
-                edits += letter(query, column + offset) != letter(target, row + offset)
-        elif kind == INSERTION or 0 < at < count - 1:
-            edits += length
-        column += length if kind != DELETION else 0
-        row += length if kind != INSERTION else 0
-    return edits
 
 
 @kernel

@@ -7,7 +7,7 @@ a replay asks for the alignments that it lacks, and stands once it lacks none.
 from typing import NamedTuple
 
 from align.batch import line_rows
-from align.local import align_locally, fits_narrow_lanes, runner_up, turn_back
+from align.local import align_locally, fits_narrow_lanes, is_lost, padding_for, runner_up, turn_back
 from align.rules import Task
 from align.sequence import other_strand, part
 from index.reference import Reference, clamp_to_contig, contig_at
@@ -35,9 +35,6 @@ from mapper.stages.merging import deduplicate, is_redundant, rank_key
 from mapper.stages.sorting import Entry, insert_sorted
 
 UNASKED, FAILED, FOUND = range(3)
-# BWA aligns with SSE2, in bytes if the read's score stays below this. The width shows in its results: the
-# query is padded to whole vectors, and a score that overflows a byte is lost.
-BYTE_SCORES, BYTE_LIMIT, BYTE_VECTOR, WORD_VECTOR = 250, 255, 16, 8
 
 
 class Search(Record):
@@ -225,9 +222,7 @@ def search_windows(
         bases, hit = bases_of(reads, search.read), pool.hits[search.slot]
         task.query = other_strand(bases) if search.reverse else bases
         task.target = text_between(reference, search.start, search.end)
-        task.padding = -bases.length % (
-            BYTE_VECTOR if bases.length * options.match < BYTE_SCORES else WORD_VECTOR
-        )
+        task.padding = padding_for(bases.length, scoring)
         if backward:
             task.score, task.query_end, task.target_end = hit.score, hit.query_end, hit.ref_end - search.start
             turn_back(task, scoring)
@@ -239,8 +234,7 @@ def search_windows(
         if backward:
             fill_hit(hit, search, task, reads, reference)
             continue
-        in_bytes = task.query.length * options.match < BYTE_SCORES
-        found = task.score >= least and not (in_bytes and task.score + max(options.mismatch, 1) >= BYTE_LIMIT)
+        found = task.score >= least and not is_lost(task, scoring)
         pool.outcomes[search.slot] = FOUND if found else FAILED
         lengths[order.items[first + lane]] = task.query_end if found else 0
         if found:

@@ -1,0 +1,174 @@
+"""The stages of `aln` in order."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.language import i64
+from mapper.aln.alignments import gather_alignments, trace_paths
+from mapper.aln.draws import Draws
+from mapper.aln.hits import Hits
+from mapper.aln.inserts import NO_PAIR_FITS, Fit, Inserts, fit, insert_sizes, place_inserts
+from mapper.aln.options import LONGEST_READ, AlnContext, AlnOptions, allowed_differences
+from mapper.aln.pairing import pair_mates
+from mapper.aln.places import locate_places
+from mapper.aln.placing import Drawn, place_reads
+from mapper.aln.qualities import rescale_qualities
+from mapper.aln.records import Source, encode, place_ambiguous
+from mapper.aln.rescue import rescue_mates
+from mapper.aln.search import Searcher
+from mapper.limits import in_parts
+from mapper.method import Method, Pipeline, Setting
+from mapper.reads.batch import SINGLE, Reads, halves
+from mapper.reads.mates import Piece
+from mapper.reads.stream import ReadFile
+from mapper.reads.windows import Window
+from mapper.records.bulk import Encoded, one_after_another
+
+log = logging.getLogger("sphyra")
+
+WINDOW_PAIRS = 1 << 18  # as sampe reads at a time
+BATCH_DIVISOR = 4
+PLACES_PER_SEED = 4  # in the same memory
+
+
+class Survey(NamedTuple):
+    """On the host."""
+
+    hits: NDArray[np.void]
+    starts: NDArray[np.int64]
+    is_single: NDArray[np.bool_]
+    insert_sizes: NDArray[np.int32]
+    longest_mate: int
+
+
+class Shared(NamedTuple):
+    drawn: Drawn
+    inserts: Inserts
+    has_pairs: bool
+
+
+def make_context(options: AlnOptions, setting: Setting) -> AlnContext:
+    device, allowed = setting.allowance.device, allowed_differences(options)
+    return AlnContext(device, *setting.loaded, device.constant(options), device.upload(allowed))
+
+
+class AlnPipeline(Pipeline[Hits, Survey, Shared]):
+    def __init__(self, options: AlnOptions, setting: Setting) -> None:
+        self.context, self.setting = make_context(options, setting), setting
+        self.ambiguous = place_ambiguous(self.context.device, setting.gaps)
+        self.draws = Draws()
+        self.last_fit: Fit | None = None
+        self.open_window()
+
+    def open_window(self) -> None:
+        self.single_draws, self.mate_draws = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        self.sizes, self.longest_mate = [np.empty(0, np.int32)], 0
+
+    def find_hits(self, reads: Reads) -> Hits:
+        return Searcher(self.context, reads, self.setting.allowance.limits.queue_bytes).find_hits()
+
+    def records_of(self, window: Shared, batch: tuple[Reads, Hits]) -> Encoded:
+        context, setting, (reads, hits) = self.context, self.setting, batch
+        placements = place_reads(context, reads, hits, window.drawn)
+        places = locate_places(context, reads, hits, placements, PLACES_PER_SEED * setting.allowance.seeds())
+        if window.has_pairs:
+            pair_mates(context, reads, hits, places, placements, window.inserts)
+        alignments = gather_alignments(context, reads, hits, places, placements)
+        del places  # the largest arrays of a batch
+        if window.has_pairs:
+            rescue_mates(context, reads, hits.lengths, placements, window.inserts.model, alignments)
+        operations = trace_paths(context, reads, alignments.items)
+        source = Source(
+            reads, placements, alignments, operations, context.reference, self.ambiguous, setting.labels
+        )
+        return encode(context, source, setting.binary)
+
+    def halves_of(self, batch: tuple[Reads, Hits]) -> list[tuple[Reads, Hits]]:
+        (whole, hits), parts = batch, halves(self.context.device, batch[0])
+        firsts = [0, whole.size - parts[1].size] if parts else []
+        return [
+            (reads, Hits(hits.items, hits.starts + first, hits.lengths + first))
+            for reads, first in zip(parts, firsts, strict=True)
+        ]
+
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> Encoded:
+        """Hits cost far more than the rest, so they are kept if that must be done in parts."""
+        return one_after_another(
+            list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
+        )
+
+    def bytes_of(self, hits: Hits) -> int:
+        return hits.items.nbytes + hits.starts.nbytes + hits.lengths.nbytes
+
+    def survey(self, reads: Reads, hits: Hits) -> Survey:
+        """A read with a confident place has only one, so insert sizes need not wait for the draws."""
+        device = self.context.device
+        is_single, sizes, longest = device.download(reads.items)["role"] == SINGLE, np.empty(0, np.int32), 0
+        if not is_single.all():
+            placements = place_reads(self.context, reads, hits, Drawn(device.empty(i64, 0), 0, 0))
+            sizes = insert_sizes(device, reads, hits.lengths, placements)
+            longest = int(device.download(hits.lengths)[~is_single].max())
+        return Survey(device.download(hits.items), device.download(hits.starts), is_single, sizes, longest)
+
+    def note(self, survey: Survey) -> None:
+        drawn = self.draws.take(survey.hits, survey.starts)
+        self.single_draws.append(drawn[survey.is_single])
+        self.mate_draws.append(drawn[~survey.is_single])
+        self.sizes.append(survey.insert_sizes)
+        self.longest_mate = max(self.longest_mate, survey.longest_mate)
+
+    def fit_inserts(self, pairs: int) -> Fit | None:
+        """A window that gives no estimate keeps the last one."""
+        options = self.context.options
+        if not pairs or options.skip_insert_estimate:
+            return None
+        fitted = fit(np.concatenate(self.sizes), self.longest_mate, self.context.reference.length, options)
+        if fitted and fitted is not NO_PAIR_FITS:
+            self.last_fit = fitted
+            log.debug("insert sizes of %d pairs: %.1f ± %.1f, proper up to %d", pairs, *fitted[:3])
+        else:
+            log.debug("insert sizes of %d pairs: no estimate", pairs)
+        return self.last_fit or fitted
+
+    def close_window(self, singles: int, pairs: int) -> Shared:
+        device, _, reference, options, _ = self.context
+        drawn, fitted = np.concatenate([*self.single_draws, *self.mate_draws]), self.fit_inserts(pairs)
+        self.open_window()
+
+        def place(_: None) -> Shared:
+            inserts = place_inserts(device, fitted, reference.length, options)
+            return Shared(Drawn(device.upload(drawn), len(drawn), singles), inserts, pairs > 0)
+
+        shared = next(in_parts(place, None, lambda _: ()))
+        device.synchronize()
+        return shared
+
+
+class Aln(Method):
+    """`phred64` says for each file whether its qualities count from '@'."""
+
+    longest_read, batch_divisor = LONGEST_READ, BATCH_DIVISOR
+
+    def __init__(self, options: AlnOptions) -> None:
+        self.options, self.interleaved, self.phred64 = options, options.interleaved, [options.phred64] * 2
+
+    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
+        for piece in pieces:
+            for run, file, is_phred64 in zip(piece, files, self.phred64, strict=False):
+                if is_phred64 and not file.unaligned:
+                    rescale_qualities(file, run)
+            yield piece
+
+    def window(self, may_have_pairs: bool) -> Window:
+        return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)
+
+    def pipeline(self, setting: Setting) -> Pipeline[Hits, Survey, Shared]:
+        return AlnPipeline(
+            replace(self.options, copy_comment=self.options.copy_comment or setting.has_tags), setting
+        )

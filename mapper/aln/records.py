@@ -1,0 +1,257 @@
+"""The records of `aln`: one for each read, with the fields and tags of bwa samse and sampe."""
+
+from typing import NamedTuple
+
+from align.cigar import count_edits
+from align.sequence import other_strand
+from index.gaps import Gaps
+from index.reference import Reference, contig_at
+from kernelkit.device import Device
+from kernelkit.language import Array, i32, i64, inline, kernel, stack
+from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
+from mapper.aln.options import AlnContext, AlnOptions
+from mapper.aln.placing import RESCUED, UNPLACED, Placement
+from mapper.reads.batch import SINGLE, Reads, bases_of, mate_of
+from mapper.records.bulk import Encoded, Output, close_read, encode_in_bulk, open_read
+from mapper.records.columns import (
+    IS_UNMAPPED,
+    MATE_REVERSE,
+    REVERSE,
+    Columns,
+    Place,
+    close_record,
+    mate_flags,
+    open_record,
+)
+from mapper.records.comments import NAME_WORDS, claim, claim_none, put_comment
+from mapper.records.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
+from mapper.records.paths import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
+from mapper.records.sink import (
+    CHARACTER,
+    COMMA,
+    MINUS,
+    PLUS,
+    SEMICOLON,
+    STRING,
+    Sink,
+    close_string,
+    letter_at,
+    letters,
+    open_tag,
+    put,
+    put_decimal,
+    put_integer_tag,
+)
+
+AM, MD, NM, RG, SM = map(letters, ("AM", "MD", "NM", "RG", "SM"))
+X0, X1, XA, XC, XG, XM, XN, XO, XT = (letters(f"X{second}") for second in "01ACGMNOT")
+KIND_LETTERS = letters("NURM")
+MOST_AMBIGUOUS = 10  # bases of the reference; with more, XT is N
+LARGEST_COUNT = 2**31 - 1
+NO_MATE = -1
+
+
+class Ambiguous(NamedTuple):
+    """The reference's runs of N and the like."""
+
+    starts: Array[i64]
+    ends: Array[i64]
+    size: int
+
+
+class Source(NamedTuple):
+    reads: Reads
+    placements: Array[Placement]
+    alignments: Alignments
+    operations: Array[i32]
+    reference: Reference
+    ambiguous: Ambiguous
+    labels: Labels
+
+
+def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
+    return Ambiguous(device.upload(gaps.start), device.upload(gaps.start + gaps.length), len(gaps))
+
+
+@inline
+def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
+    """As in bwa, only in the first run that a bisection meets."""
+    low, high = 0, runs.size
+    while low < high:
+        middle = (low + high) >> 1
+        if start >= runs.ends[middle]:
+            low = middle + 1
+        elif end <= runs.starts[middle]:
+            high = middle
+        else:
+            return min(end, runs.ends[middle]) - max(start, runs.starts[middle])
+    return 0
+
+
+@inline
+def own_alignment(source: Source, number: int) -> Alignment:
+    return source.alignments.items[source.alignments.starts[number]]
+
+
+@inline
+def placed_mate(source: Source, number: int) -> int:
+    if source.reads.items[number].role == SINGLE:
+        return NO_MATE
+    mate = mate_of(source.reads, number)
+    return NO_MATE if source.placements[mate].kind == UNPLACED else mate
+
+
+@inline
+def place_of(reference: Reference, alignment: Alignment) -> Place:
+    contig = contig_at(reference, alignment.position)
+    return Place(contig, alignment.position - reference.contig_starts[contig], alignment.reverse)
+
+
+@inline
+def cigar_of(source: Source, alignment: Alignment, trimmed: int) -> Cigar:
+    before = alignment.clipped_before + (trimmed if alignment.reverse else 0)
+    after = alignment.clipped_after + (0 if alignment.reverse else trimmed)
+    return Cigar(
+        source.operations + alignment.operations_at, alignment.operation_count, before, after, SOFT_CLIP
+    )
+
+
+@inline
+def five_prime_edge(alignment: Alignment) -> int:
+    return alignment.position + (alignment.span if alignment.reverse else 0)
+
+
+@inline
+def columns_of(source: Source, number: int, mate: int) -> Columns:
+    """bwa's habits: a read that runs on into the next contig is flagged as unmapped and keeps all else, and
+    an unplaced one beside its mate has a CIGAR if it was trimmed."""
+    read, placement, own = (
+        source.reads.items[number],
+        source.placements[number],
+        own_alignment(source, number),
+    )
+    is_placed, trimmed = placement.kind != UNPLACED, read.length - own.length
+    flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | IS_UNMAPPED * (not is_placed)
+    bases, nowhere = bases_of(source.reads, number), Place(-1, -1, False)
+    if not is_placed and mate == NO_MATE:
+        return Columns(flag, nowhere, 0, no_cigar(source.operations), 0, nowhere, 0, bases)
+    other = own if mate == NO_MATE else own_alignment(source, mate)
+    place, mate_place = (
+        place_of(source.reference, own if is_placed else other),
+        place_of(source.reference, other),
+    )
+    flag |= REVERSE * place.reverse | MATE_REVERSE * (mate != NO_MATE and other.reverse)
+    if is_placed and own.position + own.span > source.reference.contig_starts[place.contig + 1]:
+        flag |= IS_UNMAPPED
+    length = (
+        five_prime_edge(other) - five_prime_edge(own)
+        if is_placed and place.contig == mate_place.contig
+        else 0
+    )
+    cigar = cigar_of(source, own, trimmed) if is_placed or trimmed else no_cigar(source.operations)
+    shown = other_strand(bases) if place.reverse else bases
+    return Columns(
+        flag,
+        place,
+        placement.mapq,
+        cigar,
+        own.span,
+        nowhere if read.role == SINGLE else mate_place,
+        length,
+        shown,
+    )
+
+
+@inline
+def put_other_places(sink: Sink, source: Source, number: int) -> None:
+    first, stop = source.alignments.starts[number] + 1, source.alignments.starts[number + 1]
+    if first == stop:
+        return
+    open_tag(sink, XA, STRING)
+    for at in range(first, stop):
+        other = source.alignments.items[at]
+        place = place_of(source.reference, other)
+        put_label(sink, source.labels, name_label(place.contig))
+        put(sink, COMMA)
+        put(sink, MINUS if other.reverse else PLUS)
+        put_decimal(sink, place.position + 1)
+        put(sink, COMMA)
+        put_cigar(sink, cigar_of(source, other, 0), False)
+        put(sink, COMMA)
+        put_decimal(sink, other.differences)
+        put(sink, SEMICOLON)
+    close_string(sink)
+
+
+@inline
+def put_placement_tags(sink: Sink, source: Source, number: int, mate: int, options: AlnOptions) -> None:
+    placement, own = source.placements[number], own_alignment(source, number)
+    query, target = query_of(own, source.reads), forward_text(source.reference, own.position, own.span)
+    cigar, ambiguous = (
+        cigar_of(source, own, 0),
+        ambiguous_bases(source.ambiguous, own.position, own.position + own.span),
+    )
+    open_tag(sink, XT, CHARACTER)
+    put(sink, letter_at(KIND_LETTERS, UNPLACED if ambiguous > MOST_AMBIGUOUS else placement.kind))
+    put_integer_tag(sink, NM, count_edits(query, target, cigar.operations, cigar.size))
+    if ambiguous:
+        put_integer_tag(sink, XN, ambiguous)
+    if source.reads.items[number].role != SINGLE:
+        put_integer_tag(sink, SM, placement.own_mapq)
+        put_integer_tag(
+            sink, AM, 0 if mate == NO_MATE else min(placement.own_mapq, source.placements[mate].own_mapq)
+        )
+    if placement.kind != RESCUED:
+        put_integer_tag(sink, X0, min(placement.best_places, LARGEST_COUNT))
+        if placement.best_places <= options.max_best_hits:
+            put_integer_tag(sink, X1, min(placement.other_places, LARGEST_COUNT))
+    put_integer_tag(sink, XM, placement.mismatches)
+    put_integer_tag(sink, XO, placement.opens)
+    put_integer_tag(sink, XG, placement.opens + placement.extensions)
+    open_tag(sink, MD, STRING)
+    put_differences(sink, query, target, cigar)
+    close_string(sink)
+    put_other_places(sink, source, number)
+
+
+@inline
+def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -> None:
+    """Names that aln gives a placed read are its own there, whether this one has them or not."""
+    read, taken = source.reads.items[number], stack(int, NAME_WORDS)
+    claim_none(taken)
+    if source.placements[number].kind != UNPLACED:
+        for tag in (XT, NM, XN, SM, AM, X0, X1, XM, XO, XG, MD, XA):
+            claim(taken, tag)
+    if is_trimmed:
+        claim(taken, XC)
+    if label_length(source.labels, READ_GROUP):
+        claim(taken, RG)
+    put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
+
+
+@kernel
+def encode_record(number: int, source: Source, options: AlnOptions, output: Output) -> None:
+    sink, read, placement = stack(Sink, 1)[0], source.reads.items[number], source.placements[number]
+    mate, length = placed_mate(source, number), own_alignment(source, number).length
+    columns = columns_of(source, number, mate)
+    open_read(sink, output, number)
+    start = open_record(sink, source.labels, source.reads.text, read, columns)
+    put_label_tag(sink, source.labels, RG, READ_GROUP)
+    if length < read.length:
+        put_integer_tag(sink, XC, length)
+    if placement.kind != UNPLACED:
+        put_placement_tags(sink, source, number, mate, options)
+    if options.copy_comment:
+        put_own_comment(sink, source, number, length < read.length)
+    close_record(sink, start)
+    close_read(sink, output, number, not columns.flag & IS_UNMAPPED, placement.proper)
+
+
+def encode(context: AlnContext, source: Source, binary: bool) -> Encoded:
+    device, size = context.device, source.reads.size
+    return encode_in_bulk(
+        device,
+        size,
+        binary,
+        lambda output: device.launch(encode_record, size, source, context.options, output),
+    )

@@ -1,0 +1,165 @@
+"""bwa's .sai file, in which its aln leaves the hits for samse or sampe.
+
+After a header of aln's options, each read that has bases gets a 32-bit count, and three 64-bit words for each
+hit: its counts, its first row and its last.
+"""
+
+import struct
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.cpu import Cpu, borrow
+from kernelkit.errors import InputError
+from kernelkit.files import reading
+from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_word, stack, u8, unsigned_shift
+from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
+from mapper.aln.options import MOST_EDITS, AlnOptions
+from mapper.reads.batch import Read, Reads
+from mapper.records.bulk import Output, close_read, open_read
+from mapper.records.sink import Sink, put_binary
+
+MAGIC = b"SAI\1"
+HEADER = struct.Struct("<4s7if8i")
+SHORT_GAPS, COMPLEMENTS, LOG_MARGIN, CHASTE_ONLY, EXHAUSTIVE = 1, 2, 4, 8, 16  # bits of its mode
+FROM_BAM, ROLE_SHIFT, PHRED64, BARCODE_SHIFT = 32, 6, 512, 24  # a bit for each role, in their order
+ALL_ROLES = 7
+COUNT_BYTES, WORD_BYTES, HIT_BYTES = 4, 8, 24
+SCORE_AT, INSERTED_AT, DELETED_AT = 24, 44, 54  # bits of a hit's counts, which start as `edits` do
+READ_BYTES = 1 << 20
+
+
+class Header(NamedTuple):
+    options: AlnOptions
+    from_bam: bool
+    roles: int  # a bit for each that was taken from a BAM file; none is all
+
+
+def packed_header(header: Header) -> bytes:
+    options = header.options
+    mode = COMPLEMENTS | SHORT_GAPS * (not options.long_gaps) | LOG_MARGIN * options.log_margin
+    mode |= EXHAUSTIVE * options.exhaustive | PHRED64 * options.phred64
+    mode |= FROM_BAM * header.from_bam | header.roles << ROLE_SHIFT
+    return HEADER.pack(
+        *(MAGIC, options.mismatch, options.gap_open, options.gap_extend, mode, options.gap_margin),
+        *(options.deletion_occurrences, options.max_entries, options.missed_share, options.max_differences),
+        *(options.max_opens, options.max_extensions, options.seed_differences, options.seed_length),
+        *(1, options.max_best_hits, options.trim_quality),  # one thread, so that no file depends on -t
+    )
+
+
+def unpacked_header(name: str, data: bytes) -> Header:
+    """Of the options, those that still matter."""
+    if len(data) < HEADER.size or not data.startswith(MAGIC):
+        cause = "it is empty, so aln may have failed" if not data else "check the order of the arguments"
+        raise InputError(f"{name} is not a .sai file of bwa 0.7; {cause}")
+    _, mismatch, _, _, mode, _, _, _, share, count, *_, max_best_hits, trim_quality = HEADER.unpack(data)
+    if mode & CHASTE_ONLY or mode >> BARCODE_SHIFT:
+        raise InputError(f"{name} was made with -Y or -B, which Sphyra does not have; use the real bwa")
+    if not (0 < share < 1 or 0 <= count <= MOST_EDITS):
+        raise InputError(f"{name} is damaged, or was made with an -n that Sphyra does not take")
+    options = AlnOptions(
+        share,
+        count,
+        mismatch=mismatch,
+        max_best_hits=max_best_hits,
+        trim_quality=trim_quality,
+        phred64=mode & PHRED64 != 0,
+    )
+    return Header(options, mode & FROM_BAM != 0, mode >> ROLE_SHIFT & ALL_ROLES)
+
+
+@kernel
+def pack_hits(number: int, reads: Reads, hits: Hits, output: Output) -> None:
+    sink, (own, count) = stack(Sink, 1)[0], hits_of(hits, number)
+    open_read(sink, output, number)
+    if reads.items[number].length:
+        put_binary(sink, count, COUNT_BYTES)
+    for at in range(count):
+        hit, inserted = own[at], inserted_in(own[at].edits)
+        gaps = inserted << INSERTED_AT | (gap_bases_in(hit.edits) - inserted) << DELETED_AT
+        put_binary(sink, hit.edits & INSERTED - 1 | hit.score << SCORE_AT | gaps, WORD_BYTES)
+        put_binary(sink, hit.first, WORD_BYTES)
+        put_binary(sink, hit.first + hit.size - 1, WORD_BYTES)
+    close_read(sink, output, number, count > 0, False)
+
+
+@inline
+def unpack_hit(hit: Hit, stored: Array[u8], rows: int, length: int) -> bool:
+    """Whether it could be one of a read of that length."""
+    counts, first, last = (
+        load_word(stored, 0),
+        load_word(stored, WORD_BYTES),
+        load_word(stored, 2 * WORD_BYTES),
+    )
+    inserted, deleted = (
+        counts >> INSERTED_AT & (1 << DELETED_AT - INSERTED_AT) - 1,
+        unsigned_shift(counts, DELETED_AT),
+    )
+    hit.edits, hit.score = (
+        counts & INSERTED - 1 | (inserted & 0xFF) * INSERTED,
+        (counts & (1 << INSERTED_AT) - 1) >> SCORE_AT,
+    )
+    is_sound = (
+        0 <= first <= last < rows
+        and inserted + deleted == gap_bases_in(counts)
+        and inserted <= min(length, 0xFF)
+    )
+    hit.first, hit.size = (first, last - first + 1) if is_sound else (0, 1)
+    return is_sound
+
+
+@host_kernel
+def find_ends(
+    _item: int, data: Array[u8], size: int, reads: Array[Read], count: int, ends: Array[i64]
+) -> None:
+    """ends[r + 1] is where read r's record ends, as far as the data tell; the last is as far as they got."""
+    end = 0
+    for number in range(count):
+        if reads[number].length and end + COUNT_BYTES <= size:
+            hits = data[end] | data[end + 1] << 8 | data[end + 2] << 16 | data[end + 3] << 24
+            end += HIT_BYTES * hits
+        end += COUNT_BYTES if reads[number].length else 0
+        ends[number + 1] = end
+
+
+class SaiFile:
+    """ "-" is standard input."""
+
+    def __init__(self, path: Path, closing: ExitStack) -> None:
+        self.path, self.name = path, "standard input" if str(path) == "-" else str(path)
+        with reading(self.name):
+            self._file = sys.stdin.buffer if str(path) == "-" else closing.enter_context(path.open("rb"))
+            self.header = unpacked_header(self.name, self._file.read(HEADER.size))
+        self._data = np.empty(0, np.uint8)
+
+    def _read_on(self) -> bool:
+        with reading(self.name):
+            more = self._file.read(max(READ_BYTES, len(self._data)))
+        self._data = np.append(self._data, np.frombuffer(more, np.uint8))
+        return bool(more)
+
+    def take(
+        self, host: Cpu, reads: NDArray[np.void], of: str
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """The records of the next reads, and their bounds."""
+        ends = np.zeros(len(reads) + 1, np.int64)
+        while True:
+            host.launch(
+                find_ends, 1, borrow(self._data), len(self._data), borrow(reads), len(reads), borrow(ends)
+            )
+            if ends[-1] <= len(self._data):
+                records, self._data = self._data[: ends[-1]], self._data[ends[-1] :]
+                return records, ends
+            if not self._read_on():
+                raise InputError(
+                    f"{self.name} ends before {of}: it is truncated, or was made from other reads"
+                )
+
+    def check_end(self, of: str) -> None:
+        if len(self._data) or self._read_on():
+            raise InputError(f"{self.name} has more reads than {of}: it was made from other reads")

@@ -1,0 +1,229 @@
+"""aln in bwa's two steps: one writes the hits to a .sai file, and the other makes records from such files.
+
+In the second, a read's stored hits take the place of its comment, and so go wherever the read goes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from align.sequence import letter, other_strand, part
+from index.locate import locate
+from index.reference import Reference, base_at
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.cpu import borrow
+from kernelkit.errors import InputError
+from kernelkit.language import Array, atomic_max, host_kernel, i32, i64, inline, kernel, u8
+from mapper.aln.hits import Hit, Hits, hits_of, mismatches_in, opens_in
+from mapper.aln.options import AlnOptions
+from mapper.aln.pipeline import Aln, AlnPipeline, make_context
+from mapper.aln.qualities import trimmed_lengths
+from mapper.aln.sai import (
+    COUNT_BYTES,
+    HIT_BYTES,
+    Header,
+    SaiFile,
+    pack_hits,
+    packed_header,
+    unpack_hit,
+)
+from mapper.aln.search import Searcher
+from mapper.method import Pipeline, Setting
+from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Reads, Run, bases_of
+from mapper.reads.mates import Piece
+from mapper.reads.stream import ReadFile
+from mapper.reads.windows import Window
+from mapper.records.bulk import Encoded, encode_in_bulk
+
+READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits they have
+
+
+def chosen(run: Run, roles: int) -> Run:
+    """The reads that have one of the roles, which are a bit each."""
+    return Run(run.text, run.reads[1 << run.reads["role"] & roles != 0])
+
+
+def as_singles(run: Run, header: Header) -> Run:
+    run = chosen(run, header.roles) if header.from_bam and header.roles else run
+    run.reads["role"] = SINGLE
+    return run
+
+
+class SaiPipeline(Pipeline[Hits, None, None]):
+    def __init__(self, options: AlnOptions, setting: Setting) -> None:
+        self.context, self.allowance = make_context(options, setting), setting.allowance
+
+    def find_hits(self, reads: Reads) -> Hits:
+        return Searcher(self.context, reads, self.allowance.limits.queue_bytes).find_hits()
+
+    def bytes_of(self, hits: Hits) -> int:
+        return hits.items.nbytes
+
+    def survey(self, reads: Reads, hits: Hits) -> None:
+        """No read waits for another."""
+
+    def note(self, survey: None) -> None: ...
+
+    def close_window(self, singles: int, pairs: int) -> None: ...
+
+    def make_records(self, reads: Reads, hits: Hits, window: None) -> Encoded:
+        device, size = self.context.device, reads.size
+        return encode_in_bulk(
+            device, size, False, lambda output: device.launch(pack_hits, size, reads, hits, output)
+        )
+
+
+class FirstStep(Aln):
+    def __init__(self, header: Header) -> None:
+        super().__init__(header.options)
+        self.header, self.preamble = header, packed_header(header)
+
+    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
+        return ((as_singles(run, self.header),) for (run,) in super().prepared(pieces, files))
+
+    def window(self, may_have_pairs: bool) -> Window:
+        return super().window(False)
+
+    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]:
+        return SaiPipeline(self.options, setting)
+
+
+@inline
+def append(text: Array[u8], filled: int, source: Array[u8], size: int) -> int:
+    for at in range(size):
+        text[filled + at] = source[at]
+    return filled + size
+
+
+@host_kernel
+def attach_records(
+    _item: int,
+    old: Array[u8],
+    reads: Array[Read],
+    count: int,
+    records: Array[u8],
+    ends: Array[i64],
+    text: Array[u8],
+) -> None:
+    filled = 0
+    for number in range(count):
+        read, first = reads[number], min(ends[number] + COUNT_BYTES, ends[number + 1])
+        read.comment_length = ends[number + 1] - first
+        read.name, filled = filled, append(text, filled, old + read.name, read.name_length)
+        read.comment, filled = filled, append(text, filled, records + first, read.comment_length)
+        read.bases, filled = filled, append(text, filled, old + read.bases, read.length)
+        if read.has_qualities:
+            read.qualities, filled = filled, append(text, filled, old + read.qualities, read.length)
+        else:
+            read.qualities = read.bases
+
+
+def with_hits(run: Run, file: ReadFile, sai: SaiFile) -> Run:
+    reads = run.reads.copy()
+    records, ends = sai.take(file.host, reads, file.name)
+    text = np.empty(len(run.used_text()) + len(records), np.uint8)
+    file.host.launch(
+        attach_records,
+        1,
+        borrow(run.text),
+        borrow(reads),
+        len(reads),
+        borrow(records),
+        borrow(ends),
+        borrow(text),
+    )
+    return Run(text, reads)
+
+
+@kernel
+def count_stored(number: int, reads: Reads, counts: Array[i64]) -> None:
+    counts[number] = reads.items[number].comment_length // HIT_BYTES
+
+
+@kernel
+def unpack_stored(
+    number: int, reads: Reads, hits: Hits, rows: int, firsts: Array[i64], fault: Array[i32]
+) -> None:
+    """`firsts` gets a row of each read's first hit."""
+    (own, count), stored = hits_of(hits, number), reads.text + reads.items[number].comment
+    for at in range(count):
+        if not unpack_hit(own[at], stored + at * HIT_BYTES, rows, hits.lengths[number]):
+            atomic_max(fault, 0, reads.size - number)
+    firsts[number] = own[0].first if count else 0
+
+
+@kernel
+def check_stored(
+    number: int, reads: Reads, hits: Hits, reference: Reference, starts: Array[i64], fault: Array[i32]
+) -> None:
+    """A first hit with no gap must have just its mismatches."""
+    own, count = hits_of(hits, number)
+    if not count or opens_in(own[0].edits):
+        return
+    bases, mismatches = other_strand(part(bases_of(reads, number), 0, hits.lengths[number])), 0
+    for at in range(bases.length):
+        position = starts[number] + at
+        mismatches += position >= 2 * reference.length or letter(bases, at) != base_at(reference, position)
+    if mismatches != mismatches_in(own[0].edits):
+        atomic_max(fault, 0, reads.size - number)
+
+
+class StoredPipeline(AlnPipeline):
+    def __init__(self, options: AlnOptions, setting: Setting, names: Sequence[str]) -> None:
+        super().__init__(options, setting)
+        self.names = names
+
+    def find_hits(self, reads: Reads) -> Hits:
+        (device, index, reference, _, _), size = self.context, reads.size
+        starts, rows, fault = device.empty(i64, size + 1), device.empty(i64, size), device.zeros(i32, 1)
+        device.launch(count_stored, size, reads, starts)
+        hits = Hits(
+            device.empty(Hit, sizes_to_starts(device, starts)), starts, trimmed_lengths(self.context, reads)
+        )
+        device.launch(unpack_stored, size, reads, hits, 2 * reference.length + 1, rows, fault)
+        locate(device, index, rows)
+        device.launch(check_stored, size, reads, hits, reference, rows, fault)
+        if from_end := device.item(fault):
+            run = Run(device.download(reads.text), device.download(reads.items.part(size - from_end, 1)))
+            raise InputError(
+                f"the hits in {self.names[int(run.reads['role'][0] == SECOND_MATE)]} do not fit the read "
+                f"{run.name(0)!r}: the file is damaged, or was made from other reads or another index"
+            )
+        return hits
+
+
+class SecondStep(Aln):
+    """As in bwa, the last file's header gives the options of the search."""
+
+    def __init__(self, options: AlnOptions, sai_files: Sequence[SaiFile]) -> None:
+        first, last = sai_files[0].header.options, sai_files[-1].header.options
+        searched = {
+            name: getattr(last, name)
+            for name in ("missed_share", "max_differences", "mismatch", "max_best_hits")
+        }
+        super().__init__(
+            replace(options, **searched, trim_quality=first.trim_quality, mate_trim_quality=last.trim_quality)
+        )
+        self.sai_files, self.phred64 = sai_files, [first.phred64, last.phred64]
+        self.other_inputs = [sai.path for sai in sai_files]
+
+    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
+        sources = list(zip((files[0], files[-1]), self.sai_files, strict=False))
+        for piece in super().prepared(pieces, files):
+            if len(self.sai_files) == 1:
+                piece = (as_singles(piece[0], self.sai_files[0].header),)
+            elif len(piece) == 1:  # one BAM file has both mates
+                piece = chosen(piece[0], 1 << FIRST_MATE), chosen(piece[0], 1 << SECOND_MATE)
+            for first in range(0, len(piece[0].reads), READS_AT_A_TIME):
+                runs = (run.part(first, first + READS_AT_A_TIME) for run in piece)
+                yield tuple(with_hits(run, *source) for run, source in zip(runs, sources, strict=True))
+        for file, sai in sources:
+            sai.check_end(file.name)
+
+    def window(self, may_have_pairs: bool) -> Window:
+        return super().window(len(self.sai_files) == 2)
+
+    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]:
+        return StoredPipeline(self.options, setting, [sai.name for sai in self.sai_files])

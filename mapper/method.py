@@ -1,0 +1,69 @@
+"""What a run needs to know of the rules that it follows: those of `map`, or of `aln`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from index.gaps import Gaps
+from index.load import Index
+from mapper.limits import Allowance
+from mapper.reads.batch import Reads
+from mapper.reads.mates import Piece
+from mapper.reads.stream import ReadFile
+from mapper.reads.windows import Window
+from mapper.records.bulk import Encoded
+from mapper.records.labels import Labels
+
+H = TypeVar("H")  # a batch's hits
+S = TypeVar("S")  # what its window must know of them
+W = TypeVar("W")  # what the window's batches share
+
+
+class Setting(NamedTuple):
+    loaded: Index
+    gaps: Gaps
+    labels: Labels
+    allowance: Allowance  # and its device
+    binary: bool  # whether to encode BAM
+    has_tags: bool  # whether the reads' comments are the tags of a BAM or CRAM file
+
+
+class Pipeline(ABC, Generic[H, S, W]):
+    """One thread calls `note` and `close_window`, in the order of the input. Workers call the rest."""
+
+    @abstractmethod
+    def find_hits(self, reads: Reads) -> H: ...
+
+    @abstractmethod
+    def bytes_of(self, hits: H) -> int: ...
+
+    @abstractmethod
+    def survey(self, reads: Reads, hits: H) -> S: ...
+
+    @abstractmethod
+    def note(self, survey: S) -> None: ...
+
+    @abstractmethod
+    def close_window(self, singles: int, pairs: int) -> W: ...
+
+    @abstractmethod
+    def make_records(self, reads: Reads, hits: H, window: W) -> Encoded: ...
+
+
+class Method(ABC):
+    longest_read: int
+    interleaved: bool
+    ignores_alt = False
+    batch_divisor = 1  # slower rules take smaller batches, to keep every worker busy and progress showing
+    other_inputs: Sequence[Path] = ()
+    preamble = b""  # if there is one, the output is no SAM and has this for a header
+
+    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
+        return pieces
+
+    @abstractmethod
+    def window(self, may_have_pairs: bool) -> Window: ...
+
+    @abstractmethod
+    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]: ...
