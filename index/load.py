@@ -40,6 +40,7 @@ KMER_BYTES = 16
 GPU_BATCH_ROOM = 40 << 30
 CPU_TABLE_BYTES = 3 << 30
 CPU_SAMPLE_BYTES = 512 << 20
+LEAN_TABLE_BYTES = 16 << 20
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 
 
@@ -156,9 +157,12 @@ def spare_bytes(device: Device) -> int:
     return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free, CPU_TABLE_BYTES)
 
 
-def with_tables(device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None) -> Findings:
+def with_tables(
+    device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None, is_lean: bool
+) -> Findings:
     """Another job on the card may take the memory that was spare a moment ago."""
     rows, spare = 2 * reference.length + 1, spare_bytes(device)
+    spare = min(spare, LEAN_TABLE_BYTES) if is_lean else spare
     while True:
         try:
             index = with_kmers(device, index, rows, spare // 2)
@@ -188,8 +192,12 @@ def load_index(
     files: IndexFiles,
     alt_names: Set[str] = frozenset(),
     sample_bytes: int | None = None,
+    is_lean: bool = False,
 ) -> Index:
-    """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare."""
+    """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare.
+
+    A lean index has only such small tables as its checks need.
+    """
     check_room(device, files)
     faults = device.zeros(i64, 1)
     reference = place_reference(device, files.contigs, files.packed, alt_names)
@@ -203,7 +211,7 @@ def load_index(
         files.sample_interval.bit_length() - 1,
         is_proven=False,
     )
-    fm, samples_agree, text_agrees = with_tables(device, fm, reference, sample_bytes)
+    fm, samples_agree, text_agrees = with_tables(device, fm, reference, sample_bytes, is_lean)
     if not samples_agree:
         raise mismatched(file_of(prefix, "sa"), file_of(prefix, "bwt"))
     if not text_agrees or not (fm.is_proven or kmers_agree(device, fm, reference)):

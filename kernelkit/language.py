@@ -152,6 +152,7 @@ class Kernel(Generic[P]):
     body: Callable[Concatenate[int, P], None]
     host_only: bool
     lane_bits: int = WIDE
+    registers: int | None = None  # the most that a GPU thread may have
 
     @property
     def name(self) -> str:
@@ -166,6 +167,16 @@ def kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
     """Declare work that either device runs once for each item number."""
     KERNELS.append(made := Kernel(body, host_only=False))
     return made
+
+
+def kernel_within(registers: int) -> Callable[[Callable[Concatenate[int, P], None]], Kernel[P]]:
+    """Like `kernel`, for work that waits on memory, and so gains more from threads than from registers."""
+
+    def declare(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
+        KERNELS.append(made := Kernel(body, host_only=False, registers=registers))
+        return made
+
+    return declare
 
 
 def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:

@@ -55,6 +55,7 @@ class Method(ABC):
     longest_read: int
     interleaved: bool
     ignores_alt = False
+    gains_from_tables = True  # of k-mers, and of a denser suffix array
     batch_divisor = 1  # slower rules take smaller batches, to keep every worker busy and progress showing
     other_inputs: Sequence[Path] = ()
     preamble = b""  # if there is one, the output is no SAM and has this for a header

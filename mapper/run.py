@@ -121,7 +121,7 @@ def map_reads(method: Method, job: Job, on_progress: Callable[[Summary], None] =
             header = make_header(stored.contigs, alt_names, [*inherited, *header_lines], job.command)
         group_name = read_groups[0].fields["ID"] if read_groups else ""
         labels = place_labels(device, group_name, stored.contigs, header.references)
-        index = load_index(device, job.prefix, stored, alt_names)
+        index = load_index(device, job.prefix, stored, alt_names, is_lean=not method.gains_from_tables)
         schedule = make_schedule(method, job, device, index, stored.gaps, labels, bool(unaligned))
         del stored
 

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Time Sphyra beside bwa mem on the same reads, and show Sphyra's time by stage.
+"""Time Sphyra beside bwa on the same reads, and show Sphyra's time by stage.
 
-    benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000]
+    benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000] [--aln='-n 0.01']
 
 Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
 with the kernels cached. Sphyra writes BAM and bwa writes SAM, into --work. With --stages, the reads are then
 parsed into memory, and the device maps them twice more: at its own pace, and one timed kernel at a time.
+With --aln, `sphyra aln` with those options is timed against `bwa aln` alone, with no samse or sampe.
 """
 
 import argparse
@@ -22,33 +23,50 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from typer.main import get_command
 from xopen import xopen
 
-from align.cells import MAX_SCORE
 from index.files import read_index
 from index.load import load_index
 from kernelkit.choice import open_device
 from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
-from kernelkit.language import device_kernels
+from mapper.aln.pipeline import Aln
+from mapper.cli.aln_options import aln_options_from
+from mapper.cli.app import app
 from mapper.cli.arguments import amount
+from mapper.method import Method
+from mapper.options import Options
+from mapper.pipeline import Mem
 from mapper.reads.mates import pieces_of
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import batches
-from mapper.records.source import place_labels
+from mapper.records.labels import place_labels
 from mapper.run import Job, make_schedule
 
 STAGES = {
+    "bound": ("mapper.aln.bounds.", "mapper.aln.qualities."),
+    "search": ("mapper.aln.search.",),
     "seed": ("mapper.stages.seeding.",),
-    "locate": ("mapper.stages.locating.", "index.locate."),
+    "locate": ("mapper.stages.locating.", "index.locate.", "mapper.aln.plac"),
     "chain": ("mapper.stages.chain", "mapper.stages.seed_filter."),
     "extend": ("mapper.stages.extension.", "mapper.stages.seed_choice."),
     "merge": ("mapper.stages.merging.", "mapper.stages.hits."),
-    "rescue": ("mapper.stages.rescue.", "mapper.stages.insert_sizes."),
-    "pair, MAPQ": ("mapper.stages.ranking.", "mapper.stages.pairing.", "mapper.stages.selection."),
-    "CIGAR": ("mapper.stages.cigars.",),
+    "rescue": (
+        "mapper.stages.rescue.",
+        "mapper.stages.insert_sizes.",
+        "mapper.aln.rescue.",
+        "mapper.aln.inserts.",
+    ),
+    "pair, MAPQ": (
+        "mapper.stages.ranking.",
+        "mapper.stages.pairing.",
+        "mapper.stages.selection.",
+        "mapper.aln.pairing.",
+    ),
+    "CIGAR": ("mapper.stages.cigars.", "mapper.aln.alignments."),
     "compress": ("mapper.records.deflate.",),
-    "encode": ("mapper.records.",),
+    "encode": ("mapper.records.", "mapper.aln.records."),
     "scan, order": ("",),
 }
 TOP_KERNELS = 8
@@ -92,23 +110,29 @@ def report_stages(kernel_seconds: dict[str, float], device: str) -> None:
         stages[next(stage for stage, prefixes in STAGES.items() if kernel.startswith(prefixes))] += seconds
     total = sum(stages.values())
     print(f"\nKernel time on {device} (a GPU runs one kernel at a time here; CPU threads add up)")
-    for stage in STAGES:
+    for stage in filter(stages.get, STAGES):
         print(f"{stage:24}{stages[stage]:8.3f} s{stages[stage] / total:7.1%}")
     print(f"{'all':24}{total:8.3f} s\n\nThe costliest kernels")
     for kernel in sorted(kernel_seconds, key=kernel_seconds.__getitem__, reverse=True)[:TOP_KERNELS]:
         print(f"{kernel.rpartition('.')[2]:24}{kernel_seconds[kernel]:8.3f} s")
 
 
-def time_device(job: Job) -> None:
+def aln_method(options: list[str]) -> Aln:
+    given = get_command(app).commands["aln"].make_context("aln", [*options, "PREFIX", "R1"]).params  # type: ignore[attr-defined]
+    return Aln(aln_options_from(given, list(given)))
+
+
+def time_device(method: Method, job: Job) -> None:
     """From parsed reads in the host's memory to BAM blocks there, which are dropped."""
     with open_device(job.device, job.threads, job.gpu_bytes) as device, Cpu(1) as host:
-        device.load(device_kernels())
         stored = read_index(job.prefix)
         labels = place_labels(device, "", stored.contigs, [contig.name for contig in stored.contigs])
-        schedule = make_schedule(job, device, load_index(device, job.prefix, stored), labels)
-        files = [ReadFile(path, host, MAX_SCORE) for path in job.reads]
+        index = load_index(device, job.prefix, stored, is_lean=not method.gains_from_tables)
+        schedule = make_schedule(method, job, device, index, stored.gaps, labels, False)
+        files = [ReadFile(path, host, method.longest_read) for path in job.reads]
         pieces = pieces_of(files, False, job.threads)
-        parsed = list(batches(pieces, files, job.options.window_bases, schedule.allowance.batch_bytes))
+        parsed = list(batches(pieces, files, method.window(len(files) == 2), schedule.allowance.batch_bytes))
+        deque(schedule.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in schedule.run(iter(parsed)))
         report("device", reads, time.perf_counter() - started)
@@ -122,7 +146,7 @@ def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
     runs: list[Run] = []
     while len(runs) < repeats:
         output.unlink(missing_ok=True)
-        run = timed([sys.executable, "-m", "mapper", "map", "-o", output, *arguments])
+        run = timed([sys.executable, "-m", "mapper", *arguments, "--output", output])
         if "compiling" not in run.messages or "is not writable" in run.messages:
             runs.append(run)
     runs.sort()
@@ -136,6 +160,14 @@ def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
     return reads
 
 
+def time_bwa(arguments: list[str | Path], files: list[Path], output: Path) -> Run:
+    """aln takes one file at a time."""
+    if arguments[0] == "mem":
+        return timed(["bwa", *arguments, "-o", output, *files])
+    runs = [timed(["bwa", *arguments, "-f", output.with_suffix(".sai"), file]) for file in files]
+    return max(runs)._replace(seconds=sum(run.seconds for run in runs))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("prefix", type=Path)
@@ -144,6 +176,7 @@ def main() -> None:
     parser.add_argument("--gpu-memory", type=amount, default=0)
     parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--aln", type=str.split, metavar="OPTIONS", help="time aln, not map")
     parser.add_argument("--stages", action="store_true", help="also time the device alone, and each kernel")
     parser.add_argument("--bwa-reads", type=int, help="give bwa only the first so many; 0 leaves it out")
     parser.add_argument("--work", type=Path, help="a folder for the outputs, best in memory")
@@ -152,20 +185,22 @@ def main() -> None:
     if args.bwa_reads != 0 and not shutil.which("bwa"):
         parser.error("bwa is not on PATH; install it, or pass --bwa-reads 0")
 
+    rules = ["mem", "-K", "100000000"] if args.aln is None else ["aln", *args.aln]
     with tempfile.TemporaryDirectory(dir=args.work) as name:
         folder = (args.work or Path()) if args.keep else Path(name)
-        common = ["-t", str(args.threads), "-K", "100000000", args.prefix]
+        common = [*rules, "-t", str(args.threads), args.prefix]
         own = ["--device", args.device, *["--gpu-memory", str(args.gpu_memory)] * bool(args.gpu_memory)]
-        reads = time_sphyra([*own, *common, *args.reads], folder / "sphyra.bam", args.repeats)
+        reads = time_sphyra([*common, *own, *args.reads], folder / "sphyra.bam", args.repeats)
         if args.bwa_reads != 0:
             count = min(args.bwa_reads or reads, reads)
             files = first_reads(args.reads, count, Path(name)) if count < reads else args.reads
-            run = timed(["bwa", "mem", "-o", folder / "bwa.sam", *common, *files])
-            report("bwa mem", count, run.seconds, f"{run.gigabytes:7.2f} GB")
-            load = timed(["bwa", "mem", "-o", os.devnull, *common, os.devnull])
+            run = time_bwa(common, files, folder / "bwa.sam")
+            report(f"bwa {rules[0]}", count, run.seconds, f"{run.gigabytes:7.2f} GB")
+            load = time_bwa(common, [Path(os.devnull)] * len(files), Path(name, "none.sam"))
             report("less load", count, run.seconds - load.seconds)
     if args.stages:
         time_device(
+            Mem(Options()) if args.aln is None else aln_method(args.aln),
             Job(
                 args.prefix,
                 args.reads,
@@ -173,7 +208,7 @@ def main() -> None:
                 device=args.device,
                 gpu_bytes=args.gpu_memory,
                 threads=args.threads,
-            )
+            ),
         )
 
 

@@ -72,7 +72,8 @@ def gpu_compiler(architecture: str) -> Compiler:
         compiler.kernel_fixup(compiled.library.get_function(name), False)
         ptx = compiled.library.get_asm_str(cc=capability).replace(name, f"{ENTRY}_{kernel.name}")
         assembler = core.Linker(
-            core.ObjectCode.from_ptx(ptx.encode()), options=core.LinkerOptions(arch=architecture)
+            core.ObjectCode.from_ptx(ptx.encode()),
+            options=core.LinkerOptions(arch=architecture, max_register_count=kernel.registers),
         )
         return bytes(assembler.link("cubin").code)
 

@@ -151,12 +151,11 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
 
 
 class Aln(Method):
-    """`phred64` says for each file whether its qualities count from '@'."""
-
-    longest_read, batch_divisor = LONGEST_READ, BATCH_DIVISOR
+    longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
 
     def __init__(self, options: AlnOptions) -> None:
-        self.options, self.interleaved, self.phred64 = options, options.interleaved, [options.phred64] * 2
+        self.options, self.interleaved = options, options.interleaved
+        self.phred64 = [options.phred64] * 2  # for each file
 
     def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
         for piece in pieces:

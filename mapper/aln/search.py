@@ -20,6 +20,7 @@ from kernelkit.language import (
     i64,
     inline,
     kernel,
+    kernel_within,
     team_threads,
     u8,
     walks_at_once,
@@ -38,6 +39,7 @@ TEAMS, TAKEN, FILLED = range(3)  # counters
 UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits
 FEWEST_PAGES, MOST_FIRST_PAGES, PAGE_GROWTH = 32, 512, 8
 MOST_CPU_TEAMS = 16
+REGISTERS = 96
 HITS_PER_READ, SPARE_HITS, HIT_GROWTH = 16, 4096, 4
 
 
@@ -76,7 +78,7 @@ def hand_in(queue: Queue, number: int, found: Found, counters: Array[i64], optio
     return True
 
 
-@kernel
+@kernel_within(REGISTERS)
 def search_reads(
     _item: int,
     subjects: Subjects,
