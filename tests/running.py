@@ -66,7 +66,7 @@ def aln_records(*arguments):
     return command_records(app, "aln", *arguments)
 
 
-def bwa_aln_records(folder, search, pairing, prefix, reads):
+def bwa_aln_text(folder, search, pairing, prefix, reads):
     """From the real bwa's two steps, which leave their .sai files in the folder."""
 
     def bwa(*arguments):
@@ -75,7 +75,11 @@ def bwa_aln_records(folder, search, pairing, prefix, reads):
     stored = [folder / f"bwa{number}.sai" for number in range(len(reads))]
     for path, file in zip(stored, reads, strict=True):
         bwa("aln", *search, "-f", path, prefix, file)
-    return rows(bwa("sampe" if len(reads) == 2 else "samse", *pairing, prefix, *stored, *reads))
+    return bwa("sampe" if len(reads) == 2 else "samse", *pairing, prefix, *stored, *reads)
+
+
+def bwa_aln_records(*arguments):
+    return rows(bwa_aln_text(*arguments))
 
 
 def bwa_records(*arguments):

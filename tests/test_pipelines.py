@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pysam
 import pytest
 from running import refusal, rows, sphyra, without_mq
 from samples import fasta, fastq, make_genome, make_pairs, mutate, reverse_complement
@@ -17,6 +18,7 @@ from index.files import SUFFIXES
 from mapper import __version__
 
 GROUP = r"-R '@RG\tID:a.1\tSM:sample one\tPL:ILLUMINA'"
+ANCIENT = "-n 0.01 -l 1024 -k 2 -o 2"
 CALLS = {
     "sarek": f"mem -K 100000000 -Y {GROUP} -t 2 ref r1.fq.gz r2.fq.gz",
     "sarek tumour": f"mem -K 100000000 -Y -B 3 {GROUP} -t 2 ref r1.fq.gz r2.fq.gz",
@@ -32,6 +34,14 @@ CALLS = {
     "ivar": "mem ref r1.fq.gz r2.fq.gz",
     "ivar primers": "mem -k 5 -T 16 ref primers.fa",
     "eager": f"mem -t 2 ref r1.fq.gz r2.fq.gz {GROUP}",
+    "eager single": f"aln -t 2 ref s1.fq {ANCIENT} -f a.sai && bwa samse -r {GROUP[3:]} ref a.sai s1.fq",
+    "eager paired": (
+        f"aln -t 2 ref s1.fq {ANCIENT} -f a.sai && bwa aln -t 2 ref s2.fq {ANCIENT} -f b.sai && "
+        f"bwa sampe -r {GROUP[3:]} ref a.sai b.sai s1.fq s2.fq"
+    ),
+    "paleomix": "aln -l 65535 -t 2 alt s1.fq | bwa samse alt - s1.fq",
+    "piped mates": "sampe -P ref <(bwa aln -q 20 ref s1.fq) <(bwa aln -n 2 ref s2.fq) s1.fq s2.fq",
+    "from bam": "sampe ref <(bwa aln -b -1 ref s.bam) <(bwa aln -b2 ref s.bam) s.bam s.bam",
 }
 
 
@@ -67,6 +77,10 @@ def shell(tmp_path_factory):
     (folder / "both.fq").write_bytes(
         fastq((f"{name} RX:Z:AC-GT\tYC:Z:CT", one) for name, *mates in pairs for one in mates)
     )
+    short = make_pairs(genome, 2, 150, length=50)
+    for mate in (1, 2):
+        (folder / f"s{mate}.fq").write_bytes(fastq((pair[0], pair[mate]) for pair in short))
+    pysam.fqimport("-1", str(folder / "s1.fq"), "-2", str(folder / "s2.fq"), "-o", str(folder / "s.bam"))
     primers = [genome["contig1"][at : at + 22].upper() for at in range(0, 6000, 400)]
     (folder / "primers.fa").write_bytes(
         fasta({f"p{n}": reverse_complement(p) if n % 2 else p for n, p in enumerate(primers)})

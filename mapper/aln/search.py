@@ -39,7 +39,7 @@ TEAMS, TAKEN, FILLED = range(3)  # counters
 UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits
 FEWEST_PAGES, MOST_FIRST_PAGES, PAGE_GROWTH = 32, 512, 8
 MOST_CPU_TEAMS = 16
-REGISTERS = 96
+REGISTERS = 128  # it would take 146; below this, memory sets the pace
 HITS_PER_READ, SPARE_HITS, HIT_GROWTH = 16, 4096, 4
 
 

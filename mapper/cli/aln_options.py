@@ -35,6 +35,12 @@ def gap_opens(text: str) -> float:
     return bounded(int, 0, MOST_EDITS)(text)
 
 
+def best_hits(text: str) -> float:
+    if text.startswith("@"):
+        raise BadParameter("as in bwa aln, -R counts hits; give the read group with --read-group")
+    return bounded(int, 0, LARGEST_COUNT)(text)
+
+
 SEARCH = {
     "Search": [
         Rule(
@@ -61,7 +67,12 @@ SEARCH = {
         Rule("l", "seed_length", "The seed is the read's start; a length above the read's turns it off."),
         Rule("k", "seed_differences", "The most differences in the seed."),
         Rule("m", "max_entries", "End a search whose queue holds more."),
-        Rule("R", "max_best_hits", "Look for no worse hits if more places are equally best."),
+        Rule(
+            "R",
+            "max_best_hits",
+            "Look for no worse hits if more places are equally best.",
+            syntax=Syntax(int, "INT", best_hits, str(AlnOptions.max_best_hits)),
+        ),
         Rule("N", "exhaustive", "Find all hits within -n, not only the best and the next. Slow."),
     ],
     "Penalties": [
