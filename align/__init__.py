@@ -3,8 +3,9 @@
 The names below are the public interface. The modules are internal; the mapper shares their recurrences.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from kernelkit.lazy import lazy_names
 
 if TYPE_CHECKING:
     from align.library.matrix import Matrix
@@ -34,14 +35,7 @@ _HOMES = {
     "align.library.sequences": ("Sequences",),
     "kernelkit.errors": ("DeviceError",),
 }
-
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, so that mapping neither loads nor compiles the library's kernels."""
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(module), name)
-    raise AttributeError(f"module 'align' has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ of them do, they visit every row once, and the transform and the samples are exa
 from typing import NamedTuple
 
 from index.fm import FmIndex, prefetch_row, step_back
-from index.locate import is_sampled, items_for, position_after
+from index.locating import is_sampled, items_for, position_after
 from index.reference import WINDOW_BASES, Reference, forward_position, window_at
 from kernelkit.device import Device
 from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, stack, walks_at_once

@@ -2,10 +2,12 @@
 
 import ctypes
 import logging
+import operator
 from importlib.util import find_spec
 
+from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
-from kernelkit.device import Device
+from kernelkit.device import DEVICE_NAME, Device
 from kernelkit.errors import DeviceError, NoGpuError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER
 
@@ -52,3 +54,12 @@ def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
     else:
         log.info("device: %s", device.name)
     return device
+
+
+def open_named(name: str, threads: int | None, gpu_bytes: int = 0) -> Device:
+    """`open_device` for a Python caller's arguments. No threads are as many as there are cores."""
+    if not isinstance(name, str) or not DEVICE_NAME.fullmatch(name):
+        raise ValueError(f"device must be 'auto', 'cpu', 'gpu' or such as 'gpu:1', not {name!r}")
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
+    return open_device(name, threads or usable_cores(), gpu_bytes)

@@ -4,8 +4,8 @@ import copy
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
@@ -137,6 +137,16 @@ class Device(ABC):
             return result
 
         return self._pool.submit(job)
+
+    def in_order(self, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Like `map`, with the workers a little ahead. Not for a worker to call."""
+        jobs: deque[Future[T]] = deque()
+        for item in items:
+            jobs.append(self.submit(work, item))
+            if len(jobs) > self.workers + 1:
+                yield jobs.popleft().result()
+        while jobs:
+            yield jobs.popleft().result()
 
     def in_pieces(self, work: Callable[[int, int], None], total: int, size: int) -> None:
         """Have the workers call work(first, count) for each piece of a range. Not for a worker to call."""

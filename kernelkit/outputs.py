@@ -4,11 +4,12 @@ import errno
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Self
 
 from kernelkit.cleanup import cleaned_by, uninterrupted
 from kernelkit.errors import InputError
@@ -17,6 +18,7 @@ STANDARD_INPUT, STANDARD_OUTPUT = Path("/dev/stdin"), Path("/dev/stdout")
 DESCRIPTORS = Path("/proc/self/fd")
 MOST_LINKS = 40  # in a row, as in Linux
 NAME_SHOWN = 40  # characters of the final name in a partial one, which must not grow too long
+COPIED_BYTES = 8 << 20
 
 
 class Output(NamedTuple):
@@ -33,6 +35,11 @@ def descriptor_behind(path: Path) -> int | None:
             return int(path.name)
         path = path.parent / path.readlink()
     return None
+
+
+def is_plain_file(path: Path) -> bool:
+    """Whether it is, or will be, a file that is written under another name first."""
+    return descriptor_behind(path) is None and (path.is_file() or not path.exists())
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
@@ -88,8 +95,8 @@ def writing(name: Path | str, opening: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def replacing_all(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
-    """None of the files gets its name until all are on disk."""
+def replacing_all(paths: Sequence[Path], outdated: Sequence[Path] = ()) -> Iterator[list[BinaryIO]]:
+    """None of the files gets its name until all are on disk. The outdated ones go at that moment."""
     with ExitStack() as stack:
         outputs = []
         for path in paths:
@@ -104,6 +111,8 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
                     os.fsync(file.fileno())
                 file.close()
             with uninterrupted:
+                for path in outdated:
+                    path.unlink(missing_ok=True)
                 for temporary, final in (output.rename for output in outputs if output.rename):
                     temporary.replace(final)
 
@@ -112,3 +121,29 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[BinaryIO]]:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     with replacing_all([path]) as (file,):
         yield file
+
+
+class Temporary:
+    """A file with no name, so that no ending can leave it behind."""
+
+    def __init__(self, folder: Path) -> None:
+        self.name, self.size = f"a temporary file in {folder}", 0
+        with writing(self.name, opening=True):
+            self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        abandon(self.file)
+
+    def append(self, data: memoryview) -> int:
+        """Returns where they start."""
+        with writing(self.name):
+            self.size += self.file.write(data)
+            self.file.flush()
+        return self.size - data.nbytes
+
+    def contents(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        return iter(partial(self.file.read, COPIED_BYTES), b"")

@@ -1,4 +1,20 @@
-"""Sphyra, a GPU short-read mapper. Its public interface is the `sphyra` command."""
+"""Sphyra, a GPU short-read mapper.
 
-__all__ = ["__version__"]
+Its public interface is the `sphyra` command and the names below. The modules are internal.
+"""
+
+from typing import TYPE_CHECKING
+
+from kernelkit.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from kernelkit.errors import SphyraError
+    from mapper.library import Mapper
+
+__all__ = ["Mapper", "SphyraError", "__version__"]
 __version__ = "0.1.0"
+__getattr__ = lazy_names(__name__, {"mapper.library": ("Mapper",), "kernelkit.errors": ("SphyraError",)})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,6 @@
 """How much work a device takes at once, and how work that does not fit is cut down."""
 
+import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -51,6 +52,12 @@ class Allowance:
         self._resident = device.capacity_bytes() - device.free_bytes()
         self._held, self._lock = 0, threading.Lock()
         self.refresh()
+
+    def renewed(self) -> "Allowance":
+        """For another run on the same index, which must not count what an abandoned one held."""
+        fresh = copy.copy(self)
+        fresh._held = 0
+        return fresh
 
     def refresh(self) -> None:
         device = self.device

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from index.gaps import Gaps
-from index.load import Index
+from index.loading import Index
 from mapper.limits import Allowance
 from mapper.reads.batch import Reads
 from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import Window
-from mapper.records.bulk import Encoded
+from mapper.records.bulk import Encoded, Form
 from mapper.records.labels import Labels
 
 H = TypeVar("H")  # a batch's hits
@@ -25,7 +25,7 @@ class Setting(NamedTuple):
     gaps: Gaps
     labels: Labels
     allowance: Allowance  # and its device
-    binary: bool  # whether to encode BAM
+    form: Form
     has_tags: bool  # whether the reads' comments are the tags of a BAM or CRAM file
 
 
@@ -48,17 +48,23 @@ class Pipeline(ABC, Generic[H, S, W]):
     def close_window(self, singles: int, pairs: int) -> W: ...
 
     @abstractmethod
-    def make_records(self, reads: Reads, hits: H, window: W) -> Encoded: ...
+    def make_records(self, reads: Reads, hits: H, window: W) -> list[Encoded]: ...
 
 
 class Method(ABC):
+    options: object  # all that can change a record
     longest_read: int
     interleaved: bool
     ignores_alt = False
     gains_from_tables = True  # of k-mers, and of a denser suffix array
     batch_divisor = 1  # slower rules take smaller batches, to keep every worker busy and progress showing
+    outcome = "mapped"  # what the summary says of the reads that `Encoded` counts so
     other_inputs: Sequence[Path] = ()
     preamble = b""  # if there is one, the output is no SAM and has this for a header
+
+    def roles_from_bam(self, file: int) -> int | None:
+        """For `ReadFile`."""
+        return None
 
     def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
         return pieces

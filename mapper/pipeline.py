@@ -56,7 +56,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         device = setting.allowance.device
         options = replace(options, copy_comment=options.copy_comment or setting.has_tags)
         self.context = Context(device, *setting.loaded, device.constant(options))
-        self.labels, self.binary, self.most_seeds = setting.labels, setting.binary, setting.allowance.seeds
+        self.labels, self.form, self.most_seeds = setting.labels, setting.form, setting.allowance.seeds
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
 
     def find_hits(self, reads: Reads) -> Hits:
@@ -71,7 +71,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> Encoded:
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[Encoded]:
         context, (inserts, ordinals) = self.context, window
         hits = rescue_mates(context, reads, hits, inserts)
         ranked = rank(context, reads, hits, ordinals)
@@ -79,7 +79,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         alignments = select(context, reads, ranked, verdicts)
         operations = find_cigars(context, reads, hits.items, alignments)
         source = Source(reads, hits.items, verdicts, alignments, operations, context.reference, self.labels)
-        return encode(context, source, self.binary)
+        return [encode(context, source, self.form)]
 
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes
@@ -114,6 +114,8 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
 
 
 class Mem(Method):
+    options: Options
+
     def __init__(self, options: Options) -> None:
         self.options, self.longest_read = options, MAX_SCORE // options.match
         self.interleaved, self.ignores_alt = options.interleaved, options.ignore_alt

@@ -1,143 +1,200 @@
 """One mapping run, from file names to a summary."""
 
-import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 import pysam
 
 from index.alt import read_alt_names
-from index.files import SUFFIXES, file_of, read_index
+from index.files import SUFFIXES, Contig, file_of, read_index
 from index.gaps import Gaps
-from index.load import Index, load_index
+from index.loading import Index, load_index
 from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.errors import InputError
 from kernelkit.language import device_kernels
-from kernelkit.outputs import STANDARD_OUTPUT, refuse_overwriting, replacing
+from mapper import __version__
+from mapper.finishing.delivery import Delivery
+from mapper.finishing.files import BAM, format_of
+from mapper.job import Job, OnProgress, Summary
+from mapper.lanes import Lane
 from mapper.limits import Allowance
 from mapper.method import Method, Setting
 from mapper.reads.kernels import READING_KERNELS
-from mapper.reads.mates import pieces_of
-from mapper.reads.stream import BLOCK_BYTES, ReadFile
-from mapper.reads.windows import batches
-from mapper.records.header import inherited_lines, make_header, parse_additions, parse_read_group
-from mapper.records.labels import Labels, place_labels
-from mapper.records.writers import Write, bam_writer, plain_writer, pysam_writer
+from mapper.reads.mates import Piece, pieces_of
+from mapper.reads.stream import ReadFile
+from mapper.reads.windows import HostBatch, batches
+from mapper.records.bulk import Form
+from mapper.records.header import Line, inherited_lines, make_header, parse_additions
+from mapper.records.labels import place_labels
 from mapper.schedule import Schedule
+from mapper.shards import Shard, Sharding
 
 
 @dataclass(frozen=True)
-class Job:
+class Sources:
     prefix: Path
-    reads: Sequence[Path]
-    output: Path | None = None  # standard output, as SAM
-    read_group: str = ""
+    lanes: Sequence[Lane]
     header_lines: Sequence[str] = ()  # or files of them
-    command: Sequence[str] = ("sphyra",)
-    device: str = "auto"
-    gpu_bytes: int = 0  # the most to take; 0 is no bound
-    threads: int = 1
-    through_pysam: bool = False
-    # None of these changes a record:
-    limits: Mapping[str, int] = field(default_factory=dict)  # in place of the device's own `Limits`
-    block_bytes: int = BLOCK_BYTES
+    sheet: Path | None = None  # that the lanes are from
+    shard: Shard | None = None
 
-    @property
-    def is_bam(self) -> bool:
-        return self.output is not None and self.output.suffix.lower() == ".bam"
+    def files(self) -> list[Path]:
+        index = (file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt"))
+        reads = (path for lane in self.lanes for path in lane.reads)
+        return [*reads, *index, self.prefix, *map(Path, self.header_lines), *filter(None, [self.sheet])]
 
 
-@dataclass
-class Summary:
-    device: str
-    is_paired: bool
-    reads: int = 0
-    mapped: int = 0
-    properly_paired: int = 0
-    share_read: float | None = None  # of the input; unknown for a pipe
-    seconds: float = 0.0
+class Loaded(NamedTuple):
+    """An index on a device."""
+
+    tables: Index
+    contigs: Sequence[Contig]
+    gaps: Gaps
+    allowance: Allowance
 
 
-def check_files(job: Job, other_inputs: Sequence[Path]) -> None:
-    if [str(path) for path in job.reads] == ["-", "-"]:
+class Opened(NamedTuple):
+    """A lane."""
+
+    files: Sequence[ReadFile]
+    read_group: Line | None
+
+
+def open_lane(lane: Lane, method: Method, host: Cpu, block_bytes: int) -> Opened:
+    if [str(path) for path in lane.reads] == ["-", "-"]:
         raise InputError(
             "standard input cannot be both files; for interleaved mates, give it once, with --interleaved"
         )
-    if job.output is None and sys.stdout is None:
-        raise InputError("standard output is closed; name a file with --output")
-    if job.output and job.output.suffix.lower() in (".cram", ".gz", ".bz2", ".xz", ".zst"):
-        raise InputError(f"cannot write {job.output}: the output is SAM, or BAM if its name ends in .bam")
-    index = (file_of(job.prefix, suffix) for suffix in (*SUFFIXES, "alt"))
-    refuse_overwriting(
-        job.output or STANDARD_OUTPUT,
-        [*job.reads, *other_inputs, *index, job.prefix, *map(Path, job.header_lines)],
-    )
+    files = [
+        ReadFile(path, host, method.longest_read, block_bytes, method.roles_from_bam(at))
+        for at, path in enumerate(lane.reads)
+    ]
+    return Opened(files, lane.read_group)
 
 
-def open_writer(
-    job: Job, file: BinaryIO, header: pysam.AlignmentHeader, preamble: bytes
-) -> AbstractContextManager[Write]:
-    if preamble:
-        return plain_writer(file, preamble)
-    if job.through_pysam:
-        return pysam_writer(file, header, job.threads, job.is_bam)
-    return bam_writer(file, header) if job.is_bam else plain_writer(file, str(header).encode())
+def start_reading(lane: Opened, method: Method, device: Device, threads: int) -> Iterator[Piece]:
+    return pieces_of(lane.files, method.interleaved, threads if device.is_gpu else 1)
+
+
+def with_inherited(lanes: Sequence[Opened], lines: Sequence[Line]) -> list[Line]:
+    """After the header lines of those that are BAM or CRAM. This waits for the first bytes of a pipe."""
+    inherited: list[Line] = []
+    for (file, *others), group in lanes:
+        if not others and file.roles is None and file.unaligned:
+            inherited += inherited_lines(
+                file.unaligned.header, file.name, [*inherited, *lines], group is not None
+            )
+    return [*inherited, *lines]
+
+
+def make_allowance(device: Device, method: Method, limits: Mapping[str, int]) -> Allowance:
+    """Once the index is loaded."""
+    return Allowance(device, limits, method.batch_divisor)
 
 
 def make_schedule(
-    method: Method, job: Job, device: Device, index: Index, gaps: Gaps, labels: Labels, has_tags: bool
+    method: Method, loaded: Loaded, lane: Opened, header: pysam.AlignmentHeader, form: Form
 ) -> Schedule[Any, Any, Any]:
-    allowance = Allowance(device, job.limits, method.batch_divisor)
-    setting = Setting(index, gaps, labels, allowance, job.is_bam and not job.through_pysam, has_tags)
-    return Schedule(method.pipeline(setting), allowance)
+    device, group = loaded.allowance.device, lane.read_group.fields["ID"] if lane.read_group else ""
+    labels = place_labels(device, group, loaded.contigs, header.references)
+    pipeline = method.pipeline(
+        Setting(loaded.tables, loaded.gaps, labels, loaded.allowance, form, bool(lane.files[0].unaligned))
+    )
+    device.synchronize()
+    return Schedule(pipeline, loaded.allowance)
 
 
-def map_reads(method: Method, job: Job, on_progress: Callable[[Summary], None] = lambda _: None) -> Summary:
-    """What can be refused quickly is refused before anything is compiled or loaded."""
-    read_groups = [parse_read_group(job.read_group)] if job.read_group else []
-    header_lines = [*parse_additions(job.header_lines), *read_groups]
-    check_files(job, method.other_inputs)
+def lane_batches(
+    method: Method, lane: Opened, pieces: Iterator[Piece], allowance: Allowance
+) -> Iterator[HostBatch]:
+    window = method.window(len(lane.files) == 2 or method.interleaved or bool(lane.files[0].unaligned))
+    return batches(method.prepared(pieces, lane.files), lane.files, window, allowance.batch_bytes)
+
+
+def check_shard(job: Job) -> None:
+    if job.wishes.sort or job.wishes.mark_duplicates:
+        raise InputError(
+            "a shard is not sorted or marked; give --sort and --mark-duplicates to 'sphyra merge'"
+        )
+    if format_of(job.output) != BAM:
+        raise InputError("a shard is BAM; name it with -o, ending in .bam")
+
+
+def map_reads(
+    method: Method, sources: Sources, job: Job, on_progress: OnProgress = lambda *_: None
+) -> Summary:
+    """What can be refused quickly is refused before anything is compiled or loaded.
+
+    Each lane is mapped as if it were alone.
+    """
+    lines = [
+        *parse_additions(sources.header_lines),
+        *(lane.read_group for lane in sources.lanes if lane.read_group),
+    ]
+    if sources.shard:
+        check_shard(job)
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
-        files = [ReadFile(path, host, method.longest_read, job.block_bytes) for path in job.reads]
-        stored = read_index(job.prefix)
-        alt_names = set() if method.ignores_alt else read_alt_names(job.prefix, stored.contigs)
-        header = make_header(stored.contigs, alt_names, header_lines, job.command)
-        output = stack.enter_context(replacing(job.output or STANDARD_OUTPUT))
+        lanes = [open_lane(lane, method, host, job.block_bytes) for lane in sources.lanes]
+        stored = read_index(sources.prefix)
+        alt_names = set() if method.ignores_alt else read_alt_names(sources.prefix, stored.contigs)
+        header = make_header(stored.contigs, alt_names, lines, job.command)
+        delivery = Delivery(
+            job.output, job.wishes, [*sources.files(), *method.other_inputs], header, job.threads, stack
+        )
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
         device.load(device_kernels())
         host.load(READING_KERNELS)
+        delivery.passed("start")
 
-        started = time.perf_counter()  # a first run's compiling would make its rate meaningless
-        pieces = pieces_of(files, method.interleaved, job.threads if device.is_gpu else 1)
-        if unaligned := files[0].unaligned:
-            inherited = inherited_lines(unaligned.header, files[0].name, header_lines, bool(read_groups))
-            header = make_header(stored.contigs, alt_names, [*inherited, *header_lines], job.command)
-        group_name = read_groups[0].fields["ID"] if read_groups else ""
-        labels = place_labels(device, group_name, stored.contigs, header.references)
-        index = load_index(device, job.prefix, stored, alt_names, is_lean=not method.gains_from_tables)
-        schedule = make_schedule(method, job, device, index, stored.gaps, labels, bool(unaligned))
+        summary = Summary(device.name, time.perf_counter(), method.interleaved)
+        first_pieces = start_reading(lanes[0], method, device, job.threads)
+        if (all_lines := with_inherited(lanes, lines)) != lines:
+            header = make_header(stored.contigs, alt_names, all_lines, job.command)
+        index = load_index(device, sources.prefix, stored, alt_names, is_lean=not method.gains_from_tables)
+        delivery.prepare(device, host, header)
+        loaded = Loaded(index, stored.contigs, stored.gaps, make_allowance(device, method, job.limits))
+        own: Callable[[Iterator[HostBatch]], Iterator[HostBatch]] = iter
+        if sources.shard:
+            texts = [line.text for line in all_lines]
+            setup = (
+                __version__,
+                method.options,
+                stored.contigs,
+                stored.primary,
+                stored.cumulative,
+                sorted(alt_names),
+                texts,
+            )
+            sharding = Sharding(sources.shard, setup, host)
+            own, form = (
+                sharding.own,
+                delivery.begin(
+                    sharding.writer(delivery.files["records"], header, delivery.files.temporary())
+                ),
+            )
+        else:
+            form = delivery.begin_mapping(job.through_pysam, method.preamble)
         del stored
+        delivery.passed("load the index")
 
-        summary = Summary(device.name, is_paired=len(files) == 2 or method.interleaved)
-        size = sum(file.size for file in files) if all(file.size for file in files) else 0
-        write = stack.enter_context(open_writer(job, output, header, method.preamble))
-        window = method.window(summary.is_paired or bool(unaligned))
-        host_batches = batches(method.prepared(pieces, files), files, window, schedule.allowance.batch_bytes)
-        for encoded, position in schedule.run(host_batches):
-            write(encoded.data.data)
-            summary.reads += encoded.reads
-            summary.mapped += encoded.mapped
-            summary.properly_paired += encoded.properly_paired
-            summary.is_paired |= encoded.properly_paired > 0  # in BAM or CRAM, only the records tell
-            summary.share_read = position / size if size else None
-            summary.seconds = time.perf_counter() - started
-            on_progress(summary)
-    summary.seconds = time.perf_counter() - started
-    return summary
+        files = [file for lane in lanes for file in lane.files]
+        size, before = sum(file.size for file in files) if all(file.size for file in files) else 0, 0
+        for lane in lanes:
+            pieces = first_pieces if lane is lanes[0] else start_reading(lane, method, device, job.threads)
+            summary.is_paired |= len(lane.files) == 2
+            schedule = make_schedule(method, loaded, lane, header, form)
+            for encoded, position in schedule.run(own(lane_batches(method, lane, pieces, loaded.allowance))):
+                delivery.take(encoded)
+                summary.count(encoded)
+                on_progress(summary.progress(), (before + position) / size if size else None)
+            before += sum(file.size for file in lane.files)
+        delivery.passed("map")
+        summary.duplicates = delivery.finish(job.command, on_progress)
+    return summary.ended()

@@ -76,14 +76,14 @@ class Schedule(Generic[H, S, W]):
         """The later stages may reorder the hits, so a part that fails in them starts again from its reads."""
         pipeline = self.pipeline
 
-        def map_again(reads: Reads) -> Encoded:
+        def map_again(reads: Reads) -> list[Encoded]:
             return pipeline.make_records(reads, pipeline.find_hits(reads), shared)
 
         def complete(reads: Reads, hits: H | None) -> list[Encoded]:
             if hits is not None:
                 with suppress(OutOfDeviceMemoryError):
-                    return [pipeline.make_records(reads, hits, shared)]
-            return list(self.mapped(map_again, reads))
+                    return pipeline.make_records(reads, hits, shared)
+            return [records for part in self.mapped(map_again, reads) for records in part]
 
         encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
         while started.parts:

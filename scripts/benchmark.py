@@ -13,6 +13,7 @@ import argparse
 import gzip
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,7 @@ from typer.main import get_command
 from xopen import xopen
 
 from index.files import read_index
-from index.load import load_index
+from index.loading import load_index
 from kernelkit.choice import open_device
 from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
@@ -35,20 +36,20 @@ from mapper.aln.pipeline import Aln
 from mapper.cli.aln_options import aln_options_from
 from mapper.cli.app import app
 from mapper.cli.arguments import amount
+from mapper.lanes import Lane
 from mapper.method import Method
 from mapper.options import Options
 from mapper.pipeline import Mem
-from mapper.reads.mates import pieces_of
-from mapper.reads.stream import ReadFile
-from mapper.reads.windows import batches
-from mapper.records.labels import place_labels
-from mapper.run import Job, make_schedule
+from mapper.reads.stream import BLOCK_BYTES
+from mapper.records.bulk import Form
+from mapper.records.header import make_header
+from mapper.run import Loaded, lane_batches, make_allowance, make_schedule, open_lane, start_reading
 
 STAGES = {
     "bound": ("mapper.aln.bounds.", "mapper.aln.qualities."),
     "search": ("mapper.aln.search.",),
     "seed": ("mapper.stages.seeding.",),
-    "locate": ("mapper.stages.locating.", "index.locate.", "mapper.aln.plac"),
+    "locate": ("mapper.stages.locating.", "index.locating.", "mapper.aln.plac"),
     "chain": ("mapper.stages.chain", "mapper.stages.seed_filter."),
     "extend": ("mapper.stages.extension.", "mapper.stages.seed_choice."),
     "merge": ("mapper.stages.merging.", "mapper.stages.hits."),
@@ -122,16 +123,16 @@ def aln_method(options: list[str]) -> Aln:
     return Aln(aln_options_from(given, list(given)))
 
 
-def time_device(method: Method, job: Job) -> None:
+def time_device(method: Method, args: argparse.Namespace) -> None:
     """From parsed reads in the host's memory to BAM blocks there, which are dropped."""
-    with open_device(job.device, job.threads, job.gpu_bytes) as device, Cpu(1) as host:
-        stored = read_index(job.prefix)
-        labels = place_labels(device, "", stored.contigs, [contig.name for contig in stored.contigs])
-        index = load_index(device, job.prefix, stored, is_lean=not method.gains_from_tables)
-        schedule = make_schedule(method, job, device, index, stored.gaps, labels, False)
-        files = [ReadFile(path, host, method.longest_read) for path in job.reads]
-        pieces = pieces_of(files, False, job.threads)
-        parsed = list(batches(pieces, files, method.window(len(files) == 2), schedule.allowance.batch_bytes))
+    with open_device(args.device, args.threads, args.gpu_memory) as device, Cpu(1) as host:
+        stored, lane = read_index(args.prefix), open_lane(Lane(args.reads, None), method, host, BLOCK_BYTES)
+        index = load_index(device, args.prefix, stored, is_lean=not method.gains_from_tables)
+        loaded = Loaded(index, stored.contigs, stored.gaps, make_allowance(device, method, {}))
+        header = make_header(stored.contigs, set(), [], [])
+        schedule = make_schedule(method, loaded, lane, header, Form(True, True))
+        pieces = start_reading(lane, method, device, args.threads)
+        parsed = list(lane_batches(method, lane, pieces, loaded.allowance))
         deque(schedule.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in schedule.run(iter(parsed)))
@@ -154,7 +155,7 @@ def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
         int(re.findall(r"([\d,]+) reads in", runs[0].messages)[-1].replace(",", "")),
         runs[repeats // 2],
     )
-    report("sphyra", reads, median.seconds, f"{median.gigabytes:7.2f} GB")
+    report(output.stem, reads, median.seconds, f"{median.gigabytes:7.2f} GB")
     size = output.stat().st_size
     print(f"{'':10}from {runs[0].seconds:.2f} to {runs[-1].seconds:.2f} s; BAM of {size:,} bytes")
     return reads
@@ -168,6 +169,17 @@ def time_bwa(arguments: list[str | Path], files: list[Path], output: Path) -> Ru
     return max(runs)._replace(seconds=sum(run.seconds for run in runs))
 
 
+def time_samtools(arguments: list[str | Path], threads: int, folder: Path) -> float:
+    """bwa mem, with samtools sorting, marking duplicates and indexing behind it."""
+    bwa, output = shlex.join(["bwa", *map(str, arguments)]), shlex.quote(str(folder / "samtools.bam"))
+    steps = (
+        "fixmate -u -m - -",
+        f"sort -u -@ {threads} -T {output}",
+        f"markdup -@ {threads} --write-index - {output}",
+    )
+    return timed(["bash", "-o", "pipefail", "-c", " | samtools ".join([bwa, *steps])]).seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("prefix", type=Path)
@@ -177,7 +189,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--aln", type=str.split, metavar="OPTIONS", help="time aln, not map")
+    parser.add_argument(
+        "--sorted", action="store_true", help="also sort and mark duplicates, and let samtools"
+    )
     parser.add_argument("--stages", action="store_true", help="also time the device alone, and each kernel")
+    parser.add_argument("--sort-memory", type=amount, default=0)
     parser.add_argument("--bwa-reads", type=int, help="give bwa only the first so many; 0 leaves it out")
     parser.add_argument("--work", type=Path, help="a folder for the outputs, best in memory")
     parser.add_argument("--keep", action="store_true", help="leave sphyra.bam and bwa.sam in that folder")
@@ -191,6 +207,9 @@ def main() -> None:
         common = [*rules, "-t", str(args.threads), args.prefix]
         own = ["--device", args.device, *["--gpu-memory", str(args.gpu_memory)] * bool(args.gpu_memory)]
         reads = time_sphyra([*common, *own, *args.reads], folder / "sphyra.bam", args.repeats)
+        if args.sorted:
+            finishing = ["--sort", "--mark-duplicates", "--sort-memory", str(args.sort_memory)]
+            time_sphyra([*common, *own, *finishing, *args.reads], folder / "sorted.bam", args.repeats)
         if args.bwa_reads != 0:
             count = min(args.bwa_reads or reads, reads)
             files = first_reads(args.reads, count, Path(name)) if count < reads else args.reads
@@ -198,18 +217,14 @@ def main() -> None:
             report(f"bwa {rules[0]}", count, run.seconds, f"{run.gigabytes:7.2f} GB")
             load = time_bwa(common, [Path(os.devnull)] * len(files), Path(name, "none.sam"))
             report("less load", count, run.seconds - load.seconds)
+            if args.sorted:
+                report(
+                    "+ samtools",
+                    count,
+                    time_samtools([*common, *files], args.threads, Path(name)) - load.seconds,
+                )
     if args.stages:
-        time_device(
-            Mem(Options()) if args.aln is None else aln_method(args.aln),
-            Job(
-                args.prefix,
-                args.reads,
-                Path("unused.bam"),
-                device=args.device,
-                gpu_bytes=args.gpu_memory,
-                threads=args.threads,
-            ),
-        )
+        time_device(Mem(Options()) if args.aln is None else aln_method(args.aln), args)
 
 
 if __name__ == "__main__":

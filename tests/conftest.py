@@ -6,6 +6,8 @@ from samples import Sample, make_genome, make_pairs
 from kernelkit.choice import open_device, open_gpu
 from kernelkit.errors import DeviceError
 
+PROGRAMS = {"bwa": "bwa", "picard": "PicardCommandLine", "snakemake": "snakemake"}
+
 
 def gpu_problem():
     try:
@@ -25,7 +27,10 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(items):
-    missing = {"gpu": gpu_problem(), "bwa": None if shutil.which("bwa") else "bwa is not on PATH"}
+    missing = {
+        marker: f"{name} is not on PATH" for marker, name in PROGRAMS.items() if not shutil.which(name)
+    }
+    missing["gpu"] = gpu_problem()
     for item in items:
         for marker, reason in missing.items():
             if reason and item.get_closest_marker(marker):

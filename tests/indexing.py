@@ -10,9 +10,9 @@ import pytest
 from running import mapped
 from samples import random_bases
 
-from index.build import build_index
+from index.building import build_index
 from index.files import BWT_HEADER, COUNT_WORDS, GROUP_WORDS, SUFFIXES
-from index.load import load_index
+from index.loading import load_index
 from kernelkit.cpu import Cpu
 
 CONTIGS = {"one": random_bases(random.Random(1), 700), "two": "ACGT" * 20 + "A" * 90}
@@ -52,7 +52,7 @@ def swap_symbols(bwt, one, other):
 def leave_unproven(monkeypatch):
     """As if the checks of a large index with a sparse suffix array had missed its damage."""
     monkeypatch.setattr("index.walks.SPOT_ROWS", 1)
-    monkeypatch.setattr("index.load.kmers_agree", lambda *_: True)
+    monkeypatch.setattr("index.loading.kmers_agree", lambda *_: True)
 
 
 def mapped_on(device, prefix, *reads, sample_bytes):

@@ -5,10 +5,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pysam
+
+from mapper.aln.pipeline import Aln
 from mapper.cli.app import app
+from mapper.job import Job
+from mapper.lanes import Lane
 from mapper.options import Options
 from mapper.pipeline import Mem
-from mapper.run import Job, map_reads
+from mapper.records.header import parse_read_group
+from mapper.run import Sources, map_reads
 
 SPHYRA = [sys.executable, "-m", "mapper"]
 
@@ -32,13 +38,19 @@ def rows(sam):
     return [line.split("\t") for line in sam.splitlines() if not line.startswith("@")]
 
 
+def viewed(path, *arguments):
+    return rows(pysam.view(str(path), *map(str, arguments)))
+
+
 def without_mq(records):
     """bwa 0.7.17 writes no MQ."""
     return [record[:11] + [tag for tag in record[11:] if not tag.startswith("MQ:")] for record in records]
 
 
-def map_to(prefix, reads, output, options=Options(), read_group="", **settings):  # noqa: B008
-    return map_reads(Mem(options), Job(prefix, reads, output, read_group, **settings))
+def map_to(prefix, reads, output, options=Options(), read_group="", header_lines=(), **settings):  # noqa: B008
+    method = Mem(options) if isinstance(options, Options) else Aln(options)
+    lane = Lane(reads, parse_read_group(read_group) if read_group else None)
+    return map_reads(method, Sources(prefix, [lane], header_lines), Job(output, **settings))
 
 
 def mapped(prefix, reads, device="cpu", **settings):
@@ -49,11 +61,11 @@ def mapped(prefix, reads, device="cpu", **settings):
         return rows(output.read_text())
 
 
-def command_records(program, command, *arguments):
+def command_records(program, command, *arguments, output="-f"):
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "out.sam")
-        program([command, "-t", "2", "-f", str(output), *map(str, arguments)], standalone_mode=False)
-        return rows(output.read_text())
+        path = Path(folder, "out.sam")
+        program([command, "-t", "2", output, str(path), *map(str, arguments)], standalone_mode=False)
+        return rows(path.read_text())
 
 
 def sphyra_records(*arguments):

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from index.build import build_index
+from index.building import build_index
 from kernelkit.cpu import Cpu
 
 COMPLEMENT = str.maketrans("ACGT", "TGCA")

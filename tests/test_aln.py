@@ -5,14 +5,13 @@ import random
 import re
 
 import pytest
-from running import aln_records, bwa_aln_records, bwa_aln_text, refusal, rows
+from running import aln_records, bwa_aln_records, bwa_aln_text, map_to, refusal, rows
 from samples import Sample, fastq, make_genome, make_pairs, random_bases, reverse_complement
 from test_unaligned import FIRST, SECOND, UNMAPPED, record, written
 
 from mapper.aln import search
 from mapper.aln.options import AlnOptions, allowed_differences
-from mapper.aln.pipeline import WINDOW_PAIRS, Aln
-from mapper.run import Job, map_reads
+from mapper.aln.pipeline import WINDOW_PAIRS
 
 ANCIENT = AlnOptions(missed_share=0.01, seed_length=1024, max_opens=2)
 
@@ -24,7 +23,7 @@ def short(tmp_path_factory):
 
 
 def aligned(folder, sample, options=ANCIENT, name="out.sam", device="cpu", **settings):
-    map_reads(Aln(options), Job(sample.prefix, sample.reads, folder / name, device=device, **settings))
+    map_to(sample.prefix, sample.reads, folder / name, options, device=device, **settings)
     return (folder / name).read_bytes()
 
 

@@ -14,8 +14,8 @@ from samples import fasta, fastq, random_bases
 
 from index.alt import read_alt_names
 from index.files import BWT_HEADER, SA_HEADER, SUFFIXES, read_index
-from index.load import load_index
-from index.locate import LOST, locate
+from index.loading import load_index
+from index.locating import LOST, locate
 from index.reference import place_reference
 from index.spectrum import kmers_agree
 from kernelkit.errors import InputError
@@ -200,7 +200,7 @@ def test_a_walk_that_never_reaches_a_sample_ends_the_run(tmp_path, device, monke
 def test_a_seed_past_the_end_of_the_text_ends_the_run(tmp_path, device, monkeypatch):
     prefix = built(tmp_path, fasta({"a": ONE}))
     change_words(f"{prefix}.sa", lambda words: words[SA_HEADER:].fill(2 * len(ONE)))
-    monkeypatch.setattr("index.load.follow_samples", lambda _device, index, *_: (index, True, True))
+    monkeypatch.setattr("index.loading.follow_samples", lambda _device, index, *_: (index, True, True))
     (tmp_path / "r.fq").write_bytes(fastq([("read", ONE[100:250])]))
     with pytest.raises(InputError, match="no place on the reference"):
         mapped_on(device, prefix, tmp_path / "r.fq", sample_bytes=0)

@@ -8,10 +8,10 @@ import pytest
 from indexing import CONTIGS, built, contents
 from samples import fasta, make_genome, random_bases, reverse_complement
 
-from index.build import build_index
+from index.building import build_index
 from index.files import SAMPLE_INTERVAL, read_index
-from index.load import load_index
-from index.locate import locate
+from index.loading import load_index
+from index.locating import locate
 from kernelkit.language import i64
 
 

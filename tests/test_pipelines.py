@@ -42,6 +42,8 @@ CALLS = {
     "paleomix": "aln -l 65535 -t 2 alt s1.fq | bwa samse alt - s1.fq",
     "piped mates": "sampe -P ref <(bwa aln -q 20 ref s1.fq) <(bwa aln -n 2 ref s2.fq) s1.fq s2.fq",
     "from bam": "sampe ref <(bwa aln -b -1 ref s.bam) <(bwa aln -b2 ref s.bam) s.bam s.bam",
+    "from an aligned bam": "samse ref <(bwa aln -b ref aligned.bam) aligned.bam",
+    "its second mates": "samse ref <(bwa aln -b -0 -2 ref aligned.bam) aligned.bam",
 }
 
 
@@ -81,6 +83,7 @@ def shell(tmp_path_factory):
     for mate in (1, 2):
         (folder / f"s{mate}.fq").write_bytes(fastq((pair[0], pair[mate]) for pair in short))
     pysam.fqimport("-1", str(folder / "s1.fq"), "-2", str(folder / "s2.fq"), "-o", str(folder / "s.bam"))
+    run("bwa mem --sort -o aligned.bam -Y -T 15 ref s.bam")
     primers = [genome["contig1"][at : at + 22].upper() for at in range(0, 6000, 400)]
     (folder / "primers.fa").write_bytes(
         fasta({f"p{n}": reverse_complement(p) if n % 2 else p for n, p in enumerate(primers)})

@@ -12,7 +12,7 @@ from running import mapped
 from samples import fasta, fastq, random_bases
 from xopen import zstd
 
-from index.build import build_index
+from index.building import build_index
 from index.fasta import read_genome
 from kernelkit.errors import InputError
 from mapper.options import Options

@@ -9,7 +9,7 @@ from indexing import contents
 from running import mapped
 from samples import fastq
 
-from index import build
+from index import building
 from index.walks import follow_samples
 from kernelkit.cpu import Cpu
 from kernelkit.errors import OutOfDeviceMemoryError
@@ -55,11 +55,11 @@ def expected(sample):
 def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
     """The card has so much room beside the index when mapping starts, and from then on."""
     whole, card, sizes = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), []
-    real_schedule, real_batches = run.make_schedule, run.batches
+    real_allowance, real_batches = run.make_allowance, run.batches
 
-    def make_schedule(*arguments):
+    def make_allowance(*arguments):
         card.capacity = card.used + before
-        return real_schedule(*arguments)
+        return real_allowance(*arguments)
 
     def batches(*arguments):
         card.capacity = card.used + after
@@ -68,7 +68,7 @@ def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
             yield batch
 
     monkeypatch.setattr(run, "open_device", lambda *_: card)
-    monkeypatch.setattr(run, "make_schedule", make_schedule)
+    monkeypatch.setattr(run, "make_allowance", make_allowance)
     monkeypatch.setattr(run, "batches", batches)
     monkeypatch.setattr(limits, "cpu_limits", limits.gpu_limits)
     monkeypatch.setattr(limits, "BYTES_PER_TEXT_BYTE", 240 // threads)
@@ -169,14 +169,14 @@ def test_tables_shrink_if_their_memory_is_taken_while_loading(sample, expected, 
             raise OutOfDeviceMemoryError
         return follow_samples(device, index, reference, shift)
 
-    monkeypatch.setattr("index.load.follow_samples", short_of_memory)
+    monkeypatch.setattr("index.loading.follow_samples", short_of_memory)
     assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000)) == expected
     assert (shifts[0], shifts[-1]) == (0, 3)
 
 
 @pytest.mark.parametrize("fitting", [20_000, 0])
 def test_an_index_is_sorted_again_in_shares_that_fit(tmp_path, sample, monkeypatch, fitting):
-    real = build.sorted_shares
+    real = building.sorted_shares
 
     def short_of_memory(device, text, most):
         for suffixes in real(device, text, most):
@@ -184,10 +184,10 @@ def test_an_index_is_sorted_again_in_shares_that_fit(tmp_path, sample, monkeypat
             if most > fitting:
                 raise OutOfDeviceMemoryError
 
-    monkeypatch.setattr(build, "sorted_shares", short_of_memory)
-    monkeypatch.setattr(build, "SMALLEST_SHARE", 3000)
+    monkeypatch.setattr(building, "sorted_shares", short_of_memory)
+    monkeypatch.setattr(building, "SMALLEST_SHARE", 3000)
     with Cpu(1) as cpu, nullcontext() if fitting else pytest.raises(OutOfDeviceMemoryError):
-        build.build_index(cpu, sample.prefix, tmp_path / "again", most_suffixes=50_000)
+        building.build_index(cpu, sample.prefix, tmp_path / "again", most_suffixes=50_000)
     if fitting:
         assert contents(tmp_path / "again") == contents(sample.prefix)
     else:

@@ -9,7 +9,7 @@ from samples import Sample, make_genome, make_pairs, mutate, random_bases, rever
 
 from index.fasta import read_genome
 from index.files import read_index
-from index.load import load_index
+from index.loading import load_index
 from kernelkit.cpu import Cpu
 from kernelkit.language import dtype_of, f64, i64
 from mapper.options import Options

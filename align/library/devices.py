@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from align.library.errors import RefusedError, whole_number
-from kernelkit.choice import open_device
+from align.library.errors import whole_number
+from kernelkit.choice import open_named
 from kernelkit.compiling import usable_cores
-from kernelkit.device import DEVICE_NAME, Device
+from kernelkit.device import Device
 
 T = TypeVar("T")
 W = TypeVar("W")
@@ -34,12 +34,10 @@ os.register_at_fork(after_in_child=background.cache_clear)
 
 
 def device_for(name: str, threads: int | None) -> Device:
-    if not isinstance(name, str) or not DEVICE_NAME.fullmatch(name):
-        raise RefusedError(f"device must be 'auto', 'cpu', 'gpu' or such as 'gpu:1', not {name!r}")
     key = name, usable_cores() if threads is None else whole_number("threads", threads, 1, MOST_THREADS)
     with opening:
         if key not in opened:
-            opened[key] = open_device(*key)
+            opened[key] = open_named(*key)
         return opened[key]
 
 

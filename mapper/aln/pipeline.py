@@ -28,7 +28,7 @@ from mapper.reads.batch import SINGLE, Reads, halves
 from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import Window
-from mapper.records.bulk import Encoded, one_after_another
+from mapper.records.bulk import Encoded
 
 log = logging.getLogger("sphyra")
 
@@ -87,7 +87,7 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
         source = Source(
             reads, placements, alignments, operations, context.reference, self.ambiguous, setting.labels
         )
-        return encode(context, source, setting.binary)
+        return encode(context, source, setting.form)
 
     def halves_of(self, batch: tuple[Reads, Hits]) -> list[tuple[Reads, Hits]]:
         (whole, hits), parts = batch, halves(self.context.device, batch[0])
@@ -97,11 +97,9 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             for reads, first in zip(parts, firsts, strict=True)
         ]
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> Encoded:
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[Encoded]:
         """Hits cost far more than the rest, so they are kept if that must be done in parts."""
-        return one_after_another(
-            list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
-        )
+        return list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
 
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes + hits.starts.nbytes + hits.lengths.nbytes
@@ -151,6 +149,7 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
 
 
 class Aln(Method):
+    options: AlnOptions
     longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
 
     def __init__(self, options: AlnOptions) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from index.locate import locate
+from index.locating import locate
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i32, i64, inline, kernel

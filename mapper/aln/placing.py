@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from index.locate import locate
+from index.locating import locate
 from index.reference import Reference, mirrored
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, u8
 from mapper.aln.hits import Hits, extensions_in, hits_of, mismatches_in, opens_in, shift_of

@@ -12,7 +12,7 @@ from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.reads.batch import SINGLE, Reads, bases_of, mate_of
-from mapper.records.bulk import Encoded, Output, close_read, encode_in_bulk, open_read
+from mapper.records.bulk import Encoded, Form, Output, close_read, encode_in_bulk, open_read
 from mapper.records.columns import (
     IS_UNMAPPED,
     MATE_REVERSE,
@@ -247,11 +247,11 @@ def encode_record(number: int, source: Source, options: AlnOptions, output: Outp
     close_read(sink, output, number, not columns.flag & IS_UNMAPPED, placement.proper)
 
 
-def encode(context: AlnContext, source: Source, binary: bool) -> Encoded:
+def encode(context: AlnContext, source: Source, form: Form) -> Encoded:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,
         size,
-        binary,
+        form,
         lambda output: device.launch(encode_record, size, source, context.options, output),
     )

@@ -5,7 +5,6 @@ hit: its counts, its first row and its last.
 """
 
 import struct
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.errors import InputError
-from kernelkit.files import reading
+from kernelkit.files import label_of, open_stored, reading
 from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_word, stack, u8, unsigned_shift
 from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
 from mapper.aln.options import MOST_EDITS, AlnOptions
@@ -131,9 +130,9 @@ class SaiFile:
     """ "-" is standard input."""
 
     def __init__(self, path: Path, closing: ExitStack) -> None:
-        self.path, self.name = path, "standard input" if str(path) == "-" else str(path)
+        self.path, self.name = path, label_of(path)
         with reading(self.name):
-            self._file = sys.stdin.buffer if str(path) == "-" else closing.enter_context(path.open("rb"))
+            self._file = closing.enter_context(open_stored(path))
             self.header = unpacked_header(self.name, self._file.read(HEADER.size))
         self._data = np.empty(0, np.uint8)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from align.sequence import letter, other_strand, part
-from index.locate import locate
+from index.locating import locate
 from index.reference import Reference, base_at
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.cpu import borrow
@@ -21,6 +21,7 @@ from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln, AlnPipeline, make_context
 from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.sai import (
+    ALL_ROLES,
     COUNT_BYTES,
     HIT_BYTES,
     Header,
@@ -31,24 +32,13 @@ from mapper.aln.sai import (
 )
 from mapper.aln.search import Searcher
 from mapper.method import Pipeline, Setting
-from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE, Read, Reads, Run, bases_of
+from mapper.reads.batch import SECOND_MATE, Read, Reads, Run, bases_of
 from mapper.reads.mates import Piece
 from mapper.reads.stream import ReadFile
 from mapper.reads.windows import Window
-from mapper.records.bulk import Encoded, encode_in_bulk
+from mapper.records.bulk import Encoded, Form, Output, encode_in_bulk
 
 READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits they have
-
-
-def chosen(run: Run, roles: int) -> Run:
-    """The reads that have one of the roles, which are a bit each."""
-    return Run(run.text, run.reads[1 << run.reads["role"] & roles != 0])
-
-
-def as_singles(run: Run, header: Header) -> Run:
-    run = chosen(run, header.roles) if header.from_bam and header.roles else run
-    run.reads["role"] = SINGLE
-    return run
 
 
 class SaiPipeline(Pipeline[Hits, None, None]):
@@ -68,20 +58,22 @@ class SaiPipeline(Pipeline[Hits, None, None]):
 
     def close_window(self, singles: int, pairs: int) -> None: ...
 
-    def make_records(self, reads: Reads, hits: Hits, window: None) -> Encoded:
-        device, size = self.context.device, reads.size
-        return encode_in_bulk(
-            device, size, False, lambda output: device.launch(pack_hits, size, reads, hits, output)
-        )
+    def make_records(self, reads: Reads, hits: Hits, window: None) -> list[Encoded]:
+        def launch(output: Output) -> None:
+            self.context.device.launch(pack_hits, reads.size, reads, hits, output)
+
+        return [encode_in_bulk(self.context.device, reads.size, Form(False, False), launch)]
 
 
 class FirstStep(Aln):
+    outcome = "with hits"
+
     def __init__(self, header: Header) -> None:
         super().__init__(header.options)
         self.header, self.preamble = header, packed_header(header)
 
-    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
-        return ((as_singles(run, self.header),) for (run,) in super().prepared(pieces, files))
+    def roles_from_bam(self, file: int) -> int:
+        return self.header.roles or ALL_ROLES
 
     def window(self, may_have_pairs: bool) -> Window:
         return super().window(False)
@@ -209,13 +201,12 @@ class SecondStep(Aln):
         self.sai_files, self.phred64 = sai_files, [first.phred64, last.phred64]
         self.other_inputs = [sai.path for sai in sai_files]
 
+    def roles_from_bam(self, file: int) -> int:
+        return self.sai_files[file].header.roles or ALL_ROLES
+
     def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
-        sources = list(zip((files[0], files[-1]), self.sai_files, strict=False))
+        sources = list(zip(files, self.sai_files, strict=True))
         for piece in super().prepared(pieces, files):
-            if len(self.sai_files) == 1:
-                piece = (as_singles(piece[0], self.sai_files[0].header),)
-            elif len(piece) == 1:  # one BAM file has both mates
-                piece = chosen(piece[0], 1 << FIRST_MATE), chosen(piece[0], 1 << SECOND_MATE)
             for first in range(0, len(piece[0].reads), READS_AT_A_TIME):
                 runs = (run.part(first, first + READS_AT_A_TIME) for run in piece)
                 yield tuple(with_hits(run, *source) for run, source in zip(runs, sources, strict=True))

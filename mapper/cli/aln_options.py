@@ -7,7 +7,6 @@ from typing import Any
 
 from typer import BadParameter
 
-from kernelkit.errors import InputError
 from mapper.aln.options import LARGEST_PENALTY, MOST_EDITS, AlnOptions
 from mapper.cli.arguments import Numbers, bounded
 from mapper.cli.rule_options import COPY_COMMENT, FILES, INTERLEAVED
@@ -26,7 +25,9 @@ def differences(text: str) -> Numbers:
         and 1e-30 < float(text) < 1
     ):
         return Numbers([float(text), -1])
-    raise BadParameter(f"{text!r} is neither a count up to {MOST_EDITS} nor a fraction below 1, such as 0.01")
+    raise BadParameter(
+        f"{text!r} is neither a count up to {MOST_EDITS} nor a fraction below 1 with a point, such as 0.01"
+    )
 
 
 def gap_opens(text: str) -> float:
@@ -115,6 +116,12 @@ BWA_ALN = {
         ),
     ],
     **SEARCH,
+    "Refused": [
+        Rule("B", "barcode_length", "Take barcodes off with a read trimmer.", syntax=Syntax(int, "INT")),
+        Rule(
+            "Y", "chaste_only", "Take out the reads that failed Casava's filter first.", syntax=Syntax(bool)
+        ),
+    ],
 }
 BWA_SAMSE = {"Records": [XA_HITS]}
 BWA_SAMPE = {
@@ -131,6 +138,8 @@ def aln_options_from(arguments: Mapping[str, Any], order: Sequence[str]) -> AlnO
     given = {
         field.name: value for field in fields(AlnOptions) if (value := arguments.get(field.name)) is not None
     }
+    if arguments.get("barcode_length") or arguments.get("chaste_only"):
+        raise BadParameter("Sphyra has neither -B nor -Y; trim and filter the reads first")
     if limit := arguments.get("differences"):
         given["missed_share"], given["max_differences"] = limit.values
     if (extensions := given.pop("max_extensions", 0)) > 0:
@@ -140,5 +149,5 @@ def aln_options_from(arguments: Mapping[str, Any], order: Sequence[str]) -> AlnO
     ):
         given["max_best_hits"] = LARGEST_COUNT
     if given.get("chimera_rate") == 0:
-        raise InputError("--chimera-rate must be above 0")
+        raise BadParameter("it must be above 0", param_hint="--chimera-rate")
     return AlnOptions(**given, mate_trim_quality=given.get("trim_quality", 0))

@@ -12,6 +12,7 @@ from mapper.cli.demo import demo_command
 from mapper.cli.index import index_command
 from mapper.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
 from mapper.cli.map import map_command
+from mapper.cli.merge import merge_command
 from mapper.cli.pairwise import pairwise_command
 from mapper.cli.search import search_command
 from mapper.cli.simulate import simulate_command
@@ -23,6 +24,7 @@ app.command("index")(index_command)
 app.command("map")(map_command)
 app.command("mem", short_help="Another name for 'map'.")(map_command)
 app.command("aln")(aln_command)
+app.command("merge")(merge_command)
 app.command("pairwise")(pairwise_command)
 app.command("search")(search_command)
 app.command("compare")(compare_command)

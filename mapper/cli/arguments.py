@@ -73,9 +73,13 @@ def device_name(text: str) -> str:
     return text
 
 
+def byte_count(text: str | int) -> int:
+    return amount(re.sub(r"(?i)(?<=[kmg])b$", "", str(text)))
+
+
 def gpu_bytes(text: str | int) -> int:
     """0 is no bound."""
-    size = amount(re.sub(r"(?i)(?<=[kmg])b$", "", str(text)))
+    size = byte_count(text)
     if 0 < size < LEAST_GPU_BYTES:
         raise typer.BadParameter(f"{text!r} is less than 2G, the least that a GPU can work in")
     return size

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kernelkit.cleanup import cleaned_by
 
 if TYPE_CHECKING:
-    from mapper.run import Summary
+    from mapper.job import Summary
 
 log = logging.getLogger("sphyra")
 
@@ -37,10 +37,6 @@ def start_logging() -> None:
 def set_verbosity(level: int) -> None:
     """On bwa's scale. An error is always shown."""
     log.setLevel(LEVELS[min(max(level, 1), len(LEVELS)) - 1])
-
-
-def rate(summary: "Summary") -> str:
-    return f"{summary.reads / summary.seconds:,.0f} reads/s"
 
 
 @contextmanager
@@ -77,24 +73,20 @@ def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
     return progress_bar() if bar else progress_lines()
 
 
-@contextmanager
-def mapping_progress(records_on_stdout: bool) -> Iterator[Callable[["Summary"], None]]:
-    with progress(records_on_stdout) as show:
-        yield lambda summary: show(f"{summary.reads:,} reads, {rate(summary)}", summary.share_read)
-
-
-def summarise(summary: "Summary") -> None:
+def summarise(summary: "Summary", outcome: str = "mapped") -> None:
     if not summary.reads:
         log.warning("the input has no reads, so the output has only a header")
     reads = max(summary.reads, 1)
-    shares = f"{summary.mapped / reads:.2%} mapped"
+    shares = f"{summary.mapped / reads:.2%} {outcome}"
     if summary.is_paired:
         shares += f", {summary.properly_paired / reads:.2%} properly paired"
+    if summary.duplicates is not None:
+        shares += f", {summary.duplicates / reads:.2%} duplicates"
     log.info(
         "%s reads in %.1f s on %s: %s, %s",
         f"{summary.reads:,}",
         summary.seconds,
         summary.device,
-        rate(summary),
+        summary.rate(),
         shares,
     )

@@ -11,7 +11,7 @@ from kernelkit.compiling import usable_cores
 from kernelkit.outputs import replacing
 from mapper.cli.arguments import DeviceOption
 from mapper.cli.compare import print_placements
-from mapper.cli.console import mapping_progress, summarise
+from mapper.cli.console import progress, summarise
 from mapper.cli.index import index_command
 from mapper.cli.simulate import simulate_command, simulated_paths
 from mapper.evaluate.simulate import LETTERS
@@ -40,9 +40,11 @@ def demo_command(
 ) -> None:
     """Make a small genome and reads, index, map, and check where the reads landed."""
     from mapper.evaluate.truth import check_placements
+    from mapper.job import Job
+    from mapper.lanes import Lane
     from mapper.options import Options
     from mapper.pipeline import Mem
-    from mapper.run import Job, map_reads
+    from mapper.run import Sources, map_reads
 
     folder.mkdir(parents=True, exist_ok=True)
     genome, output, reads = folder / "demo.fa", folder / "demo.bam", simulated_paths(folder / "demo")
@@ -50,9 +52,9 @@ def demo_command(
         file.write(demo_genome())
     simulate_command(genome, folder / "demo")
     index_command(genome, device=device, threads=usable_cores())
-    job = Job(genome, reads, output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
-    with mapping_progress(records_on_stdout=False) as show:
-        summary = map_reads(Mem(Options()), job, show)
+    job = Job(output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
+    with progress() as show:
+        summary = map_reads(Mem(Options()), Sources(genome, [Lane(reads, None)]), job, show)
     summarise(summary)
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")
     print(f"Wrote {reads[0]} and {reads[1]}: {summary.reads // 2:,} simulated pairs")

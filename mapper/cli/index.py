@@ -34,7 +34,7 @@ def index_command(
     ] = None,
 ) -> None:
     """Index a reference. The files are those of 'bwa index', byte for byte."""
-    from index.build import build_index
+    from index.building import build_index
     from kernelkit.choice import open_device
 
     started, prefix = time.perf_counter(), prefix or Path(f"{reference}{'.64' * name_64}")

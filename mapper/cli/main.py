@@ -34,7 +34,7 @@ def describe(error: BaseException) -> str:
         return f"{error.filename or 'cannot write the output'}: {error.strerror or error}"
     if isinstance(error, MemoryError):
         return "the host is out of memory"
-    return f"unexpected {type(error).__name__}: {error}; please report it, with what 'map -v 4' prints"
+    return f"unexpected {type(error).__name__}: {error}; please report it, with what -v 4 prints"
 
 
 def run_to_the_end() -> None:

@@ -1,62 +1,75 @@
 """sphyra map"""
 
+import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from mapper.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption
-from mapper.cli.console import set_verbosity
+from typer import BadParameter
+
+from mapper.cli.arguments import RUN, Two
 from mapper.cli.mapping import (
-    FirstArgument,
+    FIRST,
+    RUNNING,
+    WISHES,
     HeaderOption,
+    LanesOption,
     PrefixArgument,
     SecondArgument,
-    VerbosityOption,
     Writer,
     WriterOption,
+    lanes_from,
     option,
     output_option,
-    read_files,
     read_group_option,
     run_job,
+    with_job,
 )
 from mapper.cli.rule_options import PANELS
 from mapper.cli.rule_table import with_rule_options
 from mapper.cli.rules import options_from
 from mapper.options import Options
 
+if TYPE_CHECKING:
+    from mapper.job import Job
+
+
+def shard_number(text: str) -> Two:
+    parts = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise BadParameter(f"{text!r} is not I/N with I from 1 to N")
+    return Two(int(parts[1]), int(parts[2]))
+
+
+SHARD = option(
+    RUN, "--shard", "Map only this share of the reads, for 'sphyra merge'.", "I/N", parser=shard_number
+)
 SERIAL_IO = option(RUN, "-1 --serial-io", "Accepted for bwa's sake; it changes no record.")
 
 
+@with_job(WISHES, RUNNING)
 @with_rule_options(PANELS, Options)
 def map_command(
+    job: "Job",
     prefix: PrefixArgument,
-    first: FirstArgument,
+    first: Annotated[Path | None, FIRST] = None,
     second: SecondArgument = None,
     output: Annotated[Path | None, output_option("-o -f --output")] = None,
+    lanes: LanesOption = None,
     read_group: Annotated[str, read_group_option("-R --read-group")] = "",
     header: HeaderOption = None,
     writer: WriterOption = Writer.BULK,
-    device: DeviceOption = "auto",
-    gpu_memory: GpuMemoryOption = 0,
-    threads: ThreadsOption = 0,
-    verbosity: VerbosityOption = 3,
+    shard: Annotated[Two | None, SHARD] = None,
     _serial_io: Annotated[bool, SERIAL_IO] = False,
     **rules: Any,
 ) -> None:
     """Map reads to an indexed reference, with the options of 'bwa mem'. SAM goes to standard output."""
     from mapper.pipeline import Mem
+    from mapper.run import Sources
+    from mapper.shards import Shard
 
-    set_verbosity(verbosity)
-    options = options_from(rules)
-    run_job(
-        Mem(options),
-        prefix,
-        read_files(first, second, options.interleaved),
-        output,
-        read_group=read_group,
-        header_lines=header or [],
-        device=device,
-        gpu_bytes=gpu_memory,
-        threads=threads,
-        through_pysam=writer == Writer.PYSAM,
+    options, share = options_from(rules), Shard(shard.first, shard.second) if shard else None
+    sources = Sources(
+        prefix, lanes_from(first, second, read_group, lanes, options.interleaved), header or [], lanes, share
     )
+    run_job(Mem(options), sources, replace(job, through_pysam=writer == Writer.PYSAM))

@@ -57,14 +57,17 @@ def rule_parameters(panels: Panels, defaults: type) -> Iterator[Parameter]:
             )
 
 
+def show_parameters(command: Command, parameters: Sequence[Parameter]) -> Command:
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
 def with_rule_options(panels: Panels, defaults: type) -> Callable[[Command], Command]:
     """Show Typer a parameter for each rule in place of `**rules`."""
 
     def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
-        parameters = [*list(signature.parameters.values())[:-1], *rule_parameters(panels, defaults)]
-        vars(command)["__signature__"] = signature.replace(parameters=parameters)
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return command
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        return show_parameters(command, [*own, *rule_parameters(panels, defaults)])
 
     return decorate

@@ -14,10 +14,15 @@ from mapper.cli.arguments import DeviceOption
 from mapper.cli.console import log
 
 KERNEL_USERS = (  # between them they import every kernel
-    "index.build",
+    "index.building",
+    "index.library",
     "mapper.run",
     "mapper.pipeline",
     "mapper.aln.two_steps",
+    "mapper.merge",
+    "mapper.finishing.sorting",
+    "mapper.finishing.statistics",
+    "mapper.finishing.unmapped",
     "mapper.evaluate.compare",
     "align.library.pairwise",
     "align.library.search",

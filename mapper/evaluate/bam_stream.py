@@ -2,7 +2,6 @@
 
 import struct
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,14 +14,11 @@ from isal import igzip
 from kernelkit.errors import InputError
 from kernelkit.files import reading
 from mapper.background import in_background
+from mapper.records.conversion import SAMTOOLS
 
 BLOCK_BYTES = 1 << 20
 BLOCKS_AHEAD = 4
 SORT_MEMORY = "500M"
-# pysam's samtools writes to the process's standard output, so it gets a process of its own.
-SAMTOOLS = """import sys, pysam
-try: getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
-except pysam.SamtoolsError as error: sys.exit(error.value.partition("stderr=")[2])"""
 
 
 class BamStream(NamedTuple):
@@ -67,7 +63,7 @@ def converted(path: Path, reference: Path | None, sort_in: Path | None) -> Itera
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
         subprocess.Popen(
-            [sys.executable, "-P", "-c", SAMTOOLS, *command],
+            [*SAMTOOLS, *command],
             stdout=subprocess.PIPE,
             stderr=errors,
             close_fds=False,  # the path may be that of an inherited pipe

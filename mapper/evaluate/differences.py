@@ -7,7 +7,8 @@ tag in any width. MQ does not count, as bwa 0.7.17 does not write it.
 from typing import NamedTuple
 
 from kernelkit.language import Array, Record, function, host_kernel, i32, i64, inline, stack, u8
-from mapper.evaluate.bam_record import (
+from mapper.reads.parser import same_text
+from mapper.records.bam_record import (
     CONTIG_AT,
     FLAG_AT,
     MAPQ_AT,
@@ -27,7 +28,6 @@ from mapper.evaluate.bam_record import (
     tags_at,
     unsigned,
 )
-from mapper.reads.parser import same_text
 from mapper.records.columns import IS_UNMAPPED, REVERSE
 from mapper.records.sink import integer_size
 from mapper.records.tags import MQ

@@ -112,7 +112,7 @@ def pieces_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) ->
     if len(files) == 2:
         files[0].inlet.partner, files[1].inlet.partner = files[1].inlet, files[0].inlet
         for file in files:
-            if holds_sam_records(file.inlet.head):
+            if file.roles is None and holds_sam_records(file.inlet.head):
                 raise InputError(
                     f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
                 )

@@ -28,9 +28,21 @@ MOST_READERS = 3  # of one plain file
 
 
 class ReadFile:
-    """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0."""
+    """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0.
 
-    def __init__(self, path: Path, host: Cpu, longest_read: int, block_bytes: int = BLOCK_BYTES) -> None:
+    With `roles`, a bit for each, a BAM file is read as bwa aln does: every record of those roles is a single
+    read, in the file's order.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        host: Cpu,
+        longest_read: int,
+        block_bytes: int = BLOCK_BYTES,
+        roles: int | None = None,
+    ) -> None:
+        self.roles = roles
         self.inlet, self.host, self._block_bytes = Inlet(path), host, block_bytes
         self.name, self.size, self.position = self.inlet.label, self.inlet.size, 0
         self._parsing = Parsing(self.name, host, longest_read)
@@ -38,7 +50,7 @@ class ReadFile:
     @cached_property
     def unaligned(self) -> Unaligned | None:
         """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
-        return Unaligned(self.inlet) if holds_sam_records(self.inlet.head) else None
+        return Unaligned(self.inlet, self.roles) if holds_sam_records(self.inlet.head) else None
 
     def runs(self, threads: int = 1) -> Iterator[Run]:
         """Reading starts with this call. `threads` may read or inflate at once."""

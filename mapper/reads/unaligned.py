@@ -98,8 +98,8 @@ def entry_of(record: pysam.AlignedSegment, flag: int) -> Entry:
 class Unaligned:
     """htslib reads from a pipe of our own, since the start of the input has been taken to tell its format."""
 
-    def __init__(self, inlet: Inlet) -> None:
-        self._inlet = inlet
+    def __init__(self, inlet: Inlet, roles: int | None) -> None:
+        self._inlet, self._roles = inlet, roles
         self._fed: Future[None] = Future()
         if REMOTE_PLACE.search(os.environ.get("REF_PATH") or "://"):  # htslib would download references
             os.environ["REF_PATH"] = os.devnull
@@ -125,12 +125,18 @@ class Unaligned:
         else:
             self._fed.set_result(None)
 
+    def _takes(self, flag: int) -> bool:
+        if self._roles is None:
+            return not flag & (SECONDARY | SUPPLEMENTARY)
+        own = bool(flag & FIRST) << FIRST_MATE | bool(flag & SECOND) << SECOND_MATE
+        return (own or 1 << SINGLE) & self._roles != 0
+
     def _entries(self) -> Iterator[tuple[Entry, int]]:
-        """The primary records, each with its number in the file."""
+        """The records that it takes, each with its number in the file."""
         name, number, failed = self._inlet.label, 1, 0
         try:
             for record in self._file.fetch(until_eof=True):
-                if not (flag := record.flag) & (SECONDARY | SUPPLEMENTARY):
+                if self._takes(flag := record.flag):
                     failed += bool(flag & FAILED)
                     yield entry_of(record, flag), number
                 number += 1
@@ -156,8 +162,8 @@ class Unaligned:
     def _templates(self) -> Iterator[tuple[Entry, ...]]:
         entries = self._entries()
         for entry, number in entries:
-            if entry.role == SINGLE:
-                yield (entry,)
+            if entry.role == SINGLE or self._roles is not None:
+                yield (entry._replace(role=SINGLE),)
                 continue
             mate, _ = next(entries, (entry, number))
             if mate.name != entry.name or mate.role in (SINGLE, entry.role):

@@ -18,3 +18,11 @@ def compress(data: memoryview) -> bytes:
         body = isal_zlib.compress(data[start : start + BLOCK_BYTES], LEVEL, AS_GZIP)[GZIP_HEADER_BYTES:]
         parts += [HEADER, struct.pack("<H", len(HEADER) + 2 + len(body) - 1), body]
     return b"".join(parts)
+
+
+def block_starts(blocks: memoryview) -> list[int]:
+    """And their end."""
+    starts = [0]
+    while starts[-1] < len(blocks):
+        starts.append(starts[-1] + 1 + struct.unpack_from("<H", blocks, starts[-1] + len(HEADER))[0])
+    return starts

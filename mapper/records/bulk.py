@@ -1,7 +1,7 @@
 """A batch's records in two passes of a kernel: one that measures each read's, and one that writes them."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,29 @@ from mapper.records.sink import Sink
 MAPPED_COUNT, PROPER_COUNT = range(2)
 
 
+class Records(NamedTuple):
+    """Those of read r lie from starts[r] to starts[r + 1], its primary one first. Mates are neighbours."""
+
+    data: Array[u8]
+    size: int
+    starts: Array[i64]
+    reads: int
+
+
+class Form(NamedTuple):
+    """How a batch's records leave the device."""
+
+    binary: bool  # as BAM, not as text
+    compressed: bool  # in BGZF blocks
+    inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
+
+
 class Encoded(NamedTuple):
     data: NDArray[np.uint8]
     reads: int
     mapped: int
     properly_paired: int
+    findings: Any  # of `inspect`
 
 
 class Output(NamedTuple):
@@ -48,17 +66,24 @@ def close_read(sink: Sink, output: Output, number: int, is_mapped: bool, is_prop
         atomic_add(output.counts, PROPER_COUNT, 1)
 
 
-def encode_in_bulk(device: Device, reads: int, binary: bool, launch: Callable[[Output], None]) -> Encoded:
-    """If `binary`, the data are BGZF blocks."""
-    starts, counts = device.empty(i64, reads + 1), device.zeros(i64, 2)
-    launch(Output(device.empty(u8, 0), starts, counts, False, binary))
-    total = sizes_to_starts(device, starts)
-    data = device.empty(u8, total + WORD_BYTES)
-    launch(Output(data, starts, counts, True, binary))
-    output = compress(device, Text(data, total)) if binary else device.download(data.part(0, total))
-    return Encoded(output, reads, *device.download(counts).tolist())
+def packaged(
+    device: Device, form: Form, records: Records, as_bam: Records, mapped: int, proper: int
+) -> Encoded:
+    findings = form.inspect(as_bam) if form.inspect else None
+    text = Text(records.data, records.size)
+    data = compress(device, text) if form.compressed else device.download(text.data.part(0, text.size))
+    return Encoded(data, records.reads, mapped, proper, findings)
 
 
-def one_after_another(parts: Sequence[Encoded]) -> Encoded:
-    data, *counts = zip(*parts, strict=True)
-    return Encoded(np.concatenate(data) if len(data) > 1 else data[0], *map(sum, counts))
+def encode_in_bulk(device: Device, reads: int, form: Form, launch: Callable[[Output], None]) -> Encoded:
+    def encoded(binary: bool, counts: Array[i64]) -> Records:
+        starts = device.empty(i64, reads + 1)
+        launch(Output(device.empty(u8, 0), starts, counts, False, binary))
+        total = sizes_to_starts(device, starts)
+        data = device.empty(u8, total + WORD_BYTES)
+        launch(Output(data, starts, counts, True, binary))
+        return Records(data, total, starts, reads)
+
+    records = encoded(form.binary, counts := device.zeros(i64, 2))
+    as_bam = encoded(True, device.zeros(i64, 2)) if form.inspect and not form.binary else records
+    return packaged(device, form, records, as_bam, *device.download(counts).tolist())

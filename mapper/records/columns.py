@@ -5,6 +5,7 @@ from typing import NamedTuple
 from align.sequence import Sequence, letter
 from kernelkit.language import Array, inline, u8
 from mapper.reads.batch import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
+from mapper.records.bins import BAI_DEPTH, index_bin
 from mapper.records.labels import Labels, name_label, put_label
 from mapper.records.paths import BASE_LETTERS, Cigar, put_cigar
 from mapper.records.sink import (
@@ -23,10 +24,10 @@ from mapper.records.sink import (
 PAIRED, PROPER, IS_UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST, SECOND = (
     1 << bit for bit in range(8)
 )
+IS_SECONDARY, DUPLICATE, IS_SUPPLEMENTARY = 0x100, 0x400, 0x800
 STAR, EQUALS = b"*="
 BAM_BASES = letters("\x01\x02\x04\x08\x0f")
 NO_QUALITY = 0xFF
-FINEST_BIN_SHIFT, FIRST_FINEST_BIN = 14, 4681
 
 
 class Place(NamedTuple):
@@ -101,15 +102,6 @@ def put_sam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
 
 
 @inline
-def index_bin(start: int, end: int) -> int:
-    """The smallest bin of BAI's scheme that holds the range."""
-    shift, first = FINEST_BIN_SHIFT, FIRST_FINEST_BIN
-    while first and start >> shift != (end - 1) >> shift:
-        shift, first = shift + 3, first >> 3
-    return first + (start >> shift) if first else 0
-
-
-@inline
 def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> None:
     cigar, bases, span = columns.cigar, columns.bases, 1 if columns.flag & IS_UNMAPPED else columns.span
     operations = cigar.size + (cigar.clipped_before > 0) + (cigar.clipped_after > 0)
@@ -118,7 +110,7 @@ def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
     put_binary(sink, columns.place.position, 4)
     put(sink, read.name_length + 1)
     put(sink, columns.mapq)
-    put_binary(sink, index_bin(columns.place.position, columns.place.position + span), 2)
+    put_binary(sink, index_bin(columns.place.position, columns.place.position + span, BAI_DEPTH), 2)
     put_binary(sink, operations, 2)
     put_binary(sink, columns.flag, 2)
     for value in (bases.length, contigs[columns.mate.contig], columns.mate.position, columns.template_length):

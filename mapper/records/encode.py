@@ -4,7 +4,7 @@ from align.sequence import Sequence, other_strand, part
 from kernelkit.language import inline, kernel, stack
 from mapper.options import Options
 from mapper.reads.batch import SINGLE, bases_of, mate_of
-from mapper.records.bulk import Encoded, Output, close_read, encode_in_bulk, open_read
+from mapper.records.bulk import Encoded, Form, Output, close_read, encode_in_bulk, open_read
 from mapper.records.columns import (
     IS_UNMAPPED,
     MATE_REVERSE,
@@ -89,8 +89,8 @@ def encode_read(number: int, source: Source, options: Options, output: Output) -
     close_read(sink, output, number, first != UNMAPPED, source.verdicts[number].proper)
 
 
-def encode(context: Context, source: Source, binary: bool) -> Encoded:
+def encode(context: Context, source: Source, form: Form) -> Encoded:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
-        device, size, binary, lambda output: device.launch(encode_read, size, source, context.options, output)
+        device, size, form, lambda output: device.launch(encode_read, size, source, context.options, output)
     )

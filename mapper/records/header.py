@@ -170,3 +170,13 @@ def make_header(
         program_line(command, of_kind("@PG")),
     ]
     return pysam.AlignmentHeader.from_text("".join(f"{line.text}\n" for line in lines))
+
+
+def sorted_header(header: pysam.AlignmentHeader) -> pysam.AlignmentHeader:
+    first, _, rest = str(header).partition("\n")
+    first = re.sub(r"\t(SO|GO|SS):[^\t]*", "", first)
+    return pysam.AlignmentHeader.from_text(f"{first}\tSO:coordinate\n{rest}")
+
+
+def read_group_fields(header: pysam.AlignmentHeader) -> list[Mapping[str, str]]:
+    return [parse_line(text, "the header").fields for text in re.findall(r"(?m)^@RG\t.*", str(header))]

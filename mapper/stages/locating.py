@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from index.files import damaged
-from index.locate import locate
+from index.locating import locate
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i64, kernel

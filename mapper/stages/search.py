@@ -20,7 +20,7 @@ from index.fm import (
     prepend,
     reverse_complement,
 )
-from index.locate import is_sampled, position_after, prefetch_walk
+from index.locating import is_sampled, position_after, prefetch_walk
 from index.reference import Reference, base_at, forward_position
 from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, prefetch, u8, walks_at_once
 from mapper.options import Options

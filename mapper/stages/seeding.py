@@ -7,7 +7,7 @@
 
 from typing import NamedTuple
 
-from index.locate import items_for
+from index.locating import items_for
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.language import Array, converge, i64, inline, kernel, stack, walks_at_once
 from mapper.options import rounded, share_of

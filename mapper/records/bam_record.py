@@ -1,14 +1,16 @@
-"""Reading the fields of an uncompressed BAM record in a host kernel."""
+"""Reading the fields of an uncompressed BAM record in a kernel."""
 
-from kernelkit.language import Array, find_byte, inline, u8
+from align.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
+from kernelkit.language import Array, inline, u8
+from mapper.reads.batch import FIRST_MATE, SECOND_MATE, SINGLE
 from mapper.reads.parser import same_text
-from mapper.records.columns import FIRST, SECOND
+from mapper.records.columns import FIRST, IS_SECONDARY, IS_SUPPLEMENTARY, SECOND
 from mapper.records.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
 # Offsets in a record, which starts with the size of its rest.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
-LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, NAME_AT = 20, 24, 28, 36
-NOT_PRIMARY = 0x900
+LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
+NOT_PRIMARY = IS_SECONDARY | IS_SUPPLEMENTARY
 
 
 @inline
@@ -32,6 +34,31 @@ def record_size(record: Array[u8]) -> int:
 @inline
 def cigar_at(record: Array[u8]) -> int:
     return NAME_AT + record[NAME_SIZE_AT]
+
+
+@inline
+def flag_of(record: Array[u8]) -> int:
+    return unsigned(record, FLAG_AT, 2)
+
+
+@inline
+def role_of(record: Array[u8]) -> int:
+    return FIRST_MATE if flag_of(record) & FIRST else SECOND_MATE if flag_of(record) & SECOND else SINGLE
+
+
+@inline
+def operation_at(record: Array[u8], number: int) -> int:
+    return unsigned(record, cigar_at(record) + 4 * number, 4)
+
+
+@inline
+def reference_span(record: Array[u8]) -> int:
+    """Of a CIGAR that Sphyra wrote."""
+    span = 0
+    for number in range(unsigned(record, OPERATIONS_AT, 2)):
+        operation = operation_at(record, number)
+        span += operation >> KIND_BITS if operation & KIND_MASK in (MATCH, DELETION) else 0
+    return span
 
 
 @inline
@@ -59,7 +86,10 @@ def tag_end(record: Array[u8], at: int, end: int) -> int:
         return end + 1
     kind = record[at + 2]
     if kind in (STRING, HEX):
-        return find_byte(record, at + 3, end, 0) + 1
+        at += 3
+        while at < end and record[at]:
+            at += 1
+        return at + 1
     item = record[at + 3] if kind == ARRAY else kind
     size = integer_size(item) or (
         1 if item == CHARACTER else 4 if item == FLOAT else 8 if item == DOUBLE else 0
@@ -67,6 +97,15 @@ def tag_end(record: Array[u8], at: int, end: int) -> int:
     if not size or (kind == ARRAY and at + 8 > end):
         return end + 1
     return at + 8 + size * unsigned(record, at + 4, 4) if kind == ARRAY else at + 3 + size
+
+
+@inline
+def find_text_tag(record: Array[u8], name: int) -> int:
+    """Where its value starts, or 0."""
+    at, end = tags_at(record), record_size(record)
+    while at < end and unsigned(record, at, 3) != name | STRING << 16:
+        at = tag_end(record, at, end)
+    return at + 3 if at < end else 0
 
 
 @inline

@@ -1,0 +1,1 @@
+"""What follows mapping: sorting, duplicates, indexes, statistics and the files that hold them."""

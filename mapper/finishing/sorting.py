@@ -1,0 +1,104 @@
+"""Taking a run's records, and giving them back sorted, with their duplicates marked."""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pysam
+
+from kernelkit.cpu import Cpu, borrow
+from kernelkit.device import Device
+from kernelkit.language import Array, host_kernel, i64, u8
+from kernelkit.outputs import Temporary
+from mapper.finishing.bam_index import Stretches, find_stretches, stretches_in
+from mapper.finishing.duplicates import find_duplicates, is_marked, mark_at_key
+from mapper.finishing.keys import NO_READ, contig_origins, largest_key, sort_entries
+from mapper.finishing.metrics import Library, library_metrics
+from mapper.finishing.read_ends import COUNTS, Ends, describe_ends, place_groups
+from mapper.finishing.sorter import Bytes, Entries, Entry, Slab, Sorter, compressed, gather_strings, gathered
+from mapper.finishing.wishes import Wishes
+from mapper.records.bam_record import FLAG_AT
+from mapper.records.bins import layout_for
+from mapper.records.bulk import Records
+from mapper.records.columns import DUPLICATE
+from mapper.records.header import read_group_fields
+
+log = logging.getLogger("sphyra")
+
+ENDS_SHARE = 4  # of the memory, the read ends get this part
+
+
+class Keys(NamedTuple):
+    entries: Entries
+    ends: Ends | None
+
+
+class Sorted(NamedTuple):
+    blocks: Bytes
+    stretches: Stretches
+    share_done: float
+
+
+@host_kernel
+def flag_duplicates(
+    _item: int, text: Array[u8], entries: Array[Entry], count: int, marks: Array[i64]
+) -> None:
+    at = 0
+    for number in range(count):
+        if entries[number].read != NO_READ and is_marked(marks, entries[number].read):
+            text[at + FLAG_AT + 1] |= DUPLICATE >> 8
+        at += entries[number].size
+
+
+class Sorting:
+    def __init__(
+        self, device: Device, host: Cpu, header: pysam.AlignmentHeader, wishes: Wishes, spill: Temporary
+    ) -> None:
+        origins, memory = contig_origins(header.lengths), wishes.sort_memory()
+        for_ends = memory // ENDS_SHARE if wishes.mark_duplicates else 0
+        self.device, self.host, self.origins = device, host, device.upload(origins)
+        self.records = Sorter(device, host, largest_key(origins), memory - for_ends, spill)
+        self.ends = Sorter(device, host, largest_key(origins), for_ends, spill) if for_ends else None
+        self.groups, self.libraries = place_groups(device, read_group_fields(header))
+        self.examined, self.reads = np.zeros((len(self.libraries), COUNTS), np.int64), 0
+        self.marks, self.depth = np.empty(0, np.int64), layout_for(header.lengths).depth
+        host.load([gather_strings, mark_at_key, flag_duplicates, find_stretches])
+
+    def inspect(self, records: Records) -> Keys:
+        device, libraries = self.device, len(self.libraries)
+        ends = describe_ends(device, records, self.origins, self.groups, libraries) if self.ends else None
+        return Keys(sort_entries(device, records, self.origins), ends)
+
+    def take(self, text: Bytes, keys: Keys, reads: int) -> None:
+        self.records.add(text, keys.entries, self.reads)
+        if self.ends and keys.ends:
+            self.ends.add(keys.ends.text, keys.ends.entries, self.reads)
+            self.examined += keys.ends.counts
+        self.reads += reads
+
+    def mark_duplicates(self) -> list[Library]:
+        """Returns the metrics of the libraries that have records."""
+        assert self.ends
+        self.marks, counts = find_duplicates(
+            self.device, self.host, self.ends.slabs(), self.reads, len(self.libraries)
+        )
+        rows = zip(self.libraries, self.examined.tolist(), counts.tolist(), strict=True)
+        return [library_metrics(name, examined, found) for name, examined, found in rows if any(examined)]
+
+    def _finished(self, slab: Slab) -> tuple[Bytes, Stretches, int]:
+        text, count = gathered(self.host, slab.entries), len(slab.entries)
+        if len(self.marks):
+            self.host.launch(
+                flag_duplicates, 1, borrow(text), borrow(slab.entries), count, borrow(self.marks)
+            )
+        blocks = compressed(self.device, text)
+        return blocks, stretches_in(self.host, text, count, blocks, self.depth), count
+
+    def sorted_blocks(self) -> Iterator[Sorted]:
+        slabs, done = self.records.slabs(), 0
+        if self.records.runs:
+            log.info("merging %d sorted runs; more --sort-memory would make fewer", self.records.runs)
+        for blocks, stretches, count in self.device.in_order(self._finished, slabs):
+            done += count
+            yield Sorted(blocks, stretches, done / self.records.size)

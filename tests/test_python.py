@@ -1,0 +1,134 @@
+"""`mapper.Mapper` and the `index` package, as a Python program uses them."""
+
+import doctest
+import random
+import re
+from pathlib import Path
+
+import pytest
+from running import sphyra_records
+from samples import fastq, reverse_complement
+
+import index
+import mapper
+
+GUIDE = Path(__file__).parents[1] / "docs" / "python.md"
+
+
+def as_rows(records):
+    return [record.to_string().split("\t") for record in records]
+
+
+@pytest.fixture(scope="module")
+def loaded(sample, device_name):
+    with mapper.Mapper(sample.prefix, device_name, threads=2) as opened:
+        yield opened
+
+
+def test_files_and_sequences_give_the_records_of_the_command(sample, loaded):
+    expected = sphyra_records(sample.prefix, *sample.reads)
+    abandoned = loaded.map_files(*sample.reads)
+    assert next(abandoned).header.references == loaded.header.references == tuple(sample.genome)
+    assert as_rows(loaded.map_files(*map(str, sample.reads))) == expected
+    sides = (
+        ((pair[0], pair[mate], fastq([("r", pair[mate])]).decode().split()[3]) for pair in sample.pairs)
+        for mate in (1, 2)
+    )
+    assert as_rows(loaded.map(*map(list, sides))) == expected
+
+
+def test_bare_sequences_are_numbered(sample, loaded):
+    _, one, two = sample.pairs[0]
+    assert [(record.query_name, record.query_qualities) for record in loaded.map([one, ""])] == [
+        ("0", None),
+        ("1", None),
+    ]
+    assert [record.is_read2 for record in loaded.map(one, two) if not record.is_supplementary] == [
+        False,
+        True,
+    ]
+    assert list(loaded.map([])) == []
+
+
+def test_options_have_the_commands_long_names_and_meaning(sample):
+    options = {"match": 2, "gap_open": (9, 14), "window": "50k", "soft_clip_split": True, "band": None}
+    with mapper.Mapper(sample.prefix, "cpu", read_group=r"@RG\tID:a", **options) as opened:
+        found = as_rows(opened.map_files(*sample.reads))
+    assert found == sphyra_records(
+        "-A2", "-O9,14", "-K50k", "-Y", "-R", r"@RG\tID:a", sample.prefix, *sample.reads
+    )
+    with pytest.raises(ValueError, match="closed"):
+        opened.map(["ACGT"])
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"k": 19}, TypeError),
+        ({"report_all": "no"}, TypeError),
+        ({"min_seed_length": 0}, ValueError),
+        ({"preset": "ont2d"}, ValueError),
+        ({"device": "tpu"}, ValueError),
+        ({"threads": 0}, ValueError),
+        ({"gpu_memory": 5}, ValueError),
+    ],
+)
+def test_a_wrong_option_is_refused(sample, options, error):
+    with pytest.raises(error):
+        mapper.Mapper(sample.prefix, **options)
+
+
+@pytest.mark.parametrize(
+    ("reads", "mates", "message"),
+    [
+        ("reads.fq", None, "use map_files"),
+        ([("a\nb", "ACGT")], None, "cannot be a read's name"),
+        ([("a", "ACGT", "II")], None, "one quality"),
+        ([("a", "AC", "II"), "AC"], None, "all reads have qualities"),
+        (["AC", "GT"], ["AC"], "read 1 or its mate"),
+        ([("a", "AC")], [("b", "AC")], "mate is named 'b'"),
+    ],
+)
+def test_a_wrong_read_is_refused(loaded, reads, mates, message):
+    with pytest.raises(ValueError, match=message):
+        loaded.map(reads, mates)
+
+
+def test_a_missing_file_is_a_sphyra_error(tmp_path, loaded):
+    for call in loaded.map_files, mapper.Mapper, index.load, index.build:
+        with pytest.raises(mapper.SphyraError, match="nothing"):
+            call(tmp_path / "nothing")
+
+
+def test_the_index_finds_what_a_scan_finds_and_gives_the_text_back(sample):
+    rng, reference = random.Random(1), index.load(sample.prefix)
+    genome = {name: bases.upper() for name, bases in sample.genome.items()}
+    assert reference.contigs == {name: len(bases) for name, bases in genome.items()}
+    text = "".join(genome.values())
+    starts = [*rng.choices(range(len(text) - 40), k=40), len(genome["contig0"]) - 5]
+    patterns = [text[start : start + rng.choice([3, 8, 12, 30])] for start in starts]
+    for pattern in filter(
+        re.compile("[ACGT]+").fullmatch,
+        ["A", "ACGT", "ACGT" * 9, *patterns, text[-9:] + reverse_complement(text[-9:])],
+    ):
+        expected = sorted(
+            (name, found.start(), sign)
+            for name, bases in genome.items()
+            for sign, strand in (("+", pattern), ("-", reverse_complement(pattern)))
+            for found in re.finditer(f"(?={strand})", bases)
+        )
+        assert reference.locate(pattern.lower()) == expected
+        assert reference.count(pattern) == len(expected)
+    for name, bases in genome.items():
+        assert reference.fetch(name) == bases
+        for start in [*rng.choices(range(len(bases)), k=50), bases.find("N") + 1, len(bases) + 5]:
+            assert reference.fetch(name, start, start + start % 90) == bases[start : start + start % 90]
+
+
+def test_the_guides_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sessions = "\n".join(re.findall(r"```pycon\n(.*?)```", GUIDE.read_text(), re.DOTALL))
+    outcome = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(sessions, {}, "guide", None, None)
+    )
+    assert not outcome.failed and outcome.attempted > 10
