@@ -38,7 +38,7 @@ def merge_shards(paths: Sequence[Path], job: Job, on_progress: OnProgress) -> Su
         header = merged_header(shards[0], job.command)
         delivery = Delivery(job.output, job.wishes, paths, header, job.threads, stack)
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
-        delivery.prepare(device, host, header)
+        delivery.prepare(device, header)
         delivery.passed("start")
 
         summary, total = Summary(device.name, started=time.perf_counter()), sum(shards[0].manifest.windows)

@@ -158,7 +158,7 @@ def map_reads(
         if (all_lines := with_inherited(lanes, lines)) != lines:
             header = make_header(stored.contigs, alt_names, all_lines, job.command)
         index = load_index(device, sources.prefix, stored, alt_names, is_lean=not method.gains_from_tables)
-        delivery.prepare(device, host, header)
+        delivery.prepare(device, header)
         loaded = Loaded(index, stored.contigs, stored.gaps, make_allowance(device, method, job.limits))
         own: Callable[[Iterator[HostBatch]], Iterator[HostBatch]] = iter
         if sources.shard:

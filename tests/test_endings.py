@@ -256,7 +256,7 @@ def test_a_hang_up_is_ignored_under_nohup(tmp_path, sample):
             "unexpected ZeroDivisionError: by zero",
         ),
         ("mapper.pipeline", "merge", "failure('CUDA_ERROR_ECC_UNCORRECTABLE')", "pick another with --device"),
-        ("mapper.schedule", "estimate", "KeyError(7)", "unexpected KeyError: 7"),
+        ("mapper.pipeline", "estimate", "KeyError(7)", "unexpected KeyError: 7"),
         ("mapper.pipeline", "encode", "failure('CUDA_ERROR_LAUNCH_FAILED')", "LAUNCH_FAILED: check the card"),
     ],
 )

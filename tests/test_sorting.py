@@ -17,7 +17,8 @@ from samples import fasta
 from kernelkit.cpu import Cpu
 from kernelkit.outputs import Temporary
 from mapper.aln.options import AlnOptions
-from mapper.finishing.sorter import ENTRY, Sorter, gathered
+from mapper.finishing.pool import ENTRY, gathered
+from mapper.finishing.sorter import Sorter
 from mapper.finishing.wishes import Wishes
 from mapper.options import Options
 
@@ -56,11 +57,12 @@ def regions_in(genome, count=150):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed):
+def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, monkeypatch):
+    monkeypatch.setattr("mapper.finishing.pool.SMALLEST_SPLIT", 50)
     rng = np.random.default_rng(seed)
     keys = rng.integers(0, [2, 50, 10**9][seed % 3], 6000)
     strings = [b"%d," % number * int(rng.integers(1, 40)) for number in range(len(keys))]
-    with Cpu(1) as host, Temporary(tmp_path) as spill:
+    with Cpu(3) as host, Temporary(tmp_path) as spill:
         sorter = Sorter(device, host, 1 << 54 if seed == 5 else 10**9, [20_000, 10**8][seed // 3], spill)
         for first in range(0, len(keys), 100):
             entries, own = np.zeros(100, ENTRY), strings[first : first + 100]

@@ -142,4 +142,4 @@ def test_the_report_stands_alone_and_names_stay_text(tmp_path, sample):
         ElementTree.fromstring(base64.b64decode(source.partition(",")[2])) for source in page.sources[1:]
     ]
     assert len(plots) == 7
-    assert "<b>$a_$&" in plots[4].itertext()
+    assert "<b>$a_$&" in plots[5].itertext()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u8
-from mapper.finishing.sorter import Bytes
+from mapper.finishing.pool import Bytes
 from mapper.records import bgzf
 from mapper.records.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
 from mapper.records.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin

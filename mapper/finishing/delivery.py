@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from mapper.finishing.sorting import Sorting
     from mapper.finishing.statistics import Statistics
 
+MOST_SORTING_THREADS = 12  # each holds some slabs, and more would wait for the device
+
 
 class Delivery:
     """Made before the device is opened; then `begin`, `take` for each batch, and `finish`."""
@@ -62,11 +64,12 @@ class Delivery:
         now = time.perf_counter()
         self.seconds[stage], self._since = now - self._since, now
 
-    def prepare(self, device: Device, host: Cpu, header: pysam.AlignmentHeader) -> None:
+    def prepare(self, device: Device, header: pysam.AlignmentHeader) -> None:
         self.header, self.device_name = sorted_header(header) if self.spill else header, device.name
         if self.spill:
             from mapper.finishing.sorting import Sorting
 
+            host = self.stack.enter_context(Cpu(min(self.threads, MOST_SORTING_THREADS)))
             self.sorting = Sorting(device, host, header, self.wishes, self.spill)
             self.inspectors["keys"] = self.sorting.inspect
         if "stats" in self.files or "report" in self.files:

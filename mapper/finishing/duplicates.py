@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.cpu import Cpu, borrow
-from kernelkit.device import Device
 from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
+from mapper.finishing.pool import ENTRY, Entry, Slab, gathered
 from mapper.finishing.read_ends import FRAGMENT, LEADER, NO_TILE, ReadEnd
-from mapper.finishing.sorter import ENTRY, Entry, Slab, gathered
 from mapper.stages.sorting import Entry as Ranked
 from mapper.stages.sorting import set_entry, sort
 
@@ -144,9 +143,7 @@ def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
     yield held
 
 
-def find_duplicates(
-    device: Device, host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int
-) -> Duplicates:
+def find_duplicates(host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int) -> Duplicates:
     found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries, KINDS), np.int64))
 
     def mark_slab(parts: list[Slab]) -> None:
@@ -157,6 +154,5 @@ def find_duplicates(
         job = Job(borrow(ends), borrow(entries), borrow(found.marks), borrow(found.counts))
         host.launch(mark_at_key, size, job, size, host.empty(Ranked, size), host.empty(i32, size))
 
-    for _ in device.in_order(mark_slab, with_whole_keys(slabs)):
-        pass
+    list(host.in_order(mark_slab, with_whole_keys(slabs)))
     return found

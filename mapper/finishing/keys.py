@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
-from mapper.finishing.sorter import Entries, Entry
+from mapper.finishing.pool import Entries, Entry
 from mapper.records.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, signed
 from mapper.records.bulk import Records
 from mapper.records.columns import REVERSE

@@ -10,7 +10,7 @@ from align.cigar import KIND_BITS, KIND_MASK
 from kernelkit.device import Device
 from kernelkit.language import Array, Record, atomic_add, dtype_of, i16, i32, i64, inline, kernel, u8
 from mapper.finishing.keys import NO_READ, key_at, key_of
-from mapper.finishing.sorter import Bytes, Entries, Entry
+from mapper.finishing.pool import Bytes, Entries, Entry
 from mapper.records.bam_record import (
     LENGTH_AT,
     NAME_AT,

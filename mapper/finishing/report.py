@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
@@ -55,14 +55,18 @@ td + td {{ text-align: right; font-variant-numeric: tabular-nums; white-space: n
 """
 
 
-def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str) -> None:
+def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str, whole: float = 0) -> None:
+    """A bar of `whole`, or else the longest, fills the width."""
     labels = [name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…" for name in names]
     axes.bar_label(
         axes.barh(range(len(values)), values, color=BLUE), [form.format(own) for own in values], padding=3
     )
     axes.set_yticks(range(len(labels)), labels)
-    axes.set_xlim(0, 1.18 * (max(values) or 1))
-    axes.set_ylim(max(len(values), 4) - 0.4, -0.6)
+    axes.set_xlim(0, 1.18 * (whole or max(values) or 1))
+    axes.set_ylim(len(values) - 0.4, -0.6)
+    cast(Figure, axes.figure).set_size_inches(
+        PLOT_INCHES[0], 0.2 + min(0.4 * len(values), 1.2 + 0.16 * len(values))
+    )
     axes.xaxis.set_visible(False)
     axes.spines["bottom"].set_visible(False)
 
@@ -82,7 +86,7 @@ def plot_shares(axes: Axes, stats: Stats) -> bool:
             "properly paired": "properly paired",
             "mate unmapped": "singletons",
         }
-    bars(axes, list(shown), [counts[key] / max(counts["primary"], 1) for key in shown.values()], "{:.2%}")
+    bars(axes, list(shown), [counts[key] / max(counts["primary"], 1) for key in shown.values()], "{:.2%}", 1)
     return bool(counts["primary"])
 
 
@@ -115,7 +119,6 @@ def plot_depth(axes: Axes, stats: Stats) -> bool:
     contigs = stats["contigs"]
     most = sorted(range(len(contigs)), key=lambda at: -contigs[at]["aligned_bases"])[:MOST_BARS]
     if shown := [contigs[at] for at in sorted(most)]:
-        axes.figure.set_size_inches(PLOT_INCHES[0], max(PLOT_INCHES[1], 0.17 * len(shown)))  # type: ignore[union-attr]
         bars(
             axes,
             [own["name"] for own in shown],
@@ -132,6 +135,7 @@ def plot_duplicates(axes: Axes, stats: Stats) -> bool:
             [own["library"] for own in libraries],
             [own["percent_duplication"] for own in libraries],
             "{:.2%}",
+            1,
         )
     return bool(libraries)
 
@@ -143,16 +147,16 @@ def plot_times(axes: Axes, stats: Stats) -> bool:
 
 SECTIONS: list[tuple[str, str, str, Callable[[Axes, Stats], bool]]] = [
     ("Mapped and paired", "Shares of all reads.", "There were no reads.", plot_shares),
+    ("Duplicates", "Shares of each library's mapped reads.", "None were marked.", plot_duplicates),
     ("Mapping quality", "Of mapped reads, on a logarithmic scale.", "No read mapped.", plot_mapq),
     ("Insert size", "Of proper pairs.", "There were no proper pairs.", plot_inserts),
     ("Mismatches by cycle", "Among the aligned bases of each cycle.", "No read mapped.", plot_cycles),
     (
         "Depth by contig",
-        f"Aligned bases over length, for the {MOST_BARS} contigs with most.",
+        f"Aligned bases over length, for up to {MOST_BARS} contigs with most.",
         "There are no contigs.",
         plot_depth,
     ),
-    ("Duplicates", "Shares of each library's mapped reads.", "None were marked.", plot_duplicates),
     ("Time by stage", "Wall time.", "", plot_times),
 ]
 

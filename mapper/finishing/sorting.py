@@ -15,8 +15,9 @@ from mapper.finishing.bam_index import Stretches, find_stretches, stretches_in
 from mapper.finishing.duplicates import find_duplicates, is_marked, mark_at_key
 from mapper.finishing.keys import NO_READ, contig_origins, largest_key, sort_entries
 from mapper.finishing.metrics import Library, library_metrics
+from mapper.finishing.pool import Bytes, Entries, Entry, Slab, gather_strings, gathered, take_entries
 from mapper.finishing.read_ends import COUNTS, Ends, describe_ends, place_groups
-from mapper.finishing.sorter import Bytes, Entries, Entry, Slab, Sorter, compressed, gather_strings, gathered
+from mapper.finishing.sorter import Sorter, compressed
 from mapper.finishing.wishes import Wishes
 from mapper.records.bam_record import FLAG_AT
 from mapper.records.bins import layout_for
@@ -63,7 +64,7 @@ class Sorting:
         self.groups, self.libraries = place_groups(device, read_group_fields(header))
         self.examined, self.reads = np.zeros((len(self.libraries), COUNTS), np.int64), 0
         self.marks, self.depth = np.empty(0, np.int64), layout_for(header.lengths).depth
-        host.load([gather_strings, mark_at_key, flag_duplicates, find_stretches])
+        host.load([take_entries, gather_strings, mark_at_key, flag_duplicates, find_stretches])
 
     def inspect(self, records: Records) -> Keys:
         device, libraries = self.device, len(self.libraries)
@@ -80,25 +81,28 @@ class Sorting:
     def mark_duplicates(self) -> list[Library]:
         """Returns the metrics of the libraries that have records."""
         assert self.ends
-        self.marks, counts = find_duplicates(
-            self.device, self.host, self.ends.slabs(), self.reads, len(self.libraries)
-        )
+        self.marks, counts = find_duplicates(self.host, self.ends.slabs(), self.reads, len(self.libraries))
         rows = zip(self.libraries, self.examined.tolist(), counts.tolist(), strict=True)
         return [library_metrics(name, examined, found) for name, examined, found in rows if any(examined)]
 
-    def _finished(self, slab: Slab) -> tuple[Bytes, Stretches, int]:
+    def _marked(self, slab: Slab) -> tuple[Bytes, int]:
         text, count = gathered(self.host, slab.entries), len(slab.entries)
         if len(self.marks):
             self.host.launch(
                 flag_duplicates, 1, borrow(text), borrow(slab.entries), count, borrow(self.marks)
             )
-        blocks = compressed(self.device, text)
+        return text, count
+
+    def _finished(self, marked: tuple[Bytes, int]) -> tuple[Bytes, Stretches, int]:
+        (text, count), blocks = marked, compressed(self.device, marked[0])
         return blocks, stretches_in(self.host, text, count, blocks, self.depth), count
 
     def sorted_blocks(self) -> Iterator[Sorted]:
         slabs, done = self.records.slabs(), 0
         if self.records.runs:
             log.info("merging %d sorted runs; more --sort-memory would make fewer", self.records.runs)
-        for blocks, stretches, count in self.device.in_order(self._finished, slabs):
+        for blocks, stretches, count in self.device.in_order(
+            self._finished, self.host.in_order(self._marked, slabs)
+        ):
             done += count
             yield Sorted(blocks, stretches, done / self.records.size)

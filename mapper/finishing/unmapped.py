@@ -4,7 +4,7 @@ from functools import partial
 
 from kernelkit.device import Device
 from kernelkit.language import Array, inline, kernel, stack, u8
-from mapper.finishing.sorter import Bytes
+from mapper.finishing.pool import Bytes
 from mapper.reads.batch import FIRST_MATE, PHRED_OFFSET, SECOND_MATE, SINGLE
 from mapper.reads.parser import AT
 from mapper.records.bam_record import (
