@@ -15,12 +15,12 @@ from index.files import read_index
 from index.fm import FmIndex, Interval, prepend
 from index.loading import load_index
 from index.locating import locate
+from index.text import BASES, Text
 from kernelkit.choice import open_named
 from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.language import Array, host_kernel, i64, u8
 
-BASES = b"ACGT"
 CODES = bytes.maketrans(BASES, bytes(range(len(BASES))))
 ROWS_AT_A_TIME = 1 << 22
 
@@ -52,13 +52,13 @@ class Index:
     """
 
     def __init__(self, prefix: Name) -> None:
-        stored, self._host = read_index(Path(prefix)), Cpu(usable_cores())
-        self._fm, self._reference = load_index(self._host, Path(prefix), stored, is_lean=True)
-        self._names, self._gaps = [contig.name for contig in stored.contigs], stored.gaps
+        stored = read_index(Path(prefix))
+        with Cpu(usable_cores()) as host:
+            self._fm, self._reference = load_index(host, Path(prefix), stored, is_lean=True)
+        self._host = Cpu(1)
+        self._names, self._text = [contig.name for contig in stored.contigs], Text(stored)
         self._starts = {contig.name: contig.start for contig in stored.contigs}
         self._lengths = {contig.name: contig.length for contig in stored.contigs}
-        self._gap_starts = np.append(stored.gaps.start, stored.length)
-        self._gap_ends = stored.gaps.start + stored.gaps.length
 
     @property
     def contigs(self) -> Mapping[str, int]:
@@ -67,6 +67,8 @@ class Index:
 
     def _matches(self, pattern: str) -> Iterator[tuple[NDArray[np.int64], NDArray[np.bool_]]]:
         """Starts among all contigs end to end, and strands. The rows also match over joints and N."""
+        if not isinstance(pattern, str):
+            raise TypeError(f"a pattern is a str, not {type(pattern).__name__}")
         if not re.fullmatch("[ACGTacgt]+", pattern):
             raise ValueError(f"a pattern is one or more of A, C, G and T, not {pattern[:40]!r}")
         bases, rows = (
@@ -83,7 +85,7 @@ class Index:
             places = np.arange(first, min(first + ROWS_AT_A_TIME, rows[1]))
             locate(self._host, self._fm, borrow(places))
             starts = np.where(is_reverse := places >= length, 2 * length - size - places, places)
-            next_gaps = self._gap_starts[self._gap_ends.searchsorted(starts, "right")]
+            next_gaps = self._text.gap_starts[self._text.gap_ends.searchsorted(starts, "right")]
             is_whole = starts + size <= np.minimum(bounds[bounds.searchsorted(starts, "right")], next_gaps)
             yield starts[is_whole], is_reverse[is_whole]
 
@@ -109,14 +111,7 @@ class Index:
         start, end = operator.index(start), max(length, start) if end is None else operator.index(end)
         if not 0 <= start <= end:
             raise ValueError(f"a range needs 0 ≤ start ≤ end, not {start} and {end}")
-        first, stop = origin + min(start, length), origin + min(end, length)
-        packed = self._host.download(self._reference.packed)[first >> 2 : (stop + 3) >> 2]
-        codes = (packed[:, None] >> np.array([6, 4, 2, 0], np.uint8) & 3).ravel()[first & 3 :][: stop - first]
-        letters = np.frombuffer(BASES, np.uint8)[codes]
-        gaps = self._gaps[self._gap_ends.searchsorted(first, "right") : self._gap_starts.searchsorted(stop)]
-        for gap_start, gap_length, letter in gaps.tolist():
-            letters[max(gap_start - first, 0) : gap_start + gap_length - first] = ord(letter.upper())
-        return str(letters.tobytes(), "latin-1")
+        return self._text.between(origin + min(start, length), origin + min(end, length)).decode("latin-1")
 
 
 def build(

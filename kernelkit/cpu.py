@@ -99,7 +99,7 @@ class Cpu(Device):
             list(self._pool.map(lambda first: run(first, min(first + piece, items)), range(0, items, piece)))
 
         piece = max(SMALLEST_PIECE, -(-items // (self.workers * PIECES_PER_THREAD)))
-        is_spread = items > piece and threading.current_thread() is self._opener
+        is_spread = items > piece and self.workers > 1 and threading.current_thread() is self._opener
         return spread if is_spread else partial(run, 0, items)
 
     def _seconds_of(self, launch: Launch) -> float:

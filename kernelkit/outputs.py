@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import IO, BinaryIO, NamedTuple, Self
 
 from kernelkit.cleanup import cleaned_by, uninterrupted
 from kernelkit.errors import InputError
@@ -77,7 +77,7 @@ def check_writable(path: Path) -> None:
         open_output(path, stack).file.close()
 
 
-def abandon(file: BinaryIO) -> None:
+def abandon(file: IO[bytes]) -> None:
     """The failure that led here is the one to report."""
     with suppress(OSError):
         file.close()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +12,15 @@ from kernelkit.errors import InputError
 from kernelkit.files import open_stored, reading
 from mapper.records.header import Line, parse_line
 
+log = logging.getLogger("sphyra")
+
 DELIMITERS = "\t,;"
 COLUMNS = {  # by their names in lower case, without blanks or punctuation
     **dict.fromkeys(("r1", "read1", "fastq1", "fq1"), "r1"),
     **dict.fromkeys(("r2", "read2", "fastq2", "fq2"), "r2"),
     **dict.fromkeys(("id", "readgroup", "rg"), "ID"),
-    **dict.fromkeys(("sample", "sm"), "SM"),
-    **dict.fromkeys(("library", "lb"), "LB"),
+    **dict.fromkeys(("sample", "sampleid", "samplename", "sm"), "SM"),
+    **dict.fromkeys(("library", "libraryid", "lb"), "LB"),
     **dict.fromkeys(("platform", "pl"), "PL"),
     **dict.fromkeys(("unit", "platformunit", "pu"), "PU"),
     **{field.lower(): field for field in ("BC", "CN", "DS", "DT", "PI", "PM")},
@@ -46,17 +49,21 @@ def rows_of(sheet: Path) -> list[tuple[int, dict[str, str]]]:
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         try:
-            names = next((names for row in reader if "r1" in (names := list(map(column_of, row)))), None)
+            titles = next((row for row in reader if "r1" in map(column_of, row)), [])
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
             raise InputError(f"{sheet}, line {reader.line_num}: {error}") from None
-        if names and ("ID" in names or "lane" in names):
+        if {"ID", "lane"} & set(names := list(map(column_of, titles))):
             break
     else:
         raise InputError(f"{sheet} is no sample sheet: {EXPECTED}")
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{sheet} has two columns for {repeated[0]}")
+    if unused := [title for title, name in zip(titles, names, strict=True) if title.strip() and not name]:
+        log.warning("%s has columns that are not used: %s", sheet, ", ".join(map(repr, unused)))
     for line, row in rows:
+        if row and row[0].startswith("#"):
+            raise InputError(f"{sheet}, line {line}: a sheet has no comments; delete the row, or its '#'")
         if any(row[len(names) :]):
             raise InputError(f"{sheet}, line {line}: it has more cells than there are columns")
     cells = [
@@ -75,8 +82,12 @@ def lane_of(sheet: Path, line: int, row: dict[str, str]) -> Lane:
         raise InputError(f"{where}: {bad[0]!r} holds a tab, a line break or another control character")
     fields = {"ID": ".".join(row[name] for name in ("SM", "LB", "lane") if name in row)}
     fields |= {name: cell for name, cell in row.items() if name.isupper()}
+    if not fields["ID"].isascii():
+        raise InputError(
+            f"{where}: SAM allows only ASCII in a read group's ID, not {fields['ID']!r}; give such an id"
+        )
     group = parse_line("\t".join(["@RG", *map(":".join, fields.items())]), where)
-    return Lane([sheet.parent / Path(row[name]).expanduser() for name in ("r1", "r2") if name in row], group)
+    return Lane([sheet.parent / row[name] for name in ("r1", "r2") if name in row], group)
 
 
 def read_lanes(sheet: Path) -> list[Lane]:

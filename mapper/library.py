@@ -80,9 +80,9 @@ def parts_of(read: Read, name: str, longest: int) -> tuple[str, str, str | None]
     name, bases, qualities = parts[0], parts[1], parts[2] if len(parts) == 3 else None
     if not re.fullmatch(f"[!-?A-~][!-~]{{0,{LONGEST_NAME - 1}}}", name):
         raise ValueError(f"{name!r:.60} cannot be a read's name in SAM")
-    if not re.fullmatch("[A-Za-z]*", bases) or len(bases) > longest:
+    if not re.fullmatch("(?i)[ACGTURYSWKMBDHVN]*", bases) or len(bases) > longest:
         raise ValueError(
-            f"read {name}: its bases are not up to {longest:,} letters; for a file, use map_files"
+            f"read {name}: its bases are not up to {longest:,} IUPAC codes; for a file, use map_files"
         )
     if qualities is not None and (len(qualities) != len(bases) or not re.fullmatch("[!-~]*", qualities)):
         raise ValueError(f"read {name}: it needs one quality from '!' to '~' for each base")
@@ -122,7 +122,7 @@ class Mapper:
             self._loaded: Loaded | None = Loaded(
                 tables, stored.contigs, stored.gaps, make_allowance(opened, self._method, {})
             )
-            self._closing = stack.pop_all()
+            self._closing, self._process = stack.pop_all(), os.getpid()
 
     @property
     def header(self) -> pysam.AlignmentHeader:
@@ -143,6 +143,8 @@ class Mapper:
     def _open(self) -> Loaded:
         if not self._loaded:
             raise ValueError("the Mapper is closed")
+        if os.getpid() != self._process:
+            raise ValueError("a Mapper's threads and device do not survive a fork; make one in each process")
         return self._loaded
 
     def _records(self, lane: Opened) -> Iterator[pysam.AlignedSegment]:
@@ -167,6 +169,8 @@ class Mapper:
         self, reads: Iterable[Read], mates: Iterable[Read] | None = None
     ) -> Iterator[pysam.AlignedSegment]:
         """The records that a file of these reads would give. One that has no name gets its number."""
+        if isinstance(reads, Mapping) or isinstance(mates, Mapping):
+            raise TypeError("give a mapping's items(), not the mapping")
         sides = [[side] if isinstance(side, str) else side for side in (reads, mates) if side is not None]
         with ExitStack() as stack:
             files = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in sides]

@@ -20,7 +20,6 @@ from kernelkit.errors import InputError
 from kernelkit.language import device_kernels
 from mapper import __version__
 from mapper.finishing.delivery import Delivery
-from mapper.finishing.files import BAM, format_of
 from mapper.job import Job, OnProgress, Summary
 from mapper.lanes import Lane
 from mapper.limits import Allowance
@@ -117,15 +116,6 @@ def lane_batches(
     return batches(method.prepared(pieces, lane.files), lane.files, window, allowance.batch_bytes)
 
 
-def check_shard(job: Job) -> None:
-    if job.wishes.sort or job.wishes.mark_duplicates:
-        raise InputError(
-            "a shard is not sorted or marked; give --sort and --mark-duplicates to 'sphyra merge'"
-        )
-    if format_of(job.output) != BAM:
-        raise InputError("a shard is BAM; name it with -o, ending in .bam")
-
-
 def map_reads(
     method: Method, sources: Sources, job: Job, on_progress: OnProgress = lambda *_: None
 ) -> Summary:
@@ -137,8 +127,6 @@ def map_reads(
         *parse_additions(sources.header_lines),
         *(lane.read_group for lane in sources.lanes if lane.read_group),
     ]
-    if sources.shard:
-        check_shard(job)
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
         lanes = [open_lane(lane, method, host, job.block_bytes) for lane in sources.lanes]
@@ -146,7 +134,13 @@ def map_reads(
         alt_names = set() if method.ignores_alt else read_alt_names(sources.prefix, stored.contigs)
         header = make_header(stored.contigs, alt_names, lines, job.command)
         delivery = Delivery(
-            job.output, job.wishes, [*sources.files(), *method.other_inputs], header, job.threads, stack
+            job.output,
+            job.wishes,
+            [*sources.files(), *method.other_inputs],
+            header,
+            job.threads,
+            stack,
+            stored,
         )
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
         device.load(device_kernels())

@@ -27,8 +27,8 @@ from mapper.records.bam_record import (
     signed,
 )
 from mapper.records.columns import IS_UNMAPPED, PROPER
-from mapper.records.header import parse_line, program_line
-from mapper.shards import MARK, manifest_in
+from mapper.records.header import SHARD_MARK, parse_line, program_line
+from mapper.shards import manifest_in
 
 SHOWN_MISSING = 10
 
@@ -109,7 +109,7 @@ class ShardFile:
         self.manifest = manifest_in(self.stream.text, self.name)
         if re.match(r"@HD\t.*\bSO:(coordinate|queryname)", self.stream.text):
             raise InputError(f"{path} has been sorted; merge needs a shard as it was written")
-        self._data, self._is_all = np.empty(0, np.uint8), False
+        self._data, self._is_all, self._taken = np.empty(0, np.uint8), False, 0
 
     def _fill(self, size: int) -> None:
         parts, held = [self._data], len(self._data)
@@ -148,12 +148,12 @@ class ShardFile:
                 raise self.changed()
             if count:
                 yield Batch(data[: starts[count]], starts[: count + 1], mapped, proper)
-                self._data = self._data[starts[count] :]
+                self._data, self._taken = self._data[starts[count] :], self._taken + starts[count]
             reads, size = reads - count, batch_bytes if count else 2 * size
 
     def check_end(self) -> None:
         self._fill(1)
-        if len(self._data):
+        if len(self._data) or self._taken != self.manifest.size:
             raise self.changed()
 
 
@@ -184,7 +184,7 @@ def open_shards(paths: Sequence[Path], reference: Path | None, stack: ExitStack)
 
 
 def merged_header(first: ShardFile, command: Sequence[str]) -> pysam.AlignmentHeader:
-    lines = [line for line in first.stream.text.rstrip("\0\n").split("\n") if not line.startswith(MARK)]
+    lines = [line for line in first.stream.text.rstrip("\0\n").split("\n") if not line.startswith(SHARD_MARK)]
     programs = [parse_line(line, f"the header of {first.name}") for line in lines if line.startswith("@PG")]
     return pysam.AlignmentHeader.from_text("\n".join([*lines, program_line(command, programs).text, ""]))
 

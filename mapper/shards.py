@@ -19,10 +19,12 @@ from kernelkit.language import Array, host_kernel, i64, inline, load_word, u8, u
 from kernelkit.outputs import Temporary
 from mapper.reads.batch import Read
 from mapper.reads.windows import HostBatch
+from mapper.records import bgzf
+from mapper.records.header import SHARD_MARK
 from mapper.records.writers import Write, bam_writer
 from mapper.stages.arithmetic import scramble
 
-MARK, FORMAT = "@CO\tsphyra-shard ", 1
+FORMAT = 1
 DIGEST_LETTERS = 32
 
 
@@ -38,14 +40,15 @@ class Manifest(NamedTuple):
     setup: str  # a digest of the version, the index, the options and the header
     reads: str  # and one of the whole input
     windows: list[int]  # how many reads each of the whole run's has
+    size: int  # of this shard's records, uncompressed
 
 
 def manifest_in(header_text: str, name: str) -> Manifest:
-    lines = [line for line in header_text.split("\n") if line.startswith(MARK)]
+    lines = [line for line in header_text.split("\n") if line.startswith(SHARD_MARK)]
     if not lines:
         raise InputError(f"{name} is no shard: it was not made with --shard")
     try:
-        fields = json.loads(lines[-1].removeprefix(MARK))
+        fields = json.loads(lines[-1].removeprefix(SHARD_MARK))
         if fields["format"] > FORMAT:
             raise InputError(f"{name} was made by a later Sphyra; merge it with that")
         manifest = Manifest(**fields)
@@ -100,11 +103,19 @@ class Sharding:
 
     @contextmanager
     def writer(self, file: BinaryIO, header: pysam.AlignmentHeader, waiting: Temporary) -> Iterator[Write]:
-        yield waiting.append
+        size = 0
+
+        def keep(blocks: memoryview) -> None:
+            nonlocal size
+            size += bgzf.text_size(blocks)
+            waiting.append(blocks)
+
+        yield keep
         digests = (digest.hexdigest()[:DIGEST_LETTERS] for digest in (self.setup, self.reads))
         note = json.dumps(
-            Manifest._make([FORMAT, *self.shard, *digests, self.windows])._asdict(), separators=(",", ":")
+            Manifest._make([FORMAT, *self.shard, *digests, self.windows, size])._asdict(),
+            separators=(",", ":"),
         )
-        with bam_writer(file, pysam.AlignmentHeader.from_text(f"{header}{MARK}{note}\n")) as write:
+        with bam_writer(file, pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{note}\n")) as write:
             for data in waiting.contents():
                 write(memoryview(data))

@@ -53,7 +53,8 @@ def lanes(tmp_path_factory):
         for mate, text in enumerate(texts):
             (folder / f"{lane}{mate}.fq").write_text(text)
         sheet.append(f"{lane},s,{library},{lane}0.fq,{f'{lane}1.fq' * (lane != 'e')}")
-    (folder / "lanes.csv").write_text("\n".join(sheet))
+    (folder / "none.fq").touch()
+    (folder / "lanes.csv").write_text("\n".join([*sheet, "f,s,without reads,none.fq"]))
     return Sample.write(folder, genome, []).prefix, folder / "lanes.csv"
 
 
@@ -83,7 +84,7 @@ def test_flags_and_metrics_are_picards(tmp_path, lanes, picards, device_name, me
     found = command_records(app, command, prefix, "--lanes", sheet, *options, "--device", device_name)
     assert [row[:4] for row in found] == records
     assert figures(tmp_path / "m.txt") == metrics
-    assert len(metrics) == 5 and all(int(count) for row in metrics[2:] for count in row.split("\t")[5:8])
+    assert len(metrics) == 6 and all(int(count) for row in metrics[2:5] for count in row.split("\t")[5:8])
 
 
 @pytest.mark.parametrize(

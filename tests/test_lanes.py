@@ -37,10 +37,11 @@ def test_a_sheet_reads_the_same_however_it_is_saved(tmp_path, text):
     ]
 
 
-def test_a_lane_names_a_read_group_that_has_no_id(tmp_path):
+def test_a_lane_names_a_read_group_that_has_no_id(tmp_path, caplog):
     assert lanes_in(tmp_path, "patient,sample,lane,fastq_1\np,s,L1,a.fq") == [
         (["a.fq"], "@RG\tID:s.L1\tSM:s")
     ]
+    assert "not used: 'patient'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,8 @@ def test_a_lane_names_a_read_group_that_has_no_id(tmp_path):
         ("id,r1\na,x.fq\na,y.fq", "line 3: the id 'a' stands on line 2"),
         ("id,r1,r2\na,x.fq,./x.fq", "x.fq stands on line 2"),
         ("id,r1\n,x.fq", "line 2: it has no id"),
+        ("id,r1\n#a,x.fq", "has no comments"),
+        ("sample,lane,r1\nZoë,1,x.fq", "give such an id"),
         ("id,r1\na,", "line 2: it has no r1"),
         ("id,r1\na,x.fq,y.fq", "more cells"),
         ('id,sample,r1\na,"s\tLB:x",x.fq', "holds a tab"),

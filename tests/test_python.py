@@ -1,8 +1,10 @@
 """`mapper.Mapper` and the `index` package, as a Python program uses them."""
 
 import doctest
+import os
 import random
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -81,6 +83,7 @@ def test_a_wrong_option_is_refused(sample, options, error):
 @pytest.mark.parametrize(
     ("reads", "mates", "message"),
     [
+        (("name", "ACGT"), None, "IUPAC"),
         ("reads.fq", None, "use map_files"),
         ([("a\nb", "ACGT")], None, "cannot be a read's name"),
         ([("a", "ACGT", "II")], None, "one quality"),
@@ -92,6 +95,21 @@ def test_a_wrong_option_is_refused(sample, options, error):
 def test_a_wrong_read_is_refused(loaded, reads, mates, message):
     with pytest.raises(ValueError, match=message):
         loaded.map(reads, mates)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_after_a_fork_an_index_answers_and_a_mapper_says_why_not(sample):
+    reference = index.load(sample.prefix)
+    with mapper.Mapper(sample.prefix, "cpu") as opened:
+        if not (child := os.fork()):
+            signal.alarm(60)
+            try:
+                opened.map("ACGT")
+            except ValueError:
+                os._exit(reference.count("ACG") < 100)
+            finally:
+                os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_missing_file_is_a_sphyra_error(tmp_path, loaded):

@@ -90,11 +90,13 @@ def test_a_missing_repeated_or_foreign_shard_is_refused(tmp_path, sample, sheet,
         standalone_mode=False,
     )
     refused(tmp_path, [tmp_path / "whole.bam"], "is no shard")
+    app(["map", str(sample.prefix), str(three[0]), "-o", str(tmp_path / "again.bam")], standalone_mode=False)
+    refused(tmp_path, [tmp_path / "again.bam", *three[1:]], "is no shard")
 
 
 def test_a_shard_that_was_changed_is_refused(tmp_path, three):
     changed = tmp_path / "changed.bam"
-    for option in ["-F", "4"], ["-e", 'qname != "pair7"'], ["-F", "64"]:
+    for option in ["-F", "4"], ["-e", 'qname != "pair7"'], ["-F", "64"], ["-F", "2048"]:
         pysam.view(*option, "-b", "-o", str(changed), str(three[0]), catch_stdout=False)
         refused(tmp_path, [changed, *three[1:]], "does not hold the records")
     pysam.sort("-o", str(changed), str(three[0]))

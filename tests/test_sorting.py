@@ -115,7 +115,7 @@ def test_a_contig_too_long_for_bai_gets_csi(tmp_path, sample, expected):
 def test_indexes_of_records_all_along_the_longest_contigs(tmp_path, length):
     """No genome of that size is needed: a shard can be written by hand."""
     rng = random.Random(length)
-    note = '{"format":1,"number":1,"shards":1,"setup":"","reads":"","windows":[1201]}'
+    note = '{"format":1,"number":1,"shards":1,"setup":"","reads":"","windows":[1201],"size":54128}'
     text = f"@HD\tVN:1.5\n@SQ\tSN:none\tLN:9\n@SQ\tSN:long\tLN:{length}\n@CO\tsphyra-shard {note}\n"
     edges = [rng.randrange(1, length >> shift) << shift for shift in (14, 17, 20, 23, 26) * 8] + [
         length - 400
@@ -151,6 +151,29 @@ def test_sorted_sam_on_standard_output(sample, expected):
     assert rows(sphyra("map", "--sort", sample.prefix, *sample.reads).stdout) == viewed(expected)
 
 
+def test_a_reader_of_sorted_sam_may_leave(sample):
+    with subprocess.Popen(
+        [*SPHYRA, "map", "--sort", sample.prefix, *sample.reads], stdout=subprocess.PIPE
+    ) as process:
+        assert process.stdout.read(3) == b"@HD"
+        process.stdout.close()
+        assert process.wait() == 128 + signal.SIGPIPE
+
+
+def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
+    for name in "real.bam", "real.bam.bai", "link.bam.csi":
+        (tmp_path / name).touch()
+    (tmp_path / "link.bam").symlink_to("real.bam")
+    map_to(
+        sample.prefix,
+        sample.reads[:1],
+        tmp_path / "link.bam",
+        wishes=Wishes(None, True, True, sort_bytes=1),
+        device="cpu",
+    )
+    assert {path.name for path in tmp_path.glob("*.bam*")} == {"real.bam", "link.bam", "link.bam.bai"}
+
+
 def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
     (tmp_path / "none.fq").touch()
     wishes = Wishes(sort=True, mark_duplicates=True, report=tmp_path / "out.html")
@@ -179,6 +202,8 @@ def test_cram_reads_back_equal(tmp_path, sample, sort):
     [
         ("-o out.cram", "--reference names"),
         ("-o out.cram --reference other.fa", "has no contig0 of"),
+        ("-o out.cram --reference changed.fa", "the bases of contig2 differ"),
+        ("-o out.bam --stats -", "only the records"),
         ("-o out.cram --reference none.fa", "No such file"),
         ("--mark-duplicates", "needs --sort"),
         ("--sort --metrics m.txt", "needs --mark-duplicates"),
@@ -188,6 +213,10 @@ def test_cram_reads_back_equal(tmp_path, sample, sort):
 )
 def test_a_wish_that_cannot_be_met_is_refused_at_once(tmp_path, sample, options, message):
     (tmp_path / "other.fa").write_bytes(fasta({"contig0": "ACGT"}))
+    last = sample.genome["contig2"].upper()
+    (tmp_path / "changed.fa").write_bytes(
+        fasta(sample.genome | {"contig2": last[:-1] + "AC"[last[-1] == "A"]})
+    )
     assert message in refusal("map", *options.split(), sample.prefix, *sample.reads, cwd=tmp_path)
     assert not list(tmp_path.glob("*out*"))
 
@@ -220,10 +249,12 @@ def test_a_full_disk_leaves_nothing(tmp_path, sample, expected, name, memory):
     (tmp_path / "full").mkdir()
     message = refusal(*arguments, "--sort-memory", memory, cwd=tmp_path / "full", preexec_fn=limit)
     assert ("cannot write a temporary file" if memory == "50k" else f"cannot write {name}") in message
+    assert "File too large" in message
     assert not list((tmp_path / "full").iterdir())
 
 
-def test_a_signal_after_spills_leaves_nothing(tmp_path, sample):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR2])
+def test_a_signal_after_spills_leaves_nothing(tmp_path, sample, number):
     command = [*SPHYRA, *map(str, everything(sample)), "-"]
     with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         files, deadline = Path(f"/proc/{process.pid}/fd"), time.monotonic() + 300
@@ -240,6 +271,6 @@ def test_a_signal_after_spills_leaves_nothing(tmp_path, sample):
         while not has_spilled():
             assert time.monotonic() < deadline
             process.stdin.write(sample.reads[0].read_bytes())
-        process.terminate()
-        assert process.wait() == 128 + signal.SIGTERM
+        process.send_signal(number)
+        assert process.wait() == 128 + number
     assert not list(tmp_path.iterdir())

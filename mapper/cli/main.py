@@ -14,7 +14,9 @@ from kernelkit.errors import SphyraError
 from mapper.cli.console import log, start_logging
 
 SIGNALLED = 128  # a shell's status for a signal is this plus its number
-ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+ENDING_SIGNALS = [
+    signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
+]
 
 
 def watch_signals() -> None:

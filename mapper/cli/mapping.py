@@ -14,7 +14,7 @@ from typer import Argument, BadParameter, Option
 
 from kernelkit.errors import InputError
 from mapper.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, byte_count
-from mapper.cli.console import progress, set_verbosity, summarise
+from mapper.cli.console import log, progress, set_verbosity, summarise
 from mapper.cli.rule_options import FILES
 from mapper.cli.rule_table import Command, show_parameters
 from mapper.finishing.wishes import Wishes
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mapper.run import Sources
 
 FINISHING = "Sorting, duplicates and reports"
+LEAST_USUAL_SORT_BYTES = 10**6
 
 
 class Writer(StrEnum):
@@ -100,6 +101,17 @@ WISHES = {
 }
 
 
+def check_together(wishes: Wishes) -> None:
+    if wishes.mark_duplicates and not wishes.sort:
+        raise BadParameter("it needs --sort", param_hint="--mark-duplicates")
+    if wishes.metrics and not wishes.mark_duplicates:
+        raise BadParameter("it needs --mark-duplicates", param_hint="--metrics")
+    if 0 < wishes.sort_bytes < LEAST_USUAL_SORT_BYTES:
+        log.warning(
+            "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G", wishes.sort_bytes
+        )
+
+
 def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
     """Show Typer those options in place of the parameter `job`, which gets them and the `output`."""
     shared = {name: declared for table in tables for name, declared in table.items()}
@@ -114,6 +126,7 @@ def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command
             wishes = Wishes(
                 **{field.name: given.pop(field.name) for field in fields(Wishes) if field.name in given}
             )
+            check_together(wishes)
             job = Job(None if str(output) == "-" else output, wishes, ["sphyra", *sys.argv[1:]], **given)
             command(job=job, **arguments)
 

@@ -14,18 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 import pysam
 
+from index.files import IndexFiles
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.language import device_kernels
 from mapper import __version__
-from mapper.finishing.files import BAM, CRAM, SAM, Files, check_wishes
+from mapper.finishing.files import BAM, CRAM, SAM, Files
 from mapper.finishing.metrics import Library, metrics_text
 from mapper.finishing.wishes import Wishes
 from mapper.job import OnProgress
 from mapper.records import bgzf
 from mapper.records.bins import layout_for
 from mapper.records.bulk import Encoded, Form, Records
-from mapper.records.conversion import check_reference, converting_writer, index_cram
+from mapper.records.conversion import converting_writer, index_cram
+from mapper.records.cram_reference import check_reference
 from mapper.records.header import printable, sorted_header
 from mapper.records.writers import Write, bam_writer, plain_writer, pysam_writer
 
@@ -47,12 +49,12 @@ class Delivery:
         header: pysam.AlignmentHeader,
         threads: int,
         stack: ExitStack,
+        stored: IndexFiles | None = None,
     ) -> None:
-        check_wishes(output, wishes)
         self.wishes, self.threads, self.stack = wishes, threads, stack
         self.files = Files(output, wishes, inputs, layout_for(header.lengths).suffix, stack)
         if self.files.format == CRAM and wishes.reference:
-            check_reference(wishes.reference, header)
+            check_reference(wishes.reference, header, stored)
         self.spill = self.files.temporary() if wishes.sort else None
         self.sorting: Sorting | None = None
         self.statistics: Statistics | None = None

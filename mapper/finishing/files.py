@@ -10,6 +10,7 @@ from typing import BinaryIO
 from kernelkit.errors import InputError
 from kernelkit.outputs import STANDARD_OUTPUT, Temporary, is_plain_file, refuse_overwriting, replacing_all
 from mapper.finishing.wishes import Wishes
+from mapper.records.cram_reference import index_of
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 INDEX_SUFFIXES = {BAM: (".bai", ".csi"), CRAM: (".crai",), SAM: ()}
@@ -31,10 +32,10 @@ def check_wishes(output: Path | None, wishes: Wishes) -> None:
         )
     if format_of(output) == CRAM and not wishes.reference:
         raise InputError(f"cannot write {output}: CRAM needs the reference's FASTA, which --reference names")
-    if wishes.mark_duplicates and not wishes.sort:
-        raise InputError("--mark-duplicates needs --sort")
-    if wishes.metrics and not wishes.mark_duplicates:
-        raise InputError("--metrics needs --mark-duplicates")
+    if wishes.unmapped and wishes.unmapped.is_dir():
+        raise InputError(f"--unmapped takes the start of file names, such as {wishes.unmapped / 'clean'}")
+    if Path("-") in (wishes.metrics, wishes.stats, wishes.report, wishes.unmapped):
+        raise InputError("only the records go to '-'; name a file, or /dev/stdout")
 
 
 class Files:
@@ -43,6 +44,7 @@ class Files:
     def __init__(
         self, output: Path | None, wishes: Wishes, inputs: Sequence[Path], bam_index: str, stack: ExitStack
     ) -> None:
+        check_wishes(output, wishes)
         self.format, self._stack = format_of(output), stack
         named = output if output and is_plain_file(output) else None
         self.name = output.name if output else "standard output"
@@ -60,11 +62,16 @@ class Files:
         paths = {kind: path for kind, path in wanted.items() if path}
         taken: set[Path] = set()
         for path in paths.values():
-            refuse_overwriting(path, [*inputs, *filter(None, [wishes.reference])])
+            refuse_overwriting(
+                path, [*inputs, *([wishes.reference, index_of(wishes.reference)] if wishes.reference else [])]
+            )
             if path.resolve() in taken and not path.is_char_device():
                 raise InputError(f"two of the outputs are the same file, {path}")
             taken.add(path.resolve())
-        stale = [Path(f"{named}{other}") for other in suffixes if other != suffix]  # of an earlier file
+        indexes = [
+            Path(f"{name}{other}") for other in suffixes for name in (named, named and named.resolve())
+        ]
+        stale = [path for path in indexes if path.resolve() not in taken]  # of the file that is replaced
         self._files = dict(
             zip(paths, stack.enter_context(replacing_all(list(paths.values()), stale)), strict=True)
         )

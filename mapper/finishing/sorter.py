@@ -6,6 +6,7 @@ The runs are merged a chunk at a time, in the order of the chunks' first keys.
 
 import io
 import os
+from bisect import insort
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +26,8 @@ from mapper.records.bgzf import BLOCK_BYTES
 from mapper.records.deflate.blocks import compress
 from mapper.records.deflate.text import WORD_BYTES, Text
 
-SLABS_IN_MEMORY = 256  # so that about as many runs can be merged within it
+CHUNKS_IN_MEMORY = 128  # so that about as many runs can be merged within it
+MOST_CHUNKS_PER_SLAB = 2  # of the merge; a GPU compresses small slabs slowly
 SMALLEST_SLAB, CPU_SLAB_BYTES, GPU_SLAB_BYTES = 32 << 10, 2 << 20, 48 << 20
 NO_MORE = 1 << 62  # as a key
 
@@ -61,7 +63,8 @@ class Sorter:
         self._device, self._host, self._most_bytes, self._spill = device, host, most_bytes, spill
         self._new_pool = partial(Pool, host, largest_key)
         largest_slab = GPU_SLAB_BYTES if device.is_gpu else CPU_SLAB_BYTES
-        self._slab_bytes = min(max(most_bytes // SLABS_IN_MEMORY, SMALLEST_SLAB), largest_slab)
+        self._chunk_bytes = min(max(most_bytes // CHUNKS_IN_MEMORY, SMALLEST_SLAB), largest_slab)
+        self._chunks_per_slab = min(largest_slab // self._chunk_bytes, MOST_CHUNKS_PER_SLAB)
         self._pool, self._spilled = self._new_pool(), list[Chunk]()
         self.runs = self.size = 0  # runs that were spilled, and strings so far
 
@@ -74,7 +77,7 @@ class Sorter:
 
     def _held_run(self) -> list[Chunk]:
         pool, self._pool = self._pool, self._new_pool()
-        return [Chunk(key, self.runs, load) for key, load in pool.slabs(self._slab_bytes)]
+        return [Chunk(key, self.runs, load) for key, load in pool.slabs(self._chunk_bytes)]
 
     def _laid_out(self, chunk: Chunk) -> tuple[int, int, Bytes]:
         """A chunk is stored as its entries, with offsets for addresses, and then its strings."""
@@ -116,17 +119,19 @@ class Sorter:
         """What comes before the next chunk's first entry is final."""
         waiting: list[tuple[int, Slab]] = []
         for at, slab in enumerate(loaded):
-            waiting = sorted([*waiting, (chunks[at].run, slab)], key=lambda item: item[0])
+            insort(waiting, (chunks[at].run, slab), key=lambda item: item[0])
+            if (at + 1) % self._chunks_per_slab and at + 1 < len(chunks):
+                continue
             key, run = chunks[at + 1][:2] if at + 1 < len(chunks) else (NO_MORE, self.runs)
             cuts = [
                 int(own.entries["key"].searchsorted(key, "right" if own_run <= run else "left"))
                 for own_run, own in waiting
             ]
-            parts = [own.entries[:cut].view(np.uint8) for (_, own), cut in zip(waiting, cuts, strict=True)]
-            ready, owners = np.concatenate(parts).view(ENTRY), tuple(own.owners for _, own in waiting)
+            taken = [own.entries[:cut].view(np.uint8) for (_, own), cut in zip(waiting, cuts, strict=True)]
+            ready, owners = np.concatenate(taken).view(ENTRY), tuple(own.owners for _, own in waiting)
             ready = ready.take(ready["key"].argsort(kind="stable"))
-            for first in range(0, len(ready), step := 2 * len(slab.entries)):
-                yield Slab(ready[first : first + step], owners)
+            parts = round(int(ready["size"].sum()) / (self._chunks_per_slab * self._chunk_bytes))
+            yield from (Slab(part, owners) for part in np.array_split(ready, max(parts, 1)) if len(part))
             waiting = [
                 (own_run, Slab(own.entries[cut:], own.owners))
                 for (own_run, own), cut in zip(waiting, cuts, strict=True)

@@ -16,7 +16,7 @@ from mapper.finishing.duplicates import find_duplicates, is_marked, mark_at_key
 from mapper.finishing.keys import NO_READ, contig_origins, largest_key, sort_entries
 from mapper.finishing.metrics import Library, library_metrics
 from mapper.finishing.pool import Bytes, Entries, Entry, Slab, gather_strings, gathered, take_entries
-from mapper.finishing.read_ends import COUNTS, Ends, describe_ends, place_groups
+from mapper.finishing.read_ends import COUNTS, UNKNOWN_LIBRARY, Ends, describe_ends, place_groups
 from mapper.finishing.sorter import Sorter, compressed
 from mapper.finishing.wishes import Wishes
 from mapper.records.bam_record import FLAG_AT
@@ -60,7 +60,9 @@ class Sorting:
         for_ends = memory // ENDS_SHARE if wishes.mark_duplicates else 0
         self.device, self.host, self.origins = device, host, device.upload(origins)
         self.records = Sorter(device, host, largest_key(origins), memory - for_ends, spill)
-        self.ends = Sorter(device, host, largest_key(origins), for_ends, spill) if for_ends else None
+        self.ends = (
+            Sorter(device, host, largest_key(origins), for_ends, spill) if wishes.mark_duplicates else None
+        )
         self.groups, self.libraries = place_groups(device, read_group_fields(header))
         self.examined, self.reads = np.zeros((len(self.libraries), COUNTS), np.int64), 0
         self.marks, self.depth = np.empty(0, np.int64), layout_for(header.lengths).depth
@@ -79,11 +81,15 @@ class Sorting:
         self.reads += reads
 
     def mark_duplicates(self) -> list[Library]:
-        """Returns the metrics of the libraries that have records."""
+        """Returns the metrics of the libraries that the header or a record names."""
         assert self.ends
         self.marks, counts = find_duplicates(self.host, self.ends.slabs(), self.reads, len(self.libraries))
         rows = zip(self.libraries, self.examined.tolist(), counts.tolist(), strict=True)
-        return [library_metrics(name, examined, found) for name, examined, found in rows if any(examined)]
+        return [
+            library_metrics(name, examined, found)
+            for name, examined, found in rows
+            if any(examined) or name != UNKNOWN_LIBRARY
+        ]
 
     def _marked(self, slab: Slab) -> tuple[Bytes, int]:
         text, count = gathered(self.host, slab.entries), len(slab.entries)

@@ -26,3 +26,7 @@ def block_starts(blocks: memoryview) -> list[int]:
     while starts[-1] < len(blocks):
         starts.append(starts[-1] + 1 + struct.unpack_from("<H", blocks, starts[-1] + len(HEADER))[0])
     return starts
+
+
+def text_size(blocks: memoryview) -> int:
+    return sum(struct.unpack_from("<I", blocks, end - 4)[0] for end in block_starts(blocks)[1:])

@@ -1,18 +1,20 @@
 """pysam's samtools, for what only htslib writes: CRAM and its index, and SAM from BAM."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, BinaryIO, cast
 
 import pysam
 
 from kernelkit.cleanup import cleaned_by
 from kernelkit.errors import InputError
-from kernelkit.files import reading
+from kernelkit.outputs import abandon
 from mapper.records.writers import Write, bam_writer
 
 # It writes to the process's standard output, so it gets a process of its own.
@@ -25,42 +27,38 @@ CRAM_FORMAT = "cram,version=3.0,store_md=1,store_nm=1"
 MESSAGE_BYTES = 300
 
 
-def check_reference(fasta: Path, header: pysam.AlignmentHeader) -> None:
-    pysam.set_verbosity(0)
-    with reading(fasta):
-        fasta.open("rb").close()
-    try:
-        with pysam.FastaFile(str(fasta.absolute())) as file:
-            lengths = dict(zip(file.references, file.lengths, strict=True))
-    except (OSError, ValueError):
-        raise InputError(
-            f"cannot use {fasta} for CRAM: it must be FASTA, plain or from bgzip, with a .fai or room for it"
-        ) from None
-    for name, length in zip(header.references, header.lengths, strict=True):
-        if lengths.get(name) != length:
-            raise InputError(f"{fasta} is not the index's reference: it has no {name} of {length:,} bases")
-
-
 @contextmanager
-def samtools(arguments: Sequence[str], writes: str, **streams: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Its own message explains a pipe that breaks."""
+def samtools(arguments: Sequence[str], output: BinaryIO, name: str) -> Iterator[IO[bytes]]:
+    """Yields its input. Its output passes through here, as htslib would hide why a write failed."""
+
+    def pass_on() -> None:
+        assert process.stdout
+        with process.stdout:
+            shutil.copyfileobj(process.stdout, output)
+
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
-        subprocess.Popen([*SAMTOOLS, *arguments], stderr=errors, bufsize=0, **streams) as process,
+        subprocess.Popen(
+            [*SAMTOOLS, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+        ) as process,
+        ThreadPoolExecutor(1) as thread,
         cleaned_by(process.kill),
     ):
-        with suppress(BrokenPipeError):
-            yield process
-        if process.stdin:
-            process.stdin.close()
+        assert process.stdin
+        passing = thread.submit(pass_on)
+        with suppress(BrokenPipeError):  # one of the two below tells why
+            try:
+                yield process.stdin
+            except BaseException:
+                process.kill()
+                raise
+            finally:
+                abandon(process.stdin)
+        passing.result()
         if process.wait():
             errors.seek(0)
             reason = " ".join(errors.read().split())[-MESSAGE_BYTES:]
-            if "Broken pipe" in reason:
-                raise BrokenPipeError
-            raise InputError(
-                f"cannot write {writes}: {reason or f'samtools ended with {process.returncode}'}"
-            )
+            raise InputError(f"cannot write {name}: {reason or f'samtools ended with {process.returncode}'}")
 
 
 @contextmanager
@@ -70,12 +68,11 @@ def converting_writer(
     """Takes BGZF blocks, and writes CRAM if there is a reference, and otherwise SAM."""
     form = ["-O", CRAM_FORMAT, "-T", str(reference.absolute())] if reference else ["-h"]
     arguments = ["view", "--no-PG", "-@", str(threads), *form, "-"]
-    with samtools(arguments, name, stdin=subprocess.PIPE, stdout=file) as process:
-        assert process.stdin
-        with open(process.stdin.fileno(), "wb", closefd=False) as pipe, bam_writer(pipe, header) as write:
-            yield write
+    with samtools(arguments, file, name) as pipe, bam_writer(cast(BinaryIO, pipe), header) as write:
+        yield write
 
 
 def index_cram(file: BinaryIO, index: BinaryIO, name: str) -> None:
-    with samtools(["index", "-o", str(index.name), str(file.name)], f"the index of {name}"):
+    file.flush()
+    with samtools(["index", "-o", "-", str(file.name)], index, f"the index of {name}"):
         pass

@@ -25,6 +25,7 @@ EMPTY_FIELD = re.compile(r"\t\w\w:(?=\t|$)")  # some converters write them
 COMMENT = re.compile(r"@CO\t[^\x00-\x08\x0a-\x1f\x7f]*")
 IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field that each kind of line needs
 CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
+SHARD_MARK = "@CO\tsphyra-shard "
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
@@ -91,8 +92,9 @@ def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
 def inherited_lines(text: str, file: str, given: Sequence[Line], replace_groups: bool) -> list[Line]:
     """The @RG, @PG and @CO lines of the reads' own header. For each ID, a given line or the first stands."""
     found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
+    found = [own for own in found if not own.startswith(SHARD_MARK)]  # it would be untrue
     if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
-        log.warning("-R replaces the read groups of %s, which has %d", file, len(groups))
+        log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
         found = [own for own in found if not own.startswith("@RG")]
     taken, lines = {(line.kind, line.fields.get("ID")) for line in given}, []
     for own in found:

@@ -1,0 +1,29 @@
+"""The reference's letters, back from the index."""
+
+import numpy as np
+
+from index.files import IndexFiles
+
+BASES = b"ACGT"
+LETTERS = np.frombuffer(BASES, np.uint8)[
+    np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3
+]  # by packed byte
+
+
+class Text:
+    """Positions count along all contigs end to end."""
+
+    def __init__(self, files: IndexFiles) -> None:
+        self._packed, self._gaps = files.packed, files.gaps
+        self.gap_starts = np.append(files.gaps.start, files.length)
+        self.gap_ends = files.gaps.start + files.gaps.length
+
+    def between(self, first: int, stop: int) -> bytes:
+        """In upper case, with the ambiguous letters in place of their filling."""
+        letters = LETTERS.take(self._packed[first >> 2 : (stop + 3) >> 2], axis=0).ravel()[first & 3 :][
+            : stop - first
+        ]
+        gaps = self._gaps[self.gap_ends.searchsorted(first, "right") : self.gap_starts.searchsorted(stop)]
+        for start, length, letter in gaps.tolist():
+            letters[max(start - first, 0) : start + length - first] = ord(letter.upper())
+        return bytes(letters.data)
