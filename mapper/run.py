@@ -169,9 +169,7 @@ def map_reads(
             sharding = Sharding(sources.shard, setup, host)
             own, form = (
                 sharding.own,
-                delivery.begin(
-                    sharding.writer(delivery.files["records"], header, delivery.files.temporary())
-                ),
+                delivery.begin(sharding.writer(delivery.block_writer, header, delivery.files.temporary())),
             )
         else:
             form = delivery.begin_mapping(job.through_pysam, method.preamble)

@@ -6,9 +6,9 @@ temporary file.
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import pysam
@@ -21,7 +21,7 @@ from mapper.reads.batch import Read
 from mapper.reads.windows import HostBatch
 from mapper.records import bgzf
 from mapper.records.header import SHARD_MARK
-from mapper.records.writers import Write, bam_writer
+from mapper.records.writers import Write
 from mapper.stages.arithmetic import scramble
 
 FORMAT = 1
@@ -102,7 +102,12 @@ class Sharding:
                 yield batch if is_own else batch._replace(pieces=[])
 
     @contextmanager
-    def writer(self, file: BinaryIO, header: pysam.AlignmentHeader, waiting: Temporary) -> Iterator[Write]:
+    def writer(
+        self,
+        open_output: Callable[[pysam.AlignmentHeader], AbstractContextManager[Write]],
+        header: pysam.AlignmentHeader,
+        waiting: Temporary,
+    ) -> Iterator[Write]:
         size = 0
 
         def keep(blocks: memoryview) -> None:
@@ -116,6 +121,6 @@ class Sharding:
             Manifest._make([FORMAT, *self.shard, *digests, self.windows, size])._asdict(),
             separators=(",", ":"),
         )
-        with bam_writer(file, pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{note}\n")) as write:
+        with open_output(pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{note}\n")) as write:
             for data in waiting.contents():
                 write(memoryview(data))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pysam
 import pytest
-from running import SPHYRA, command_records, refusal, sphyra_records, viewed
+from running import SPHYRA, command_records, refusal, sphyra, sphyra_records, viewed
 from samples import fastq
 
 from kernelkit.errors import InputError
@@ -70,6 +70,13 @@ def test_batches_of_any_size_and_the_header(tmp_path, three, batch_bytes):
     assert "sphyra-shard" not in header and "\tPP:sphyra\t" in header
 
 
+def test_a_shard_may_be_sam(tmp_path, sample, sheet, three):
+    done = sphyra("map", "-p", *WINDOW, sample.prefix, "--lanes", sheet, "--shard", "3/3")
+    (tmp_path / "3.sam").write_text(done.stdout)
+    found = command_records(app, "merge", *three[:2], tmp_path / "3.sam", output="-o")
+    assert found == command_records(app, "merge", *three, output="-o")
+
+
 def refused(folder, shards, message):
     with pytest.raises(InputError, match=message):
         merge_shards(shards, Job(folder / "out.bam", device="cpu"), lambda *_: None)
@@ -110,7 +117,7 @@ def test_a_shard_that_was_changed_is_refused(tmp_path, three):
     [
         ("0/2 -o s.bam", "from 1 to N"),
         ("1/2 --sort -o s.bam", "to 'sphyra merge'"),
-        ("1/2", "a shard is BAM"),
+        ("1/2 -o s.cram", "a shard is BAM"),
     ],
 )
 def test_a_shard_that_could_not_be_merged_is_not_made(tmp_path, sample, options, message):

@@ -64,15 +64,15 @@ def map_command(
     **rules: Any,
 ) -> None:
     """Map reads to an indexed reference, with the options of 'bwa mem'. SAM goes to standard output."""
-    from mapper.finishing.files import BAM, format_of
+    from mapper.finishing.files import CRAM, format_of
     from mapper.pipeline import Mem
     from mapper.run import Sources
     from mapper.shards import Shard
 
     if shard and job.wishes.sort:
         raise BadParameter("a shard is not sorted; give --sort to 'sphyra merge'", param_hint="--shard")
-    if shard and format_of(job.output) != BAM:
-        raise BadParameter("a shard is BAM; name it with -o, ending in .bam", param_hint="--shard")
+    if shard and format_of(job.output) == CRAM:
+        raise BadParameter("a shard is BAM or SAM; let 'sphyra merge' write the CRAM", param_hint="--shard")
     options, share = options_from(rules), Shard(shard.first, shard.second) if shard else None
     sources = Sources(
         prefix, lanes_from(first, second, read_group, lanes, options.interleaved), header or [], lanes, share

@@ -86,17 +86,18 @@ class Delivery:
         device.load(device_kernels())
         device.synchronize()
 
-    def _bam_writer(self) -> AbstractContextManager[Write]:
+    def block_writer(self, header: pysam.AlignmentHeader) -> AbstractContextManager[Write]:
+        """Takes BAM in BGZF blocks, whatever the output's format."""
         file = self.files["records"]
         if self.files.format == BAM:
-            return bam_writer(file, self.header)
+            return bam_writer(file, header)
         reference = self.wishes.reference if self.files.format == CRAM else None
-        return converting_writer(file, self.files.name, self.header, reference, self.threads)
+        return converting_writer(file, self.files.name, header, reference, self.threads)
 
     def begin(self, writer: AbstractContextManager[Write] | None = None, as_text: bool = False) -> Form:
         """Returns the form that the batches must have. A given writer takes BGZF unless `as_text`."""
         if not self.sorting:
-            self._write = self._writing.enter_context(writer or self._bam_writer())
+            self._write = self._writing.enter_context(writer or self.block_writer(self.header))
         inspectors = self.inspectors
 
         def inspect(records: Records) -> dict[str, Any]:
@@ -129,7 +130,7 @@ class Delivery:
         from mapper.finishing.bam_index import moved, packed_index
 
         file, stretches, is_indexed = self.files["records"], [], "index" in self.files
-        with self._bam_writer() as write:
+        with self.block_writer(self.header) as write:
             for blocks, own, share in sorting.sorted_blocks():
                 if is_indexed and self.files.format == BAM:
                     stretches.append(moved(own, file.tell()))
