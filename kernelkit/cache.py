@@ -19,7 +19,8 @@ from kernelkit.outputs import replacing
 
 log = logging.getLogger("sphyra")
 
-IMPORT = re.compile(rb"^from ([\w.]+) import", re.MULTILINE)
+# Once installed, the packages lie among the libraries, whose sources must stay out of a digest.
+OWN_IMPORT = re.compile(rb"^from ((?:align|index|kernelkit|mapper)\.[\w.]+) import", re.MULTILINE)
 CHECKSUM_BYTES = 32
 LONGEST_WAIT, POLLS_PER_SECOND = 600, 5  # seconds
 
@@ -37,7 +38,7 @@ def cache_folder() -> Path:
 def source_digest(source: Path) -> bytes:
     """Covers the file and every file of this project that it imports, however indirectly."""
     text = source.read_bytes()
-    imported = (SOURCE_ROOT / f"{name.decode().replace('.', '/')}.py" for name in IMPORT.findall(text))
+    imported = (SOURCE_ROOT / f"{name.decode().replace('.', '/')}.py" for name in OWN_IMPORT.findall(text))
     return hashlib.sha256(text + b"".join(source_digest(file) for file in imported if file.exists())).digest()
 
 

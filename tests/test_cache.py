@@ -41,16 +41,19 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypat
     assert "set SPHYRA_CACHE" in caplog.text
 
 
-def test_an_edit_to_an_indirect_import_changes_the_key(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("package", "keys"), [("index", 2), ("numba", 1)])
+def test_the_key_follows_indirect_imports_but_not_into_libraries(tmp_path, monkeypatch, package, keys):
     monkeypatch.setattr(cache, "SOURCE_ROOT", tmp_path)
-    (tmp_path / "top.py").write_text("from middle import x\n")
-    (tmp_path / "middle.py").write_text("from bottom import (\n    x,\n)\n")
+    for folder in "mapper", package:
+        (tmp_path / folder).mkdir()
+    (tmp_path / "top.py").write_text("from mapper.middle import x\n")
+    (tmp_path / "mapper/middle.py").write_text(f"from {package}.bottom import (\n    x,\n)\n")
     digests = set()
     for text in ("x = 1\n", "x = 2\n"):
-        (tmp_path / "bottom.py").write_text(text)
+        (tmp_path / package / "bottom.py").write_text(text)
         cache.source_digest.cache_clear()
         digests.add(cache.source_digest(tmp_path / "top.py"))
-    assert len(digests) == 2
+    assert len(digests) == keys
 
 
 def test_checked_kernels_notice_a_stray_write(monkeypatch):
