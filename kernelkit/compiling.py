@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 
 from kernelkit.cleanup import cleaned_by
 from kernelkit.errors import DeviceError
@@ -48,13 +49,12 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
     compiled: list[Compiled] = []
     with (
-        os.fdopen(os.memfd_create("messages"), errors="replace") as messages,
-        subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=messages, env=environment
-        ) as process,
+        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment) as process,
+        ThreadPoolExecutor(1) as listener,
         cleaned_by(process.kill),
     ):
-        assert process.stdin and process.stdout
+        assert process.stdin and process.stdout and process.stderr
+        messages = listener.submit(process.stderr.read)
         while True:
             try:
                 kernel = waiting.popleft()
@@ -65,9 +65,7 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
             size = int(process.stdout.readline() or -1)
             if len(code := process.stdout.read(size)) != size:
                 waiting.clear()
-                status = process.wait()
-                messages.seek(0)
-                raise refusal(kernel, target, status, messages.read())
+                raise refusal(kernel, target, process.wait(), messages.result().decode(errors="replace"))
             compiled.append((kernel, code))
 
 

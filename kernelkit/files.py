@@ -52,6 +52,15 @@ def unpacked(stored: BinaryIO) -> Any:
     return file
 
 
+def read_into_at(descriptor: int, buffer: memoryview, offset: int) -> int:
+    """Read into the buffer from an offset in the file, and return how many bytes came."""
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [buffer], offset)
+    data = os.pread(descriptor, len(buffer), offset)
+    buffer[: len(data)] = data
+    return len(data)
+
+
 def map_bytes(path: Path) -> NDArray[np.uint8]:
     """The file's contents, which are read as they are used."""
     if not path.stat().st_size:

@@ -22,6 +22,7 @@ from kernelkit.files import label_of, reading
 
 HEAD_BYTES, TAIL_BYTES = 4096, 64  # enough for any format's first and last marks
 PIPE_BYTES = 1 << 20
+SET_PIPE_SIZE = 1031  # Linux's F_SETPIPE_SZ, which not every build of Python names
 BACKLOG_MEMORY = 32 << 20  # bytes; more go to a file that has no name
 GLANCE_MILLISECONDS = 10
 PATIENCE_SECONDS = 0.5  # a shorter silence may be a second producer that is only slower
@@ -81,7 +82,7 @@ class Inlet(io.RawIOBase):
         self._unread, self._has_ended = b"", False
         self._lock = threading.Lock()  # held by whoever reads from the file
         with suppress(OSError):  # only a pipe can be widened, and only within the user's quota
-            fcntl.fcntl(self.fileno(), fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+            fcntl.fcntl(self.fileno(), SET_PIPE_SIZE, PIPE_BYTES)
 
     def fileno(self) -> int:
         return self._file.fileno()

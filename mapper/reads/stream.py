@@ -1,7 +1,6 @@
 """A file of reads, in any format, as a stream of runs. One thread parses what others read or unpack."""
 
 import logging
-import os
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +10,7 @@ from itertools import count, starmap
 from pathlib import Path
 
 from kernelkit.cpu import Cpu
-from kernelkit.files import reading, unpacked
+from kernelkit.files import read_into_at, reading, unpacked
 from mapper.background import in_background
 from mapper.reads.batch import Run
 from mapper.reads.buffers import HEADROOM, Text, recycled
@@ -98,6 +97,6 @@ class ReadFile:
 
     def _read_at(self, offset: int) -> Text:
         buffer, filled = recycled(HEADROOM + self._block_bytes), HEADROOM
-        while size := os.preadv(self.inlet.fileno(), [buffer[filled:].data], offset):
+        while size := read_into_at(self.inlet.fileno(), buffer[filled:].data, offset):
             filled, offset = filled + size, offset + size
         return Text(buffer[:filled], offset)

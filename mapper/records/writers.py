@@ -1,7 +1,7 @@
 """Writing encoded batches, in order, to a SAM or BAM file."""
 
-import os
 import struct
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -40,9 +40,9 @@ def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]
 def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, bam: bool) -> Iterator[Write]:
     """Takes SAM lines, and leaves the encoding of each record to htslib.
 
-    htslib writes to a file in memory, as it would hide why a write failed, and end a failed BAM as whole.
+    htslib writes to a temporary file, as it would hide why a write failed, and end a failed BAM as whole.
     """
-    with os.fdopen(os.memfd_create("records"), "r+b", buffering=0) as encoded:
+    with tempfile.TemporaryFile(buffering=0) as encoded:
 
         def pass_on() -> None:
             encoded.seek(0)
