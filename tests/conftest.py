@@ -26,6 +26,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("draw", range(metafunc.config.getoption("draws")))
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's name. They may hold a time, as gzip's do, and workers must agree on names."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(items):
     missing = {
         marker: f"{name} is not on PATH" for marker, name in PROGRAMS.items() if not shutil.which(name)
