@@ -74,6 +74,19 @@ def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, mo
     assert (sorter.runs > 20) == (seed not in (3, 4))
 
 
+@pytest.mark.parametrize("count", [255, 256, 257, 1000])
+def test_one_batch_may_have_more_records_than_the_bits_below_a_key_can_count(tmp_path, device, count):
+    """A key of 55 bits leaves 8 to number the records, as one for 17 M contigs leaves 21."""
+    entries, numbers = np.zeros(count, ENTRY), np.arange(count)
+    keys = np.random.default_rng(1).integers(0, 20, count) << 49
+    entries["key"], entries["address"], entries["size"] = keys, 8 * numbers, 8
+    with Cpu(2) as host, Temporary(tmp_path) as spill:
+        sorter = Sorter(device, host, 1 << 54, 10**8, spill)
+        sorter.add(numbers.view(np.uint8), entries, 0)
+        found = np.concatenate([gathered(host, slab.entries) for slab in sorter.slabs()]).view(np.int64)
+    assert found.tolist() == keys.argsort(kind="stable").tolist()
+
+
 @pytest.mark.parametrize("memory", [0, 20_000])
 def test_order_and_index_are_those_of_samtools(tmp_path, sample, expected, device_name, memory):
     output = tmp_path / "out.bam"

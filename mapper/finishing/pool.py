@@ -118,10 +118,12 @@ class Pool:
         self._host, self._number_bits = host, ORDER_BITS - largest_key.bit_length()
         self._batches: list[tuple[Bytes, Entries, int]] = []
         self.size = self.nbytes = 0
+        self.capacity = 1 << self._number_bits  # the most strings that it can number
 
     def has_room(self, text: Bytes, entries: Entries, most_bytes: int) -> bool:
-        fits = self.nbytes + len(text) + BYTES_PER_ENTRY * len(entries) <= most_bytes
-        return not self.size or (fits and self.size + len(entries) <= 1 << self._number_bits)
+        """Return whether the batch may be added. An empty pool may exceed `most_bytes`, never `capacity`."""
+        fits = not self.size or self.nbytes + len(text) + BYTES_PER_ENTRY * len(entries) <= most_bytes
+        return fits and self.size + len(entries) <= self.capacity
 
     def add(self, text: Bytes, entries: Entries, reads_before: int) -> None:
         """Neither is copied, so neither may change from now on."""

@@ -69,10 +69,11 @@ class Sorter:
         self.runs = self.size = 0  # runs that were spilled, and strings so far
 
     def add(self, text: Bytes, entries: Entries, reads_before: int) -> None:
-        if not self._pool.has_room(text, entries, self._most_bytes):
-            self._spill_run()
-        if len(entries):
-            self._pool.add(text, entries, reads_before)
+        for first in range(0, len(entries), self._pool.capacity):
+            part = entries[first : first + self._pool.capacity]
+            if not self._pool.has_room(text, part, self._most_bytes):
+                self._spill_run()
+            self._pool.add(text, part, reads_before)
         self.size += len(entries)
 
     def _held_run(self) -> list[Chunk]:
