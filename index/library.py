@@ -17,9 +17,9 @@ from index.loading import load_index
 from index.locating import locate
 from index.text import BASES, Text
 from kernelkit.choice import open_named
-from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.language import Array, host_kernel, i64, u8
+from kernelkit.resources import usable_cores
 
 CODES = bytes.maketrans(BASES, bytes(range(len(BASES))))
 ROWS_AT_A_TIME = 1 << 22

@@ -5,11 +5,11 @@ import logging
 import operator
 from importlib.util import find_spec
 
-from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
 from kernelkit.device import DEVICE_NAME, Device
 from kernelkit.errors import DeviceError, NoGpuError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER
+from kernelkit.resources import usable_cores
 
 log = logging.getLogger("sphyra")
 

@@ -14,18 +14,21 @@ from kernelkit.cleanup import cleaned_by
 from kernelkit.errors import DeviceError
 from kernelkit.gpu_errors import MATCH_THE_DRIVER
 from kernelkit.language import NARROW, TINY, WIDE, Kernel
+from kernelkit.resources import usable_cores, usable_memory
 
 ENTRY = "kernel"
 GPU_TARGET = "sm_"  # followed by the compute capability
 HALVES_FROM = 90  # the compute capability that has 16-bit lanes
 SOURCE_ROOT = Path(__file__).parents[1]
-MOST_COMPILERS = 12  # each takes about 400 MB
+MOST_COMPILERS = 12
+COMPILER_BYTES = 400 * 10**6  # about what one takes
 
 Compiled = tuple[Kernel[...], bytes]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def compiler_count() -> int:
+    """Return how many compiler processes may run at once. Together they take at most half of the memory."""
+    return max(min(usable_cores(), usable_memory() // 2 // COMPILER_BYTES, MOST_COMPILERS), 1)
 
 
 def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
@@ -71,7 +74,7 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
 
 def compile_all(kernels: Sequence[Kernel[...]], target: str) -> Iterator[Compiled]:
     """A process compiles for one width of lane."""
-    processes = min(usable_cores(), MOST_COMPILERS)
+    processes = compiler_count()
     queues = {
         bits: deque(one for one in kernels if lane_bits_on(target, one) == bits)
         for bits in (TINY, NARROW, WIDE)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from kernelkit.compiling import ENTRY
 from kernelkit.device import NO_MEMORY, Device, Launch, words_of
 from kernelkit.language import CPU_VECTOR_BYTES, Array, Kernel, Scratch, dtype_of, u8
+from kernelkit.resources import allocated_memory, usable_memory
 
 CHECKED = "-checked"
 CACHE_LINE = 64
@@ -52,7 +53,7 @@ class Cpu(Device):
         checks = CHECKED if os.environ.get("SPHYRA_CHECK_BOUNDS") else ""
         self.name = f"CPU, {threads} thread{'s' * (threads > 1)}"
         self.target = f"cpu-{llvm.get_host_cpu_name()}-{features}{checks}"
-        self._opener = threading.current_thread()
+        self._opener, self._capacity = threading.current_thread(), usable_memory()
 
     def empty(self, kind: Any, size: int) -> Array[Any]:
         dtype = dtype_of(kind)
@@ -68,10 +69,11 @@ class Cpu(Device):
         return np.frombuffer(array.owner, array.dtype, array.size, array.address - array.owner.ctypes.data)
 
     def capacity_bytes(self) -> int:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return self._capacity
 
     def free_bytes(self) -> int:
-        return self.capacity_bytes() // 2
+        """Never more than half of the memory counts as free, since the host has other work too."""
+        return max(min(self._capacity // 2, self._capacity - allocated_memory()), 0)
 
     def give_back(self, kept_bytes: int) -> None:
         """NumPy does that as it frees an array."""

@@ -16,11 +16,11 @@ from index.alt import read_alt_names
 from index.files import read_index
 from index.loading import load_index
 from kernelkit.choice import open_named
-from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
 from kernelkit.errors import InputError
 from kernelkit.language import device_kernels
 from kernelkit.outputs import DESCRIPTORS
+from kernelkit.resources import usable_cores
 from mapper.cli.arguments import gpu_bytes
 from mapper.cli.rule_options import PANELS
 from mapper.cli.rule_table import usual_syntax

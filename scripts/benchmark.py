@@ -30,8 +30,8 @@ from xopen import xopen
 from index.files import read_index
 from index.loading import load_index
 from kernelkit.choice import open_device
-from kernelkit.compiling import usable_cores
 from kernelkit.cpu import Cpu
+from kernelkit.resources import usable_cores
 from mapper.aln.pipeline import Aln
 from mapper.cli.aln_options import aln_options_from
 from mapper.cli.app import app

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from align.library.errors import whole_number
 from kernelkit.choice import open_named
-from kernelkit.compiling import usable_cores
 from kernelkit.device import Device
+from kernelkit.resources import usable_cores
 
 T = TypeVar("T")
 W = TypeVar("W")

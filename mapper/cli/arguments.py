@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from kernelkit.compiling import usable_cores
 from kernelkit.device import DEVICE_NAME
+from kernelkit.resources import usable_cores
 from mapper.options import SUFFIXES
 
 RUN = "Running"  # a panel of --help

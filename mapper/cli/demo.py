@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from typer import Argument
 
-from kernelkit.compiling import usable_cores
 from kernelkit.outputs import replacing
+from kernelkit.resources import usable_cores
 from mapper.cli.arguments import DeviceOption
 from mapper.cli.compare import print_placements
 from mapper.cli.console import progress, summarise
