@@ -1,40 +1,63 @@
-"""Overlapping the steps of a run."""
+"""Running an iterator on a thread of its own, so that the stages of a run overlap."""
 
 import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import suppress
-from queue import Empty, Queue
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Generic, Self, TypeVar
 
 T = TypeVar("T")
 
 
-def in_background(items: Iterator[T], ahead: int) -> Iterator[T]:
-    """The same items, made by another thread up to `ahead` in advance. Its exception is raised here.
+class Channel(Generic[T]):
+    """What the two threads share. A SimpleQueue may be used by the garbage collector at any moment."""
 
-    The thread is not waited for: it may be stuck on a pipe that never closes.
-    """
-    queue: Queue[tuple[T] | BaseException] = Queue(ahead)
-    abandoned = threading.Event()
+    def __init__(self, permits: int) -> None:
+        self.results: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
+        self.permits: SimpleQueue[None] = SimpleQueue()
+        self.is_closed = False
+        for _ in range(permits):
+            self.permits.put(None)
 
-    def produce() -> None:
+    def produce(self, items: Iterator[T]) -> None:
         try:
-            while not abandoned.is_set():
-                queue.put((next(items),))
-        except BaseException as stop:
-            queue.put(stop)
-
-    def consume() -> Iterator[T]:
-        try:
-            while isinstance(got := queue.get(), tuple):
-                yield got[0]
-                del got
-            if not isinstance(got, StopIteration):
-                raise got
+            while self.permits.get() is None and not self.is_closed:
+                self.results.put((next(items),))
+        except BaseException as ending:
+            self.results.put(ending)
         finally:
-            abandoned.set()
-            with suppress(Empty):
-                queue.get_nowait()
+            if close := getattr(items, "close", None):
+                close()
 
-    threading.Thread(target=produce, daemon=True).start()
-    return consume()
+    def close(self) -> None:
+        """Wake both threads. The consumer gets an error, lest it take the closing for the end of the items."""
+        self.is_closed = True
+        self.permits.put(None)
+        self.results.put(ValueError("the iterator is closed"))
+
+
+class Background(Iterator[T]):
+    """The same items, made by another thread, which keeps `ahead` of them ready while it makes one more.
+
+    That thread's exception is raised here. Closing or dropping this ends the thread and closes `items`. The
+    thread is not waited for, since it may be blocked on a pipe that never closes.
+    """
+
+    def __init__(self, items: Iterator[T], ahead: int) -> None:
+        self._channel = Channel[T](ahead + 1)
+        self.close = weakref.finalize(self, self._channel.close)
+        self.close.atexit = False
+        threading.Thread(target=self._channel.produce, args=[items], daemon=True).start()
+
+    def __next__(self) -> T:
+        if isinstance(result := self._channel.results.get(), tuple):
+            self._channel.permits.put(None)
+            return result[0]
+        self._channel.results.put(result)  # for any later call
+        raise result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -148,8 +148,15 @@ class Mapper:
         return self._loaded
 
     def _records(self, lane: Opened) -> Iterator[pysam.AlignedSegment]:
-        loaded, method, header = self._open(), self._method, self._header
+        loaded = self._open()
         loaded = loaded._replace(allowance=loaded.allowance.renewed())
+        with ExitStack() as stack:
+            for file in lane.files:
+                stack.callback(file.close)
+            yield from self._mapped(lane, loaded)
+
+    def _mapped(self, lane: Opened, loaded: Loaded) -> Iterator[pysam.AlignedSegment]:
+        method, header = self._method, self._header
         pieces = start_reading(lane, method, loaded.allowance.device, self._threads)
         if (lines := with_inherited([lane], self._lines)) != self._lines:
             header = make_header(loaded.contigs, self._alt_names, lines, COMMAND)

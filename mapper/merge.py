@@ -10,7 +10,7 @@ from kernelkit.choice import open_device
 from kernelkit.cpu import Cpu
 from kernelkit.device import Device
 from kernelkit.language import u8
-from mapper.background import in_background
+from mapper.background import Background
 from mapper.finishing.delivery import Delivery
 from mapper.job import Job, OnProgress, Summary
 from mapper.limits import Allowance, in_parts
@@ -43,7 +43,7 @@ def merge_shards(paths: Sequence[Path], job: Job, on_progress: OnProgress) -> Su
 
         summary, total = Summary(device.name, started=time.perf_counter()), sum(shards[0].manifest.windows)
         batch_bytes = Allowance(device, job.limits, BATCH_DIVISOR if device.is_gpu else 1).batch_bytes()
-        batches = in_background(batches_in_order(host, shards, header.lengths, batch_bytes), device.workers)
+        batches = Background(batches_in_order(host, shards, header.lengths, batch_bytes), device.workers)
         for encoded in device.in_order(partial(encoded_again, device, delivery.begin()), batches):
             delivery.take(encoded)
             summary.count(encoded)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from kernelkit.errors import OutOfDeviceMemoryError
-from mapper.background import in_background
+from mapper.background import Background
 from mapper.limits import Allowance, halves_of_pieces, in_parts, no_larger_than
 from mapper.method import H, Pipeline, S, W
 from mapper.reads.batch import Reads, halves, upload_reads, uploaded_bytes
@@ -120,8 +120,11 @@ class Schedule(Generic[H, S, W]):
     def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
         """Records in input order, each batch's with how many bytes of input it brings the run to."""
         limits = self.allowance.limits
-        uploading = in_background(self.upload_all(batches), limits.uploads)
-        starting = in_background(self.start_all(uploading), limits.jobs)
-        for job, position in in_background(self.finish_all(starting), limits.jobs):
-            for encoded in job.result():
-                yield encoded, position
+        with (
+            Background(self.upload_all(batches), limits.uploads) as uploading,
+            Background(self.start_all(uploading), limits.jobs) as starting,
+            Background(self.finish_all(starting), limits.jobs) as finishing,
+        ):
+            for job, position in finishing:
+                for encoded in job.result():
+                    yield encoded, position

@@ -1,10 +1,15 @@
 """`mapper.Mapper` and the `index` package, as a Python program uses them."""
 
 import doctest
+import gzip
+import math
 import os
 import random
 import re
 import signal
+import threading
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -116,6 +121,35 @@ def test_a_missing_file_is_a_sphyra_error(tmp_path, loaded):
     for call in loaded.map_files, mapper.Mapper, index.load, index.build:
         with pytest.raises(mapper.SphyraError, match="nothing"):
             call(tmp_path / "nothing")
+
+
+def wait_for_threads(most):
+    """Return the threads of Sphyra's pipelines that are left, once there are no more than so many."""
+    deadline = time.monotonic() + 20
+    while True:
+        threads = [thread for thread in threading.enumerate() if not thread.name.startswith("device")]
+        if len(threads) <= most or time.monotonic() > deadline:
+            return threads
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("pack", [bytes, partial(gzip.compress, compresslevel=1)], ids=["plain", "gzip"])
+@pytest.mark.parametrize("refused", ["the first file", "the second file", "nothing"])
+def test_a_call_that_fails_or_is_abandoned_leaves_no_thread(tmp_path, sample, monkeypatch, pack, refused):
+    """The files are far longer than what is read ahead, and the error stays alive, as in a caller's log."""
+    monkeypatch.setattr("mapper.library.BLOCK_BYTES", 5000)
+    paths = [tmp_path / "the first file", tmp_path / "the second file"]
+    for path, source in zip(paths, sample.reads, strict=True):
+        path.write_bytes(pack(b"no read\n" * (path.name == refused) + source.read_bytes() * 5))
+    with mapper.Mapper(sample.prefix, "cpu", threads=1, window=10_000) as opened:
+        before, records = wait_for_threads(math.inf), opened.map_files(*paths)
+        if refused == "nothing":
+            next(records)
+            del records
+        else:
+            with pytest.raises(mapper.SphyraError, match=refused) as _kept:
+                list(records)
+        assert set(wait_for_threads(len(before))) <= set(before)
 
 
 def test_the_index_finds_what_a_scan_finds_and_gives_the_text_back(sample):

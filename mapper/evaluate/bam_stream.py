@@ -13,7 +13,7 @@ from isal import igzip
 
 from kernelkit.errors import InputError
 from kernelkit.files import reading
-from mapper.background import in_background
+from mapper.background import Background
 from mapper.records.conversion import SAMTOOLS
 
 BLOCK_BYTES = 1 << 20
@@ -115,4 +115,4 @@ def bam_stream(path: Path, reference: Path | None, sort_in: Path | None = None) 
             with reading(path):
                 yield from iter(lambda: file.read(BLOCK_BYTES), b"")
 
-        yield BamStream(*parse_header(file), in_background(blocks(), BLOCKS_AHEAD))
+        yield BamStream(*parse_header(file), Background(blocks(), BLOCKS_AHEAD))

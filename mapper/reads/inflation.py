@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from kernelkit.cpu import Cpu, borrow
 from kernelkit.language import dtype_of
-from mapper.background import in_background
+from mapper.background import Background
 from mapper.reads import decoder
 from mapper.reads.buffers import HEADROOM, Text, recycled
 from mapper.reads.decoder import LOOKAHEAD, LOST, MEMBER, NOWHERE, OVERRUN, WINDOW
@@ -134,9 +134,15 @@ class Inflation:
         self._room = self._guess_room + text_bytes // 4 + 1
 
     def texts(self) -> Iterator[Text]:
-        """Reading starts with this call."""
-        chunks = in_background(self._start_guesses(), self._threads)
-        return self._check_members(in_background(self._follow(chunks), self._threads))
+        """Yield the stream's text in blocks. Its threads end when this generator does."""
+        try:
+            with (
+                Background(self._start_guesses(), self._threads) as chunks,
+                Background(self._follow(chunks), self._threads) as jobs,
+            ):
+                yield from self._check_members(jobs)
+        finally:
+            self._workers.shutdown(wait=False, cancel_futures=True)
 
     def _read_chunks(self) -> Iterator[Chunk]:
         ahead = np.empty(0, np.uint8)

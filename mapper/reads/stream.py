@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import cached_property
 from io import BufferedReader
 from itertools import count, starmap
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from kernelkit.cpu import Cpu
 from kernelkit.files import read_into_at, reading, unpacked
-from mapper.background import in_background
+from mapper.background import Background
 from mapper.reads.batch import Run
 from mapper.reads.buffers import HEADROOM, Text, recycled
 from mapper.reads.inflation import GZIP_MAGIC, Inflation
@@ -44,7 +45,7 @@ class ReadFile:
         self.roles = roles
         self.inlet, self.host, self._block_bytes = Inlet(path), host, block_bytes
         self.name, self.size, self.position = self.inlet.label, self.inlet.size, 0
-        self._parsing = Parsing(self.name, host, longest_read)
+        self._parsing, self._closing = Parsing(self.name, host, longest_read), ExitStack()
 
     @cached_property
     def unaligned(self) -> Unaligned | None:
@@ -53,22 +54,29 @@ class ReadFile:
 
     def runs(self, threads: int = 1) -> Iterator[Run]:
         """Reading starts with this call. `threads` may read or inflate at once."""
-        if self.unaligned:
-            parsed = self.unaligned.runs(self._parsing, self._block_bytes)
-        else:
-            parsed = self._parsing.runs(self._texts(threads))
-        return starmap(self._advance, in_background(parsed, BLOCKS_AHEAD))
+        parsed = (
+            self.unaligned.runs(self._parsing, self._block_bytes) if self.unaligned else self._parsed(threads)
+        )
+        return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
+
+    def close(self) -> None:
+        """End the threads that read ahead, without waiting for them."""
+        self._closing.close()
+
+    def _parsed(self, threads: int) -> Iterator[tuple[Run, int]]:
+        with closing(self._texts(threads)) as texts:
+            yield from self._parsing.runs(texts)
 
     def _advance(self, run: Run, position: int) -> Run:
         self.position = position
         return run
 
-    def _texts(self, threads: int) -> Iterator[Text]:
+    def _texts(self, threads: int) -> Generator[Text]:
         with reading(self.name):
             if self.inlet.head.startswith(GZIP_MAGIC):
                 yield from Inflation(self.inlet, self.host, threads, self._block_bytes).texts()
             else:
-                yield from in_background(self._read_other(threads), BLOCKS_AHEAD)
+                yield from Background(self._read_other(threads), BLOCKS_AHEAD)
         if lacks_last_block(self.inlet):  # Illumina's converter writes none
             log.warning("%s is BGZF with no end-of-file block: it may have been cut short", self.name)
 
