@@ -3,12 +3,14 @@
 import ctypes
 import sys
 import threading
+import weakref
 from array import array as word_array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from ctypes import c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from ctypes import c_size_t, c_void_p
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from cuda.bindings import driver
@@ -17,10 +19,25 @@ from numpy.typing import NDArray
 from kernelkit.compiling import ENTRY, GPU_TARGET
 from kernelkit.device import BLOCK, NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
 from kernelkit.errors import DeviceError
-from kernelkit.gpu_errors import MATCH_THE_DRIVER, failure
+from kernelkit.gpu_driver import (
+    attribute_of,
+    copy_to_device,
+    copy_to_host,
+    fill,
+    launch_kernel,
+    ok,
+    pop_context,
+    push_context,
+    record_event,
+    set_context,
+)
+from kernelkit.gpu_errors import MATCH_THE_DRIVER
+from kernelkit.gpu_memory import allocator_for
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
+from kernelkit.resources import available_memory, usable_memory
 
 STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
+DEFAULT_STREAM = 0
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
@@ -28,35 +45,7 @@ DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
 SCRATCH_BLOCKS_PER_PROCESSOR = 16
 
 
-def ok(answer: tuple[Any, ...]) -> Any:
-    """The value of a driver call, whose answer is a status and then values."""
-    status, *values = answer
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise failure(status.name)
-    return values[0] if values else None
-
-
-def quick_call(name: str, *argument_types: Any) -> Callable[..., None]:
-    """A driver function that only queues work. It keeps the interpreter's lock, as handing that to another
-    thread and waiting for it takes many times as long as the call."""
-    function = ctypes.PyDLL("libcuda.so.1")[name]
-    function.argtypes = argument_types
-
-    def call(*arguments: Any) -> None:
-        if status := function(*arguments):
-            ok((driver.CUresult(status),))
-
-    return call
-
-
-allocate = quick_call("cuMemAllocFromPoolAsync", c_void_p, c_size_t, c_void_p, c_void_p)
-free = quick_call("cuMemFreeAsync", c_uint64, c_void_p)
-fill = quick_call("cuMemsetD8Async", c_uint64, c_ubyte, c_size_t, c_void_p)
-copy_to_device = quick_call("cuMemcpyHtoDAsync_v2", c_uint64, c_void_p, c_size_t, c_void_p)
-copy_to_host = quick_call("cuMemcpyDtoHAsync_v2", c_void_p, c_uint64, c_size_t, c_void_p)
-launch_kernel = quick_call("cuLaunchKernel", c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p)
-record_event = quick_call("cuEventRecord", c_void_p, c_void_p)
-move_small = ctypes.PyDLL(None).memcpy
+move_small = ctypes.PyDLL(None).memcpy  # keeps the interpreter's lock, like a quick call
 move_small.argtypes = c_void_p, c_void_p, c_size_t
 
 
@@ -66,15 +55,29 @@ class Allocation:
     address = 0
 
     def __init__(self, gpu: "Gpu", size: int) -> None:
-        self.gpu = gpu
-        address, whole_words = c_uint64(), (size | 7) + 1
-        allocate(ctypes.byref(address), whole_words, int(gpu.memory_pool), gpu.stream)
-        self.address = address.value
+        self.gpu, self.size = gpu, (size | 7) + 1  # whole words
+        self.address = gpu.allocator.allocate(self.size, gpu.stream)
 
     def __del__(self) -> None:
         if self.address and not sys.is_finalizing():
             with suppress(DeviceError):  # a failed device has been reported already
-                free(self.address, self.gpu.stream)
+                self.gpu.free(self.address, self.size)
+
+
+@dataclass
+class Stream:
+    """A CUDA stream and its pinned buffer. One thread has it at a time."""
+
+    handle: int
+    staging: int = 0  # the buffer's address, once there has been a copy
+
+
+class Lease:
+    """A thread's hold on a stream. When the thread ends, the stream is idle and may serve another."""
+
+    def __init__(self, stream: Stream, idle: list[Stream]) -> None:
+        self.stream = stream
+        weakref.finalize(self, idle.append, stream)
 
 
 class Gpu(Device):
@@ -93,9 +96,9 @@ class Gpu(Device):
             raise DeviceError(
                 f"there is no gpu:{number}, as the last is gpu:{cards - 1}; check CUDA_VISIBLE_DEVICES"
             )
-        self._card = ok(driver.cuDeviceGet(number))
-        self.name = ok(driver.cuDeviceGetName(128, self._card)).partition(b"\0")[0].decode()
-        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        card = ok(driver.cuDeviceGet(number))
+        self.name = ok(driver.cuDeviceGetName(128, card)).partition(b"\0")[0].decode()
+        major, minor = (attribute_of(card, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         capability = 10 * major + minor
         if capability < OLDEST_CAPABILITY:
             raise DeviceError(
@@ -103,56 +106,60 @@ class Gpu(Device):
                 f"use a card with {OLDEST_CAPABILITY / 10} or more"
             )
         self.target = f"{GPU_TARGET}{capability}"
-        self._processors = self._attribute("MULTIPROCESSOR_COUNT")
-        driver.cuDevicePrimaryCtxSetFlags(self._card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
-        self._context = ok(driver.cuDevicePrimaryCtxRetain(self._card))
-        self._local = threading.local()
-        self._releases: list[Callable[[], object]] = []
-        self._pool_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
-        self.memory_pool = self._new_pool(number)
+        self._processors = attribute_of(card, "MULTIPROCESSOR_COUNT")
+        driver.cuDevicePrimaryCtxSetFlags(card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
+        self._context = int(ok(driver.cuDevicePrimaryCtxRetain(card)))
+        self._local, self._idle_streams, self._is_closed = threading.local(), list[Stream](), False
+        self._most_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
+        self._host_bytes = usable_memory() if attribute_of(card, "INTEGRATED") else 0  # that it shares
+        set_context(self._context)
+        self.allocator = allocator_for(card, number, self._most_bytes)
+        self._releases: list[Callable[[], object]] = [self.allocator.close]
         self.scratch_bytes = scratch_for(self.capacity_bytes())
-
-    def _new_pool(self, number: int) -> Any:
-        self.synchronize()
-        properties = driver.CUmemPoolProps()
-        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id, properties.maxSize = number, self._pool_bytes
-        pool = ok(driver.cuMemPoolCreate(properties))
-        self._releases.append(partial(driver.cuMemPoolDestroy, pool))
-        keep_everything = driver.cuuint64_t(2**64 - 1)
-        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        ok(driver.cuMemPoolSetAttribute(pool, threshold, keep_everything))
-        return pool
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
-        self._local = threading.local()  # an array that outlives this is freed on a new stream
+        self._local, self._idle_streams, self._is_closed = threading.local(), [], True
+        driver.cuCtxSetCurrent(self._context)
         while self._releases:
             self._releases.pop()()
 
-    def _attribute(self, name: str) -> int:
-        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(ok(driver.cuDeviceGetAttribute(attribute, self._card)))
+    def _own_stream(self) -> Stream:
+        """Return this thread's stream: at first an idle one, or else a new one in the current context."""
+        if not hasattr(self._local, "lease"):
+            try:
+                stream = self._idle_streams.pop()
+            except IndexError:
+                flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+                stream = Stream(int(ok(driver.cuStreamCreate(flags))))
+                self._releases.append(partial(driver.cuStreamDestroy, stream.handle))
+            self._local.lease = Lease(stream, self._idle_streams)
+        return cast(Stream, self._local.lease.stream)
 
     @property
     def stream(self) -> int:
-        if not hasattr(self._local, "stream"):
-            ok(driver.cuCtxSetCurrent(self._context))
-            self._local.stream = int(
-                ok(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
-            )
-            self._releases.append(partial(driver.cuStreamDestroy, self._local.stream))
-        return int(self._local.stream)
+        """This thread's stream. Asking makes this card's context current, as the thread may use others too."""
+        set_context(self._context)
+        return self._own_stream().handle
 
     @property
     def _staging(self) -> int:
         """This thread's pinned buffer. Copies through the driver's own would hold up other threads."""
-        if not hasattr(self._local, "staging"):
-            self.synchronize()
-            self._local.staging = int(ok(driver.cuMemHostAlloc(PIECE_BYTES, 0)))
-            self._releases.append(partial(driver.cuMemFreeHost, self._local.staging))
-        return int(self._local.staging)
+        set_context(self._context)
+        if not (stream := self._own_stream()).staging:
+            stream.staging = int(ok(driver.cuMemHostAlloc(PIECE_BYTES, 0)))
+            self._releases.append(partial(driver.cuMemFreeHost, stream.staging))
+        return stream.staging
+
+    def free(self, address: int, size: int) -> None:
+        """Free an allocation. The garbage collector may call this at any point, so the context is put back."""
+        push_context(self._context)
+        try:
+            self.allocator.free(
+                address, size, DEFAULT_STREAM if self._is_closed else self._own_stream().handle
+            )
+        finally:
+            pop_context(ctypes.byref(c_void_p()))
 
     def empty(self, kind: Any, size: int) -> Array[Any]:
         dtype = dtype_of(kind)
@@ -169,22 +176,20 @@ class Gpu(Device):
             move(values.ctypes.data + done, self._staging, size)
         return values
 
-    def _taken_bytes(self) -> int:
-        attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        return int(ok(driver.cuMemPoolGetAttribute(self.memory_pool, attribute)))
-
     def capacity_bytes(self) -> int:
+        """Where the GPU shares the host's memory, the driver counts the page cache as used, so Linux is asked."""
         self.synchronize()
-        reachable = int(ok(driver.cuMemGetInfo())) + self._taken_bytes()
-        return min(reachable, self._pool_bytes or reachable)
+        free = max(int(ok(driver.cuMemGetInfo())), available_memory() if self._host_bytes else 0)
+        reachable = free + self.allocator.taken_bytes()
+        return min(reachable, self._most_bytes or reachable, self._host_bytes or reachable)
 
     def free_bytes(self) -> int:
         self.give_back(0)
-        return self.capacity_bytes() - self._taken_bytes()
+        return self.capacity_bytes() - self.allocator.taken_bytes()
 
     def give_back(self, kept_bytes: int) -> None:
         self.synchronize()
-        ok(driver.cuMemPoolTrimTo(self.memory_pool, kept_bytes))
+        self.allocator.trim(kept_bytes)
 
     def teams_at_once(self, kernel: Kernel[...]) -> int:
         self.load([kernel])
