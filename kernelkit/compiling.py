@@ -1,6 +1,7 @@
 """The processes that compile kernels. `kernelkit.lowering.compiler` is their side."""
 
 import os
+import re
 import subprocess
 import sys
 from collections import deque
@@ -12,7 +13,6 @@ from subprocess import PIPE
 
 from kernelkit.cleanup import cleaned_by
 from kernelkit.errors import DeviceError
-from kernelkit.gpu_errors import MATCH_THE_DRIVER
 from kernelkit.language import NARROW, TINY, WIDE, Kernel
 from kernelkit.resources import usable_cores, usable_memory
 
@@ -22,6 +22,10 @@ HALVES_FROM = 90  # the compute capability that has 16-bit lanes
 SOURCE_ROOT = Path(__file__).parents[1]
 MOST_COMPILERS = 12
 COMPILER_BYTES = 400 * 10**6  # about what one takes
+LONGEST_CAUSE = 600  # characters
+REINSTALL_CUDA = (
+    "install Sphyra again with its [cu12] or [cu13] extra, to get CUDA packages that fit each other"
+)
 
 Compiled = tuple[Kernel[...], bytes]
 
@@ -36,11 +40,17 @@ def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
     return WIDE if lacks_halves else kernel.lane_bits
 
 
+def cause_in(messages: str) -> str:
+    """Return the exception that ends a compiler's traceback, with all its lines, such as a linker's log."""
+    after_traceback = re.split(r"(?m)^  File .*\n(?:    .*\n)*", messages)[-1]
+    return " ".join(after_traceback.replace("\0", "").split())[:LONGEST_CAUSE]
+
+
 def refusal(kernel: Kernel[...], target: str, status: int, messages: str) -> DeviceError:
+    """Return the error for a compiler that has ended. The driver takes no part in compiling."""
     cause = f"the compiler got signal {-status}, perhaps for lack of memory"
     if status >= 0:
-        last_line = messages.strip().rpartition("\n")[2]
-        cause = f"{last_line}; {MATCH_THE_DRIVER}" if target.startswith(GPU_TARGET) else last_line
+        cause = cause_in(messages) + f"; {REINSTALL_CUDA}" * target.startswith(GPU_TARGET)
     error = DeviceError(f"could not compile {kernel.name} for {target}: {cause}")
     error.add_note(messages)
     return error

@@ -1,7 +1,6 @@
 """Kernels on CPU threads."""
 
 import ctypes
-import hashlib
 import os
 import threading
 import time
@@ -16,23 +15,15 @@ from numpy.typing import NDArray
 
 from kernelkit.compiling import ENTRY
 from kernelkit.device import NO_MEMORY, Device, Launch, words_of
+from kernelkit.instruction_sets import CHECKED, host_instruction_set, target_machine
 from kernelkit.language import CPU_VECTOR_BYTES, Array, Kernel, Scratch, dtype_of, u8
 from kernelkit.resources import allocated_memory, usable_memory
 
-CHECKED = "-checked"
 CACHE_LINE = 64
 PIECES_PER_THREAD = 8
 SMALLEST_PIECE = 256
 # Numba's convention: a status, from places for the result and the exception, then the arguments.
 ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
-
-
-def target_machine() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    features = llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(llvm.get_host_cpu_name(), features, opt=3, jit=True)
 
 
 def borrow(values: NDArray[Any]) -> Array[Any]:
@@ -49,10 +40,9 @@ class Cpu(Device):
 
     def __init__(self, threads: int) -> None:
         super().__init__(threads)
-        features = hashlib.sha256(llvm.get_host_cpu_features().flatten().encode()).hexdigest()[:6]
         checks = CHECKED if os.environ.get("SPHYRA_CHECK_BOUNDS") else ""
         self.name = f"CPU, {threads} thread{'s' * (threads > 1)}"
-        self.target = f"cpu-{llvm.get_host_cpu_name()}-{features}{checks}"
+        self.target = host_instruction_set() + checks
         self._opener, self._capacity = threading.current_thread(), usable_memory()
 
     def empty(self, kind: Any, size: int) -> Array[Any]:
@@ -82,7 +72,9 @@ class Cpu(Device):
         """A launch on a CPU is done when it returns."""
 
     def _load(self, kernel: Kernel[...], code: bytes) -> Any:
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+        engine = llvm.create_mcjit_compiler(
+            llvm.parse_assembly(""), target_machine(self.target.removesuffix(CHECKED))
+        )
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         return kernel.name, ENTRY_POINT(engine.get_function_address(ENTRY)), engine

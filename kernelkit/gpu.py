@@ -138,7 +138,7 @@ class Gpu(Device):
 
     @property
     def stream(self) -> int:
-        """This thread's stream. Asking makes this card's context current, as the thread may use others too."""
+        """This thread's stream. Asking makes this card's context current, as a thread may use several."""
         set_context(self._context)
         return self._own_stream().handle
 
@@ -152,7 +152,7 @@ class Gpu(Device):
         return stream.staging
 
     def free(self, address: int, size: int) -> None:
-        """Free an allocation. The garbage collector may call this at any point, so the context is put back."""
+        """Free an allocation. The garbage collector may call this anywhere, so the context is restored."""
         push_context(self._context)
         try:
             self.allocator.free(
@@ -177,7 +177,7 @@ class Gpu(Device):
         return values
 
     def capacity_bytes(self) -> int:
-        """Where the GPU shares the host's memory, the driver counts the page cache as used, so Linux is asked."""
+        """For a GPU that shares the host's memory, ask Linux: the driver counts the page cache as used."""
         self.synchronize()
         free = max(int(ok(driver.cuMemGetInfo())), available_memory() if self._host_bytes else 0)
         reachable = free + self.allocator.taken_bytes()

@@ -18,7 +18,7 @@ class Allocator(ABC):
 
     @abstractmethod
     def allocate(self, size: int, stream: int) -> int:
-        """Return the address of so many bytes for the stream's later work, or raise OutOfDeviceMemoryError."""
+        """Return the address of memory for the stream's later work, or raise OutOfDeviceMemoryError."""
 
     @abstractmethod
     def free(self, address: int, size: int, stream: int) -> None:

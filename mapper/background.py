@@ -30,7 +30,7 @@ class Channel(Generic[T]):
                 close()
 
     def close(self) -> None:
-        """Wake both threads. The consumer gets an error, lest it take the closing for the end of the items."""
+        """Wake both threads. The consumer gets an error, so that it cannot take this for the last item."""
         self.is_closed = True
         self.permits.put(None)
         self.results.put(ValueError("the iterator is closed"))

@@ -27,7 +27,7 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_make_parametrize_id(val, argname):
-    """Bytes stay out of a test's name. They may hold a time, as gzip's do, and workers must agree on names."""
+    """Keep bytes out of a test's name. Gzip's hold the time, and all workers must collect the same names."""
     return argname if isinstance(val, bytes) else None
 
 

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from probes import number_items
 from kernelkit import cache
 from kernelkit.cpu import Cpu
 from kernelkit.errors import DeviceError
+from kernelkit.instruction_sets import LEVELS, host_instruction_set
 from kernelkit.language import i64
 
 JOB = "import logging, test_cache; logging.basicConfig(level='INFO'); print(test_cache.numbered(3, 3))"
@@ -123,12 +125,31 @@ def test_nodes_of_different_kinds_never_load_each_others_code(tmp_path, monkeypa
     monkeypatch.setattr(cache, "compile_all", lambda kernels, target: [(kernels[0], target.encode())])
     targets = [Cpu(1).target, "sm_80", "sm_90"]
     features = llvm.get_host_cpu_features()
-    features["avx2"] = not features.get("avx2")
+    features["popcnt"] = False
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
     targets.append(Cpu(1).target)  # the same model, with a feature hidden as a virtual machine may hide it
     for target in targets * 2:
         assert cache.machine_code([number_items], target) == {number_items: target.encode()}
     assert len(list(tmp_path.iterdir())) == 4
+
+
+@pytest.mark.parametrize(
+    ("model", "lacking", "level"),
+    [
+        ("sapphirerapids", "", "x86-64-v4"),
+        ("znver4", "", "x86-64-v4"),
+        ("znver3", "avx512f", "x86-64-v3"),
+        ("haswell", "avx512vl", "x86-64-v3"),
+        ("znver4", "movbe", "x86-64-v2"),
+        ("nocona", "popcnt", "x86-64"),
+        ("neoverse-v2", "sse2", "neoverse-v2-"),
+    ],
+)
+def test_nodes_of_one_level_share_their_kernels_whatever_their_model(monkeypatch, model, lacking, level):
+    features = llvm.FeatureMap({name: name != lacking for added in LEVELS.values() for name in added})
+    monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
+    monkeypatch.setattr(llvm, "get_host_cpu_name", lambda: model)
+    assert re.fullmatch(level + "[0-9a-f]{6}" * level.endswith("-"), host_instruction_set())
 
 
 def test_a_compiler_that_is_killed_is_a_message(tmp_path, monkeypatch):

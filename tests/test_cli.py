@@ -8,6 +8,7 @@ import pysam
 import pytest
 from running import SPHYRA, mapped, refusal, rows, sphyra
 
+from kernelkit.cpu import Cpu
 from mapper import __version__
 from mapper.cli.warmup import KERNEL_USERS
 
@@ -89,7 +90,7 @@ def test_version():
 def test_after_warmup_no_command_compiles(tmp_path):
     warm = sphyra("warmup")
     assert warm.returncode == 0
-    assert "kernels for cpu-" in warm.stderr
+    assert f"kernels for {Cpu(1).target} " in warm.stderr
     bam = tmp_path / "demo.bam"
     for command in (["demo", tmp_path], ["demo", tmp_path, "--device", "cpu"], ["compare", bam, bam]):
         done = sphyra(*command)

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from kernelkit.compiling import ENTRY, GPU_TARGET
-from kernelkit.cpu import CHECKED, target_machine
+from kernelkit.instruction_sets import CHECKED, target_machine
 from kernelkit.language import Kernel
 from kernelkit.lowering.kinds import MACHINE, register_models
 from kernelkit.lowering.linking import Linker
@@ -24,13 +24,13 @@ from kernelkit.lowering.linking import Linker
 Compiler = Callable[[Kernel[...]], bytes]
 
 
-def cpu_compiler() -> Compiler:
+def cpu_compiler(instruction_set: str) -> Compiler:
     """Numba lowers each function unoptimised; LLVM then optimises the whole kernel once."""
     numba.config.OPT = numba.core.config._OptLevel(0)
     register_models(numba.extending.register_model)
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     linker = Linker(lambda function, always: numba.njit(function, forceinline=always, **options))
-    machine = target_machine()
+    machine = target_machine(instruction_set)
 
     def object_code(kernel: Kernel[...]) -> bytes:
         entry, signature = linker.entry(kernel)
@@ -53,9 +53,10 @@ def cpu_compiler() -> Compiler:
 def gpu_compiler(architecture: str) -> Compiler:
     """Compiles and assembles for an architecture such as sm_90. No GPU need be present."""
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this name, gone in NumPy 2.5
-    from cuda import core
     from numba import cuda
     from numba.cuda import compiler, dispatcher, extending
+
+    from kernelkit.lowering.assembler import assemble
 
     capability = divmod(int(architecture.removeprefix(GPU_TARGET)), 10)
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
@@ -71,11 +72,7 @@ def gpu_compiler(architecture: str) -> Compiler:
         name = compiled.fndesc.llvm_func_name
         compiler.kernel_fixup(compiled.library.get_function(name), False)
         ptx = compiled.library.get_asm_str(cc=capability).replace(name, f"{ENTRY}_{kernel.name}")
-        assembler = core.Linker(
-            core.ObjectCode.from_ptx(ptx.encode()),
-            options=core.LinkerOptions(arch=architecture, max_register_count=kernel.registers),
-        )
-        return bytes(assembler.link("cubin").code)
+        return assemble(ptx, architecture, kernel.registers)
 
     return cubin
 
@@ -86,7 +83,7 @@ def main(target: str, lane_bits: int) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's chatter must not mix with the code
     MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
     MACHINE.lane_bits = lane_bits
-    compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler()
+    compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler(target.removesuffix(CHECKED))
     for line in sys.stdin:
         module, name = line.split()
         code = compile_kernel(getattr(importlib.import_module(module), name))

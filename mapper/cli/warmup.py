@@ -9,6 +9,7 @@ from typer import BadParameter, Option
 from kernelkit.cache import cache_folder, cached, machine_code
 from kernelkit.compiling import GPU_TARGET
 from kernelkit.errors import InputError
+from kernelkit.instruction_sets import LEVELS
 from kernelkit.language import KERNELS, device_kernels
 from mapper.cli.arguments import DeviceOption
 from mapper.cli.console import log
@@ -30,8 +31,10 @@ KERNEL_USERS = (  # between them they import every kernel
 
 
 def architecture(text: str) -> str:
-    if not re.fullmatch(rf"{GPU_TARGET}\d{{2,3}}", text):
-        raise BadParameter(f"{text!r} is not a GPU architecture such as sm_90")
+    if text not in LEVELS and not re.fullmatch(rf"{GPU_TARGET}\d{{2,3}}", text):
+        raise BadParameter(
+            f"{text!r} is neither a GPU architecture such as sm_90 nor one of {', '.join(LEVELS)}"
+        )
     return text
 
 
@@ -40,7 +43,10 @@ def warmup_command(
     architectures: Annotated[
         list[str] | None,
         Option(
-            "--arch", parser=architecture, metavar="sm_NN", help="Also for an absent GPU. May be repeated."
+            "--arch",
+            parser=architecture,
+            metavar="NAME",
+            help="Also compile for this target, such as sm_90 or x86-64-v3. May be repeated.",
         ),
     ] = None,
 ) -> None:
@@ -48,14 +54,14 @@ def warmup_command(
     from kernelkit.choice import open_device, require_cuda
     from kernelkit.cpu import Cpu
 
-    if architectures:
+    if any(name.startswith(GPU_TARGET) for name in architectures or []):
         require_cuda()
     for module in KERNEL_USERS:
         importlib.import_module(module)
     with open_device(device, 1) as opened, Cpu(1) as host:
         targets = dict.fromkeys([host.target, opened.target, *(architectures or [])])
     for target in targets:
-        kernels = KERNELS if target == host.target else device_kernels()
+        kernels = device_kernels() if target.startswith(GPU_TARGET) else KERNELS
         if machine_code(kernels, target) != cached(kernels, target):
             raise InputError(f"the kernels could not be stored in {cache_folder()}")
         log.info("%d kernels for %s are in %s", len(kernels), target, cache_folder())
