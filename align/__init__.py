@@ -5,15 +5,15 @@ The names below are the public interface. The modules are internal; the mapper s
 
 from typing import TYPE_CHECKING
 
-from kernelkit.lazy import lazy_names
+from kernelkit.host.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from align.library.matrix import Matrix
-    from align.library.pairwise import pairwise, pairwise_async
-    from align.library.results import Alignments
-    from align.library.search import Hits, Text, search
-    from align.library.sequences import Sequences
-    from kernelkit.errors import DeviceError
+    from align.api.matrix import Matrix
+    from align.api.pairwise import pairwise, pairwise_async
+    from align.api.results import Alignments
+    from align.api.search import Hits, Text, search
+    from align.api.sequences import Sequences
+    from kernelkit.host.errors import DeviceError
 
 __all__ = [
     "Alignments",
@@ -28,12 +28,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "align.library.matrix": ("Matrix",),
-    "align.library.pairwise": ("pairwise", "pairwise_async"),
-    "align.library.results": ("Alignments",),
-    "align.library.search": ("Hits", "Text", "search"),
-    "align.library.sequences": ("Sequences",),
-    "kernelkit.errors": ("DeviceError",),
+    "align.api.matrix": ("Matrix",),
+    "align.api.pairwise": ("pairwise", "pairwise_async"),
+    "align.api.results": ("Alignments",),
+    "align.api.search": ("Hits", "Text", "search"),
+    "align.api.sequences": ("Sequences",),
+    "kernelkit.host.errors": ("DeviceError",),
 }
 __getattr__ = lazy_names(__name__, _HOMES)
 

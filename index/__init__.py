@@ -5,15 +5,15 @@ The names below are the public interface. The modules are internal.
 
 from typing import TYPE_CHECKING
 
-from kernelkit.lazy import lazy_names
+from kernelkit.host.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from index.library import Index, Place, build, load
-    from kernelkit.errors import SphyraError
+    from index.api import Index, Place, build, load
+    from kernelkit.host.errors import SphyraError
 
 __all__ = ["Index", "Place", "SphyraError", "build", "load"]
 __getattr__ = lazy_names(
-    __name__, {"index.library": ("Index", "Place", "build", "load"), "kernelkit.errors": ("SphyraError",)}
+    __name__, {"index.api": ("Index", "Place", "build", "load"), "kernelkit.host.errors": ("SphyraError",)}
 )
 
 

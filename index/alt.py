@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from index.files import Contig, file_of
-from kernelkit.files import reading
+from kernelkit.host.files import reading
 
 log = logging.getLogger("sphyra")
 

@@ -13,8 +13,8 @@ from index.suffixes.cover import rank_cover
 from index.suffixes.order import WORD_BASES
 from index.suffixes.shares import padded_words, sorted_shares
 from index.transform import Transform, add_counts, add_rows, begin_transform
-from kernelkit.device import Device
-from kernelkit.errors import OutOfDeviceMemoryError
+from kernelkit.devices.device import Device
+from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, device_kernels, i64, kernel
 
 log = logging.getLogger("sphyra")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from index.fasta import Genome
 from index.files import SAMPLE_INTERVAL, SUFFIXES, file_of, transform_words
-from kernelkit.errors import InputError
-from kernelkit.outputs import check_writable, refuse_overwriting
+from kernelkit.host.errors import InputError
+from kernelkit.host.outputs import check_writable, refuse_overwriting
 
 log = logging.getLogger("sphyra")
 

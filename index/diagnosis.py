@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 from index.limits import LONGEST_NAME, LONGEST_TITLE
-from kernelkit.files import BYTE_ORDER_MARK
+from kernelkit.host.files import BYTE_ORDER_MARK
 
 PROTEIN_LETTERS = b"EFIJLOPQZefijlopqz"  # a third of a protein, and no IUPAC code for a base
 PROTEIN_SHARE, PROTEIN_SAMPLE = 0.1, 100_000  # of so many first letters

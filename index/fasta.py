@@ -27,9 +27,9 @@ from index.filling import FIRST_STATE
 from index.gaps import GAP, Gaps, gaps_per_contig
 from index.letters import WORD_LETTERS, Buffers, Cursor, Run, Title, encode_letters, pack, unpack
 from index.limits import LONGEST_CONTIG, LONGEST_TITLE, LONGEST_TO_INDEX, MOST_CONTIGS
-from kernelkit.cpu import Cpu, borrow
-from kernelkit.errors import InputError
-from kernelkit.files import BYTE_ORDER_MARK, open_stored, reading, unpacked
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import BYTE_ORDER_MARK, open_stored, reading, unpacked
 from kernelkit.language import dtype_of
 
 log = logging.getLogger("sphyra")

@@ -1,4 +1,7 @@
-"""BWA's five index files: reading, checking and writing them. docs/index.md gives their layout."""
+"""BWA's five index files: reading, checking and writing them.
+
+docs/reference/index-files.md gives their layout.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +15,9 @@ from numpy.typing import NDArray
 from index.filling import FILLING_SEED
 from index.gaps import Gaps, gap_lines, gaps_fit, gaps_per_contig, parse_gaps
 from index.limits import LONGEST_CONTIG, LONGEST_TO_MAP, MOST_CONTIGS, WIDEST_SAMPLE_INTERVAL
-from kernelkit.errors import InputError
-from kernelkit.files import map_bytes, reading
-from kernelkit.outputs import replacing_all
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import map_bytes, reading
+from kernelkit.host.outputs import replacing_all
 
 SUFFIXES = ("amb", "ann", "bwt", "pac", "sa")
 SAMPLE_INTERVAL = 32

@@ -5,7 +5,7 @@ import numpy as np
 from index.filling import filled_base, next_state, state_after
 from index.gaps import Gaps
 from index.reference import Reference, base_at
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, kernel
 
 CHECKED_BASES = 32  # at each end of a gap

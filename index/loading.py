@@ -29,9 +29,9 @@ from index.gap_check import gaps_are_filled
 from index.reference import Reference, place_reference
 from index.spectrum import kmers_agree
 from index.walks import Findings, follow_samples
-from kernelkit.device import PIECE_BYTES, Device
-from kernelkit.errors import OutOfDeviceMemoryError
-from kernelkit.files import forget_pages
+from kernelkit.devices.device import PIECE_BYTES, Device
+from kernelkit.host.errors import OutOfDeviceMemoryError
+from kernelkit.host.files import forget_pages
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 
 ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent

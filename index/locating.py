@@ -4,7 +4,7 @@ A work item takes several walks in turn, so that on a CPU each one's next block 
 """
 
 from index.fm import FmIndex, preceding_row, prefetch_row
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, prefetch, stack, walks_at_once
 
 ROWS_PER_ITEM = 1024

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.files import Contig
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
 
 WINDOW_BASES = 29  # what eight bytes hold from any base of the first

@@ -6,7 +6,7 @@ again from the table of k-mers, whose intervals say how often each occurs.
 
 from index.fm import FmIndex, kmer_interval, kmers_shorter_than
 from index.reference import WINDOW_BASES, Reference, other_strand, window_at
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel
 
 KMERS_PER_WINDOW = 16

@@ -12,7 +12,7 @@ from index.files import (
 )
 from index.suffixes.order import Suffix, Text, base_before, start_of
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
 
 LOW_BITS = 0x55555555

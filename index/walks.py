@@ -9,7 +9,7 @@ from typing import NamedTuple
 from index.fm import FmIndex, prefetch_row, step_back
 from index.locating import is_sampled, items_for, position_after
 from index.reference import WINDOW_BASES, Reference, forward_position, window_at
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, stack, walks_at_once
 
 SPOT_ROWS = 1 << 23  # about so many are visited where the suffix array stays as it is

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import WARP, Array, atomic_add, bit_length, i32, i64, inline, kernel
 
 SCAN_SPAN = 64

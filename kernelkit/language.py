@@ -5,8 +5,8 @@ A kernel is a plain function of one work item. Its annotations are its one signa
 bits and narrowed when stored, so signed and unsigned never mix. A sum or product must not overflow.
 Numba cannot type `if x := call():`.
 
-This module only declares. `kernelkit.lowering` gives the declarations their machine code, in a compiler
-process, so that a run from the cache never imports Numba.
+This module only declares. `kernelkit.compiler.lowering` gives the declarations their machine code, in a
+compiler process, so that a run from the cache never imports Numba.
 """
 
 from collections.abc import Callable
@@ -215,7 +215,7 @@ def inline(body: F) -> F:
 
 
 def primitive(declaration: F) -> F:
-    """Declare an operation that `kernelkit.lowering` implements under the same name."""
+    """Declare an operation that `kernelkit.compiler.lowering` implements under the same name."""
     return declaration
 
 

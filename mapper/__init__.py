@@ -5,15 +5,15 @@ Its public interface is the `sphyra` command and the names below. The modules ar
 
 from typing import TYPE_CHECKING
 
-from kernelkit.lazy import lazy_names
+from kernelkit.host.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from kernelkit.errors import SphyraError
-    from mapper.library import Mapper
+    from kernelkit.host.errors import SphyraError
+    from mapper.api import Mapper
 
 __all__ = ["Mapper", "SphyraError", "__version__"]
 __version__ = "0.1.0"
-__getattr__ = lazy_names(__name__, {"mapper.library": ("Mapper",), "kernelkit.errors": ("SphyraError",)})
+__getattr__ = lazy_names(__name__, {"mapper.api": ("Mapper",), "kernelkit.host.errors": ("SphyraError",)})
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,5 @@
 """`python -m mapper` is the `sphyra` command, for a checkout that is not installed."""
 
-from mapper.cli.main import main
+from sphyra.cli.main import main
 
 main()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from mapper.finishing.wishes import Wishes
-from mapper.reads.stream import BLOCK_BYTES
-from mapper.records.bulk import Encoded
+from mapper.formats.sam.encoder import Encoded
+from mapper.input.read_file import BLOCK_BYTES
+from mapper.output.options import Wishes
 
 OnProgress = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
 

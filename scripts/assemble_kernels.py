@@ -5,7 +5,7 @@ import importlib
 import logging
 import pkgutil
 
-from kernelkit.cache import machine_code
+from kernelkit.compiler.cache import machine_code
 from kernelkit.language import device_kernels
 
 ARCHITECTURES = ("sm_75", "sm_90")

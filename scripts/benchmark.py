@@ -29,45 +29,45 @@ from xopen import xopen
 
 from index.files import read_index
 from index.loading import load_index
-from kernelkit.choice import open_device
-from kernelkit.cpu import Cpu
-from kernelkit.resources import usable_cores
+from kernelkit.devices.choice import open_device
+from kernelkit.devices.cpu import Cpu
+from kernelkit.host.resources import usable_cores
+from mapper.aln.option_table import aln_options_from
 from mapper.aln.pipeline import Aln
-from mapper.cli.aln_options import aln_options_from
-from mapper.cli.app import app
-from mapper.cli.arguments import amount
-from mapper.lanes import Lane
-from mapper.method import Method
-from mapper.options import Options
-from mapper.pipeline import Mem
-from mapper.reads.stream import BLOCK_BYTES
-from mapper.records.bulk import Form
-from mapper.records.header import make_header
-from mapper.run import Loaded, lane_batches, make_allowance, make_schedule, open_lane, start_reading
+from mapper.engine.algorithm import Method
+from mapper.formats.sam.encoder import Form
+from mapper.formats.sam.header import make_header
+from mapper.input.read_file import BLOCK_BYTES
+from mapper.input.sheet import Lane
+from mapper.mem.options import Options
+from mapper.mem.pipeline import Mem
+from mapper.session import Loaded, lane_batches, make_allowance, make_schedule, open_lane, start_reading
+from sphyra.cli.app import app
+from sphyra.cli.arguments import amount
 
 STAGES = {
     "bound": ("mapper.aln.bounds.", "mapper.aln.qualities."),
     "search": ("mapper.aln.search.",),
-    "seed": ("mapper.stages.seeding.",),
-    "locate": ("mapper.stages.locating.", "index.locating.", "mapper.aln.plac"),
-    "chain": ("mapper.stages.chain", "mapper.stages.seed_filter."),
-    "extend": ("mapper.stages.extension.", "mapper.stages.seed_choice."),
-    "merge": ("mapper.stages.merging.", "mapper.stages.hits."),
+    "seed": ("mapper.mem.seeding.",),
+    "locate": ("mapper.mem.locating.", "index.locating.", "mapper.aln.plac"),
+    "chain": ("mapper.mem.chain", "mapper.mem.seed_filter."),
+    "extend": ("mapper.mem.extension.", "mapper.mem.seed_choice."),
+    "merge": ("mapper.mem.merging.", "mapper.mem.hits."),
     "rescue": (
-        "mapper.stages.rescue.",
-        "mapper.stages.insert_sizes.",
+        "mapper.mem.rescue.",
+        "mapper.mem.insert_sizes.",
         "mapper.aln.rescue.",
         "mapper.aln.inserts.",
     ),
     "pair, MAPQ": (
-        "mapper.stages.ranking.",
-        "mapper.stages.pairing.",
-        "mapper.stages.selection.",
+        "mapper.mem.ranking.",
+        "mapper.mem.pairing.",
+        "mapper.mem.selection.",
         "mapper.aln.pairing.",
     ),
-    "CIGAR": ("mapper.stages.cigars.", "mapper.aln.alignments."),
-    "compress": ("mapper.records.deflate.",),
-    "encode": ("mapper.records.", "mapper.aln.records."),
+    "CIGAR": ("mapper.mem.cigars.", "mapper.aln.alignments."),
+    "compress": ("mapper.formats.gzip.",),
+    "encode": ("mapper.mem.records.", "mapper.aln.records."),
     "scan, order": ("",),
 }
 TOP_KERNELS = 8

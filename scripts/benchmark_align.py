@@ -21,10 +21,10 @@ from typing import Any
 import numpy as np
 
 import align
-from align.library.devices import device_for
-from align.library.sequences import sequences_of
-from mapper.cli.arguments import amount
-from mapper.reads.letters import named_sequences
+from align.api.devices import device_for
+from align.api.sequences import sequences_of
+from mapper.formats.fastq.sequences import named_sequences
+from sphyra.cli.arguments import amount
 
 BASES = np.frombuffer(b"ACGT", np.uint8)
 CASES: dict[str, dict[str, Any]] = {

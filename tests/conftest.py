@@ -1,10 +1,10 @@
 import shutil
 
 import pytest
-from samples import Sample, make_genome, make_pairs
+from support.samples import Sample, make_genome, make_pairs
 
-from kernelkit.choice import open_device, open_gpu
-from kernelkit.errors import DeviceError
+from kernelkit.devices.choice import open_device, open_gpu
+from kernelkit.host.errors import DeviceError
 
 PROGRAMS = {"bwa": "bwa", "picard": "PicardCommandLine", "snakemake": "snakemake"}
 

@@ -23,7 +23,7 @@ from index.suffixes.order import (
 )
 from index.suffixes.shares import sorted_shares
 from index.suffixes.sort import sort_buckets
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, prefetch, u32, unsigned_shift
 
 RANK_BITS = 32

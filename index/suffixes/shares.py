@@ -16,7 +16,7 @@ from index.suffixes.order import (
 )
 from index.suffixes.sort import sort_buckets
 from kernelkit.collectives import scan, sizes_to_starts
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
     atomic_add,

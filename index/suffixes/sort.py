@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from index.suffixes.order import Suffix, Text, comes_first
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, popcount
 
 SMALL = 24  # suffixes

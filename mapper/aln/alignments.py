@@ -5,9 +5,9 @@ The search only counts a hit's gaps. Where they lie comes from aligning the read
 
 from typing import NamedTuple
 
-from align.banded import align_globally, score_rows, scratch_rows, trace_back
-from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
-from align.sequence import PACKED, Scoring, Sequence, other_strand, part
+from align.kernels.banded import align_globally, score_rows, scratch_rows, trace_back
+from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
+from align.kernels.sequence import PACKED, Scoring, Sequence, other_strand, part
 from index.reference import Reference
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Record, Scratch, i32, i64, inline, kernel
@@ -15,7 +15,7 @@ from mapper.aln.hits import Hits, gap_bases_in, mismatches_in, shift_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed, places_of
 from mapper.aln.placing import ACROSS_STRANDS, UNPLACED, Placement, forward_place
-from mapper.reads.batch import Reads, bases_of
+from mapper.formats.reads import Reads, bases_of
 
 BAND = 50  # at least
 UNGAPPED = 0  # in place of a band

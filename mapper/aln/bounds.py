@@ -5,7 +5,7 @@ A search spells the read's reverse complement backwards, so its position p is th
 place is left, a difference is certain, and the match starts afresh.
 """
 
-from align.sequence import N, Sequence, backwards, letter, part
+from align.kernels.sequence import N, Sequence, backwards, letter, part
 from index.fm import FmIndex, Interval, prepend
 from kernelkit.language import (
     Array,
@@ -23,7 +23,7 @@ from kernelkit.language import (
     u8,
 )
 from mapper.aln.options import MOST_EDITS, AlnOptions
-from mapper.reads.batch import Reads, bases_of
+from mapper.formats.reads import Reads, bases_of
 
 NO_LIMIT = -1 << 15  # as a need
 

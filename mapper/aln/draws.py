@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.filling import FILLING_SEED, INCREMENT, MULTIPLIER, SEED_SUFFIX
-from kernelkit.cpu import Cpu, borrow
+from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.language import Array, host_kernel, i64, inline
 from mapper.aln.hits import Hit
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, i32, i64, kernel
 from mapper.aln.options import AlnOptions
 from mapper.aln.placing import ACROSS_STRANDS, PHRED_PER_NAT, Placement
-from mapper.options import rounded
-from mapper.reads.batch import FIRST_MATE, Reads
+from mapper.formats.reads import FIRST_MATE, Reads
+from mapper.mem.options import rounded
 
 CONFIDENT_MAPQ, LONGEST_COUNTED, FEWEST_PAIRS = 20, 100_000, 20
 UNCOUNTED = -1

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from index.fm import FmIndex
 from index.reference import Reference
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, f32, u8
 
 LONGEST_READ = (1 << 14) - 1  # bwa's CIGARs hold no more

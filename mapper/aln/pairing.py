@@ -7,7 +7,9 @@ marks its stretch of the genome in a hashed set, and only those with a mate's ma
 from typing import NamedTuple
 
 from index.reference import Reference
+from kernelkit.arithmetic import scramble
 from kernelkit.collectives import Order, order_by_cost
+from kernelkit.introsort import Entry, set_entry, sort
 from kernelkit.language import (
     Array,
     Record,
@@ -25,9 +27,7 @@ from mapper.aln.inserts import Inserts
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed
 from mapper.aln.placing import ACROSS_STRANDS, Placement, forward_place, rivalry, take_edits
-from mapper.reads.batch import Reads, mate_of
-from mapper.stages.arithmetic import scramble
-from mapper.stages.sorting import Entry, set_entry, sort
+from mapper.formats.reads import Reads, mate_of
 
 SECOND, ON_REVERSE, HIT_SHIFT = 1, 2, 2  # an entry's `minor` is its hit among its read's, then these bits
 NONE = -1

@@ -22,13 +22,13 @@ from mapper.aln.qualities import rescale_qualities
 from mapper.aln.records import Source, encode, place_ambiguous
 from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
-from mapper.limits import in_parts
-from mapper.method import Method, Pipeline, Setting
-from mapper.reads.batch import SINGLE, Reads, halves
-from mapper.reads.mates import Piece
-from mapper.reads.stream import ReadFile
-from mapper.reads.windows import Window
-from mapper.records.bulk import Encoded
+from mapper.engine.algorithm import Method, Pipeline, Setting
+from mapper.engine.budget import in_parts
+from mapper.formats.reads import SINGLE, Reads, halves
+from mapper.formats.sam.encoder import Encoded
+from mapper.input.mates import Piece
+from mapper.input.read_file import ReadFile
+from mapper.input.windows import Window
 
 log = logging.getLogger("sphyra")
 

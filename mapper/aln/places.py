@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from index.locating import locate
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.errors import OutOfDeviceMemoryError
+from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i32, i64, inline, kernel
 from mapper.aln.hits import Hits, hits_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import UNPLACED, Placement
-from mapper.reads.batch import SINGLE, Reads, mate_of
+from mapper.formats.reads import SINGLE, Reads, mate_of
 
 
 class Places(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernelkit.cpu import borrow
-from kernelkit.errors import InputError
+from kernelkit.devices.cpu import borrow
+from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i32, i64, kernel, u8
 from mapper.aln.options import AlnContext, AlnOptions
-from mapper.reads.batch import PHRED_OFFSET, SECOND_MATE, Read, Reads, Run
-from mapper.reads.stream import ReadFile
+from mapper.formats.reads import PHRED_OFFSET, SECOND_MATE, Read, Reads, Run
+from mapper.input.read_file import ReadFile
 
 SHORTEST_TRIMMED = 35
 ILLUMINA_OFFSET = 64

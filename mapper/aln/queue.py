@@ -6,7 +6,7 @@ kept as a stack too, and so are the free pages. All threads of a team must resiz
 
 from typing import NamedTuple
 
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
     Record,

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from align.cigar import count_edits
-from align.sequence import other_strand
+from align.kernels.cigar import count_edits
+from align.kernels.sequence import other_strand
 from index.gaps import Gaps
 from index.reference import Reference, contig_at
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import Array, i32, i64, inline, kernel, stack
 from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
-from mapper.reads.batch import SINGLE, Reads, bases_of, mate_of
-from mapper.records.bulk import Encoded, Form, Output, close_read, encode_in_bulk, open_read
-from mapper.records.columns import (
+from mapper.formats.reads import SINGLE, Reads, bases_of, mate_of
+from mapper.formats.sam.cigar import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
+from mapper.formats.sam.columns import (
     IS_UNMAPPED,
     MATE_REVERSE,
     REVERSE,
@@ -23,10 +23,10 @@ from mapper.records.columns import (
     mate_flags,
     open_record,
 )
-from mapper.records.comments import NAME_WORDS, claim, claim_none, put_comment
-from mapper.records.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
-from mapper.records.paths import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
-from mapper.records.sink import (
+from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
+from mapper.formats.sam.encoder import Encoded, Form, Output, close_read, encode_in_bulk, open_read
+from mapper.formats.sam.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
+from mapper.formats.sam.sink import (
     CHARACTER,
     COMMA,
     MINUS,

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from align.batch import line_rows
-from align.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
-from align.local import align_locally, padding_for, runner_up, turn_back
-from align.rules import Task
-from align.sequence import N, letter
+from align.kernels.batch import line_rows
+from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
+from align.kernels.local import align_locally, padding_for, runner_up, turn_back
+from align.kernels.rules import Task
+from align.kernels.sequence import N, letter
 from index.reference import Reference
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Scratch, i32, inline, kernel, lane_count, stack
@@ -24,8 +24,8 @@ from mapper.aln.alignments import (
 from mapper.aln.inserts import InsertModel
 from mapper.aln.options import AlnContext
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
-from mapper.options import rounded
-from mapper.reads.batch import FIRST_MATE, SINGLE, Reads, mate_of
+from mapper.formats.reads import FIRST_MATE, SINGLE, Reads, mate_of
+from mapper.mem.options import rounded
 
 ANCHOR_MAPQ = 17  # one of the ends needs so much
 SHORTEST = 20  # of a window, of the known bases, of the alignment and its score

@@ -5,7 +5,7 @@ keeps the walks up to the first that does: one that arrives, or that queues a fo
 the hits, their order and the length of the queue are those of a search that takes one branch at a time.
 """
 
-from align.sequence import N
+from align.kernels.sequence import N
 from index.fm import FmIndex
 from kernelkit.language import (
     Array,

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.cpu import Cpu, borrow
-from kernelkit.errors import InputError
-from kernelkit.files import label_of, open_stored, reading
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import label_of, open_stored, reading
 from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_word, stack, u8, unsigned_shift
 from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
 from mapper.aln.options import MOST_EDITS, AlnOptions
-from mapper.reads.batch import Read, Reads
-from mapper.records.bulk import Output, close_read, open_read
-from mapper.records.sink import Sink, put_binary
+from mapper.formats.reads import Read, Reads
+from mapper.formats.sam.encoder import Output, close_read, open_read
+from mapper.formats.sam.sink import Sink, put_binary
 
 MAGIC = b"SAI\1"
 HEADER = struct.Struct("<4s7if8i")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.fm import FmIndex
-from kernelkit.device import Device
+from kernelkit.devices.device import Device
 from kernelkit.language import (
     CPU_WALKS,
     WARP,
@@ -33,7 +33,7 @@ from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.queue import HITS, Fork, Queue, clear, make_queues, own_queue, page_bytes, place_in
 from mapper.aln.rounds import search_read
 from mapper.aln.walk import FORKS_PER_BASE, round_size
-from mapper.reads.batch import Reads
+from mapper.formats.reads import Reads
 
 TEAMS, TAKEN, FILLED = range(3)  # counters
 UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from align.sequence import letter, other_strand, part
+from align.kernels.sequence import letter, other_strand, part
 from index.locating import locate
 from index.reference import Reference, base_at
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.cpu import borrow
-from kernelkit.errors import InputError
+from kernelkit.devices.cpu import borrow
+from kernelkit.host.errors import InputError
 from kernelkit.language import Array, atomic_max, host_kernel, i32, i64, inline, kernel, u8
 from mapper.aln.hits import Hit, Hits, hits_of, mismatches_in, opens_in
 from mapper.aln.options import AlnOptions
@@ -31,12 +31,12 @@ from mapper.aln.sai import (
     unpack_hit,
 )
 from mapper.aln.search import Searcher
-from mapper.method import Pipeline, Setting
-from mapper.reads.batch import SECOND_MATE, Read, Reads, Run, bases_of
-from mapper.reads.mates import Piece
-from mapper.reads.stream import ReadFile
-from mapper.reads.windows import Window
-from mapper.records.bulk import Encoded, Form, Output, encode_in_bulk
+from mapper.engine.algorithm import Pipeline, Setting
+from mapper.formats.reads import SECOND_MATE, Read, Reads, Run, bases_of
+from mapper.formats.sam.encoder import Encoded, Form, Output, encode_in_bulk
+from mapper.input.mates import Piece
+from mapper.input.read_file import ReadFile
+from mapper.input.windows import Window
 
 READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits they have
 

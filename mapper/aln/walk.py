@@ -6,8 +6,8 @@ in the walk's trail, since only the walks before it can tell whether it counts.
 
 from typing import NamedTuple
 
-from align.cigar import DELETION, INSERTION, MATCH
-from align.sequence import N
+from align.kernels.cigar import DELETION, INSERTION, MATCH
+from align.kernels.sequence import N
 from index.fm import Counts, FmIndex, Interval, narrowed_to, occ4_around, prefetch_row
 from kernelkit.language import Array, Record, bit_length, inline, popcount, team_threads, walks_at_once
 from mapper.aln.bounds import Bound

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 import pysam
 
-from kernelkit.cpu import Cpu, borrow
-from kernelkit.errors import InputError
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.errors import InputError
 from kernelkit.language import dtype_of
 from mapper.evaluate import differences as d
-from mapper.evaluate.bam_stream import BamStream, bam_stream, unreadable
 from mapper.evaluate.provenance import window_warning
-from mapper.records import bgzf
+from mapper.formats.gzip import bgzf
+from mapper.formats.sam.reader import BamStream, bam_stream, unreadable
 
 log = logging.getLogger("sphyra")
 

@@ -7,8 +7,8 @@ tag in any width. MQ does not count, as bwa 0.7.17 does not write it.
 from typing import NamedTuple
 
 from kernelkit.language import Array, Record, function, host_kernel, i32, i64, inline, stack, u8
-from mapper.reads.parser import same_text
-from mapper.records.bam_record import (
+from mapper.formats.fastq.scanner import same_text
+from mapper.formats.sam.bam_record import (
     CONTIG_AT,
     FLAG_AT,
     MAPQ_AT,
@@ -28,9 +28,9 @@ from mapper.records.bam_record import (
     tags_at,
     unsigned,
 )
-from mapper.records.columns import IS_UNMAPPED, REVERSE
-from mapper.records.sink import integer_size
-from mapper.records.tags import MQ
+from mapper.formats.sam.columns import IS_UNMAPPED, REVERSE
+from mapper.formats.sam.sink import integer_size
+from mapper.mem.tags import MQ
 
 # A read's outcome is the first of these that applies. From TAG on, it is TAG plus the tag's two letters.
 (

@@ -2,7 +2,7 @@
 
 import re
 
-from mapper.options import SUFFIXES, Options
+from mapper.mem.options import SUFFIXES, Options
 
 BWA_BASES_PER_THREAD = 10_000_000
 FLAGS = "[15qpaMCSPVYju]*"  # may be clustered before a letter that takes a value

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.fasta import Genome
-from kernelkit.errors import InputError
-from mapper.reads.batch import PHRED_OFFSET
+from kernelkit.host.errors import InputError
+from mapper.formats.reads import PHRED_OFFSET
 
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
 BASES_AT_A_TIME = 1 << 21

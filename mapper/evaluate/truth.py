@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pysam
 
-from kernelkit.errors import InputError
-from mapper.evaluate.bam_stream import open_alignments
+from kernelkit.host.errors import InputError
 from mapper.evaluate.differences import BAND_STARTS
+from mapper.formats.sam.reader import open_alignments
 
 ORIGIN = re.compile(r"sim:\d+:(\d+):(\d+):(\d+)")
 TOLERANCE = 20  # bases, for indels near a read's end

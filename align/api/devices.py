@@ -1,0 +1,59 @@
+"""The devices that the library keeps open, and how work is spread over their workers."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from align.api.errors import whole_number
+from kernelkit.devices.choice import open_named
+from kernelkit.devices.device import Device
+from kernelkit.host.resources import usable_cores
+
+T = TypeVar("T")
+W = TypeVar("W")
+MOST_THREADS = 4096
+CALLS_AT_ONCE = 2  # in the background; the second fills the gaps that the first leaves
+CPU_WORK_BYTES = 256 << 20
+GPU_WORK_BYTES, GPU_WORK_SHARE = 9 << 28, 32  # at most so much, and that part of the card
+KEPT_BYTES = 1 << 30  # of a card's memory, between calls
+
+opened: dict[tuple[str, int], Device] = {}
+opening = threading.Lock()
+
+
+@cache
+def background() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CALLS_AT_ONCE, "align")
+
+
+os.register_at_fork(after_in_child=opened.clear)  # a child has none of their threads
+os.register_at_fork(after_in_child=background.cache_clear)
+
+
+def device_for(name: str, threads: int | None) -> Device:
+    key = name, usable_cores() if threads is None else whole_number("threads", threads, 1, MOST_THREADS)
+    with opening:
+        if key not in opened:
+            opened[key] = open_named(*key)
+        return opened[key]
+
+
+def work_bytes(device: Device) -> int:
+    """What each worker may take for scratch or for traces, as the device's memory stands now."""
+    return min(GPU_WORK_BYTES, device.capacity_bytes() // GPU_WORK_SHARE) if device.is_gpu else CPU_WORK_BYTES
+
+
+def on_workers(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> list[T]:
+    """The results in order. A failure or an interrupt drops the parts that have not started."""
+    jobs: list[Future[T]] = []
+    try:
+        jobs.extend(device.submit(work, part) for part in parts)
+        results = [job.result() for job in jobs]
+    finally:
+        for job in jobs:
+            job.cancel()
+    device.give_back(KEPT_BYTES)
+    return results

@@ -1,0 +1,34 @@
+"""What the library refuses."""
+
+import operator
+from typing import Any
+
+from kernelkit.host.errors import InputError
+
+
+class RefusedError(InputError, ValueError):
+    """An argument cannot be used. To a caller it is a ValueError."""
+
+
+class SequenceError(RefusedError):
+    """One sequence cannot be used. The command line says the same with the record's name."""
+
+    def __init__(self, role: str, number: int, problem: str) -> None:
+        super().__init__(role, number, problem)
+        self.role, self.number, self.problem = role, number, problem
+
+    def __str__(self) -> str:
+        return f"{self.role} {self.number}: {self.problem}"
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if not least <= number <= most:
+        hint = (
+            "; give a penalty as a positive number" if number < 0 and name.startswith(("gap", "mis")) else ""
+        )
+        raise RefusedError(f"{name} must be from {least:,} to {most:,}, not {number:,}{hint}")
+    return number

@@ -1,0 +1,53 @@
+"""Substitution matrices."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from align.api.errors import RefusedError
+
+LARGEST_SCORE = 2**15 - 1  # of a letter or a gap's opening, whatever its sign
+MOST_LETTERS = 127  # so that a place in the table fits a 16-bit lane
+
+
+class Matrix:
+    """`scores[i][j]` is for `letters[i]` in a query against `letters[j]` in a target."""
+
+    def __init__(self, letters: str, scores: ArrayLike) -> None:
+        if not isinstance(letters, str) or not letters.isascii() or not 0 < len(set(letters)) == len(letters):
+            raise RefusedError(
+                f"a matrix's letters must be a string of distinct ASCII letters, not {letters!r}"
+            )
+        if len(letters) > MOST_LETTERS:
+            raise RefusedError(f"a matrix may have up to {MOST_LETTERS} letters")
+        given, size = np.asarray(scores), len(letters)
+        if given.shape != (size, size):
+            raise RefusedError(f"a matrix of {size} letters needs {size} by {size} scores, not {given.shape}")
+        if (
+            given.dtype.kind not in "iuf"
+            or not (abs(given * 1.0) <= LARGEST_SCORE).all()
+            or (given % 1).any()
+        ):
+            raise RefusedError(f"a matrix's scores must be whole numbers within ±{LARGEST_SCORE:,}")
+        self.letters = letters
+        self.scores: NDArray[np.int16] = given.astype(np.int16)
+
+    def __repr__(self) -> str:
+        return f"<Matrix of {self.letters}>"
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Matrix":
+        """From NCBI's format: comments after #, a line of letters, and a line of scores after each letter."""
+        text = Path(path).read_text("utf-8-sig", errors="replace")
+        lines = [fields for line in text.splitlines() if (fields := line.partition("#")[0].split())]
+        letters, rows = lines[0] if lines else [], {row[0]: row[1:] for row in lines[1:]}
+        try:
+            if not letters or sorted(rows) != sorted("".join(letters)) or len(lines) != len(letters) + 1:
+                raise ValueError("it should have a line of letters, and then one line that starts with each")
+            if uneven := [letter for letter in letters if len(rows[letter]) != len(letters)]:
+                raise ValueError(f"the line of {uneven[0]!r} does not have {len(letters)} scores")
+            return cls("".join(letters), [[float(score) for score in rows[letter]] for letter in letters])
+        except ValueError as error:
+            raise RefusedError(f"{path} is no substitution matrix: {error}") from None

@@ -1,0 +1,128 @@
+"""Pairs on a device: their letters as codes, and the places for what is found."""
+
+from typing import NamedTuple
+
+from align.api.alphabet import UNKNOWN
+from align.kernels.rules import LOCAL, QUERY_TAIL, TARGET_TAIL, Rules, Task, left_border, top_border
+from align.kernels.runner_up import Summits, highest, local_radius, start_climbing
+from align.kernels.sequence import PLAIN, Sequence, backwards
+from align.kernels.walk import Walk, finish_walk, start_walk
+from kernelkit.language import Array, Record, i32, i64, inline, kernel, load_word, stack, store_word, u8
+
+REVERSED, COMPLEMENTED = 1, 2  # bits of a turn
+WORD = 8  # bytes
+
+
+class Side(NamedTuple):
+    """The queries or the targets."""
+
+    codes: Array[u8]
+    offsets: Array[i64]
+    turns: Array[u8]
+    complements_at: int  # in `codes`
+
+
+class Outcome(Record):
+    score: i32
+    query_end: i32
+    target_end: i32
+    query_start: i32
+    target_start: i32
+    second_best: i32
+
+
+class Pairs(NamedTuple):
+    """A pair's CIGAR ends at query_end + target_end, in a room as large as its sequences."""
+
+    queries: Side
+    targets: Side
+    outcomes: Array[Outcome]
+    wants_second_best: bool
+    traced: bool
+    rooms: Array[i32]
+    operation_counts: Array[i64]
+    dropped: Array[i64]  # set while kernels run, once the caller no longer waits
+
+
+@kernel
+def encode_words(
+    item: int, letters: Array[u8], table: Array[u8], codes: Array[u8], has_unknown: Array[i32]
+) -> None:
+    word, encoded, seen = load_word(letters, item * WORD), 0, 0
+    for at in range(WORD):
+        code = table[word >> 8 * at & 0xFF]
+        encoded, seen = encoded | (code & UNKNOWN - 1) << 8 * at, seen | code
+    store_word(codes, item * WORD, encoded)
+    if seen & UNKNOWN:
+        has_unknown[0] = 1
+
+
+@inline
+def sequence_of(side: Side, number: int) -> Sequence:
+    start, turn = side.offsets[number], side.turns[number]
+    first = start + (side.complements_at if turn & COMPLEMENTED else 0)
+    sequence = Sequence(side.codes, first, 1, side.offsets[number + 1] - start, PLAIN)
+    return backwards(sequence) if turn & REVERSED else sequence
+
+
+@inline
+def pose(task: Task, pairs: Pairs, number: int) -> None:
+    task.query = sequence_of(pairs.queries, number)
+    task.target = sequence_of(pairs.targets, number)
+    task.padding = 0
+
+
+@inline
+def room_of(pairs: Pairs, number: int) -> Array[i32]:
+    return pairs.rooms + (pairs.queries.offsets[number] + pairs.targets.offsets[number])
+
+
+@inline
+def report_ends(pairs: Pairs, number: int, task: Task) -> None:
+    outcome = pairs.outcomes[number]
+    outcome.score, outcome.query_end, outcome.target_end = task.score, task.query_end, task.target_end
+
+
+@inline
+def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Walk) -> None:
+    finish_walk(walk, rules, room_of(pairs, number))
+    outcome = pairs.outcomes[number]
+    outcome.query_start, outcome.target_start = walk.column, walk.row
+    pairs.operation_counts[number] = walk.stop - walk.first
+
+
+@inline
+def seek_second_best(summits: Summits, task: Task, rules: Rules) -> None:
+    radius = local_radius(task.score, rules.scoring.match) if rules.free == LOCAL else task.query.length
+    start_climbing(summits, task.target_end, radius)
+
+
+@inline
+def report_second_best(pairs: Pairs, number: int, rules: Rules, summits: Summits) -> None:
+    pairs.outcomes[number].second_best = max(highest(summits), 0) if rules.free == LOCAL else highest(summits)
+
+
+@kernel
+def settle_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules) -> None:
+    """With a sequence empty, the matrix is only a border."""
+    number, task, walk, summits = numbers[item], stack(Task, 1)[0], stack(Walk, 1)[0], stack(Summits, 1)[0]
+    pose(task, pairs, number)
+    task.query_end = 0 if rules.free & QUERY_TAIL else task.query.length
+    task.target_end = 0 if rules.free & TARGET_TAIL else task.target.length
+    task.score = top_border(rules, task.query_end) + left_border(rules, task.target_end)
+    report_ends(pairs, number, task)
+    seek_second_best(summits, task, rules)
+    report_second_best(pairs, number, rules, summits)
+    if pairs.traced:
+        start_walk(walk, task)
+        report_starts(pairs, number, rules, walk)
+
+
+@kernel
+def gather_cigars(number: int, pairs: Pairs, operations: Array[i32]) -> None:
+    """The counts have become starts."""
+    outcome, starts = pairs.outcomes[number], pairs.operation_counts
+    count = starts[number + 1] - starts[number]
+    own = room_of(pairs, number) + (outcome.query_end + outcome.target_end - count)
+    for at in range(count):
+        operations[starts[number] + at] = own[at]

@@ -1,0 +1,138 @@
+"""`align.pairwise`"""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from align.api.devices import background, device_for, on_workers, work_bytes
+from align.api.errors import RefusedError
+from align.api.matrix import Matrix
+from align.api.pairs import COMPLEMENTED, REVERSED
+from align.api.recipe import (
+    MATCH,
+    MISMATCH,
+    N_SCORE,
+    Recipe,
+    band_of,
+    extending_of,
+    free_ends_of,
+    substitutions_of,
+)
+from align.api.results import Alignments, Cigars
+from align.api.sequences import Batch, sequences_of
+from align.api.slices import Call, Source, align_slice, slices_of
+from align.kernels.rules import TARGET_TAIL
+from kernelkit.language import i64
+
+
+def source_of(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike) -> Source:
+    sequences = sequences_of(role, batch)
+    turns = np.zeros(len(sequences), np.uint8)
+    for bit, wanted in ((REVERSED, np.asarray(reverse)), (COMPLEMENTED, np.asarray(complement))):
+        if wanted.shape not in ((), turns.shape) or (wanted.size and wanted.dtype != np.bool):
+            raise RefusedError(f"whether to reverse or complement must be one bool, or one for each {role}")
+        turns |= wanted.astype(np.uint8) * np.uint8(bit)
+    return Source(role, sequences, turns)
+
+
+def run(call: Call) -> Alignments:
+    recipe, count, slices = call.recipe, len(call.queries.sequences), list(slices_of(call))
+    names = ["score", "query_end", "target_end"]
+    names += ["query_start", "target_start"] * recipe.starts + ["second_best"] * recipe.second_best
+    fields: dict[str, Any] = {name: np.empty(count, np.int32) for name in names}
+    offsets = np.zeros(count * recipe.cigar + 1, np.int64)
+
+    def fill_in(pairs: slice) -> NDArray[np.int32]:
+        found = align_slice(call, pairs)
+        for name in names:
+            fields[name][pairs] = found.outcomes[name]
+        if recipe.cigar:
+            offsets[1:][pairs] = np.diff(found.operation_starts)
+        return found.operations
+
+    call.device.scratch_bytes = call.budget
+    call.device.synchronize()
+    try:
+        operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
+    except BaseException:  # an interrupt above all, which a long pair would outlast
+        call.device.copy_in(call.dropped, np.ones(1, np.int64))
+        raise
+    return Alignments(
+        **fields, cigar=Cigars(operations.view(np.uint32), offsets.cumsum()) if recipe.cigar else None
+    )
+
+
+def pairwise(
+    queries: Batch,
+    targets: Batch,
+    mode: str = "local",
+    *,
+    free_ends: Iterable[str] | None = None,
+    band: int | None = None,
+    match: int = MATCH,
+    mismatch: int = MISMATCH,
+    gap_open: int = 6,
+    gap_extend: int = 1,
+    n_score: int = N_SCORE,
+    matrix: Matrix | None = None,
+    start_score: int | None = None,
+    z_drop: int | None = None,
+    end_bonus: int | None = None,
+    starts: bool = False,
+    cigar: bool = False,
+    second_best: bool = False,
+    reverse_queries: ArrayLike = False,
+    complement_queries: ArrayLike = False,
+    reverse_targets: ArrayLike = False,
+    complement_targets: ArrayLike = False,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Alignments:
+    """Align the nth query with the nth target.
+
+    Args:
+        queries, targets: Lists of strings, bytes or arrays of bytes; the rows of an array; or `Sequences`.
+        mode: "local", "global", "semi-global" or "extend".
+        free_ends: For "semi-global", any of "query_head", "query_tail", "target_head" and "target_tail".
+            By default, the target's two.
+        band: How many diagonals an alignment may stray. By default any number, or 100 for "extend".
+        match, mismatch, gap_open, gap_extend: None is negative. A gap of k costs gap_open + k * gap_extend.
+        n_score: For N, or another ambiguous base, against anything.
+        matrix: In place of match, mismatch and n_score.
+        start_score, z_drop, end_bonus: For "extend". By default none, 100 and 0.
+        starts, cigar, second_best: What to find beside scores and ends. A CIGAR brings the starts.
+        reverse_queries, complement_queries, reverse_targets, complement_targets: One bool, or one for each
+            sequence. Positions are those of the sequence as it is aligned.
+        device: "auto", "cpu", "gpu" or such as "gpu:1".
+        threads: For the CPU. By default, the usable cores.
+
+    Raises:
+        ValueError, TypeError: An argument or a sequence cannot be used.
+        DeviceError: The GPU is missing, or has failed.
+    """
+    free = free_ends_of(mode, free_ends)
+    substitutions = substitutions_of(match, mismatch, gap_open, gap_extend, n_score, matrix)
+    extending = extending_of(mode, substitutions.scoring, start_score, z_drop, end_bonus)
+    if second_best and not free & TARGET_TAIL:
+        raise RefusedError(
+            "a second-best score needs the mode 'local', or 'semi-global' with a free target tail"
+        )
+    wanted = bool(starts or cigar), bool(cigar), bool(second_best)
+    recipe = Recipe(substitutions, free, band_of(mode, band), extending, *wanted)
+    own = source_of("query", queries, reverse_queries, complement_queries)
+    other = source_of("target", targets, reverse_targets, complement_targets)
+    if len(own.sequences) != len(other.sequences):
+        counts = f"{len(own.sequences):,} and {len(other.sequences):,}"
+        raise RefusedError(f"each query needs one target, but their numbers are {counts}")
+    opened = device_for(device, threads)
+    return run(Call(opened, own, other, recipe, work_bytes(opened), opened.zeros(i64, 1)))
+
+
+def pairwise_async(queries: Batch, targets: Batch, mode: str = "local", **options: Any) -> Future[Alignments]:
+    """Start `pairwise` and return. Lists are copied first; arrays must stay as they are until it ends."""
+    own, other = sequences_of("query", queries), sequences_of("target", targets)
+    options = {name: list(value) if isinstance(value, list) else value for name, value in options.items()}
+    return background().submit(pairwise, own, other, mode, **options)

@@ -1,0 +1,53 @@
+"""What `pairwise` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from align.kernels.cigar import KIND_BITS, KIND_MASK
+
+
+class Cigars(Sequence[str]):
+    """Strings, made on demand. `operations[offsets[i]:offsets[i + 1]]` is one as BAM stores it."""
+
+    def __init__(self, operations: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
+        self.operations, self.offsets = operations, offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, at: int) -> str: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[str]: ...
+    def __getitem__(self, at: int | slice) -> str | list[str]:
+        try:
+            number = range(len(self))[at]
+        except IndexError:
+            raise IndexError(f"there is no CIGAR {at} among {len(self):,}") from None
+        if isinstance(number, range):
+            return [self[each] for each in number]
+        words = self.operations[self.offsets[number] : self.offsets[number + 1]].tolist()
+        return "".join([f"{word >> KIND_BITS}{'MID'[word & KIND_MASK]}" for word in words])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} CIGARs>"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Alignments:
+    """An item for each pair; None for what was not asked for. Positions are as in a slice."""
+
+    score: NDArray[np.int32]
+    query_end: NDArray[np.int32]
+    target_end: NDArray[np.int32]
+    query_start: NDArray[np.int32] | None = None
+    target_start: NDArray[np.int32] | None = None
+    second_best: NDArray[np.int32] | None = None
+    cigar: Cigars | None = None
+
+    def __len__(self) -> int:
+        return len(self.score)

@@ -1,0 +1,1 @@
+"""The alignment recurrences and their schedules, which the mapper and the library share."""

@@ -1,0 +1,91 @@
+"""Global alignment within a band, and its traceback. Gaps open from the match state only.
+
+Scratch is indexed by diagonal, so its size follows the band: H and E for each, then four bits a cell.
+"""
+
+from align.kernels.cigar import (
+    DELETION,
+    DELETION_GOES_ON,
+    INSERTION,
+    INSERTION_GOES_ON,
+    MATCH,
+    TRACE_BITS,
+    gap_goes_on,
+    put_before,
+    source_of,
+)
+from align.kernels.sequence import Scoring, Sequence, letter, substitution
+from kernelkit.language import Array, Scratch, function, i32, inline
+
+UNREACHABLE = -(1 << 30)
+
+
+@inline
+def score_rows(band: int) -> int:
+    return 2 * (2 * band + 2)
+
+
+@inline
+def trace_words(band: int) -> int:
+    """For one target base."""
+    return (2 * band + 8) >> 3
+
+
+@inline
+def scratch_rows(band: int, target_length: int) -> int:
+    """What `align_globally` needs when it leaves a trace; without one, `score_rows`."""
+    return score_rows(band) + trace_words(band) * target_length
+
+
+@function
+def align_globally(
+    query: Sequence, target: Sequence, band: int, scoring: Scoring, scratch: Scratch, traced: bool
+) -> int:
+    """The best score. The band must be at least the difference of the lengths."""
+    deletion = scoring.deletion_open + scoring.deletion_extend
+    insertion = scoring.insertion_open + scoring.insertion_extend
+    h, e, trace = scratch, scratch + (2 * band + 2), scratch + score_rows(band)
+    for diagonal in range(2 * band + 2):
+        h[diagonal, 0] = -scoring.insertion_open - scoring.insertion_extend * (diagonal - band)
+        e[diagonal, 0] = UNREACHABLE
+    for row in range(target.length):
+        if row <= band:
+            h[band - row, 0] = -scoring.deletion_open - scoring.deletion_extend * row if row else 0
+        base, f, word = letter(target, row), UNREACHABLE, 0
+        stop = min(2 * band + 1, query.length - row + band)
+        for diagonal in range(max(band - row, 0), stop):
+            m = h[diagonal, 0] + substitution(scoring, letter(query, row + diagonal - band), base)
+            above = e[diagonal + 1, 0]
+            bits = INSERTION if f > max(m, above) else DELETION if above > m else MATCH
+            h[diagonal, 0] = max(m, above, f)
+            above, f = above - scoring.deletion_extend, f - scoring.insertion_extend
+            bits |= (DELETION_GOES_ON if above > m - deletion else 0) | (
+                INSERTION_GOES_ON if f > m - insertion else 0
+            )
+            e[diagonal, 0], f = max(above, m - deletion), max(f, m - insertion)
+            word |= bits << TRACE_BITS * (diagonal & 7)
+            if diagonal & 7 == 7 or diagonal == stop - 1:
+                if traced:
+                    trace[row * trace_words(band) + (diagonal >> 3), 0] = word
+                word = 0
+    return h[query.length - target.length + band, 0]
+
+
+@inline
+def trace_back(
+    query_length: int, target_length: int, band: int, trace: Scratch, lane: int, operations: Array[i32]
+) -> int:
+    """Write the CIGAR so that it ends at query_length + target_length, and return where it starts."""
+    first = stop = query_length + target_length
+    row, column, state = target_length - 1, query_length - 1, MATCH
+    while row >= 0 and column >= 0:
+        diagonal = column - row + band
+        bits = trace[row * trace_words(band) + (diagonal >> 3), lane] >> TRACE_BITS * (diagonal & 7)
+        if state == MATCH:
+            state = source_of(bits)
+        elif not gap_goes_on(state, bits):
+            state = MATCH
+        first = put_before(operations, first, stop, state, 1)
+        row, column = row - (state != INSERTION), column - (state != DELETION)
+    first = put_before(operations, first, stop, DELETION, row + 1)
+    return put_before(operations, first, stop, INSERTION, column + 1)

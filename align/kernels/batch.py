@@ -1,0 +1,226 @@
+"""Filling matrices with one pair to a lane, a strip after the other.
+
+Of a strip, only the right edge goes to memory; on request also each row's maximum, and the trace.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.cigar import TRACE_BITS
+from align.kernels.gotoh import (
+    begin,
+    cells_per_word,
+    consider_peak,
+    consider_row,
+    higher_peak,
+    keep_row,
+    no_peak,
+    prepare_row,
+    sweep_row,
+)
+from align.kernels.rules import (
+    LOCAL,
+    QUERY_HEAD,
+    Rules,
+    Task,
+    consider,
+    diagonals,
+    first_ending_row,
+    left_border,
+    may_end_along_last_row,
+    rows_in_band,
+    top_border,
+)
+from align.kernels.strip import (
+    FILLER,
+    WIDEST,
+    Strip,
+    fetch_letters,
+    gap_before,
+    lay_column,
+    letter_before,
+    row_codes,
+    shift_for,
+    zero,
+)
+from kernelkit.language import (
+    Array,
+    Lanes,
+    Scratch,
+    expect_row,
+    inline,
+    lane_bits,
+    lane_count,
+    larger,
+    splat,
+    stack,
+    with_lane,
+)
+
+CODE, EDGE_H, EDGE_F, ROW_BEST = range(4)
+ROWS_PER_BASE = 4  # of scratch
+ROWS_AHEAD = 4  # of the matrix: about as long as a fetch from a GPU's memory takes
+
+
+class Wanted(NamedTuple):
+    maxima: bool
+    trace: bool
+
+
+class Group(NamedTuple):
+    """`lane_count()` tasks, and the rows and columns that cover all their matrices."""
+
+    tasks: Array[Task]
+    rows: int
+    columns: int
+    width: int  # of a strip
+    lines: Scratch
+
+
+@inline
+def line_rows(longest_target: int) -> int:
+    """The rows of scratch before the trace. Spare lines let them be laid and loaded without a test."""
+    return (longest_target + WIDEST) * ROWS_PER_BASE
+
+
+@inline
+def group_of(tasks: Array[Task], width: int, scratch: Scratch) -> Group:
+    rows = columns = 0
+    for lane in range(lane_count()):
+        rows = max(rows, tasks[lane].target.length)
+        columns = max(columns, tasks[lane].query.length + tasks[lane].padding)
+    return Group(tasks, rows, (columns + width - 1) // width * width, width, scratch)
+
+
+@inline
+def column_before(group: Group, lane: int, left: int) -> int:
+    """Which of its own columns a lane has just before the group's column `left`, which is counted from 0."""
+    return left - group.columns + group.tasks[lane].query.length + group.tasks[lane].padding
+
+
+@inline
+def trace_of(group: Group, left: int, row: int) -> Scratch:
+    words = (left * group.rows + row * group.width) // cells_per_word()
+    return group.lines + (line_rows(group.rows) + words)
+
+
+@inline
+def trace_bits(group: Group, lane: int, row: int, column: int) -> int:
+    at = column - 1 - column_before(group, lane, 0)
+    within = at & group.width - 1
+    word = trace_of(group, at - within, row - 1)[within // cells_per_word(), lane]
+    return word >> TRACE_BITS * (within & cells_per_word() - 1)
+
+
+@inline
+def height_at(group: Group, rules: Rules, lane: int, row: int) -> int:
+    """The best score of the alignments that end in a row. Local ones need the maxima."""
+    return group.lines[(row - 1) * ROWS_PER_BASE + (ROW_BEST if rules.free == LOCAL else EDGE_H), lane]
+
+
+@inline
+def lay_targets(group: Group, strip: Strip, rules: Rules, wanted: Wanted) -> None:
+    letters = stack(Lanes, WIDEST)
+    for first in range(0, group.rows, strip.width):
+        for lane in range(lane_count()):
+            fetch_letters(letters, strip.width, lane, group.tasks[lane].target, first, FILLER)
+        for at in range(strip.width):
+            line = group.lines + (first + at) * ROWS_PER_BASE
+            line[CODE] = row_codes(strip, rules, letters[at])
+            line[EDGE_H] = line[EDGE_F] = splat(zero() + left_border(rules, first + at + 1))
+            if wanted.maxima:
+                line[ROW_BEST] = splat(0)
+
+
+@inline
+def lay_strip(group: Group, strip: Strip, rules: Rules, left: int) -> Lanes:
+    """Returns H above the column before the strip."""
+    letters, corner, gap = stack(Lanes, WIDEST), splat(zero()), splat(0)
+    for lane in range(lane_count()):
+        before = column_before(group, lane, left)
+        fetch_letters(letters, strip.width, lane, group.tasks[lane].query, before, letter_before(rules))
+        if not rules.free & QUERY_HEAD:
+            corner = with_lane(corner, lane, top_border(rules, before))
+            gap = with_lane(gap, lane, gap_before(rules, before))
+    for at in range(strip.width):
+        gap = lay_column(strip, rules, at, letters[at], gap)
+    return corner
+
+
+@inline
+def band_of(group: Group, rules: Rules, left: int) -> tuple[int, int, Lanes, Lanes]:
+    """The rows that some lane needs for a strip, and what `prepare_row` takes for row 0."""
+    first, stop, offset, span = group.rows, 0, splat(0), splat(0)
+    for lane in range(lane_count()):
+        task, before = group.tasks[lane], column_before(group, lane, left)
+        own_first, own_stop = rows_in_band(rules, task, before, group.width)
+        low, high = diagonals(rules, task.query.length, task.target.length)
+        first, stop = min(first, own_first), max(stop, own_stop)
+        offset, span = with_lane(offset, lane, before + 1 - low), with_lane(span, lane, high - low)
+    return first, stop, offset, span
+
+
+@inline
+def next_pause(group: Group, rules: Rules, row: int, stop: int) -> int:
+    """After as many rows as a lane can count, or after one in which an alignment may end in any column."""
+    stop = min(stop, row + (1 << lane_bits() - 1) - 1)
+    for lane in range(lane_count() if may_end_along_last_row(rules) else 0):
+        if group.tasks[lane].target.length > row:
+            stop = min(stop, group.tasks[lane].target.length)
+    return stop
+
+
+@inline
+def load_line(line: Scratch, wanted: Wanted) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    for part in range(ROWS_PER_BASE):
+        if part != ROW_BEST or wanted.maxima:
+            expect_row(line, ROWS_AHEAD * ROWS_PER_BASE + part)
+    return line[CODE], line[EDGE_H], line[EDGE_F], line[ROW_BEST] if wanted.maxima else splat(0)
+
+
+@inline
+def fill_strip(group: Group, strip: Strip, rules: Rules, wanted: Wanted, left: int) -> None:
+    first, stop, offset, span = 0, group.rows, splat(0), splat(0)
+    if strip.general:
+        first, stop, offset, span = band_of(group, rules, left)
+    words, kept, line = stack(Lanes, WIDEST), stack(Lanes, WIDEST), group.lines + first * ROWS_PER_BASE
+    corner = lay_strip(group, strip, rules, left)
+    while first < stop:
+        pause, coming = next_pause(group, rules, first, stop), load_line(line, wanted)
+        top, number = no_peak(), splat(0)
+        for row in range(first, pause):
+            diagonal, (code, corner, f, row_best), number = corner, coming, number + 1
+            coming = load_line(line + ROWS_PER_BASE, wanted)  # arrives during this row
+            if strip.general:
+                f = prepare_row(strip, rules, code, offset - (row + 1), span, f)
+            f, peak = sweep_row(strip, rules, code, diagonal, f, wanted.trace, words)
+            line[EDGE_H], line[EDGE_F] = strip.h[strip.width - 1], f
+            top = higher_peak(strip, top, peak, number)
+            if wanted.maxima:
+                line[ROW_BEST] = larger(row_best, peak.height >> strip.shift)
+            for word in range(strip.width // cells_per_word() if wanted.trace else 0):
+                trace_of(group, left, row)[word] = words[word]
+            line = line + ROWS_PER_BASE
+        for lane in range(lane_count() if rules.free == LOCAL else 0):
+            consider_peak(group.tasks[lane], strip, top, lane, column_before(group, lane, left), first)
+        first = pause
+        if may_end_along_last_row(rules):
+            keep_row(strip, kept)
+            for lane in range(lane_count()):
+                consider_row(group.tasks[lane], strip, kept, lane, column_before(group, lane, left), pause)
+
+
+@inline
+def fill(group: Group, rules: Rules, general: bool, wanted: Wanted) -> None:
+    """Find each task's score and ends. Only a local one may have an empty sequence."""
+    codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    strip = Strip(group.width, general, shift_for(rules, group.width), codes, misses, gains, h, e)
+    lay_targets(group, strip, rules, wanted)
+    for lane in range(lane_count()):
+        begin(group.tasks[lane], rules)
+    for left in range(0, group.columns if group.rows else 0, group.width):
+        fill_strip(group, strip, rules, wanted, left)
+    for lane in range(0 if rules.free == LOCAL else lane_count()):
+        task = group.tasks[lane]
+        for row in range(first_ending_row(task, rules), task.target.length + 1):
+            consider(task, height_at(group, rules, lane, row), task.query.length, row)

@@ -1,0 +1,149 @@
+"""An extension's row. A column's cell holds its letter, its E, and the H one up and one to the left.
+
+Packed, a cell is one word, so that a GPU can keep a read's row on chip. Roomy, it is three words, for any
+score and alphabet. The mapper's cells are packed and score DNA by its rules. The library's take scores from a
+table, and may leave a trace, laid out as `align.kernels.banded` does.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.banded import trace_words
+from align.kernels.cigar import TRACE_BITS
+from align.kernels.rules import table_shift
+from align.kernels.sequence import N_SCORE, N, Scoring
+from align.kernels.strip import HEADROOM
+from kernelkit.language import (
+    WIDE,
+    Array,
+    Lanes,
+    Scratch,
+    expect_row,
+    i16,
+    inline,
+    lane_count,
+    lane_of,
+    larger,
+    stack,
+    where,
+    with_lane,
+)
+
+SCORE_BITS = 14
+MAX_SCORE = (1 << SCORE_BITS) - 1
+MAX_ROOMY_SCORE = (1 << WIDE - HEADROOM) - 1
+SCORES_MASK = (1 << 2 * SCORE_BITS) - 1
+BASE_SHIFT = 2 * SCORE_BITS
+PACKED_LETTERS = 1 << WIDE - 1 - BASE_SHIFT
+COLUMN_BITS = 16  # a packed peak is its score, then its column
+COLUMN_MASK = (1 << COLUMN_BITS) - 1
+H, E, LETTER = range(3)
+ROOMY_WORDS = 3
+COLUMNS_AHEAD = 8
+
+
+class Cells(NamedTuple):
+    """One more than the longest query has letters. `roomy` and `tabled` must be constants."""
+
+    words: Scratch
+    roomy: bool
+    tabled: bool
+    letters: int
+    table: Array[i16]  # as in `align.kernels.rules.Rules`
+    traced: bool
+    band: int  # of the trace; no task's is wider
+    trace: Scratch
+
+
+@inline
+def mappers_cells(scratch: Scratch) -> Cells:
+    return Cells(scratch, False, False, 0, stack(i16, 1), False, 0, scratch)
+
+
+@inline
+def greatest_score(cells: Cells) -> int:
+    return MAX_ROOMY_SCORE if cells.roomy else MAX_SCORE
+
+
+@inline
+def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
+    if cells.roomy:
+        cell = cells.words + column * ROOMY_WORDS
+        cell[H, lane], cell[E, lane], cell[LETTER, lane] = h, 0, letter
+    else:
+        cells.words[column, lane] = h | letter << BASE_SHIFT
+
+
+@inline
+def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
+    """For the column after the last that was swept."""
+    if cells.roomy:
+        cell = cells.words + column * ROOMY_WORDS
+        cell[H, lane], cell[E, lane] = h, 0
+    else:
+        cells.words[column, lane] = cells.words[column, lane] & ~SCORES_MASK | h
+
+
+@inline
+def is_dead(cells: Cells, column: int, lane: int) -> bool:
+    if cells.roomy:
+        cell = cells.words + column * ROOMY_WORDS
+        return cell[H, lane] | cell[E, lane] == 0
+    return cells.words[column, lane] & SCORES_MASK == 0
+
+
+@inline
+def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """H, E and the letter. The scores are 0 in the lanes that are not inside."""
+    if cells.roomy:
+        cell = cells.words + column * ROOMY_WORDS
+        for part in range(ROOMY_WORDS):
+            expect_row(cell, COLUMNS_AHEAD * ROOMY_WORDS + part)
+        return cell[H] & inside, cell[E] & inside, cell[LETTER] & inside
+    word = cells.words[column]
+    own = word & inside
+    return own & MAX_SCORE, own >> SCORE_BITS & MAX_SCORE, (own if cells.tabled else word) >> BASE_SHIFT
+
+
+@inline
+def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> None:
+    if cells.roomy:
+        cell = cells.words + column * ROOMY_WORDS
+        cell[H], cell[E] = where(inside, h, cell[H]), where(inside, e, cell[E])
+    else:
+        word = cells.words[column]
+        cells.words[column] = where(inside, word & ~SCORES_MASK | e << SCORE_BITS | h, word)
+
+
+@inline
+def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lanes:
+    if cells.tabled:
+        places = gains = query << table_shift(cells.letters) | target
+        for lane in range(lane_count()):
+            gains = with_lane(gains, lane, cells.table[lane_of(places, lane)])
+        return gains
+    return where(query == target, scoring.match, where(query == N, N_SCORE, -scoring.mismatch))
+
+
+@inline
+def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lanes) -> tuple[Lanes, Lanes]:
+    """Of equal scores the last wins."""
+    if cells.roomy:
+        return larger(peak[0], h), where(h < peak[0], peak[1], column)
+    return larger(peak[0], h << COLUMN_BITS | column), peak[1]
+
+
+@inline
+def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes], lane: int) -> tuple[int, int]:
+    """A peak's score and column."""
+    if cells.roomy:
+        return lane_of(peak[0], lane), lane_of(peak[1], lane)
+    return lane_of(peak[0], lane) >> COLUMN_BITS, lane_of(peak[0], lane) & COLUMN_MASK
+
+
+@inline
+def note_trace(cells: Cells, row: int, column: int, word: Lanes, bits: Lanes) -> Lanes:
+    """`word` is what this returned for the column before, or zero."""
+    diagonal = column - row + cells.band
+    word = word & (-1 if diagonal & 7 else 0) | bits << TRACE_BITS * (diagonal & 7)
+    cells.trace[row * trace_words(cells.band) + (diagonal >> 3)] = word
+    return word

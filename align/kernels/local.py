@@ -1,0 +1,62 @@
+"""Local alignment as the mapper asks for it: of DNA, with a second-best score and a pass back for starts."""
+
+from align.kernels.batch import ROW_BEST, ROWS_PER_BASE, Wanted, fill, group_of
+from align.kernels.rules import LOCAL, UNBANDED, Rules, Task
+from align.kernels.runner_up import Summits, climb, highest, local_radius, start_climbing
+from align.kernels.sequence import N_SCORE, Scoring, affordable_gaps, backwards, part
+from align.kernels.strip import holds_codes, score_limit
+from kernelkit.language import NARROW, Array, Scratch, i16, inline, stack
+
+STRIP = 16  # reads are padded to multiples of this or its half
+# BWA aligns with SSE2, in bytes if the read's score stays below this. The width shows in its results: the
+# query is padded to whole vectors, and a score that overflows a byte is lost.
+BYTE_SCORES, BYTE_LIMIT, BYTE_VECTOR, WORD_VECTOR = 250, 255, 16, 8
+
+
+def fits_narrow_lanes(scoring: Scoring, longest_query: int) -> bool:
+    gap = max(
+        scoring.deletion_open + scoring.deletion_extend, scoring.insertion_open + scoring.insertion_extend
+    )
+    return max((longest_query + 1) * scoring.match, gap) < score_limit(NARROW, STRIP, True) and holds_codes(
+        NARROW, STRIP, True, scoring
+    )
+
+
+@inline
+def padding_for(length: int, scoring: Scoring) -> int:
+    return -length % (BYTE_VECTOR if length * scoring.match < BYTE_SCORES else WORD_VECTOR)
+
+
+@inline
+def is_lost(task: Task, scoring: Scoring) -> bool:
+    in_bytes = task.query.length * scoring.match < BYTE_SCORES
+    return in_bytes and task.score + max(scoring.mismatch, 1) >= BYTE_LIMIT
+
+
+@inline
+def align_locally(tasks: Array[Task], scoring: Scoring, scratch: Scratch) -> None:
+    """Find the score and the ends for `lane_count()` tasks."""
+    rules = Rules(scoring, N_SCORE, LOCAL, UNBANDED, 0, stack(i16, 1))
+    fill(group_of(tasks, STRIP, scratch), rules, False, Wanted(True, False))
+
+
+@inline
+def runner_up(task: Task, scoring: Scoring, least: int, scratch: Scratch, lane: int) -> int:
+    """Among the rows that score at least `least`; -1 if there is none."""
+    summits = stack(Summits, 1)[0]
+    start_climbing(summits, task.target_end, local_radius(task.score, scoring.match))
+    for row in range(task.target.length):
+        height = scratch[row * ROWS_PER_BASE + ROW_BEST, lane]
+        if height >= least:
+            climb(summits, row + 1, height)
+    return max(highest(summits), -1)
+
+
+@inline
+def turn_back(task: Task, scoring: Scoring) -> None:
+    """Make a solved task into the one whose ends are the lengths of its alignment."""
+    deletion, _ = affordable_gaps(scoring, task.query_end * scoring.match - task.score)
+    earliest = max(task.target_end - task.query_end - deletion, 0)
+    task.query = backwards(part(task.query, 0, task.query_end))
+    task.target = backwards(part(task.target, earliest, task.target_end))
+    task.padding = 0

@@ -1,0 +1,101 @@
+"""Which alignments are allowed, how they score, and which of them wins.
+
+Rows follow the target and columns the query, both counted from 1.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.sequence import Scoring, Sequence
+from kernelkit.language import (
+    Array,
+    Record,
+    bit_length,
+    i16,
+    i32,
+    inline,
+)
+
+QUERY_HEAD, QUERY_TAIL, TARGET_HEAD, TARGET_TAIL = 1, 2, 4, 8  # ends that may be left out for free
+LOCAL = 31  # all of those, and an alignment may start and end anywhere
+UNBANDED = -1
+
+
+class Rules(NamedTuple):
+    """How alignments are scored, and which are allowed."""
+
+    scoring: Scoring
+    n_score: int  # from -mismatch to 0
+    free: int
+    band: int  # how many diagonals an alignment may stray beyond those of the matrix's corners
+    letters: int  # if there are any, their table replaces match, mismatch and n_score
+    table: Array[i16]  # a row for each letter of a query; one more row and one more column hold zeros
+
+
+class Task(Record):
+    """Of equal scores, the one that ends first on the target wins, and then the first on the query."""
+
+    query: Sequence
+    target: Sequence
+    padding: i32  # columns that score 0 after the query; they carry scores into later rows' maxima
+
+    score: i32
+    query_end: i32
+    target_end: i32
+
+
+def is_general(rules: Rules) -> bool:
+    return rules.letters > 0 or rules.band != UNBANDED
+
+
+@inline
+def table_shift(letters: int) -> int:
+    """The rows of a table are a power of two apart."""
+    return bit_length(letters)
+
+
+@inline
+def top_border(rules: Rules, column: int) -> int:
+    if rules.free & QUERY_HEAD or column <= 0:
+        return 0
+    return -rules.scoring.insertion_open - rules.scoring.insertion_extend * column
+
+
+@inline
+def left_border(rules: Rules, row: int) -> int:
+    if rules.free & TARGET_HEAD or row <= 0:
+        return 0
+    return -rules.scoring.deletion_open - rules.scoring.deletion_extend * row
+
+
+@inline
+def diagonals(rules: Rules, columns: int, rows: int) -> tuple[int, int]:
+    """The least and the greatest column less row of a cell in the band."""
+    band = columns + rows if rules.band == UNBANDED else min(rules.band, columns + rows)
+    return min(columns - rows, 0) - band, max(columns - rows, 0) + band
+
+
+@inline
+def rows_in_band(rules: Rules, task: Task, before: int, width: int) -> tuple[int, int]:
+    """The rows to sweep for the columns after `before`, counted from 0. The first only brings the corner."""
+    low, high = diagonals(rules, task.query.length, task.target.length)
+    return max(before - high - 1, 0), min(before + width - low, task.target.length)
+
+
+@inline
+def may_end_along_last_row(rules: Rules) -> bool:
+    return rules.free & QUERY_TAIL != 0 and rules.free != LOCAL
+
+
+@inline
+def first_ending_row(task: Task, rules: Rules) -> int:
+    """From this row on, an alignment that is not local may end in the query's last column."""
+    if not rules.free & TARGET_TAIL:
+        return task.target.length
+    return max(task.query.length - diagonals(rules, task.query.length, task.target.length)[1], 1)
+
+
+@inline
+def consider(task: Task, score: int, query_end: int, target_end: int) -> None:
+    is_earlier = query_end < task.query_end if target_end == task.target_end else target_end < task.target_end
+    if score > task.score or (score == task.score and is_earlier):
+        task.score, task.query_end, task.target_end = score, query_end, target_end

@@ -1,0 +1,324 @@
+"""Filling one matrix with many teams at once, along its anti-diagonals.
+
+A team takes TEAM_COLUMNS columns, a strip to each member, and each member runs one row behind the member
+before it. Between teams the edge goes through memory, a word for each row. The word names its writer, so a
+team knows when a row has come and needs no fence or flag; then it writes its own edge in the same place.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.cigar import TRACE_BITS
+from align.kernels.gotoh import (
+    Peak,
+    begin,
+    cells_per_word,
+    consider_peak,
+    consider_row,
+    higher_peak,
+    keep_row,
+    no_peak,
+    prepare_row,
+    sweep_row,
+)
+from align.kernels.rules import (
+    LOCAL,
+    Rules,
+    Task,
+    consider,
+    diagonals,
+    left_border,
+    may_end_along_last_row,
+    rows_in_band,
+    top_border,
+)
+from align.kernels.sequence import letter
+from align.kernels.strip import (
+    FILLER,
+    WIDEST,
+    Strip,
+    fetch_letters,
+    gap_before,
+    lay_column,
+    letter_before,
+    lowest,
+    row_codes,
+    shift_for,
+)
+from kernelkit.language import (
+    WARP,
+    WIDE,
+    Array,
+    Lanes,
+    atomic_max,
+    first_member,
+    from_member,
+    give_way,
+    i32,
+    i64,
+    inline,
+    lane_count,
+    lane_of,
+    larger,
+    passed_back,
+    passed_on,
+    peek,
+    publish,
+    splat,
+    stack,
+    team_size,
+    where,
+    with_lane,
+)
+
+TEAM_COLUMNS = 256
+STEP_WORDS = TEAM_COLUMNS * TRACE_BITS // WIDE  # of trace, for each step of a team
+MOST_LAG = 2 * WARP  # steps that a team takes beyond its rows
+# An edge's word is H, then by how much F exceeds it, then its writer's mark.
+H_SHIFT, EXCESS_SHIFT, FIELD_MASK = 32, 16, 0xFFFF
+
+
+class Duty(NamedTuple):
+    """What one team is to do."""
+
+    team: int
+    rows: int  # it may stop after so many
+    edge_in: Array[i64]  # both start as zeros, or as an earlier pass left a checkpoint
+    edge_out: Array[i64]
+    keeps_maxima: bool
+    maxima: Array[i32]
+    traced_row: int  # the first that leaves a trace
+    trace: Array[i32]
+
+
+class Team(NamedTuple):
+    """What stays the same for all its rows."""
+
+    task: Task
+    strip: Strip
+    tops: Array[Lanes]  # H of the top border
+    befores: Lanes  # the column before each member's strip
+    first: int  # the rows to sweep, counted from 0
+    stop: int
+
+
+class Belt(NamedTuple):
+    """A row to each member. With every step it moves one back: the first member takes a row's letter and left
+    edge off it, and the last puts an earlier row's right edge on."""
+
+    code: Lanes
+    h: Lanes
+    f: Lanes
+    row_best: Lanes
+
+
+class Members(NamedTuple):
+    """What each has from its last step."""
+
+    row: Lanes
+    code: Lanes
+    left: Lanes  # H before its strip
+    f: Lanes
+    row_best: Lanes
+    top: Peak
+
+
+State = tuple[Members, Belt]
+
+
+@inline
+def team_count(task: Task) -> int:
+    return (task.query.length + TEAM_COLUMNS - 1) // TEAM_COLUMNS
+
+
+@inline
+def column_before(task: Task, team: int) -> int:
+    return task.query.length - (team_count(task) - team) * TEAM_COLUMNS
+
+
+@inline
+def team_of(task: Task, column: int) -> int:
+    return (column - 1 - column_before(task, 0)) // TEAM_COLUMNS
+
+
+@inline
+def team_rows(task: Task, rules: Rules, team: int) -> tuple[int, int]:
+    return rows_in_band(rules, task, column_before(task, team), TEAM_COLUMNS)
+
+
+@inline
+def strip_width() -> int:
+    return TEAM_COLUMNS // team_size()
+
+
+@inline
+def mark_of(team: int) -> int:
+    """Never 0, and unlike that of any other team that can be running."""
+    return team % FIELD_MASK + 1
+
+
+@inline
+def edge_h(word: int) -> int:
+    return word >> H_SHIFT
+
+
+@inline
+def trace_bits(task: Task, rules: Rules, traced_row: int, trace: Array[i32], row: int, column: int) -> int:
+    """`trace` is that of the column's team."""
+    team = team_of(task, column)
+    at = column - 1 - column_before(task, team)
+    step = row - 1 + at // strip_width() - max(traced_row, team_rows(task, rules, team)[0])
+    return trace[step * STEP_WORDS + at // cells_per_word()] >> TRACE_BITS * (at & cells_per_word() - 1)
+
+
+@inline
+def lay_strips(
+    task: Task, strip: Strip, rules: Rules, before: int, tops: Array[Lanes]
+) -> tuple[Lanes, Lanes]:
+    """Returns each lane's number in the team, and the column before its strip."""
+    letters, members, befores, gap = stack(Lanes, WIDEST), splat(0), splat(0), splat(0)
+    for lane in range(lane_count()):
+        own = before + (first_member() + lane) * strip.width
+        members, befores = with_lane(members, lane, first_member() + lane), with_lane(befores, lane, own)
+        gap = with_lane(gap, lane, gap_before(rules, own))
+        fetch_letters(letters, strip.width, lane, task.query, own, letter_before(rules))
+    for at in range(strip.width):
+        gap = lay_column(strip, rules, at, letters[at], gap)
+        tops[at] = strip.h[at]
+    return members, befores
+
+
+@inline
+def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
+    """Those of the next rows, one to a member."""
+    letters = splat(FILLER)
+    for lane in range(lane_count()):
+        if first_row + first_member() + lane < stop:
+            letters = with_lane(letters, lane, letter(task.target, first_row + first_member() + lane))
+    return letters
+
+
+@inline
+def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int, codes: Lanes) -> Belt:
+    """Where the band has left the team before, nothing comes."""
+    stop = min(team.stop, team_rows(team.task, rules, duty.team - 1)[1]) if duty.team else team.stop
+    hs = fs = splat(lowest())
+    for lane in range(lane_count()):
+        row = first_row + first_member() + lane
+        if row < stop:
+            h = f = left_border(rules, row + 1)
+            if duty.team:
+                word = peek(duty.edge_in, row)
+                while word & FIELD_MASK != mark_of(duty.team - 1):
+                    give_way()
+                    word = peek(duty.edge_in, row)
+                h = edge_h(word)
+                f = h + ((word >> EXCESS_SHIFT & FIELD_MASK) << team.strip.shift)
+            hs, fs = with_lane(hs, lane, h), with_lane(fs, lane, f)
+    return Belt(codes, hs, fs, splat(0))
+
+
+@inline
+def publish_edge(team: Team, duty: Duty, belt: Belt, first_row: int) -> None:
+    excess = (belt.f - belt.h) >> team.strip.shift
+    for lane in range(lane_count()):
+        row = first_row + first_member() + lane
+        if team.first <= row < team.stop:
+            word = lane_of(belt.h, lane) << H_SHIFT | (lane_of(excess, lane) & FIELD_MASK) << EXCESS_SHIFT
+            publish(duty.edge_out, row, word | mark_of(duty.team))
+            if team.strip.general and duty.keeps_maxima:
+                atomic_max(duty.maxima, row, lane_of(belt.row_best, lane))
+
+
+@inline
+def store_trace(strip: Strip, words: Array[Lanes], trace: Array[i32]) -> None:
+    count = strip.width // cells_per_word()
+    for word in range(count):
+        for lane in range(lane_count()):
+            trace[(first_member() + lane) * count + word] = lane_of(words[word], lane)
+
+
+@inline
+def agree_on_best(task: Task) -> None:
+    scores, query_ends, target_ends = splat(task.score), splat(task.query_end), splat(task.target_end)
+    for member in range(0, team_size(), lane_count()):
+        score, query_end = from_member(scores, member), from_member(query_ends, member)
+        consider(task, score, query_end, from_member(target_ends, member))
+
+
+@inline
+def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
+    """A member that has not started stays at the top border. One in the last row may have found an end."""
+    strip, kept, has_started = team.strip, stack(Lanes, WIDEST), row > team.first
+    for at in range(strip.width):
+        strip.h[at] = where(has_started, strip.h[at], team.tops[at])
+        strip.e[at] = where(has_started, strip.e[at], team.tops[at])
+    if may_end_along_last_row(rules):
+        keep_row(strip, kept)
+        for lane in range(lane_count()):
+            consider_row(team.task, strip, kept, lane, lane_of(team.befores, lane), lane_of(row, lane))
+
+
+@inline
+def take_step(team: Team, rules: Rules, duty: Duty, state: State, traced_steps: int) -> State:
+    """It leaves a trace unless `traced_steps`, the number that did before it, is negative."""
+    (members, belt), strip, words = state, team.strip, stack(Lanes, WIDEST)
+    row, code, last = members.row + 1, passed_on(members.code, belt.code), strip.width - 1
+    left, f = passed_on(strip.h[last], belt.h), passed_on(members.f, belt.f)
+    if strip.general:
+        low, high = diagonals(rules, team.task.query.length, team.task.target.length)
+        f = prepare_row(strip, rules, code, team.befores - row + (1 - low), splat(high - low), f)
+    if traced_steps >= 0:
+        f, peak = sweep_row(strip, rules, code, members.left, f, True, words)
+        store_trace(strip, words, duty.trace + traced_steps * STEP_WORDS)
+    else:
+        f, peak = sweep_row(strip, rules, code, members.left, f, False, words)
+    row_best, row_bests = members.row_best, belt.row_best
+    if strip.general and duty.keeps_maxima:
+        row_best = larger(passed_on(row_best, splat(0)), peak.height >> strip.shift)
+        row_bests = passed_back(row_bests, row_best)
+    belt = Belt(
+        passed_back(belt.code, code), passed_back(belt.h, strip.h[last]), passed_back(belt.f, f), row_bests
+    )
+    return Members(row, code, left, f, row_best, higher_peak(strip, members.top, peak, row)), belt
+
+
+@inline
+def take_steps(team: Team, rules: Rules, duty: Duty, state: State, first_row: int, traced: bool) -> State:
+    """As many as there are members."""
+    near_border = first_row == team.first or first_row + team_size() >= team.stop
+    if near_border or team.strip.general:
+        for row in range(first_row, first_row + team_size()):
+            state = take_step(
+                team, rules, duty, state, row - max(duty.traced_row, team.first) if traced else -1
+            )
+            if near_border:
+                mind_borders(team, rules, state[0].row)
+        return state
+    for _ in range(team_size() // 2):  # with no branch between them, one step's waits are filled by the next
+        state = take_step(team, rules, duty, take_step(team, rules, duty, state, -1), -1)
+    return state
+
+
+@inline
+def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bool) -> None:
+    """The task gets the best end in these columns, leaving out the last column where it is not local."""
+    codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
+    strip = Strip(strip_width(), general, shift_for(rules, strip_width()), codes, misses, gains, h, e)
+    before = column_before(task, duty.team)
+    tops = stack(Lanes, WIDEST)
+    first, stop = team_rows(task, rules, duty.team)
+    numbers, befores = lay_strips(task, strip, rules, before, tops)
+    team = Team(task, strip, tops, befores, first, min(stop, duty.rows))
+    filler, corner = row_codes(strip, rules, splat(FILLER)), splat(top_border(rules, before))
+    members = Members(splat(first) - numbers, filler, corner, splat(lowest()), splat(0), no_peak())
+    begin(task, rules)
+    coming = letters_from(task, first, team.stop)
+    for row in range(first, team.stop + team_size() - 1, team_size()):
+        incoming, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
+        belt = await_edge(team, rules, duty, row, incoming)
+        members, belt = take_steps(team, rules, duty, (members, belt), row, traced)
+        publish_edge(team, duty, belt, row - (team_size() - 1))
+    for lane in range(lane_count() if rules.free == LOCAL else 0):
+        consider_peak(task, strip, members.top, lane, lane_of(befores, lane), 0)
+    agree_on_best(task)

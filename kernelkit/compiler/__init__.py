@@ -1,0 +1,1 @@
+"""Compiling kernels in separate processes, and caching their machine code on disk."""

@@ -1,0 +1,126 @@
+"""Compiled kernels on disk."""
+
+import fcntl
+import hashlib
+import logging
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from kernelkit.compiler.processes import GPU_TARGET, SOURCE_ROOT, compile_all
+from kernelkit.host.errors import InputError
+from kernelkit.host.outputs import replacing
+from kernelkit.language import Kernel
+
+log = logging.getLogger("sphyra")
+
+# Once installed, the packages lie among the libraries, whose sources must stay out of a digest.
+OWN_IMPORT = re.compile(rb"^from ((?:align|index|kernelkit|mapper)\.[\w.]+) import", re.MULTILINE)
+CHECKSUM_BYTES = 32
+LONGEST_WAIT, POLLS_PER_SECOND = 600, 5  # seconds
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("SPHYRA_CACHE"):
+        return Path(chosen)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sphyra"
+    except RuntimeError:  # a container's user may have no home
+        return Path(os.devnull) / "sphyra"
+
+
+@cache
+def source_digest(source: Path) -> bytes:
+    """Covers the file and every file of this project that it imports, however indirectly."""
+    text = source.read_bytes()
+    imported = (SOURCE_ROOT / f"{name.decode().replace('.', '/')}.py" for name in OWN_IMPORT.findall(text))
+    return hashlib.sha256(text + b"".join(source_digest(file) for file in imported if file.exists())).digest()
+
+
+@cache
+def compiler_digest(for_gpu: bool) -> bytes:
+    """The version of cuda-bindings is that of CUDA, whose cubins an older driver may not load."""
+    packages = ["numba", "numba-cuda", "cuda-bindings"] if for_gpu else ["numba"]
+    sources = sorted((Path(__file__).parent / "lowering").glob("*.py"))
+    return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
+
+
+def file_name(kernel: Kernel[...], target: str) -> str:
+    sources = source_digest(Path(kernel.body.__code__.co_filename))
+    digest = hashlib.sha256(
+        compiler_digest(target.startswith(GPU_TARGET)) + sources + bytes([kernel.lane_bits])
+    )
+    return f"{kernel.name}-{digest.hexdigest()[:16]}.{target}"
+
+
+def store(path: Path, code: bytes) -> None:
+    """Jobs that share the cache see a whole file or none."""
+    path.unlink(missing_ok=True)  # a damaged one may be another user's, and read-only
+    with replacing(path) as file:
+        file.write(hashlib.sha256(code).digest() + code)
+
+
+def fetch(path: Path) -> bytes:
+    """The stored code; empty if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return b""
+    code = stored[CHECKSUM_BYTES:]
+    return code if hashlib.sha256(code).digest() == stored[:CHECKSUM_BYTES] else b""
+
+
+def cached(kernels: Iterable[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+    found = ((kernel, fetch(cache_folder() / file_name(kernel, target))) for kernel in kernels)
+    return {kernel: code for kernel, code in found if code}
+
+
+@contextmanager
+def turn_to_compile(folder: Path) -> Iterator[None]:
+    """Jobs that start together take turns, so that one compiles and the others load.
+
+    That only saves work. So a job goes ahead if the folder cannot be locked, or if another holds it for long.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            for attempt in range(LONGEST_WAIT * POLLS_PER_SECOND):
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if not attempt:
+                    log.info("waiting for another job that is compiling into %s", folder)
+                time.sleep(1 / POLLS_PER_SECOND)
+        yield
+
+
+def machine_code(kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+    """Each kernel's object code or cubin, compiled now if the cache lacks it."""
+    folder, found, all_stored = cache_folder(), cached(kernels, target), True
+    if found.keys() >= set(kernels):
+        return found
+    with turn_to_compile(folder):
+        found = cached(kernels, target)
+        if not (missing := [kernel for kernel in kernels if kernel not in found]):
+            return found
+        started, count = time.perf_counter(), f"{len(missing)} kernel{'s' * (len(missing) > 1)}"
+        log.info("compiling %s for %s; later runs load them from %s", count, target, folder)
+        for kernel, code in compile_all(missing, target):
+            found[kernel] = code
+            try:
+                store(folder / file_name(kernel, target), code)
+            except (InputError, OSError):
+                all_stored = False
+    log.info("compiled in %.0f s", time.perf_counter() - started)
+    if not all_stored:
+        log.warning(
+            "every run will compile: %s is not writable or is full; set SPHYRA_CACHE to another folder",
+            folder,
+        )
+    return found

@@ -1,0 +1,99 @@
+"""The processes that compile kernels. `kernelkit.compiler.lowering.worker` is their side."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE
+
+from kernelkit.host.cleanup import cleaned_by
+from kernelkit.host.errors import DeviceError
+from kernelkit.host.resources import usable_cores, usable_memory
+from kernelkit.language import NARROW, TINY, WIDE, Kernel
+
+ENTRY = "kernel"
+GPU_TARGET = "sm_"  # followed by the compute capability
+HALVES_FROM = 90  # the compute capability that has 16-bit lanes
+SOURCE_ROOT = Path(__file__).parents[2]
+MOST_COMPILERS = 12
+COMPILER_BYTES = 400 * 10**6  # about what one takes
+LONGEST_CAUSE = 600  # characters
+REINSTALL_CUDA = (
+    "install Sphyra again with its [cu12] or [cu13] extra, to get CUDA packages that fit each other"
+)
+
+Compiled = tuple[Kernel[...], bytes]
+
+
+def compiler_count() -> int:
+    """Return how many compiler processes may run at once. Together they take at most half of the memory."""
+    return max(min(usable_cores(), usable_memory() // 2 // COMPILER_BYTES, MOST_COMPILERS), 1)
+
+
+def lane_bits_on(target: str, kernel: Kernel[...]) -> int:
+    lacks_halves = target.startswith(GPU_TARGET) and int(target.removeprefix(GPU_TARGET)) < HALVES_FROM
+    return WIDE if lacks_halves else kernel.lane_bits
+
+
+def cause_in(messages: str) -> str:
+    """Return the exception that ends a compiler's traceback, with all its lines, such as a linker's log."""
+    after_traceback = re.split(r"(?m)^  File .*\n(?:    .*\n)*", messages)[-1]
+    return " ".join(after_traceback.replace("\0", "").split())[:LONGEST_CAUSE]
+
+
+def refusal(kernel: Kernel[...], target: str, status: int, messages: str) -> DeviceError:
+    """Return the error for a compiler that has ended. The driver takes no part in compiling."""
+    cause = f"the compiler got signal {-status}, perhaps for lack of memory"
+    if status >= 0:
+        cause = cause_in(messages) + f"; {REINSTALL_CUDA}" * target.startswith(GPU_TARGET)
+    error = DeviceError(f"could not compile {kernel.name} for {target}: {cause}")
+    error.add_note(messages)
+    return error
+
+
+def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> list[Compiled]:
+    """One process takes kernels from the shared queue until it is empty."""
+    command = [sys.executable, "-P", "-m", "kernelkit.compiler.lowering.worker", target, str(lane_bits)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
+    compiled: list[Compiled] = []
+    with (
+        subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment) as process,
+        ThreadPoolExecutor(1) as listener,
+        cleaned_by(process.kill),
+    ):
+        assert process.stdin and process.stdout and process.stderr
+        messages = listener.submit(process.stderr.read)
+        while True:
+            try:
+                kernel = waiting.popleft()
+            except IndexError:
+                return compiled
+            with suppress(BrokenPipeError):
+                os.write(process.stdin.fileno(), f"{kernel.body.__module__} {kernel.name}\n".encode())
+            size = int(process.stdout.readline() or -1)
+            if len(code := process.stdout.read(size)) != size:
+                waiting.clear()
+                raise refusal(kernel, target, process.wait(), messages.result().decode(errors="replace"))
+            compiled.append((kernel, code))
+
+
+def compile_all(kernels: Sequence[Kernel[...]], target: str) -> Iterator[Compiled]:
+    """A process compiles for one width of lane."""
+    processes = compiler_count()
+    queues = {
+        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits)
+        for bits in (TINY, NARROW, WIDE)
+    }
+    widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
+    with ThreadPoolExecutor(processes) as pool:
+        try:
+            for compiled in pool.map(lambda bits: run_compiler(queues[bits], target, bits), widths):
+                yield from compiled
+        finally:
+            for waiting in queues.values():
+                waiting.clear()  # a failed run waits only for the kernels in hand

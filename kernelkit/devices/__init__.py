@@ -1,0 +1,1 @@
+"""The CPU and the GPU behind one interface: memory, launches and worker threads."""

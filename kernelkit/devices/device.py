@@ -1,0 +1,234 @@
+"""What both devices offer: memory, launches, and worker threads that each run a batch."""
+
+import copy
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, ParamSpec, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.compiler.cache import machine_code
+from kernelkit.compiler.processes import lane_bits_on
+from kernelkit.language import WARP, Array, Kernel, Record, Scratch, dtype_of, fields_of
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+Launch = Callable[[], None]
+
+DEVICE_NAME = re.compile(r"auto|cpu|gpu(:\d{1,4})?")
+BLOCK = 2 * WARP  # threads, on a GPU
+NO_SCRATCH = Scratch(0)
+NO_MEMORY: Array[Any] = Array(0, 0, np.dtype(np.uint8), None)
+PIECE_BYTES = 16 << 20  # of a large copy
+SCRATCH_BYTES, SCRATCH_SHARE = 1 << 30, 128  # a launch takes at most so much, and that part of the memory
+
+
+def scratch_for(capacity_bytes: int) -> int:
+    return min(SCRATCH_BYTES, capacity_bytes // SCRATCH_SHARE)
+
+
+def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
+    """The 64-bit words that carry a launch's arguments. `scratch` is the two that stand for a Scratch."""
+    words: list[int] = []
+    for argument in arguments:
+        if isinstance(argument, Array):
+            words += (argument.address, argument.nbytes)
+        elif isinstance(argument, tuple):
+            words += words_of(argument, scratch)
+        elif isinstance(argument, Record):
+            words.append(argument.storage.address)
+        elif isinstance(argument, Scratch):
+            words += scratch
+        else:
+            words.append(int(argument))
+    return words
+
+
+class Device(ABC):
+    """Work given from one thread runs in order. An array may pass to another thread once `submit` is done."""
+
+    name: str
+    target: str
+    is_gpu: bool
+    vector_bytes: int
+    scratch_bytes = 0  # the most that a launch on a GPU takes; with less, fewer items run at once
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.kernel_seconds: defaultdict[str, float] | None = None  # if set, every launch is timed
+        self._pool = ThreadPoolExecutor(workers, "device")
+        self._loaded: dict[Kernel[...], Any] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def load(self, kernels: Iterable[Kernel[...]]) -> None:
+        """Make kernels ready to launch. Loading many at once compiles them in parallel."""
+        with self._lock:
+            wanted = [kernel for kernel in kernels if kernel not in self._loaded]
+            for kernel, code in machine_code(wanted, self.target).items():
+                self._loaded[kernel] = self._load(kernel, code)
+
+    def launch(self, kernel: Kernel[P], items: int, /, *args: P.args, **_: P.kwargs) -> None:
+        """Run the kernel for the item numbers below `items`, in no given order."""
+        if not items:
+            return
+        if kernel not in self._loaded:
+            self.load([kernel])
+        scratch = next((argument for argument in args if isinstance(argument, Scratch)), NO_SCRATCH)
+        start = self._prepare(self._loaded[kernel], items, args, scratch)
+        if self.kernel_seconds is None:
+            start()
+            return
+        self.synchronize()
+        with self._lock if self.is_gpu else nullcontext():  # kernels of different streams would overlap
+            seconds = self._seconds_of(start)
+        with self._lock:
+            self.kernel_seconds[f"{kernel.body.__module__}.{kernel.name}"] += seconds
+
+    def lane_count(self, kernel: Kernel[...]) -> int:
+        return 8 * self.vector_bytes // lane_bits_on(self.target, kernel)
+
+    def lane_groups(self, kernel: Kernel[...], tasks: int) -> int:
+        """How many items a kernel needs that takes `lane_count()` tasks at a time."""
+        return -(-tasks // self.lane_count(kernel))
+
+    def least_scratch_bytes(self, scratch: Scratch) -> int:
+        """What a launch takes for it, however few its items."""
+        return scratch.rows * self.vector_bytes * (BLOCK if self.is_gpu else 1)
+
+    def launch_teams(self, kernel: Kernel[P], most: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Run up to so many teams at once. Each must take work from a queue until that is empty.
+
+        On a CPU, this thread is one team, and idle workers join it.
+        """
+        if self.is_gpu:
+            self.launch(kernel, most * WARP, *args, **kwargs)
+            return
+        team = partial(self.launch, kernel, 1, *args, **kwargs)
+        helpers = [self._pool.submit(team) for _ in range(min(most, self.workers) - 1)]
+        team()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+    def teams_at_once(self, kernel: Kernel[...]) -> int:
+        """More teams of the kernel would wait for these."""
+        return self.workers
+
+    def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
+
+        def job() -> T:
+            result = work(*args)
+            self.synchronize()
+            return result
+
+        return self._pool.submit(job)
+
+    def in_order(self, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Like `map`, with the workers a little ahead. Not for a worker to call."""
+        jobs: deque[Future[T]] = deque()
+        for item in items:
+            jobs.append(self.submit(work, item))
+            if len(jobs) > self.workers + 1:
+                yield jobs.popleft().result()
+        while jobs:
+            yield jobs.popleft().result()
+
+    def in_pieces(self, work: Callable[[int, int], None], total: int, size: int) -> None:
+        """Have the workers call work(first, count) for each piece of a range. Not for a worker to call."""
+        self.synchronize()
+        for job in [self.submit(work, first, min(size, total - first)) for first in range(0, total, size)]:
+            job.result()
+
+    def zeros(self, kind: Any, size: int) -> Array[Any]:
+        array = self.empty(kind, size)
+        self._clear(array)
+        return array
+
+    def upload(self, *parts: NDArray[Any]) -> Array[Any]:
+        """The parts, one after the other."""
+        array, filled = self.empty(parts[0].dtype, sum(part.size for part in parts)), 0
+        for part in parts:
+            self.copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
+            filled += part.size
+        return array
+
+    def upload_large(self, values: NDArray[Any], spare: int = 0) -> Array[Any]:
+        """Like `upload`, with all workers copying. So many uninitialised items follow."""
+        array = self.empty(values.dtype, values.size + spare)
+
+        def copy_piece(first: int, count: int) -> None:
+            self.copy_in(array.part(first, count), values[first : first + count])
+
+        self.in_pieces(copy_piece, values.size, PIECE_BYTES // values.itemsize)
+        return array
+
+    def share(self, values: NDArray[Any]) -> Array[Any]:
+        """Like `upload` for values that no kernel writes, which a CPU need not copy."""
+        return self.upload(values)
+
+    def constant(self, record: R) -> R:
+        """A copy of the record that kernels can take as an argument."""
+        kind: type = type(record)
+        values = tuple(getattr(record, name) for name in fields_of(kind))
+        placed = copy.copy(record)
+        object.__setattr__(placed, "storage", self.upload(np.array([values], dtype_of(kind))))
+        return placed
+
+    def item(self, array: Array[int], at: int = 0) -> int:
+        return int(self.download(array.part(at, 1))[0])
+
+    @abstractmethod
+    def empty(self, kind: Any, size: int) -> Array[Any]:
+        """Uninitialised items, freed with the last reference to them."""
+
+    @abstractmethod
+    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+        """Overwrite the items with as many contiguous values."""
+
+    @abstractmethod
+    def download(self, array: Array[Any]) -> NDArray[Any]:
+        """The items once all work given so far is done. On a CPU this is a view."""
+
+    @abstractmethod
+    def capacity_bytes(self) -> int:
+        """The memory that it has taken or could take now. Other jobs on a card change that."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """How much more memory could be taken now."""
+
+    @abstractmethod
+    def give_back(self, kept_bytes: int) -> None:
+        """Let other programs have the memory that was freed, except for so much."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the work that this thread has given."""
+
+    @abstractmethod
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any: ...
+
+    @abstractmethod
+    def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
+        """Do for a launch all but start it."""
+
+    @abstractmethod
+    def _seconds_of(self, launch: Launch) -> float: ...
+
+    @abstractmethod
+    def _clear(self, array: Array[Any]) -> None: ...

@@ -1,0 +1,254 @@
+"""Kernels on an NVIDIA GPU, through the driver. Each thread has its own stream."""
+
+import ctypes
+import sys
+import threading
+import weakref
+from array import array as word_array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from ctypes import c_size_t, c_void_p
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from kernelkit.compiler.processes import ENTRY, GPU_TARGET
+from kernelkit.devices.device import BLOCK, NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
+from kernelkit.devices.gpu_driver import (
+    attribute_of,
+    copy_to_device,
+    copy_to_host,
+    fill,
+    launch_kernel,
+    ok,
+    pop_context,
+    push_context,
+    record_event,
+    set_context,
+)
+from kernelkit.devices.gpu_errors import MATCH_THE_DRIVER
+from kernelkit.devices.gpu_memory import allocator_for
+from kernelkit.host.errors import DeviceError
+from kernelkit.host.resources import available_memory, usable_memory
+from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
+
+STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
+DEFAULT_STREAM = 0
+OLDEST_CAPABILITY = 75
+SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
+DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
+DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
+SCRATCH_BLOCKS_PER_PROCESSOR = 16
+
+
+move_small = ctypes.PyDLL(None).memcpy  # keeps the interpreter's lock, like a quick call
+move_small.argtypes = c_void_p, c_void_p, c_size_t
+
+
+class Allocation:
+    """Device memory, freed in the order of the stream of the thread that lets go of it last."""
+
+    address = 0
+
+    def __init__(self, gpu: "Gpu", size: int) -> None:
+        self.gpu, self.size = gpu, (size | 7) + 1  # whole words
+        self.address = gpu.allocator.allocate(self.size, gpu.stream)
+
+    def __del__(self) -> None:
+        if self.address and not sys.is_finalizing():
+            with suppress(DeviceError):  # a failed device has been reported already
+                self.gpu.free(self.address, self.size)
+
+
+@dataclass
+class Stream:
+    """A CUDA stream and its pinned buffer. One thread has it at a time."""
+
+    handle: int
+    staging: int = 0  # the buffer's address, once there has been a copy
+
+
+class Lease:
+    """A thread's hold on a stream. When the thread ends, the stream is idle and may serve another."""
+
+    def __init__(self, stream: Stream, idle: list[Stream]) -> None:
+        self.stream = stream
+        weakref.finalize(self, idle.append, stream)
+
+
+class Gpu(Device):
+    is_gpu = True
+    vector_bytes = GPU_VECTOR_BYTES
+
+    def __init__(self, number: int = 0, most_bytes: int = 0) -> None:
+        """It takes at most `most_bytes` of the card's memory, the driver's share included; 0 is no bound."""
+        super().__init__(STREAMS)
+        ok(driver.cuInit(0))
+        if ok(driver.cuDriverGetVersion()) // 1000 < driver.CUDA_VERSION // 1000:
+            raise DeviceError(
+                f"the NVIDIA driver is too old for CUDA {driver.CUDA_VERSION // 1000}; {MATCH_THE_DRIVER}"
+            )
+        if number >= (cards := ok(driver.cuDeviceGetCount())):
+            raise DeviceError(
+                f"there is no gpu:{number}, as the last is gpu:{cards - 1}; check CUDA_VISIBLE_DEVICES"
+            )
+        card = ok(driver.cuDeviceGet(number))
+        self.name = ok(driver.cuDeviceGetName(128, card)).partition(b"\0")[0].decode()
+        major, minor = (attribute_of(card, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        capability = 10 * major + minor
+        if capability < OLDEST_CAPABILITY:
+            raise DeviceError(
+                f"the {self.name} has compute capability {major}.{minor}; "
+                f"use a card with {OLDEST_CAPABILITY / 10} or more"
+            )
+        self.target = f"{GPU_TARGET}{capability}"
+        self._processors = attribute_of(card, "MULTIPROCESSOR_COUNT")
+        driver.cuDevicePrimaryCtxSetFlags(card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
+        self._context = int(ok(driver.cuDevicePrimaryCtxRetain(card)))
+        self._local, self._idle_streams, self._is_closed = threading.local(), list[Stream](), False
+        self._most_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
+        self._host_bytes = usable_memory() if attribute_of(card, "INTEGRATED") else 0  # that it shares
+        set_context(self._context)
+        self.allocator = allocator_for(card, number, self._most_bytes)
+        self._releases: list[Callable[[], object]] = [self.allocator.close]
+        self.scratch_bytes = scratch_for(self.capacity_bytes())
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._local, self._idle_streams, self._is_closed = threading.local(), [], True
+        driver.cuCtxSetCurrent(self._context)
+        while self._releases:
+            self._releases.pop()()
+
+    def _own_stream(self) -> Stream:
+        """Return this thread's stream: at first an idle one, or else a new one in the current context."""
+        if not hasattr(self._local, "lease"):
+            try:
+                stream = self._idle_streams.pop()
+            except IndexError:
+                flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+                stream = Stream(int(ok(driver.cuStreamCreate(flags))))
+                self._releases.append(partial(driver.cuStreamDestroy, stream.handle))
+            self._local.lease = Lease(stream, self._idle_streams)
+        return cast(Stream, self._local.lease.stream)
+
+    @property
+    def stream(self) -> int:
+        """This thread's stream. Asking makes this card's context current, as a thread may use several."""
+        set_context(self._context)
+        return self._own_stream().handle
+
+    @property
+    def _staging(self) -> int:
+        """This thread's pinned buffer. Copies through the driver's own would hold up other threads."""
+        set_context(self._context)
+        if not (stream := self._own_stream()).staging:
+            stream.staging = int(ok(driver.cuMemHostAlloc(PIECE_BYTES, 0)))
+            self._releases.append(partial(driver.cuMemFreeHost, stream.staging))
+        return stream.staging
+
+    def free(self, address: int, size: int) -> None:
+        """Free an allocation. The garbage collector may call this anywhere, so the context is restored."""
+        push_context(self._context)
+        try:
+            self.allocator.free(
+                address, size, DEFAULT_STREAM if self._is_closed else self._own_stream().handle
+            )
+        finally:
+            pop_context(ctypes.byref(c_void_p()))
+
+    def empty(self, kind: Any, size: int) -> Array[Any]:
+        dtype = dtype_of(kind)
+        memory = Allocation(self, size * dtype.itemsize)
+        return Array(memory.address, size, dtype, memory)
+
+    def download(self, array: Array[Any]) -> NDArray[Any]:
+        values = np.empty(array.size, array.dtype)
+        for done in range(0, values.nbytes, PIECE_BYTES):
+            size = min(PIECE_BYTES, values.nbytes - done)
+            copy_to_host(self._staging, array.address + done, size, self.stream)
+            self.synchronize()
+            move = move_small if size <= DIRECT_BYTES else ctypes.memmove
+            move(values.ctypes.data + done, self._staging, size)
+        return values
+
+    def capacity_bytes(self) -> int:
+        """For a GPU that shares the host's memory, ask Linux: the driver counts the page cache as used."""
+        self.synchronize()
+        free = max(int(ok(driver.cuMemGetInfo())), available_memory() if self._host_bytes else 0)
+        reachable = free + self.allocator.taken_bytes()
+        return min(reachable, self._most_bytes or reachable, self._host_bytes or reachable)
+
+    def free_bytes(self) -> int:
+        self.give_back(0)
+        return self.capacity_bytes() - self.allocator.taken_bytes()
+
+    def give_back(self, kept_bytes: int) -> None:
+        self.synchronize()
+        self.allocator.trim(kept_bytes)
+
+    def teams_at_once(self, kernel: Kernel[...]) -> int:
+        self.load([kernel])
+        return int(self._loaded[kernel][1]) * BLOCK // WARP
+
+    def synchronize(self) -> None:
+        ok(driver.cuStreamSynchronize(self.stream))
+
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any:
+        self.synchronize()
+        module = ok(driver.cuModuleLoadData(code))
+        self._releases.append(partial(driver.cuModuleUnload, module))
+        function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
+        resident = ok(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, BLOCK, 0))
+        return int(function), self._processors * min(resident, SCRATCH_BLOCKS_PER_PROCESSOR)
+
+    def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
+        function, resident = loaded
+        blocks, shared_bytes, memory = -(-items // BLOCK), 0, NO_MEMORY
+        block_bytes = self.least_scratch_bytes(scratch)
+        if scratch.on_chip and block_bytes <= SHARED_BYTES:
+            shared_bytes = block_bytes
+        elif scratch.rows:
+            blocks = max(1, min(blocks, resident, self.scratch_bytes // block_bytes))
+            memory = self.empty(u8, blocks * block_bytes)
+        warp_bytes = scratch.rows * GPU_VECTOR_BYTES * WARP
+        words = word_array("q", [*words_of(arguments, (memory.address, warp_bytes)), blocks * BLOCK, items])
+        first, count = words.buffer_info()
+        places = word_array("q", range(first, first + count * words.itemsize, words.itemsize))
+
+        def start(_alive: object = (words, memory)) -> None:
+            launch_kernel(
+                function, blocks, 1, 1, BLOCK, 1, 1, shared_bytes, self.stream, places.buffer_info()[0], None
+            )
+
+        return start
+
+    def _seconds_of(self, launch: Launch) -> float:
+        start, end = (ok(driver.cuEventCreate(0)) for _ in range(2))
+        record_event(int(start), self.stream)
+        launch()
+        record_event(int(end), self.stream)
+        self.synchronize()
+        seconds = float(ok(driver.cuEventElapsedTime(start, end))) / 1000
+        for event in (start, end):
+            ok(driver.cuEventDestroy(event))
+        return seconds
+
+    def _clear(self, array: Array[Any]) -> None:
+        fill(array.address, 0, array.nbytes, self.stream)
+
+    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
+        if values.nbytes <= DIRECT_BYTES:
+            copy_to_device(array.address, values.ctypes.data, values.nbytes, self.stream)
+            return
+        for done in range(0, values.nbytes, PIECE_BYTES):
+            size = min(PIECE_BYTES, values.nbytes - done)
+            ctypes.memmove(self._staging, values.ctypes.data + done, size)
+            copy_to_device(array.address + done, self._staging, size, self.stream)
+            self.synchronize()

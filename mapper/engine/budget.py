@@ -1,0 +1,125 @@
+"""How much work a device takes at once, and how work that does not fit is cut down."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from kernelkit.devices.device import Device, scratch_for
+from kernelkit.host.errors import OutOfDeviceMemoryError
+from mapper.formats.reads import SECOND_MATE, uploaded_bytes
+from mapper.input.mates import Piece
+
+T = TypeVar("T")
+W = TypeVar("W")
+CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
+CPU_QUEUE_BYTES = 64 << 20
+GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
+PAUSES = 0.1, 0.3, 1, 3  # seconds
+BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
+BYTES_PER_SEED = 200  # likewise
+ROOM_PER_SCRATCH_BYTE = 48  # every worker may take scratch at once
+
+
+class Limits(NamedTuple):
+    """None of them changes a record."""
+
+    batch_bytes: int  # of read text
+    seeds: int  # of a batch
+    queue_bytes: int  # for the searches of one batch of aln
+    held_bytes: int  # for all batches that wait for their window
+    uploads: int  # how many may be queued; until it is uploaded, a batch takes the host's memory
+    jobs: int  # how many starts may be queued, and how many finishes
+
+
+def cpu_limits(workers: int, _room: int) -> Limits:
+    jobs = CPU_JOBS_PER_THREAD * workers
+    return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_QUEUE_BYTES, CPU_HELD_BYTES, jobs, jobs)
+
+
+def gpu_limits(workers: int, room: int) -> Limits:
+    batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
+    share = room // workers
+    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 4, GPU_UPLOADS, workers)
+
+
+class Allowance:
+    """The limits as they stand. They follow the room beside the index, which other jobs take and give up."""
+
+    def __init__(self, device: Device, fixed: Mapping[str, int], batch_divisor: int = 1) -> None:
+        self.device, self._fixed, self._batch_divisor = device, fixed, batch_divisor
+        self._resident = device.capacity_bytes() - device.free_bytes()
+        self._held, self._lock = 0, threading.Lock()
+        self.refresh()
+
+    def renewed(self) -> "Allowance":
+        """For another run on the same index, which must not count what an abandoned one held."""
+        fresh = copy.copy(self)
+        fresh._held = 0
+        return fresh
+
+    def refresh(self) -> None:
+        device = self.device
+        room = max(device.capacity_bytes() - self._resident, 0)
+        limits = (gpu_limits if device.is_gpu else cpu_limits)(device.workers, room)
+        limits = limits._replace(batch_bytes=limits.batch_bytes // self._batch_divisor)
+        self.limits = limits._replace(**self._fixed)
+        device.scratch_bytes = min(scratch_for(room + self._resident), room // ROOM_PER_SCRATCH_BYTE)
+
+    def batch_bytes(self) -> int:
+        return self.limits.batch_bytes
+
+    def seeds(self) -> int:
+        return self.limits.seeds
+
+    def hold(self, size: int) -> bool:
+        """Whether there was room for so much more to wait on the device."""
+        with self._lock:
+            fits = self._held + size <= self.limits.held_bytes
+            self._held += size * fits
+        return fits
+
+    def let_go(self, size: int) -> None:
+        with self._lock:
+            self._held -= size
+
+
+def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]) -> Iterator[T]:
+    """What cannot be halved waits a while for others to free memory."""
+    for pause in (*PAUSES, None):
+        try:
+            result = work(whole)
+        except OutOfDeviceMemoryError:
+            if not (parts := halve(whole)) and pause is None:
+                raise
+        else:
+            yield result
+            return
+        if parts:
+            break
+        time.sleep(pause or 0)
+    for part in parts:
+        yield from in_parts(work, part, halve)
+
+
+def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
+    """Nothing if they hold only one template."""
+    if len(pieces) > 1:
+        return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
+    (piece,), roles = pieces, pieces[0][0].reads["role"]
+    middle = len(roles) // 2 + int(roles[len(roles) // 2] == SECOND_MATE)
+    if not 0 < middle < len(roles):
+        return []
+    return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
+
+
+def no_larger_than(size: Callable[[], int], pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Parts of at most `size()` bytes, or of one template. That is asked anew for each."""
+    if not pieces:
+        return
+    if uploaded_bytes(pieces) > size() and (parts := halves_of_pieces(pieces)):
+        for part in parts:
+            yield from no_larger_than(size, part)
+    else:
+        yield pieces

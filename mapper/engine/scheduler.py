@@ -1,0 +1,130 @@
+"""Keeping a device's workers busy with batches, in bounded memory.
+
+A batch is uploaded and started, waits for the insert sizes of its window, and is finished. Short memory
+costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from kernelkit.host.background import Background
+from kernelkit.host.errors import OutOfDeviceMemoryError
+from mapper.engine.algorithm import H, Pipeline, S, W
+from mapper.engine.budget import Allowance, halves_of_pieces, in_parts, no_larger_than
+from mapper.formats.reads import Reads, halves, upload_reads, uploaded_bytes
+from mapper.formats.sam.encoder import Encoded
+from mapper.input.mates import Piece
+from mapper.input.windows import HostBatch
+
+T = TypeVar("T")
+LEEWAY = 2  # how far a batch may pass its limit, which counts only text, before it is cut
+
+
+class Started(NamedTuple):
+    """The batch in parts on the device, as far as there was room to hold them; else as the host has it."""
+
+    parts: list[tuple[Reads, Any]]  # with their hits, or None
+    held_bytes: int
+    pieces: list[Piece]
+
+
+class Schedule(Generic[H, S, W]):
+    def __init__(self, pipeline: Pipeline[H, S, W], allowance: Allowance) -> None:
+        self.pipeline, self.allowance, self.device = pipeline, allowance, allowance.device
+
+    def mapped(self, work: Callable[[Reads], T], reads: Reads) -> Iterator[T]:
+        return in_parts(work, reads, partial(halves, self.device))
+
+    def largest_part(self) -> int:
+        self.allowance.refresh()
+        return LEEWAY * self.allowance.batch_bytes()
+
+    def uploaded(self, pieces: list[Piece]) -> Iterator[Reads]:
+        for part in no_larger_than(self.largest_part, pieces):
+            yield from in_parts(partial(upload_reads, self.device), part, halves_of_pieces)
+
+    def place(self, reads: Reads) -> tuple[Reads, H, S]:
+        hits = self.pipeline.find_hits(reads)
+        return reads, hits, self.pipeline.survey(reads, hits)
+
+    def upload(self, pieces: list[Piece]) -> Started:
+        self.allowance.refresh()
+        if pieces and self.allowance.hold(size := uploaded_bytes(pieces)):
+            try:
+                return Started([(upload_reads(self.device, pieces), None)], size, [])
+            except OutOfDeviceMemoryError:
+                self.allowance.let_go(size)
+        return Started([], 0, pieces)
+
+    def start(self, uploaded: Started) -> tuple[Started, list[S]]:
+        surveys, held = [], uploaded.held_bytes
+        parts: list[tuple[Reads, H | None]] = []
+        for whole in [reads for reads, _ in uploaded.parts] or self.uploaded(uploaded.pieces):
+            for reads, hits, survey in self.mapped(self.place, whole):
+                surveys.append(survey)
+                if not uploaded.pieces:
+                    fits = self.allowance.hold(size := self.pipeline.bytes_of(hits))
+                    parts.append((reads, hits if fits else None))
+                    held += size * fits
+        return Started(parts, held, uploaded.pieces), surveys
+
+    def finish(self, started: Started, shared: W) -> list[Encoded]:
+        """The later stages may reorder the hits, so a part that fails in them starts again from its reads."""
+        pipeline = self.pipeline
+
+        def map_again(reads: Reads) -> list[Encoded]:
+            return pipeline.make_records(reads, pipeline.find_hits(reads), shared)
+
+        def complete(reads: Reads, hits: H | None) -> list[Encoded]:
+            if hits is not None:
+                with suppress(OutOfDeviceMemoryError):
+                    return pipeline.make_records(reads, hits, shared)
+            return [records for part in self.mapped(map_again, reads) for records in part]
+
+        encoded = [records for reads in self.uploaded(started.pieces) for records in complete(reads, None)]
+        while started.parts:
+            encoded += complete(*started.parts.pop(0))
+        self.allowance.let_go(started.held_bytes)
+        return encoded
+
+    def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[Started], HostBatch]]:
+        for batch in batches:
+            yield self.device.submit(self.upload, batch.pieces), batch._replace(pieces=[])
+
+    def start_all(
+        self, uploading: Iterator[tuple[Future[Started], HostBatch]]
+    ) -> Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]:
+        for job, batch in uploading:
+            yield self.device.submit(self.start, job.result()), batch
+
+    def finish_all(
+        self, starting: Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]
+    ) -> Iterator[tuple[Future[list[Encoded]], int]]:
+        """This thread does the waiting for a window, so that no worker has to."""
+        window: deque[tuple[Started, int]] = deque()
+        for job, batch in starting:
+            started, surveys = job.result()
+            window.append((started, batch.bytes_read))
+            for survey in surveys:
+                self.pipeline.note(survey)
+            if batch.closes_window:
+                shared = self.pipeline.close_window(batch.singles, batch.pairs)
+                while window:
+                    started, position = window.popleft()
+                    yield self.device.submit(self.finish, started, shared), position
+
+    def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Encoded, int]]:
+        """Records in input order, each batch's with how many bytes of input it brings the run to."""
+        limits = self.allowance.limits
+        with (
+            Background(self.upload_all(batches), limits.uploads) as uploading,
+            Background(self.start_all(uploading), limits.jobs) as starting,
+            Background(self.finish_all(starting), limits.jobs) as finishing,
+        ):
+            for job, position in finishing:
+                for encoded in job.result():
+                    yield encoded, position

@@ -1,0 +1,1 @@
+"""FASTQ and FASTA."""

@@ -1,0 +1,101 @@
+"""Blocks of FASTQ or FASTA text as runs of reads, or as a message that says what is wrong with them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.buffers import HEADROOM, Text, recycled
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import BYTE_ORDER_MARK
+from kernelkit.language import dtype_of
+from mapper.formats.fastq import scanner
+from mapper.formats.reads import READ, Run
+
+LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that endless blanks can take
+USUAL_RECORD_BYTES = 100
+SHOWN_BYTES = 60  # of a refused record
+FAULTS = {
+    scanner.INCOMPLETE: "the file is truncated: its last record is incomplete",
+    scanner.NO_TITLE: "a record should start here, with '{marker}'",
+    scanner.BAD_NAME: "the name is empty, starts with a second '@', or holds a control character",
+    scanner.LONG_NAME: f"the name is too long: SAM allows {scanner.LONGEST_NAME} characters",
+    scanner.LONG_TITLE: f"the name and comment are too long: the limit is {scanner.LONGEST_TITLE >> 20} MiB",
+    scanner.BAD_BASE: "the sequence holds a character that is not a base, or a line of the record is missing",
+    scanner.LONG_READ: "the read is longer than {longest:,} bases; use a long-read mapper such as minimap2",
+    scanner.OTHER_TITLE: "the '+' line has another title than the '@' line",
+    scanner.UNEQUAL_LENGTHS: "the numbers of qualities and bases differ",
+    scanner.BAD_QUALITY: "a quality is not a character from '!' to '~'",
+}
+LONE_RETURN = rb"\s*+[@>][^\r\n]*+\r++[A-Za-z]"
+OTHER_FORMATS = {  # by how a refused record starts
+    LONE_RETURN: "the lines end in a lone CR; convert them with: tr '\\r' '\\n'",
+    rb"\xff\xfe|\xfe\xff|[@>]\0.\0|\0[@>]\0": "the text is UTF-16 or UTF-32; save it as ASCII or UTF-8",
+    BYTE_ORDER_MARK: "a byte-order mark lies inside the file, as when files that have one are joined",
+    rb"@(HD|SQ|RG|PG)\t[A-Z]{2}:|[!-?A-~]++\t\d++\t\S++\t\d++\t": (
+        "this is SAM text; give it as BAM, as from: samtools view -b"
+    ),
+    rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|BAM\x01|CRAM[\x01-\x04]": (
+        "the data is compressed twice, or joined to a file of another format"
+    ),
+    rb"PK\x03\x04|(?s:.{257})ustar[\0 ]": "this is a zip or tar archive; take the reads out of it",
+    rb"NCBI\.sra": "this is an SRA archive; convert it with fasterq-dump",
+}
+
+
+def continued(rest: NDArray[np.uint8], block: Text) -> NDArray[np.uint8]:
+    """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
+    if len(rest) > HEADROOM:
+        return np.concatenate([rest, block.buffer[HEADROOM:]])
+    text = block.buffer[HEADROOM - len(rest) :]
+    text[: len(rest)] = rest
+    return text
+
+
+class Parsing:
+    """Counts the records of one file, for its messages."""
+
+    def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
+        self._name, self._host, self._longest_read = name, host, longest_read
+        self._taken = 0
+
+    def runs(self, texts: Iterable[Text]) -> Iterator[tuple[Run, int]]:
+        """Each with its text's position. The last text must end with a whole record."""
+        text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
+        outcome = np.zeros(1, dtype_of(scanner.Progress))
+        ending = Text(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
+        for block in chain(texts, [ending]):
+            text, is_last, position = continued(text, block), block is ending, max(position, block.position)
+            if may_have_mark:
+                if len(text) < len(BYTE_ORDER_MARK) and not is_last:
+                    continue
+                if text[: len(BYTE_ORDER_MARK)].tobytes() == BYTE_ORDER_MARK:
+                    text = text[len(BYTE_ORDER_MARK) :]
+                may_have_mark = False
+            if not marker and (first := re.search(rb"\S", text.data)):
+                marker = scanner.GREATER if first[0] == b">" else scanner.AT
+            if not self._taken and re.match(LONE_RETURN, text.data):  # it could pass as one long comment
+                raise self._refusal(text, OTHER_FORMATS[LONE_RETURN])
+            fault = scanner.SOUND
+            while len(text) and not fault:
+                reads = recycled(len(text) // USUAL_RECORD_BYTES + 1, READ)
+                whole = scanner.Block(borrow(text), len(text), is_last, marker, self._longest_read)
+                self._host.launch(scanner.find_records, 1, whole, borrow(reads), len(reads), borrow(outcome))
+                found, offset, fault = outcome[0].tolist()
+                if found:
+                    yield Run(text, reads[:found]), position
+                text = text[offset:]
+                self._taken += found
+            if fault and (fault != scanner.INCOMPLETE or is_last):
+                causes = (cause for start, cause in OTHER_FORMATS.items() if re.match(start, text.data))
+                problem = FAULTS[fault].format(marker=chr(marker or scanner.AT), longest=self._longest_read)
+                raise self._refusal(text, next(causes, problem))
+            if len(text) > LONGEST_RECORD:
+                raise self._refusal(text, f"the record has no end within {LONGEST_RECORD >> 20} MiB")
+
+    def _refusal(self, text: NDArray[np.uint8], problem: str) -> InputError:
+        title = ascii(text[:SHOWN_BYTES].tobytes().splitlines()[0].decode("latin-1"))
+        return InputError(f"{self._name}, record {self._taken + 1:,} ({title}): {problem}")

@@ -1,0 +1,270 @@
+"""Finding and checking the records in a block of FASTQ or FASTA text.
+
+The text is changed in place: wrapped lines are joined, and bases become codes.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.sequence import N
+from kernelkit.devices.cpu import CACHE_LINE
+from kernelkit.language import (
+    Array,
+    Record,
+    find_byte,
+    host_kernel,
+    i64,
+    inline,
+    load_word,
+    prefetch,
+    stack,
+    store_word,
+    trailing_zeros,
+    u8,
+)
+from mapper.formats.reads import SINGLE, Read
+
+NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
+LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
+LOWER_CASE = 0x20
+UPPER_A = LOWER_A - LOWER_CASE
+WORD, ONES = 8, 0x0101010101010101  # a word's bytes, and a word with 1 in each
+PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
+LONGEST_NAME = 254  # SAM's limit
+LONGEST_TITLE = 1 << 20  # the name and the comment
+(
+    SOUND,
+    INCOMPLETE,
+    NO_TITLE,
+    BAD_NAME,
+    LONG_NAME,
+    LONG_TITLE,
+    BAD_BASE,
+    LONG_READ,
+    OTHER_TITLE,
+    UNEQUAL_LENGTHS,
+    BAD_QUALITY,
+) = range(11)
+
+
+class Progress(Record):
+    """Where parsing stopped, and why."""
+
+    count: i64
+    offset: i64  # of the first record that was not taken
+    fault: i64
+
+
+class Block(NamedTuple):
+    """Text that, if it is the file's last, ends with a newline."""
+
+    text: Array[u8]
+    size: int
+    is_last: bool
+    marker: int  # that starts a record: AT or GREATER
+    longest_read: int
+
+
+class Lines(Record):
+    """Neighbouring lines that hold one field."""
+
+    start: int
+    end: int  # where the next line starts
+    length: int
+
+
+@inline
+def line_at(block: Block, start: int) -> tuple[int, int]:
+    """Where the line ends, less trailing blanks, and where the next starts: past the block if it is cut."""
+    end = find_byte(block.text, start, block.size, NEWLINE)
+    following = end + 1
+    while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
+        end -= 1
+    return end, following
+
+
+@inline
+def add_line(block: Block, lines: Lines) -> None:
+    end, following = line_at(block, lines.end)
+    lines.length += end - lines.end
+    lines.end = following
+
+
+@inline
+def join_lines(block: Block, lines: Lines) -> None:
+    if lines.end - lines.start == lines.length + 1 or not lines.length:
+        return
+    filled, start = line_at(block, lines.start)
+    while filled < lines.start + lines.length:
+        end, following = line_at(block, start)
+        for at in range(start, end):
+            block.text[filled + at - start] = block.text[at]
+        filled, start = filled + end - start, following
+
+
+@inline
+def encode_any(bases: Array[u8], length: int) -> bool:
+    """Whether all are letters, or the '.' or '-' that some instruments write for N."""
+    faults = 0
+    for at in range(length):
+        byte = bases[at]
+        lower = byte | LOWER_CASE
+        faults |= ((lower < LOWER_A) | (lower > LOWER_Z)) & (byte != POINT) & (byte != DASH)
+        code = 3 if (lower == LOWER_T) | (lower == LOWER_U) else N
+        bases[at] = 0 if lower == LOWER_A else 1 if lower == LOWER_C else 2 if lower == LOWER_G else code
+    return not faults
+
+
+@inline
+def usual_codes(word: int) -> int:
+    """The code of each byte that is one of ACGT follows from three of its bits."""
+    return (word >> 1 ^ word >> 2) & 3 * ONES
+
+
+@inline
+def unusual_bases(word: int) -> int:
+    """Zero if each byte is one of ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
+    is_t = word >> 2 & ~word >> 1 & ONES
+    return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
+
+
+@inline
+def encode_bases(bases: Array[u8], length: int) -> bool:
+    """As `encode_any`, but a word at a time if all are usual. The last word may overlap the one before."""
+    if length >= WORD:
+        last = load_word(bases, length - WORD)
+        unusual = unusual_bases(last)
+        for word in range(length // WORD):
+            unusual |= unusual_bases(load_word(bases, word * WORD))
+        if not unusual:
+            for word in range(length // WORD):
+                store_word(bases, word * WORD, usual_codes(load_word(bases, word * WORD)))
+            store_word(bases, length - WORD, usual_codes(last))
+            return True
+    return encode_any(bases, length)
+
+
+@inline
+def invisible(word: int) -> int:
+    """The high bit of the first byte outside '!' to '~' is the lowest set. Carries may set later ones."""
+    return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
+
+
+@inline
+def all_visible(text: Array[u8], length: int) -> bool:
+    if length < WORD:
+        for at in range(length):
+            if not SPACE < text[at] <= TILDE:
+                return False
+        return True
+    faults = invisible(load_word(text, length - WORD))
+    for word in range(length // WORD):
+        faults |= invisible(load_word(text, word * WORD))
+    return not faults
+
+
+@inline
+def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
+    """The name ends at the first blank, and loses a mate suffix such as /1."""
+    stop, passed = start, WORD
+    while passed == WORD and stop + WORD <= end:
+        passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
+        stop += passed
+    while stop < end and text[stop] > SPACE and text[stop] != DELETE:
+        stop += 1
+    if stop == start or text[start] == AT or (stop < end and text[stop] != SPACE and text[stop] != TAB):
+        return BAD_NAME
+    read.comment = min(stop + 1, end)
+    read.comment_length = end - read.comment
+    if stop - start > 2 and text[stop - 2] == SLASH and ZERO <= text[stop - 1] <= NINE:
+        stop -= 2
+    read.name, read.name_length = start, stop - start
+    return SOUND if stop - start <= LONGEST_NAME else LONG_NAME
+
+
+@inline
+def same_text(one: Array[u8], other: Array[u8], length: int) -> bool:
+    differences = 0
+    for at in range(length):
+        differences |= one[at] ^ other[at]
+    return not differences
+
+
+@inline
+def find_qualities(block: Block, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
+    """The '+' line may repeat the title, or only the name."""
+    end, following = line_at(block, bases.end)
+    if following > block.size:
+        return INCOMPLETE
+    repeated = end - bases.end - 1
+    if repeated and (
+        not read.name_length <= repeated <= title_end - read.name
+        or not same_text(block.text + read.name, block.text + (bases.end + 1), repeated)
+    ):
+        return OTHER_TITLE
+    qualities.start, qualities.end, qualities.length = following, following, 0
+    while qualities.length < bases.length:
+        if qualities.end >= block.size:
+            return INCOMPLETE
+        add_line(block, qualities)
+    if qualities.end > block.size:
+        return INCOMPLETE
+    return SOUND if qualities.length == bases.length else UNEQUAL_LENGTHS
+
+
+@inline
+def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
+    """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
+    text, fields = block.text, stack(Lines, 2)
+    bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
+    if text[start] != block.marker:
+        return NO_TITLE, start
+    title_end, following = line_at(block, start)
+    if title_end - (start + 1) > LONGEST_TITLE:
+        return LONG_TITLE, start
+    if following > block.size:
+        return INCOMPLETE, start
+    fault = read_title(text, start + 1, title_end, read)
+    if fault:
+        return fault, start
+    bases.start, bases.end, bases.length = following, following, 0
+    while bases.end < block.size and text[bases.end] != (PLUS if is_fastq else GREATER):
+        if text[bases.end] == AT:
+            return BAD_BASE, start
+        add_line(block, bases)
+        if bases.length > block.longest_read:
+            return LONG_READ, start
+    if bases.end >= block.size and (is_fastq or not block.is_last):
+        return INCOMPLETE, start
+    qualities.start, qualities.end = bases.start, bases.end
+    if is_fastq:
+        fault = find_qualities(block, read, title_end, bases, qualities)
+        if fault:
+            return fault, start
+        join_lines(block, qualities)
+        if not all_visible(text + qualities.start, bases.length):
+            return BAD_QUALITY, start
+    join_lines(block, bases)
+    read.bases = bases.start
+    read.length = bases.length
+    read.has_qualities = is_fastq
+    read.qualities = qualities.start
+    read.role, read.rank = SINGLE, 0
+    return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+
+
+@host_kernel
+def find_records(
+    _item: int, block: Block, reads: Array[Read], capacity: int, outcome: Array[Progress]
+) -> None:
+    count, offset, fault = 0, 0, SOUND
+    while count < capacity and offset < block.size and not fault:
+        byte = block.text[offset]
+        if byte in (NEWLINE, RETURN, SPACE):
+            offset += 1
+            continue
+        for line in range(PREFETCHED_LINES):
+            prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
+        fault, end = read_record(block, offset, reads[count])
+        if not fault:
+            count, offset = count + 1, end
+    outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault

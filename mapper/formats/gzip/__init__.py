@@ -1,0 +1,1 @@
+"""DEFLATE (RFC 1951), gzip (RFC 1952) and BGZF."""

@@ -1,0 +1,32 @@
+"""BGZF: the gzip members of at most 64 KiB that a BAM file consists of."""
+
+import struct
+
+from isal import isal_zlib
+
+BLOCK_BYTES = 0xFF00  # of data, as in htslib; even incompressible data then fits a block
+LEVEL = 1
+AS_GZIP, GZIP_HEADER_BYTES = 31, 10
+HEADER = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+END_OF_FILE = HEADER + b"\x1b\0\x03\0" + bytes(8)
+
+
+def compress(data: memoryview) -> bytes:
+    """For a header or a few records on the host. Batches are compressed by `mapper.formats.gzip.deflate`."""
+    parts = []
+    for start in range(0, len(data), BLOCK_BYTES):
+        body = isal_zlib.compress(data[start : start + BLOCK_BYTES], LEVEL, AS_GZIP)[GZIP_HEADER_BYTES:]
+        parts += [HEADER, struct.pack("<H", len(HEADER) + 2 + len(body) - 1), body]
+    return b"".join(parts)
+
+
+def block_starts(blocks: memoryview) -> list[int]:
+    """And their end."""
+    starts = [0]
+    while starts[-1] < len(blocks):
+        starts.append(starts[-1] + 1 + struct.unpack_from("<H", blocks, starts[-1] + len(HEADER))[0])
+    return starts
+
+
+def text_size(blocks: memoryview) -> int:
+    return sum(struct.unpack_from("<I", blocks, end - 4)[0] for end in block_starts(blocks)[1:])

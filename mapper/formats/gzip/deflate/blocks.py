@@ -1,0 +1,208 @@
+"""Whole BGZF blocks: each is measured, given its place, and written by many threads at once.
+
+A block is one DEFLATE block, with its own codes or stored as it is, whichever is smaller.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.devices.device import Device
+from kernelkit.language import Array, Record, function, i32, i64, inline, kernel, stack, u32
+from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
+from mapper.formats.gzip.crc import checksum_of, checksum_tables, extended
+from mapper.formats.gzip.deflate.bits import Bits, BitSink, flush, joined, move_to, put_bits
+from mapper.formats.gzip.deflate.huffman import code_of, make_codes
+from mapper.formats.gzip.deflate.matches import choose_matches, match_at
+from mapper.formats.gzip.deflate.symbols import (
+    END_OF_BLOCK,
+    FIRST_CODE_LENGTH,
+    FIRST_DISTANCE,
+    FIRST_LENGTH,
+    SYMBOLS,
+    Number,
+    count_symbols,
+    numbers_of,
+)
+from mapper.formats.gzip.deflate.text import (
+    SEGMENT_BYTES,
+    SEGMENTS_PER_BLOCK,
+    WORD_BYTES,
+    Text,
+    bounds,
+    pieces,
+)
+
+HEADER_FIELDS = tuple(np.frombuffer(HEADER, "<u4").tolist())
+HEADER_BYTES, TRAILER_BYTES = len(HEADER) + 2, 8  # with the block's size; the checksum and the text's size
+STORED_OPENING, STORED_OPENING_BYTES = 0b001, 5  # the last block, and its kind; then its size, twice
+CODE_LENGTH_ORDER = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
+CODE_LENGTH_BITS = 3
+# The last block, its kind, and by how much each alphabet exceeds its least size. All are given in full.
+CODED_OPENING = (
+    0b101
+    | (FIRST_DISTANCE - FIRST_LENGTH) << 3
+    | (FIRST_CODE_LENGTH - FIRST_DISTANCE - 1) << 8
+    | (len(CODE_LENGTH_ORDER) - 4) << 13
+)
+CODED_OPENING_BITS = 17
+
+
+class Coded(NamedTuple):
+    text: Text
+    cells: Array[i32]
+    codes: Array[i32]
+
+
+class Segment(Record):
+    checksum: u32
+    bits: i32  # if it is coded
+    first_bit: i32  # from its block's start
+
+
+@inline
+def bits_of_number(codes: Array[i32], number: Number) -> Bits:
+    return joined(code_of(codes, number.symbol), Bits(number.extra, number.extra_bits))
+
+
+@inline
+def bits_at(coded: Coded, codes: Array[i32], at: int) -> tuple[Bits, int]:
+    """The literal or match at a position, and the position after it."""
+    match = match_at(coded.cells, at)
+    if not match.length:
+        return code_of(codes, coded.text.data[at]), at + 1
+    length, distance = numbers_of(match)
+    return joined(bits_of_number(codes, length), bits_of_number(codes, distance)), at + match.length
+
+
+@inline
+def bits_of_code_length(codes: Array[i32], symbol: int) -> Bits:
+    """The symbols for repeated lengths go unused, since BAM's blocks hold nearly every byte."""
+    return code_of(codes, FIRST_CODE_LENGTH + code_of(codes, symbol).size)
+
+
+@inline
+def stored_size(text: Text, block: int) -> int:
+    start, end = bounds(text, block, BLOCK_BYTES)
+    return HEADER_BYTES + STORED_OPENING_BYTES + end - start + TRAILER_BYTES
+
+
+@inline
+def is_stored(text: Text, starts: Array[i64], block: int) -> bool:
+    return starts[block + 1] - starts[block] == stored_size(text, block)
+
+
+@kernel
+def measure_segment(segment: int, coded: Coded, tables: Array[u32], segments: Array[Segment]) -> None:
+    at, end = bounds(coded.text, segment, SEGMENT_BYTES)
+    segments[segment].checksum = checksum_of(tables, coded.text.data, at, end)
+    codes, total = coded.codes + segment // SEGMENTS_PER_BLOCK * SYMBOLS, 0
+    while at < end:
+        bits, at = bits_at(coded, codes, at)
+        total += bits.size
+    segments[segment].bits = total
+
+
+@kernel
+def measure_block(block: int, coded: Coded, segments: Array[Segment], sizes: Array[i64]) -> None:
+    codes = coded.codes + block * SYMBOLS
+    bits = 8 * HEADER_BYTES + CODED_OPENING_BITS + CODE_LENGTH_BITS * len(CODE_LENGTH_ORDER)
+    for symbol in range(FIRST_CODE_LENGTH):
+        bits += bits_of_code_length(codes, symbol).size
+    for segment in range(block * SEGMENTS_PER_BLOCK, (block + 1) * SEGMENTS_PER_BLOCK):
+        segments[segment].first_bit = bits
+        bits += segments[segment].bits
+    bits += code_of(codes, END_OF_BLOCK).size
+    sizes[block] = min((bits + 7) // 8 + TRAILER_BYTES, stored_size(coded.text, block))
+
+
+@kernel
+def write_segment(
+    segment: int, coded: Coded, segments: Array[Segment], starts: Array[i64], words: Array[i64]
+) -> None:
+    block = segment // SEGMENTS_PER_BLOCK
+    at, end = bounds(coded.text, segment, SEGMENT_BYTES)
+    sink, codes = stack(BitSink, 1)[0], coded.codes + block * SYMBOLS
+    sink.words, sink.at, sink.pending = words, 8 * starts[block], 0
+    if is_stored(coded.text, starts, block):
+        sink.at += 8 * (HEADER_BYTES + STORED_OPENING_BYTES + at % BLOCK_BYTES)
+        for place in range(at, end):
+            put_bits(sink, Bits(coded.text.data[place], 8))
+    else:
+        sink.at += segments[segment].first_bit
+        while at < end:
+            bits, at = bits_at(coded, codes, at)
+            put_bits(sink, bits)
+    flush(sink)
+
+
+@function
+def put_field(sink: BitSink, value: int, size: int) -> None:
+    put_bits(sink, Bits(value, size))
+
+
+@inline
+def put_codes(sink: BitSink, codes: Array[i32]) -> None:
+    put_field(sink, CODED_OPENING, CODED_OPENING_BITS)
+    for size in CODE_LENGTH_ORDER:
+        put_field(sink, code_of(codes, FIRST_CODE_LENGTH + size).size, CODE_LENGTH_BITS)
+    for symbol in range(FIRST_CODE_LENGTH):
+        put_bits(sink, bits_of_code_length(codes, symbol))
+
+
+@inline
+def block_checksum(text: Text, tables: Array[u32], segments: Array[Segment], block: int) -> int:
+    checksum = 0
+    for segment in range(block * SEGMENTS_PER_BLOCK, (block + 1) * SEGMENTS_PER_BLOCK):
+        start, end = bounds(text, segment, SEGMENT_BYTES)
+        checksum = extended(tables, checksum, segments[segment].checksum, end - start)
+    return checksum
+
+
+@kernel
+def write_frame(
+    block: int,
+    coded: Coded,
+    tables: Array[u32],
+    segments: Array[Segment],
+    starts: Array[i64],
+    words: Array[i64],
+) -> None:
+    """All of a block that lies before and after its segments."""
+    start, end = bounds(coded.text, block, BLOCK_BYTES)
+    sink, codes, size = stack(BitSink, 1)[0], coded.codes + block * SYMBOLS, end - start
+    sink.words, sink.at, sink.pending = words, 8 * starts[block], 0
+    for field in HEADER_FIELDS:
+        put_field(sink, field, 32)
+    put_field(sink, starts[block + 1] - starts[block] - 1, 16)
+    if is_stored(coded.text, starts, block):
+        put_field(sink, STORED_OPENING | size << 8 | (size ^ 0xFFFF) << 24, 8 * STORED_OPENING_BYTES)
+    else:
+        put_codes(sink, codes)
+        last = segments[(block + 1) * SEGMENTS_PER_BLOCK - 1]
+        move_to(sink, 8 * starts[block] + last.first_bit + last.bits)
+        put_bits(sink, code_of(codes, END_OF_BLOCK))
+    move_to(sink, 8 * (starts[block + 1] - TRAILER_BYTES))
+    put_field(sink, block_checksum(coded.text, tables, segments, block), 32)
+    put_field(sink, size, 32)
+    flush(sink)
+
+
+def compress(device: Device, text: Text) -> NDArray[np.uint8]:
+    """The text as BGZF blocks, on the host. Every device gives the same bytes."""
+    blocks = pieces(text, BLOCK_BYTES)
+    if not blocks:
+        return np.empty(0, np.uint8)
+    tables = device.share(checksum_tables())
+    cells = choose_matches(device, text)
+    coded = Coded(text, cells, make_codes(device, count_symbols(device, text, cells)))
+    segments, starts = device.empty(Segment, blocks * SEGMENTS_PER_BLOCK), device.empty(i64, blocks + 1)
+    device.launch(measure_segment, len(segments), coded, tables, segments)
+    device.launch(measure_block, blocks, coded, segments, starts)
+    size = sizes_to_starts(device, starts)
+    words = device.zeros(i64, -(-size // WORD_BYTES))
+    device.launch(write_segment, len(segments), coded, segments, starts, words)
+    device.launch(write_frame, blocks, coded, tables, segments, starts, words)
+    return device.download(words).view(np.uint8)[:size]

@@ -1,0 +1,27 @@
+"""The bytes to compress, cut into BGZF blocks, and each block into segments that a thread takes."""
+
+from typing import NamedTuple
+
+from kernelkit.language import Array, inline, u8
+from mapper.formats.gzip.bgzf import BLOCK_BYTES
+
+SEGMENTS_PER_BLOCK = 64
+SEGMENT_BYTES = BLOCK_BYTES // SEGMENTS_PER_BLOCK  # must divide the block, and be a multiple of four
+WORD_BYTES, WORD_BITS = 8, 64
+
+
+class Text(NamedTuple):
+    """WORD_BYTES bytes of any value follow the `size` that count, so that a word can be loaded anywhere."""
+
+    data: Array[u8]
+    size: int
+
+
+def pieces(text: Text, piece_bytes: int) -> int:
+    return -(-text.size // piece_bytes)
+
+
+@inline
+def bounds(text: Text, piece: int, piece_bytes: int) -> tuple[int, int]:
+    """The first position and the end of a block, a segment or the like."""
+    return min(piece * piece_bytes, text.size), min((piece + 1) * piece_bytes, text.size)

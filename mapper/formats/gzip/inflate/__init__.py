@@ -1,0 +1,1 @@
+"""Decompressing one gzip stream on many host threads."""

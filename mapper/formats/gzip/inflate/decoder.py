@@ -1,0 +1,327 @@
+"""A gzip decoder (RFC 1951 and 1952) that can pause anywhere, and can start at any block.
+
+Its output follows a window of the WINDOW items before it. Where those are unknown, items are 16 bits wide
+and the window holds markers, which matches copy like any other item.
+
+No distance reaches past the window. One that reaches past its member's start is left to the checksum.
+"""
+
+from typing import NamedTuple
+
+from kernelkit.language import (
+    Array,
+    Record,
+    find_byte,
+    function,
+    host_kernel,
+    i64,
+    inline,
+    load_word,
+    store_word,
+    trailing_zeros,
+    u8,
+    u16,
+    u32,
+    unsigned_shift,
+)
+from mapper.formats.gzip.inflate.huffman import (
+    DISTANCE_BITS,
+    DISTANCE_TABLE_MASK,
+    IS_END,
+    IS_INVALID,
+    IS_LITERAL,
+    IS_LONG,
+    LITERAL_BITS,
+    LITERAL_TABLE_MASK,
+    TABLE_SIZE,
+    TAKEN_MASK,
+    VALUE_SHIFT,
+    bits_at,
+    long_entry,
+    low_bits,
+    read_codes,
+    value_of,
+)
+
+WINDOW = 1 << 15
+LOOKAHEAD = 640  # bytes that a step may read past where it starts
+OVERRUN = 320  # items that a step may write past where it starts
+WORD, WORDS_AT_ONCE = 8, 4
+MEMBER_START, MEMBER_START_MASK = 0x00088B1F, 0xE0FFFFFF  # the magic, the method, and no reserved flag
+MEMBER_HEADER_BYTES, MEMBER_TRAILER_BYTES = 10, 8
+HAS_HEADER_CHECKSUM, HAS_EXTRA, HAS_NAME, HAS_COMMENT = 2, 4, 8, 16
+STORED_BLOCK, FIXED_BLOCK, DYNAMIC_BLOCK = range(3)
+POLYNOMIAL, POLYNOMIAL_ONE = 0xEDB88320, 1 << 31  # of CRC-32, whose highest bit is the lowest power
+STARTS_PER_WORD = 48
+# What a decoder expects next, or from BAD_MEMBER on, why it has given up.
+LOST, MEMBER, FIELDS, BLOCK, STORED, CODED, TRAILER, BAD_MEMBER, BAD_BLOCK, BAD_SYMBOL, BAD_SIZE = range(11)
+NOWHERE = -1
+
+
+class Decoder(Record):
+    phase: i64
+    position: i64  # in bits
+    fields: i64  # the flags of those that the member's header still has
+    remaining: i64  # bytes of a stored block
+    is_final: i64  # whether the block is its member's last
+
+
+class Stretch(Record):
+    """The output of one launch, and what the trailers in it claim. Offsets count items after the window."""
+
+    size: i64
+    first_end: i64  # of the first member that ends here, or NOWHERE
+    first_checksum: i64
+    first_size: i64
+    last_end: i64
+    later_checksum: i64  # of all from first_end to last_end
+
+
+class Output(NamedTuple):
+    data: Array[u8]  # the window, then room + OVERRUN items
+    room: int
+    is_wide: int  # 1 for 16-bit items, else 0
+
+
+@inline
+def copy_match(data: Array[u8], at: int, distance: int, length: int) -> None:
+    """All in bytes. It writes whole words, and so past the match's end."""
+    end = at + length
+    if distance >= WORD:
+        while True:
+            for word in range(at, at + WORDS_AT_ONCE * WORD, WORD):
+                store_word(data, word, load_word(data, word - distance))
+            at += WORDS_AT_ONCE * WORD
+            if at >= end:
+                return
+    pattern, period = low_bits(load_word(data, at - distance), 8 * distance), distance
+    while period < WORD:
+        pattern, period = pattern | pattern << 8 * period, 2 * period
+    step = WORD if period == WORD else period >> 1
+    while True:
+        for word in range(WORDS_AT_ONCE):
+            store_word(data, at + word * step, pattern)
+        at += WORDS_AT_ONCE * step
+        if at >= end:
+            return
+
+
+@inline
+def refill(data: Array[u8], bits: int, held: int, following: int) -> tuple[int, int, int]:
+    """Afterwards all 64 bits are the stream's, and `held` of them lie before the byte `following`."""
+    return bits | load_word(data, following) << held, held | 56, following + ((63 - held) >> 3)
+
+
+@inline
+def end_block(decoder: Decoder) -> None:
+    decoder.phase = TRAILER if decoder.is_final else BLOCK
+
+
+@function
+def decode_symbols(
+    decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int, output: Output, size: int
+) -> int:
+    """Returns the output's new size. A match takes at most 48 bits, which leaves enough to look ahead."""
+    text, is_wide, distances = output.data + (WINDOW << output.is_wide), output.is_wide, tables + TABLE_SIZE
+    at, room, skipped = size << is_wide, output.room << is_wide, decoder.position & 7
+    following = (decoder.position >> 3) + WORD - 1
+    bits, held, following = refill(data, bits_at(data, decoder.position), 56 - skipped, following)
+    entry = tables[bits & LITERAL_TABLE_MASK]
+    while following < limit + WORD and at < room:
+        if entry & IS_LITERAL:
+            store_word(text, at, entry >> VALUE_SHIFT)
+            at += 1 << is_wide
+        elif entry & (IS_LONG | IS_END | IS_INVALID):
+            if not entry & IS_LONG:
+                break
+            entry = long_entry(tables, entry, bits, LITERAL_BITS)
+            continue
+        else:
+            length = value_of(entry, bits) << is_wide
+            bits, held = unsigned_shift(bits, entry & TAKEN_MASK), held - (entry & TAKEN_MASK)
+            entry = distances[bits & DISTANCE_TABLE_MASK]
+            if entry & (IS_LONG | IS_INVALID):
+                if entry & IS_LONG:
+                    entry = long_entry(distances, entry, bits, DISTANCE_BITS)
+                if entry & IS_INVALID:
+                    break
+            copy_match(text, at, value_of(entry, bits) << is_wide, length)
+            at += length
+        bits, held = unsigned_shift(bits, entry & TAKEN_MASK), held - (entry & TAKEN_MASK)
+        entry = tables[bits & LITERAL_TABLE_MASK]
+        bits, held, following = refill(data, bits, held, following)
+    decoder.position = 8 * following - held
+    if entry & (IS_END | IS_INVALID):
+        decoder.position += entry & TAKEN_MASK
+        end_block(decoder)
+        if entry & IS_INVALID:
+            decoder.phase = BAD_SYMBOL
+    return at >> is_wide
+
+
+@inline
+def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: Output, size: int) -> int:
+    start = decoder.position >> 3
+    count = min(decoder.remaining, limit - start, output.room - size)
+    text = output.data + ((WINDOW + size) << output.is_wide)
+    if output.is_wide:
+        for at in range(count):
+            store_word(text, 2 * at, data[start + at])
+    else:
+        for at in range(count):
+            text[at] = data[start + at]
+    decoder.position += 8 * count
+    decoder.remaining -= count
+    if not decoder.remaining:
+        end_block(decoder)
+    return size + count
+
+
+@function
+def start_block(decoder: Decoder, tables: Array[u32], data: Array[u8]) -> None:
+    bits = bits_at(data, decoder.position)
+    decoder.is_final, kind = bits & 1, bits >> 1 & 3
+    decoder.position += 3
+    decoder.phase = BAD_BLOCK
+    if kind == STORED_BLOCK:
+        start = (decoder.position + 7) >> 3
+        lengths = load_word(data, start)
+        decoder.position, decoder.remaining = 8 * (start + 4), lengths & 0xFFFF
+        if decoder.remaining == ~lengths >> 16 & 0xFFFF:
+            decoder.phase = STORED
+    elif kind <= DYNAMIC_BLOCK:
+        is_sound, decoder.position = read_codes(data, decoder.position, kind == FIXED_BLOCK, tables)
+        if is_sound:
+            decoder.phase = CODED
+
+
+@inline
+def start_member(decoder: Decoder, data: Array[u8]) -> None:
+    """Zeros may pad a member."""
+    header = bits_at(data, decoder.position)
+    if not header & 0xFF:
+        decoder.position += 8
+    elif header & 0xFF != MEMBER_START & 0xFF:
+        decoder.phase = BAD_MEMBER
+    else:
+        decoder.position += 8 * MEMBER_HEADER_BYTES
+        decoder.fields = header >> 24 & 0xFF
+        decoder.phase = FIELDS if header & MEMBER_START_MASK == MEMBER_START else BAD_MEMBER
+
+
+@inline
+def skip_field(decoder: Decoder, data: Array[u8]) -> None:
+    """Text is passed a byte at a time, as it has no bound."""
+    bits, texts = bits_at(data, decoder.position), decoder.fields & (HAS_NAME | HAS_COMMENT)
+    if decoder.fields & HAS_EXTRA:
+        decoder.position += 8 * (2 + (bits & 0xFFFF))
+        decoder.fields -= HAS_EXTRA
+    elif texts:
+        decoder.position += 8
+        if not bits & 0xFF:
+            decoder.fields -= texts & -texts
+    else:
+        decoder.position += 16 if decoder.fields & HAS_HEADER_CHECKSUM else 0
+        decoder.phase = BLOCK
+
+
+@function
+def multiply(one: int, other: int) -> int:
+    """Two polynomials, modulo that of CRC-32."""
+    product = 0
+    while one:
+        product ^= other & -(one >> 31)
+        one, other = one << 1 & 0xFFFFFFFF, other >> 1 ^ POLYNOMIAL & -(other & 1)
+    return product
+
+
+@inline
+def joined_checksum(first: int, second: int, second_size: int) -> int:
+    """The CRC-32 of two texts end to end. Each byte of the second multiplies the first's by x to the 8."""
+    factor = POLYNOMIAL_ONE >> 8
+    while second_size:
+        if second_size & 1:
+            first = multiply(first, factor)
+        factor, second_size = multiply(factor, factor), second_size >> 1
+    return first ^ second
+
+
+@inline
+def end_member(decoder: Decoder, data: Array[u8], stretch: Stretch) -> None:
+    start = (decoder.position + 7) >> 3
+    trailer = load_word(data, start)
+    checksum, size = trailer & 0xFFFFFFFF, unsigned_shift(trailer, 32)
+    decoder.position, decoder.phase = 8 * (start + MEMBER_TRAILER_BYTES), MEMBER
+    if stretch.first_end == NOWHERE:
+        stretch.first_end, stretch.first_checksum, stretch.first_size = stretch.size, checksum, size
+    elif size == stretch.size - stretch.last_end:
+        stretch.later_checksum = joined_checksum(stretch.later_checksum, checksum, size)
+    else:
+        decoder.phase = BAD_SIZE
+    stretch.last_end = stretch.size
+
+
+@inline
+def guess_start(decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int) -> None:
+    """Puts the decoder at what looks like a member, else like a dynamic block that is not final."""
+    at = 0
+    while at < limit:
+        if load_word(data, at) & MEMBER_START_MASK == MEMBER_START:
+            decoder.phase, decoder.position = MEMBER, 8 * at
+            return
+        at = find_byte(data, at + 1, limit, MEMBER_START & 0xFF)
+    for first in range(0, 8 * limit, STARTS_PER_WORD):
+        bits = bits_at(data, first)
+        starts = ~bits & ~bits >> 1 & bits >> 2 & ((1 << STARTS_PER_WORD) - 1)
+        while starts:
+            decoder.position = position = first + trailing_zeros(starts)
+            start_block(decoder, tables, data)
+            if decoder.phase == CODED:
+                decoder.phase, decoder.position = BLOCK, position
+                return
+            starts &= starts - 1
+    decoder.phase = LOST
+
+
+@host_kernel
+def decode(
+    _item: int,
+    state: Array[Decoder],
+    tables: Array[u32],
+    data: Array[u8],
+    limit: int,
+    goal_phase: int,
+    goal_position: int,
+    output: Output,
+    outcome: Array[Stretch],
+) -> None:
+    """Goes on until it is at the goal, has passed `limit` bytes, has filled the room, or has given up.
+
+    A decoder that is LOST only looks for a place to start. One kernel does both, as they share most code.
+    """
+    decoder, stretch = state[0], outcome[0]
+    if decoder.phase == LOST:
+        guess_start(decoder, tables, data, limit)
+        return
+    stretch.size, stretch.first_end, stretch.last_end, stretch.later_checksum = 0, NOWHERE, 0, 0
+    while decoder.position < 8 * limit and stretch.size < output.room and decoder.phase < BAD_MEMBER:
+        if decoder.phase == goal_phase and decoder.position == goal_position:
+            return
+        if decoder.phase == MEMBER:
+            start_member(decoder, data)
+        elif decoder.phase == FIELDS:
+            skip_field(decoder, data)
+        elif decoder.phase == BLOCK:
+            start_block(decoder, tables, data)
+        elif decoder.phase == STORED:
+            stretch.size = copy_stored(decoder, data, limit, output, stretch.size)
+        elif decoder.phase == CODED:
+            stretch.size = decode_symbols(decoder, tables, data, limit, output, stretch.size)
+        else:
+            end_member(decoder, data, stretch)
+
+
+@host_kernel
+def resolve(_item: int, items: Array[u16], count: int, meanings: Array[u8], text: Array[u8]) -> None:
+    for at in range(count):
+        text[at] = meanings[items[at]]

@@ -1,0 +1,234 @@
+"""Inflating one gzip stream on many threads.
+
+The stream is cut into chunks. A worker guesses where a block starts in each, and decodes from there without
+the text before. One thread follows the true stream from the end of each chunk. If it arrives at the next
+guess, it takes over that guess's output and decoder; if not, it decodes the chunk itself. So a guess can
+only change the speed.
+"""
+
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.background import Background
+from kernelkit.host.buffers import HEADROOM, Text, recycled
+from kernelkit.host.input_file import Inlet
+from kernelkit.language import dtype_of
+from mapper.formats.gzip.inflate import decoder
+from mapper.formats.gzip.inflate.decoder import LOOKAHEAD, LOST, MEMBER, NOWHERE, OVERRUN, WINDOW
+from mapper.formats.gzip.inflate.huffman import TABLE_SIZE
+
+GZIP_MAGIC = b"\x1f\x8b"
+FEWEST_GUESSING_THREADS = 2
+SEARCHED_BYTES = 256 << 10  # of a chunk, for a start; bounds the waste on a stream that has none
+FIRST_EXPANSION, MOST_EXPANSION = 8, 64  # bytes of text for each one stored
+BYTES = np.arange(256, dtype=np.uint8)
+MARKERS = np.arange(len(BYTES), len(BYTES) + WINDOW, dtype=np.uint16)
+NO_GOAL = LOST, NOWHERE
+WRONG_CHECKSUM, WRONG_SIZE = "CRC check failed", "incorrect length of data produced"
+FAULTS = {
+    decoder.BAD_MEMBER: "what should be a gzip header is not",
+    decoder.BAD_BLOCK: "invalid block header",
+    decoder.BAD_SYMBOL: "invalid symbol",
+    decoder.BAD_SIZE: WRONG_SIZE,
+}
+assert HEADROOM == WINDOW  # a text is decoded in place
+
+
+class Chunk(NamedTuple):
+    data: NDArray[np.uint8]  # its own bytes, then LOOKAHEAD of those that follow, or zeros
+    size: int
+    available: int  # how much of `data` is the stream's
+
+
+class Stretch(NamedTuple):
+    """As `decoder.Stretch`."""
+
+    size: int
+    first_end: int
+    first_checksum: int
+    first_size: int
+    last_end: int
+    later_checksum: int
+
+
+class Cursor:
+    """A decoder, at some place in a chunk."""
+
+    def __init__(self, host: Cpu, phase: int) -> None:
+        self._host = host
+        self._state = np.zeros(1, dtype_of(decoder.Decoder))
+        self._state["phase"] = phase
+        self._arguments = borrow(self._state), borrow(np.empty(2 * TABLE_SIZE, np.uint32))
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """The phase, and the position in bits."""
+        phase, position, *_ = self._state.item()
+        return phase, position
+
+    def guess_start(self, chunk: Chunk) -> None:
+        self.decode(chunk._replace(size=min(chunk.size, SEARCHED_BYTES)), BYTES, 0, NO_GOAL)
+
+    def decode(self, chunk: Chunk, items: NDArray[Any], room: int, goal: tuple[int, int]) -> Stretch:
+        outcome = np.zeros(1, dtype_of(decoder.Stretch))
+        output = decoder.Output(borrow(items), room, items.itemsize - 1)
+        source = borrow(chunk.data), chunk.size
+        self._host.launch(decoder.decode, 1, *self._arguments, *source, *goal, output, borrow(outcome))
+        return Stretch(*outcome.item())
+
+    def check(self, chunk: Chunk) -> None:
+        phase, position = self.place
+        if position > 8 * chunk.available and chunk.available < len(chunk.data):
+            raise EOFError
+        if phase in FAULTS:
+            raise zlib.error(FAULTS[phase])
+
+    def leave(self, chunk: Chunk) -> None:
+        self._state["position"] -= 8 * chunk.size
+
+
+class Guess(NamedTuple):
+    start: tuple[int, int]
+    cursor: Cursor  # where it stopped
+    items: NDArray[Any]  # the window, then the output: bytes if it starts a member, else 16 bits each
+    stretch: Stretch
+
+
+class Summed(NamedTuple):
+    """A stretch, with the true checksums of its text before the first member's end and after the last."""
+
+    stretch: Stretch
+    head: int
+    tail: int
+
+
+def summed(text: NDArray[np.uint8], stretch: Stretch) -> Summed:
+    """The members that lie wholly in the stretch are checked here."""
+    head = 0
+    if stretch.first_end != NOWHERE:
+        head = isal_zlib.crc32(text[: stretch.first_end].data)
+        if isal_zlib.crc32(text[stretch.first_end : stretch.last_end].data) != stretch.later_checksum:
+            raise zlib.error(WRONG_CHECKSUM)
+    return Summed(stretch, head, isal_zlib.crc32(text[stretch.last_end : stretch.size].data))
+
+
+class Inflation:
+    """Raises EOFError if the stream is cut, and zlib.error if it is damaged.
+
+    Chunks are sized to give about `text_bytes` each. No text is much over twice that, whatever the stream.
+    """
+
+    def __init__(self, file: Inlet, host: Cpu, threads: int, text_bytes: int) -> None:
+        self._file, self._host, self._threads, self._text_bytes = file, host, threads, text_bytes
+        self._workers = ThreadPoolExecutor(threads, "inflate")
+        self._expansion: float = FIRST_EXPANSION
+        self._guess_room = text_bytes + text_bytes // 2
+        self._room = self._guess_room + text_bytes // 4 + 1
+
+    def texts(self) -> Iterator[Text]:
+        """Yield the stream's text in blocks. Its threads end when this generator does."""
+        try:
+            with (
+                Background(self._start_guesses(), self._threads) as chunks,
+                Background(self._follow(chunks), self._threads) as jobs,
+            ):
+                yield from self._check_members(jobs)
+        finally:
+            self._workers.shutdown(wait=False, cancel_futures=True)
+
+    def _read_chunks(self) -> Iterator[Chunk]:
+        ahead = np.empty(0, np.uint8)
+        with closing(self._file):
+            while True:
+                size = int(self._text_bytes / self._expansion) + 1
+                data = recycled(size + LOOKAHEAD)
+                data[: len(ahead)] = ahead
+                available = len(ahead) + self._file.readinto(data[len(ahead) :])
+                if not available:
+                    return
+                data[available : available + LOOKAHEAD] = 0
+                ahead = data[size:available]
+                yield Chunk(data, min(size, available), available)
+
+    def _start_guesses(self) -> Iterator[tuple[Chunk, Future[Guess | None] | None]]:
+        guesses = self._threads >= FEWEST_GUESSING_THREADS
+        for chunk in self._read_chunks():
+            yield chunk, self._workers.submit(self._guess, chunk) if guesses else None
+
+    def _guess(self, chunk: Chunk) -> Guess | None:
+        cursor = Cursor(self._host, LOST)
+        cursor.guess_start(chunk)
+        phase, position = cursor.place
+        if phase == LOST:
+            return None
+        items = recycled(WINDOW + self._guess_room + OVERRUN, np.uint8 if phase == MEMBER else np.uint16)
+        items[:WINDOW] = 0 if phase == MEMBER else MARKERS
+        stretch = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
+        return Guess((phase, position), cursor, items[: WINDOW + stretch.size], stretch)
+
+    def _follow(
+        self, chunks: Iterator[tuple[Chunk, Future[Guess | None] | None]]
+    ) -> Iterator[Future[tuple[Text, list[Summed]]]]:
+        cursor, window, position = Cursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
+        for chunk, guessing in chunks:
+            guess, produced = guessing.result() if guessing else None, 0
+            position += chunk.size
+            while cursor.place[1] < 8 * chunk.size:
+                buffer = recycled(WINDOW + self._room + 2 * OVERRUN)
+                buffer[:WINDOW] = window
+                room = self._room - min(guess.stretch.size, self._guess_room) if guess else self._room
+                stretch = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
+                window, size, taken = buffer[stretch.size :][:WINDOW].copy(), stretch.size, None
+                if guess and cursor.place == guess.start:
+                    taken, cursor, size = guess, guess.cursor, size + guess.stretch.size
+                    self._resolve(guess.items[-WINDOW:], window, window)
+                if guess and (taken or cursor.place[1] > guess.start[1]):
+                    guess = None
+                cursor.check(chunk)
+                produced += size
+                yield self._workers.submit(
+                    self._finish, Text(buffer[: WINDOW + size], position), stretch, taken
+                )
+            cursor.leave(chunk)
+            self._expansion = min(max(produced / chunk.size, 1), MOST_EXPANSION)
+        if cursor.place != (MEMBER, 0):
+            raise EOFError
+
+    def _resolve(self, items: NDArray[Any], window: NDArray[np.uint8], text: NDArray[np.uint8]) -> None:
+        if items.dtype == np.uint8:
+            text[:] = items
+        else:
+            meanings = np.concatenate([BYTES, window])
+            self._host.launch(decoder.resolve, 1, borrow(items), len(items), borrow(meanings), borrow(text))
+
+    def _finish(self, text: Text, stretch: Stretch, guess: Guess | None) -> tuple[Text, list[Summed]]:
+        """The text has the stretch, and is given the guess after it."""
+        sums = [summed(text.buffer[WINDOW:], stretch)]
+        if guess:
+            window, rest = text.buffer[stretch.size :][:WINDOW], text.buffer[WINDOW + stretch.size :]
+            self._resolve(guess.items[WINDOW:], window, rest)
+            sums.append(summed(rest, guess.stretch))
+        return text, sums
+
+    def _check_members(self, jobs: Iterator[Future[tuple[Text, list[Summed]]]]) -> Iterator[Text]:
+        checksum = size = 0  # of the member that is open
+        for job in jobs:
+            text, sums = job.result()
+            for stretch, head, tail in sums:
+                if stretch.first_end != NOWHERE:
+                    if isal_zlib.crc32_combine(checksum, head, stretch.first_end) != stretch.first_checksum:
+                        raise zlib.error(WRONG_CHECKSUM)
+                    if (size + stretch.first_end) % (1 << 32) != stretch.first_size:
+                        raise zlib.error(WRONG_SIZE)
+                    checksum = size = 0
+                checksum = isal_zlib.crc32_combine(checksum, tail, stretch.size - stretch.last_end)
+                size += stretch.size - stretch.last_end
+            yield text

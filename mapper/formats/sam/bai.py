@@ -1,0 +1,127 @@
+"""A BAI or CSI index, gathered as the sorted records go by. Reading the file again would take longer than
+sorting it.
+
+A virtual offset is a BGZF block's place in the file, shifted by 16 bits, and a place in that block's text.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u8
+from mapper.formats.gzip import bgzf
+from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
+from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
+from mapper.formats.sam.columns import IS_UNMAPPED
+from mapper.output.sort.pool import Bytes
+
+BLOCK_SHIFT = 16
+
+
+class Stretch(Record):
+    """Neighbouring records of one bin. A new one starts where a new window, or finest bin, is reached."""
+
+    start: i64
+    end: i64
+    contig: i32
+    bin: i32
+    last_window: i32  # that it or an earlier one of the contig reaches
+    mapped: i32
+    unmapped: i32
+
+
+Stretches = NDArray[np.void]
+
+
+@host_kernel
+def find_stretches(
+    _item: int, text: Array[u8], size: int, depth: int, stretches: Array[Stretch], found: Array[i64]
+) -> None:
+    at, count, contig, last_bin, window = 0, 0, -2, -1, -1
+    while at < size:
+        record = text + at
+        is_unmapped, start = flag_of(record) & IS_UNMAPPED != 0, max(signed(record, POSITION_AT, 4), 0)
+        end = start + (1 if is_unmapped else max(reference_span(record), 1))
+        if signed(record, CONTIG_AT, 4) != contig:
+            contig, window = signed(record, CONTIG_AT, 4), -1
+        own_bin = index_bin(start, end, depth)
+        if own_bin != last_bin or (end - 1) >> FINEST_BIN_SHIFT > window:
+            stretch, last_bin, window = stretches[count], own_bin, max((end - 1) >> FINEST_BIN_SHIFT, window)
+            stretch.start, stretch.contig, stretch.bin, stretch.last_window = at, contig, own_bin, window
+            stretch.mapped = stretch.unmapped = 0
+            count += 1
+        stretch, at = stretches[count - 1], at + record_size(record)
+        stretch.end, stretch.mapped, stretch.unmapped = (
+            at,
+            stretch.mapped + (not is_unmapped),
+            stretch.unmapped + is_unmapped,
+        )
+    found[0] = count
+
+
+def stretches_in(host: Cpu, text: Bytes, records: int, blocks: Bytes, depth: int) -> Stretches:
+    """Their virtual offsets count from the first of the blocks, which hold the text."""
+    stretches, found = np.empty(records, dtype_of(Stretch)), np.zeros(1, np.int64)
+    host.launch(find_stretches, 1, borrow(text), len(text), depth, borrow(stretches), borrow(found))
+    stretches, starts = stretches[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
+    for field in "start", "end":
+        block, within = np.divmod(stretches[field], bgzf.BLOCK_BYTES)
+        stretches[field] = starts[block] << BLOCK_SHIFT | within
+    return stretches
+
+
+def moved(stretches: Stretches, file_offset: int) -> Stretches:
+    for field in "start", "end":
+        stretches[field] += file_offset << BLOCK_SHIFT
+    return stretches
+
+
+def packed_bins(own: Stretches, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
+    """Stretches of a bin that touch in one block are joined into one chunk."""
+    own = own.take(own["bin"].argsort(kind="stable"))
+    opens_bin = np.append(True, np.diff(own["bin"]) != 0)
+    opens = opens_bin | np.append(True, own["start"][1:] >> BLOCK_SHIFT > own["end"][:-1] >> BLOCK_SHIFT)
+    chunks = np.stack([own["start"][opens], own["end"][np.append(opens[1:], True)]], axis=1)
+    firsts, bins = np.flatnonzero(opens_bin[opens]), own["bin"][opens_bin]
+    head = [bins, np.diff(firsts, append=len(chunks))]
+    if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
+        levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
+        level = levels.searchsorted(bins, "right") - 1
+        offsets = windows[(bins - levels[level]) << 3 * (layout.depth - level)]
+        head[1:1] = offsets & 0xFFFFFFFF, offsets >> 32
+    words = np.insert(
+        chunks.view(np.uint32).ravel(),
+        np.repeat(4 * firsts, len(head)),
+        np.stack(head, axis=1).ravel().astype(np.uint32),
+    )
+    return len(bins), words.tobytes()
+
+
+def packed_contig(own: Stretches, layout: Layout) -> Iterator[bytes]:
+    is_bai = layout.depth == BAI_DEPTH
+    if not len(own):
+        yield bytes(8 if is_bai else 4)
+        return
+    reach = np.maximum.accumulate(own["last_window"])
+    windows = own["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
+    count, bins = packed_bins(own, windows, layout)
+    totals = own["start"][0], own["end"][-1], own["mapped"].sum(), own["unmapped"].sum()
+    yield struct.pack("<i", count + 1) + bins  # the last bin is none, and holds the totals
+    yield struct.pack("<Ii4Q" if is_bai else "<I8xi4Q", first_bin(layout.depth + 1) + 1, 2, *totals)
+    if is_bai:
+        yield struct.pack("<i", len(windows)) + windows.tobytes()
+
+
+def packed_index(parts: Sequence[Stretches], contigs: int, layout: Layout) -> bytes:
+    stretches = np.concatenate([np.empty(0, dtype_of(Stretch)), *parts], dtype=dtype_of(Stretch))
+    bounds = stretches["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
+    body = [part for first, stop in pairwise(bounds) for part in packed_contig(stretches[first:stop], layout)]
+    body.append(struct.pack("<Q", stretches["unmapped"][bounds[-1] :].sum()))
+    if layout.depth == BAI_DEPTH:
+        return b"".join([struct.pack("<4si", b"BAI\1", contigs), *body])
+    data = b"".join([struct.pack("<4s4i", b"CSI\1", FINEST_BIN_SHIFT, layout.depth, 0, contigs), *body])
+    return bgzf.compress(memoryview(data)) + bgzf.END_OF_FILE

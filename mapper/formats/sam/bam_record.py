@@ -1,0 +1,131 @@
+"""Reading the fields of an uncompressed BAM record in a kernel."""
+
+from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
+from kernelkit.language import Array, inline, u8
+from mapper.formats.fastq.scanner import same_text
+from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE
+from mapper.formats.sam.columns import FIRST, IS_SECONDARY, IS_SUPPLEMENTARY, SECOND
+from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
+
+# Offsets in a record, which starts with the size of its rest.
+CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
+LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
+NOT_PRIMARY = IS_SECONDARY | IS_SUPPLEMENTARY
+
+
+@inline
+def unsigned(data: Array[u8], at: int, size: int) -> int:
+    value = 0
+    for byte in range(size):
+        value |= data[at + byte] << 8 * byte
+    return value
+
+
+@inline
+def signed(data: Array[u8], at: int, size: int) -> int:
+    return unsigned(data, at, size) << 64 - 8 * size >> 64 - 8 * size
+
+
+@inline
+def record_size(record: Array[u8]) -> int:
+    return 4 + unsigned(record, 0, 4)
+
+
+@inline
+def cigar_at(record: Array[u8]) -> int:
+    return NAME_AT + record[NAME_SIZE_AT]
+
+
+@inline
+def flag_of(record: Array[u8]) -> int:
+    return unsigned(record, FLAG_AT, 2)
+
+
+@inline
+def role_of(record: Array[u8]) -> int:
+    return FIRST_MATE if flag_of(record) & FIRST else SECOND_MATE if flag_of(record) & SECOND else SINGLE
+
+
+@inline
+def operation_at(record: Array[u8], number: int) -> int:
+    return unsigned(record, cigar_at(record) + 4 * number, 4)
+
+
+@inline
+def reference_span(record: Array[u8]) -> int:
+    """Of a CIGAR that Sphyra wrote."""
+    span = 0
+    for number in range(unsigned(record, OPERATIONS_AT, 2)):
+        operation = operation_at(record, number)
+        span += operation >> KIND_BITS if operation & KIND_MASK in (MATCH, DELETION) else 0
+    return span
+
+
+@inline
+def bases_at(record: Array[u8]) -> int:
+    return cigar_at(record) + 4 * unsigned(record, OPERATIONS_AT, 2)
+
+
+@inline
+def tags_at(record: Array[u8]) -> int:
+    length = unsigned(record, LENGTH_AT, 4)
+    return bases_at(record) + ((length + 1) >> 1) + length
+
+
+@inline
+def integer_value(typed: Array[u8]) -> int:
+    """Of an integer tag, from its type on."""
+    size = integer_size(typed[0])
+    return signed(typed, 1, size) if is_signed(typed[0]) else unsigned(typed, 1, size)
+
+
+@inline
+def tag_end(record: Array[u8], at: int, end: int) -> int:
+    """Past `end` if the tag is malformed."""
+    if at + 4 > end:
+        return end + 1
+    kind = record[at + 2]
+    if kind in (STRING, HEX):
+        at += 3
+        while at < end and record[at]:
+            at += 1
+        return at + 1
+    item = record[at + 3] if kind == ARRAY else kind
+    size = integer_size(item) or (
+        1 if item == CHARACTER else 4 if item == FLOAT else 8 if item == DOUBLE else 0
+    )
+    if not size or (kind == ARRAY and at + 8 > end):
+        return end + 1
+    return at + 8 + size * unsigned(record, at + 4, 4) if kind == ARRAY else at + 3 + size
+
+
+@inline
+def find_text_tag(record: Array[u8], name: int) -> int:
+    """Where its value starts, or 0."""
+    at, end = tags_at(record), record_size(record)
+    while at < end and unsigned(record, at, 3) != name | STRING << 16:
+        at = tag_end(record, at, end)
+    return at + 3 if at < end else 0
+
+
+@inline
+def is_sound(record: Array[u8], contig_count: int) -> bool:
+    end = record_size(record)
+    if end < NAME_AT or not record[NAME_SIZE_AT]:
+        return False
+    at = tags_at(record)
+    while at < end:
+        at = tag_end(record, at, end)
+    contig, mate_contig = signed(record, CONTIG_AT, 4), signed(record, MATE_CONTIG_AT, 4)
+    return at == end and min(contig, mate_contig) >= -1 and max(contig, mate_contig) < contig_count
+
+
+@inline
+def read_order(one: Array[u8], other: Array[u8]) -> int:
+    """Negative, zero or positive, as in `samtools sort -N`: by the name's bytes and then the mate."""
+    size = min(one[NAME_SIZE_AT], other[NAME_SIZE_AT])
+    if not same_text(one + NAME_AT, other + NAME_AT, size):
+        for at in range(NAME_AT, NAME_AT + size):
+            if one[at] != other[at]:
+                return one[at] - other[at]
+    return (one[FLAG_AT] & (FIRST | SECOND)) - (other[FLAG_AT] & (FIRST | SECOND))

@@ -1,0 +1,152 @@
+"""The fixed fields of a record, as the start of a SAM line or of a BAM block."""
+
+from typing import NamedTuple
+
+from align.kernels.sequence import Sequence, letter
+from kernelkit.language import Array, inline, u8
+from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
+from mapper.formats.sam.bins import BAI_DEPTH, index_bin
+from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
+from mapper.formats.sam.labels import Labels, name_label, put_label
+from mapper.formats.sam.sink import (
+    NEWLINE,
+    TAB,
+    Sink,
+    letter_at,
+    letters,
+    put,
+    put_binary,
+    put_bytes,
+    put_decimal,
+    take,
+)
+
+PAIRED, PROPER, IS_UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST, SECOND = (
+    1 << bit for bit in range(8)
+)
+IS_SECONDARY, DUPLICATE, IS_SUPPLEMENTARY = 0x100, 0x400, 0x800
+STAR, EQUALS = b"*="
+BAM_BASES = letters("\x01\x02\x04\x08\x0f")
+NO_QUALITY = 0xFF
+
+
+class Place(NamedTuple):
+    contig: int
+    position: int
+    reverse: bool
+
+
+class Columns(NamedTuple):
+    flag: int
+    place: Place
+    mapq: int
+    cigar: Cigar
+    span: int  # of that on the reference
+    mate: Place
+    template_length: int
+    bases: Sequence  # SEQ, as a view of the read
+
+
+@inline
+def mate_flags(role: int, is_proper: bool, is_mate_unmapped: bool) -> int:
+    flags = PAIRED | PROPER * is_proper | MATE_UNMAPPED * is_mate_unmapped
+    return 0 if role == SINGLE else flags | (FIRST if role == FIRST_MATE else SECOND)
+
+
+@inline
+def put_qualities(sink: Sink, read: Read, bases: Sequence, offset: int) -> None:
+    place, count = take(sink, bases.length)
+    qualities = bases.data + (bases.start - read.bases + read.qualities)
+    for at in range(count):
+        place[at] = qualities[at * bases.step] - offset
+
+
+@inline
+def put_text_place(sink: Sink, labels: Labels, place: Place, same_contig: bool) -> None:
+    if place.contig < 0 or same_contig:
+        put(sink, STAR if place.contig < 0 else EQUALS)
+    else:
+        put_label(sink, labels, name_label(place.contig))
+    put(sink, TAB)
+    put_decimal(sink, place.position + 1)
+    put(sink, TAB)
+
+
+@inline
+def put_sam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> None:
+    bases = columns.bases
+    put_bytes(sink, text + read.name, read.name_length)
+    put(sink, TAB)
+    put_decimal(sink, columns.flag)
+    put(sink, TAB)
+    put_text_place(sink, labels, columns.place, False)
+    put_decimal(sink, columns.mapq)
+    put(sink, TAB)
+    put_cigar(sink, columns.cigar, False)
+    if not columns.cigar.size:
+        put(sink, STAR)
+    put(sink, TAB)
+    put_text_place(sink, labels, columns.mate, columns.mate.contig == columns.place.contig)
+    put_decimal(sink, columns.template_length)
+    put(sink, TAB)
+    place, count = take(sink, bases.length)
+    for at in range(count):
+        place[at] = letter_at(BASE_LETTERS, letter(bases, at))
+    if not bases.length:
+        put(sink, STAR)
+    put(sink, TAB)
+    if bases.length and read.has_qualities:
+        put_qualities(sink, read, bases, 0)
+    else:
+        put(sink, STAR)
+
+
+@inline
+def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> None:
+    cigar, bases, span = columns.cigar, columns.bases, 1 if columns.flag & IS_UNMAPPED else columns.span
+    operations = cigar.size + (cigar.clipped_before > 0) + (cigar.clipped_after > 0)
+    contigs = labels.header_numbers + 1
+    put_binary(sink, contigs[columns.place.contig], 4)
+    put_binary(sink, columns.place.position, 4)
+    put(sink, read.name_length + 1)
+    put(sink, columns.mapq)
+    put_binary(sink, index_bin(columns.place.position, columns.place.position + span, BAI_DEPTH), 2)
+    put_binary(sink, operations, 2)
+    put_binary(sink, columns.flag, 2)
+    for value in (bases.length, contigs[columns.mate.contig], columns.mate.position, columns.template_length):
+        put_binary(sink, value, 4)
+    put_bytes(sink, text + read.name, read.name_length)
+    put(sink, 0)
+    put_cigar(sink, cigar, True)
+    place, count = take(sink, (bases.length + 1) >> 1)
+    for at in range(count):
+        second = letter_at(BAM_BASES, letter(bases, 2 * at + 1)) if 2 * at + 1 < bases.length else 0
+        place[at] = letter_at(BAM_BASES, letter(bases, 2 * at)) << 4 | second
+    if read.has_qualities:
+        put_qualities(sink, read, bases, PHRED_OFFSET)
+    else:
+        place, count = take(sink, bases.length)
+        for at in range(count):
+            place[at] = NO_QUALITY
+
+
+@inline
+def open_record(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> int:
+    """Returns where it starts. Its tags come next."""
+    start = sink.at
+    if sink.binary:
+        sink.at += 4  # for the size of the rest
+        put_bam_columns(sink, labels, text, read, columns)
+    else:
+        put_sam_columns(sink, labels, text, read, columns)
+    return start
+
+
+@inline
+def close_record(sink: Sink, start: int) -> None:
+    if sink.binary:
+        end, sink.at = sink.at, start
+        put_binary(sink, end - start - 4, 4)
+        sink.at = end
+    else:
+        put(sink, NEWLINE)

@@ -1,0 +1,244 @@
+"""A read's comment as optional fields (-C).
+
+Each tab-separated part that is a valid SAM tag is copied. The others, such as Illumina's 1:N:0:ACGT, would
+make the record invalid, so they go together into one CO:Z. A record may hold a tag only once, so the first
+of a name stands, and Sphyra's own come before all.
+"""
+
+from kernelkit.language import Array, Record, function, inline, single_bits, stack, u8
+from mapper.formats.sam.sink import (
+    ARRAY,
+    CHARACTER,
+    COLON,
+    COMMA,
+    FLOAT,
+    HEX,
+    INTEGER,
+    MINUS,
+    PLUS,
+    POINT,
+    STRING,
+    TAB,
+    ZERO,
+    Sink,
+    close_string,
+    integer_size,
+    is_signed,
+    letters,
+    open_tag,
+    put,
+    put_binary,
+    put_bytes,
+    put_integer_tag,
+)
+
+SPACE, NINE, QUESTION, DELETE = b" 9?\x7f"
+UPPER_A, UPPER_F, LOWER_A, LOWER_E, LOWER_Z = b"AFaez"
+LOWER_CASE = 0x20
+CO = letters("CO")
+VALUE_AT = len("TG:Z:")
+DIGITS_KEPT = 10**17
+LARGEST_EXPONENT = 400  # a float is 0 or infinite long before
+ALPHABET = 26
+NAME_WORDS = 64  # of a set of tag names: a word for each first character, and in it a bit for each second
+
+
+class Cursor(Record):
+    """Reads one part of a comment. `valid` is cleared at the first thing that SAM does not allow."""
+
+    text: Array[u8]
+    at: int
+    end: int
+    valid: bool
+
+
+@inline
+def peek(cursor: Cursor) -> int:
+    return cursor.text[cursor.at] if cursor.at < cursor.end else 0
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return ZERO <= byte <= NINE
+
+
+@inline
+def is_letter(byte: int) -> bool:
+    return LOWER_A <= byte | LOWER_CASE <= LOWER_Z
+
+
+@inline
+def name_of(tag: Array[u8]) -> int:
+    return tag[0] | tag[1] << 8
+
+
+@inline
+def read_sign(cursor: Cursor) -> int:
+    byte = peek(cursor)
+    cursor.at += byte in (MINUS, PLUS)
+    return -1 if byte == MINUS else 1
+
+
+@function
+def read_integer(cursor: Cursor, least: int, most: int) -> int:
+    sign, value = read_sign(cursor), 0
+    cursor.valid &= is_digit(peek(cursor))
+    while is_digit(peek(cursor)):
+        value = min(value * 10 + peek(cursor) - ZERO, DIGITS_KEPT)
+        cursor.at += 1
+    cursor.valid &= least <= sign * value <= most
+    return sign * value
+
+
+@function
+def read_float(cursor: Cursor) -> float:
+    sign, digits, exponent, past_point, ends_in_digit = read_sign(cursor), 0, 0, False, False
+    while is_digit(peek(cursor)) or (peek(cursor) == POINT and not past_point):
+        ends_in_digit = peek(cursor) != POINT
+        if not ends_in_digit:
+            past_point = True
+        elif digits < DIGITS_KEPT:
+            digits, exponent = digits * 10 + peek(cursor) - ZERO, exponent - past_point
+        else:
+            exponent += not past_point
+        cursor.at += 1
+    cursor.valid &= ends_in_digit
+    if peek(cursor) | LOWER_CASE == LOWER_E:
+        cursor.at += 1
+        exponent += read_integer(cursor, -DIGITS_KEPT, DIGITS_KEPT)
+    scale = 1.0
+    for _ in range(min(abs(exponent), LARGEST_EXPONENT) if digits else 0):
+        scale *= 10
+    return sign * (digits * scale if exponent >= 0 else digits / scale)
+
+
+@inline
+def put_array(sink: Sink, cursor: Cursor) -> None:
+    kind = peek(cursor)
+    cursor.valid &= integer_size(kind) > 0 or kind == FLOAT
+    size = integer_size(kind) or 4
+    least = -(1 << 8 * size - 1) if is_signed(kind) else 0
+    most = least + (1 << 8 * size) - 1
+    cursor.at += 1
+    count = 0
+    for at in range(cursor.at, cursor.end):
+        count += cursor.text[at] == COMMA
+    put_binary(sink, kind | count << 8, 5)
+    while peek(cursor) == COMMA:
+        cursor.at += 1
+        put_binary(
+            sink,
+            single_bits(read_float(cursor)) if kind == FLOAT else read_integer(cursor, least, most),
+            size,
+        )
+
+
+@inline
+def put_characters(sink: Sink, cursor: Cursor, kind: int) -> None:
+    length = cursor.end - cursor.at
+    for at in range(cursor.at, cursor.end):
+        byte = cursor.text[at]
+        cursor.valid &= SPACE <= byte < DELETE
+        cursor.valid &= kind != HEX or is_digit(byte) or UPPER_A <= byte <= UPPER_F
+    cursor.valid &= kind != HEX or length & 1 == 0
+    cursor.valid &= kind != CHARACTER or (length == 1 and SPACE < peek(cursor) < DELETE)
+    put_bytes(sink, cursor.text + cursor.at, length)
+    cursor.at = cursor.end
+    if kind != CHARACTER:
+        close_string(sink)
+
+
+@function
+def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
+    """Put the text of a tag as BAM has it. Returns whether it was valid."""
+    if length < VALUE_AT or not is_letter(text[0]) or not (is_letter(text[1]) or is_digit(text[1])):
+        return False
+    cursor, name, kind = stack(Cursor, 1)[0], name_of(text), text[3]
+    cursor.text, cursor.at, cursor.end, cursor.valid = text, VALUE_AT, length, text[2] == COLON == text[4]
+    if kind == INTEGER:
+        put_integer_tag(sink, name, read_integer(cursor, -(1 << 31), (1 << 32) - 1))
+        return cursor.valid and cursor.at == length
+    open_tag(sink, name, kind)
+    if kind == FLOAT:
+        put_binary(sink, single_bits(read_float(cursor)), 4)
+    elif kind == ARRAY:
+        put_array(sink, cursor)
+    else:
+        cursor.valid &= kind in (CHARACTER, HEX, STRING)
+        put_characters(sink, cursor, kind)
+    return cursor.valid and cursor.at == length
+
+
+@inline
+def is_tag(text: Array[u8], length: int) -> bool:
+    trial = stack(Sink, 1)[0]
+    trial.data, trial.at, trial.writing, trial.binary = text, 0, False, True
+    return put_binary_tag(trial, text, length)
+
+
+@inline
+def claim_none(taken: Array[int]) -> None:
+    for word in range(NAME_WORDS):
+        taken[word] = 0
+
+
+@function
+def claim(taken: Array[int], name: int) -> bool:
+    """Add a tag's name to the set. Returns whether it was free."""
+    word, second = name & NAME_WORDS - 1, name >> 8
+    place = (second | LOWER_CASE) - LOWER_A + ALPHABET * (second >= LOWER_A)
+    bit = 1 << (2 * ALPHABET + second - ZERO if is_digit(second) else place)
+    was_free = taken[word] & bit == 0
+    taken[word] |= bit
+    return was_free
+
+
+@inline
+def part_size(comment: Array[u8], start: int, length: int) -> int:
+    end = start
+    while end < length and comment[end] != TAB:
+        end += 1
+    return end - start
+
+
+@inline
+def put_remarks(sink: Sink, comment: Array[u8], length: int) -> None:
+    """The parts that are no tags, and the value of any CO, in the characters that SAM allows."""
+    open_tag(sink, CO, STRING)
+    start, opened = 0, sink.at
+    while start < length:
+        part, size = comment + start, part_size(comment, start, length)
+        start += size + 1
+        first = 0 if not is_tag(part, size) else VALUE_AT if name_of(part) == CO else size
+        if first < size and sink.at > opened:
+            put(sink, SPACE)
+        for at in range(first, size):
+            put(
+                sink, QUESTION if part[at] > DELETE else SPACE if part[at] == DELETE else max(part[at], SPACE)
+            )
+    close_string(sink)
+
+
+@function
+def put_comment(sink: Sink, comment: Array[u8], length: int, taken: Array[int]) -> None:
+    """`taken` is the set of the record's other tags."""
+    start, has_remarks = 0, False
+    while start < length and not has_remarks:
+        size = part_size(comment, start, length)
+        has_remarks = size > 0 and not is_tag(comment + start, size)
+        start += size + 1
+    if has_remarks:
+        claim(taken, CO)
+    start = 0
+    while start < length:
+        part, size = comment + start, part_size(comment, start, length)
+        start += size + 1
+        if not size or (has_remarks and not is_tag(part, size)) or not claim(taken, name_of(part)):
+            continue
+        if sink.binary:
+            put_binary_tag(sink, part, size)
+        else:
+            put(sink, TAB)
+            put_bytes(sink, part, size)
+    if has_remarks:
+        put_remarks(sink, comment, length)

@@ -1,0 +1,53 @@
+"""Checking the FASTA that a CRAM file is made with. With the wrong one, the right one could not decode it."""
+
+from pathlib import Path
+
+import pysam
+
+from index.files import IndexFiles
+from index.text import BASES, Text
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import reading
+
+BASES_AT_A_TIME = 1 << 22
+PLAIN = bytes(byte & ~0x20 if byte & ~0x20 in BASES else ord("N") for byte in range(256))
+
+
+def index_of(fasta: Path) -> Path:
+    return Path(f"{fasta}.fai")
+
+
+def open_fasta(fasta: Path) -> pysam.FastaFile:
+    pysam.set_verbosity(0)
+    with reading(fasta):
+        fasta.open("rb").close()
+    had_index = index_of(fasta).exists()
+    try:
+        return pysam.FastaFile(str(fasta.absolute()))
+    except (OSError, ValueError):
+        if had_index:
+            raise InputError(f"cannot use {fasta} for CRAM: its .fai may be damaged; delete that") from None
+    if index_of(fasta).exists():  # htslib leaves what it could write
+        index_of(fasta).unlink()
+    raise InputError(
+        f"cannot use {fasta} for CRAM: it must be FASTA, plain or from bgzip, with room for a .fai"
+    )
+
+
+def check_reference(fasta: Path, header: pysam.AlignmentHeader, stored: IndexFiles | None) -> None:
+    """Without an index, only by names and lengths."""
+    wrong = f"{fasta} is not the index's reference"
+    with open_fasta(fasta) as file, reading(fasta):
+        lengths = dict(zip(file.references, file.lengths, strict=True))
+        for name, length in zip(header.references, header.lengths, strict=True):
+            if lengths.get(name) != length:
+                raise InputError(f"{wrong}: it has no {name} of {length:,} bases")
+        if not stored:
+            return
+        text = Text(stored)
+        for contig in stored.contigs:
+            for first in range(0, contig.length, BASES_AT_A_TIME):
+                stop = min(first + BASES_AT_A_TIME, contig.length)
+                own = text.between(contig.start + first, contig.start + stop)
+                if file.fetch(contig.name, first, stop).encode().translate(PLAIN) != own.translate(PLAIN):
+                    raise InputError(f"{wrong}: the bases of {contig.name} differ")

@@ -1,0 +1,89 @@
+"""A batch's records in two passes of a kernel: one that measures each read's, and one that writes them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.devices.device import Device
+from kernelkit.language import Array, atomic_add, i64, inline, u8
+from mapper.formats.gzip.deflate.blocks import compress
+from mapper.formats.gzip.deflate.text import WORD_BYTES, Text
+from mapper.formats.sam.sink import Sink
+
+MAPPED_COUNT, PROPER_COUNT = range(2)
+
+
+class Records(NamedTuple):
+    """Those of read r lie from starts[r] to starts[r + 1], its primary one first. Mates are neighbours."""
+
+    data: Array[u8]
+    size: int
+    starts: Array[i64]
+    reads: int
+
+
+class Form(NamedTuple):
+    """How a batch's records leave the device."""
+
+    binary: bool  # as BAM, not as text
+    compressed: bool  # in BGZF blocks
+    inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
+
+
+class Encoded(NamedTuple):
+    data: NDArray[np.uint8]
+    reads: int
+    mapped: int
+    properly_paired: int
+    findings: Any  # of `inspect`
+
+
+class Output(NamedTuple):
+    data: Array[u8]
+    starts: Array[i64]  # of each read's records; until it is writing, their sizes
+    counts: Array[i64]
+    writing: bool
+    binary: bool
+
+
+@inline
+def open_read(sink: Sink, output: Output, number: int) -> None:
+    sink.data, sink.at = output.data, output.starts[number] if output.writing else 0
+    sink.writing, sink.binary = output.writing, output.binary
+
+
+@inline
+def close_read(sink: Sink, output: Output, number: int, is_mapped: bool, is_proper: bool) -> None:
+    if output.writing:
+        return
+    output.starts[number] = sink.at
+    if is_mapped:
+        atomic_add(output.counts, MAPPED_COUNT, 1)
+    if is_proper:
+        atomic_add(output.counts, PROPER_COUNT, 1)
+
+
+def packaged(
+    device: Device, form: Form, records: Records, as_bam: Records, mapped: int, proper: int
+) -> Encoded:
+    findings = form.inspect(as_bam) if form.inspect else None
+    text = Text(records.data, records.size)
+    data = compress(device, text) if form.compressed else device.download(text.data.part(0, text.size))
+    return Encoded(data, records.reads, mapped, proper, findings)
+
+
+def encode_in_bulk(device: Device, reads: int, form: Form, launch: Callable[[Output], None]) -> Encoded:
+    def encoded(binary: bool, counts: Array[i64]) -> Records:
+        starts = device.empty(i64, reads + 1)
+        launch(Output(device.empty(u8, 0), starts, counts, False, binary))
+        total = sizes_to_starts(device, starts)
+        data = device.empty(u8, total + WORD_BYTES)
+        launch(Output(data, starts, counts, True, binary))
+        return Records(data, total, starts, reads)
+
+    records = encoded(form.binary, counts := device.zeros(i64, 2))
+    as_bam = encoded(True, device.zeros(i64, 2)) if form.inspect and not form.binary else records
+    return packaged(device, form, records, as_bam, *device.download(counts).tolist())

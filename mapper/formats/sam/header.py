@@ -1,0 +1,184 @@
+"""The SAM header, with the lines that -R, -H and a BAM or CRAM file of reads add."""
+
+import logging
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import pysam
+
+from index.diagnosis import RESERVED_NAMES
+from index.files import Contig
+from index.limits import LONGEST_CONTIG
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import reading
+from mapper import __version__
+
+log = logging.getLogger("sphyra")
+
+ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
+FIELD = re.compile(r"[A-Za-z][A-Za-z0-9]:[^\x00-\x1f\x7f]+")
+EMPTY_FIELD = re.compile(r"\t\w\w:(?=\t|$)")  # some converters write them
+COMMENT = re.compile(r"@CO\t[^\x00-\x08\x0a-\x1f\x7f]*")
+IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field that each kind of line needs
+CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
+SHARD_MARK = "@CO\tsphyra-shard "
+DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
+
+
+class Line(NamedTuple):
+    kind: str
+    fields: Mapping[str, str]
+    text: str
+
+
+def make_line(kind: str, fields: Mapping[str, str]) -> Line:
+    return Line(kind, fields, "\t".join([kind, *(f"{tag}:{value}" for tag, value in fields.items())]))
+
+
+def unescape(text: str) -> str:
+    return re.sub(r"\\([tnr\\])", lambda escape: ESCAPES[escape[1]], text)
+
+
+def parse_line(text: str, option: str) -> Line:
+    if not text.isascii() and re.search(r"[\ud800-\udfff]", text):
+        raise InputError(f"{option} has a line that is not UTF-8: {text!a}")
+    if COMMENT.fullmatch(text):
+        return Line("@CO", {}, text)
+    kind, *parts = text.rstrip("\t").split("\t")
+    if kind not in IDENTIFIERS:
+        raise InputError(rf"{option} needs @HD, @SQ, @RG, @PG or @CO and then a tab or \t, not {text!r}")
+    if bad := [part for part in parts if not FIELD.fullmatch(part)]:
+        raise InputError(f"{option} has the field {bad[0]!r}, which is not of the form TG:value")
+    fields = {part[:2]: part[3:] for part in parts}
+    if len(fields) < len(parts):
+        raise InputError(f"{option} gives a field twice: {text!r}")
+    if IDENTIFIERS[kind] not in fields:
+        raise InputError(f"{option} has no {IDENTIFIERS[kind]}: field: {text!r}")
+    if kind == "@RG" and not fields["ID"].isascii():
+        raise InputError(f"{option} has an ID: that is not ASCII, which SAM forbids in a record: {text!r}")
+    if kind == "@SQ":
+        if not re.fullmatch(r"[1-9][0-9]{0,9}", fields.get("LN", "")) or int(fields["LN"]) > LONGEST_CONTIG:
+            raise InputError(f"{option} has no LN: field with a length up to {LONGEST_CONTIG:,}: {text!r}")
+        if not CONTIG_NAME.fullmatch(fields["SN"]):
+            raise InputError(f"{option} has an SN: that SAM does not allow as a name: {text!r}")
+    return make_line(kind, fields)
+
+
+def parse_read_group(text: str) -> Line:
+    """Tabs may be real or written as \\t."""
+    if not unescape(text).startswith("@RG\t"):
+        raise InputError(rf"-R must start with @RG and a tab, as in '@RG\tID:lane1\tSM:sample', not {text!r}")
+    return parse_line(unescape(text), "-R")
+
+
+def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
+    """Each is header text if it starts with @, and otherwise a file whose lines that do so are taken."""
+    for addition in additions:
+        if addition.startswith("@"):
+            yield from (parse_line(text, "-H") for text in unescape(addition).split("\n") if text)
+            continue
+        with reading(addition), Path(addition).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            for text in file:
+                if text.startswith("@"):  # escapes count only in a line that has no real tab
+                    yield parse_line(
+                        (text if "\t" in text else unescape(text)).rstrip("\n"), f"-H {addition}"
+                    )
+
+
+def inherited_lines(text: str, file: str, given: Sequence[Line], replace_groups: bool) -> list[Line]:
+    """The @RG, @PG and @CO lines of the reads' own header. For each ID, a given line or the first stands."""
+    found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
+    found = [own for own in found if not own.startswith(SHARD_MARK)]  # it would be untrue
+    if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
+        log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
+        found = [own for own in found if not own.startswith("@RG")]
+    taken, lines = {(line.kind, line.fields.get("ID")) for line in given}, []
+    for own in found:
+        line = parse_line(own if own.startswith("@CO") else EMPTY_FIELD.sub("", own), f"the header of {file}")
+        if line.kind == "@CO" or (line.kind, line.fields["ID"]) not in taken:
+            lines.append(line)
+        taken.add((line.kind, line.fields.get("ID")))
+    return lines
+
+
+def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
+    """bwa indexes contigs that SAM cannot list. An empty one can be left out, as nothing maps to it."""
+    lengths: dict[str, str] = {}
+    for contig in contigs:
+        if contig.name in lengths or contig.name in ("", *RESERVED_NAMES) or not contig.name.isprintable():
+            raise InputError(
+                f"the index has the contig name {contig.name!a}, which is repeated or cannot stand in SAM; "
+                "rename it in the reference and index that again"
+            )
+        if contig.length:
+            lengths[contig.name] = str(contig.length)
+    return lengths
+
+
+def contig_lines(contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line]) -> Sequence[Line]:
+    """A user's @SQ lines replace ours. They may come in any order, but must cover the index."""
+    lengths = contig_lengths(contigs)
+    if not given:
+        return [
+            make_line("@SQ", {"SN": name, "LN": length} | ({"AH": "*"} if name in alt_names else {}))
+            for name, length in lengths.items()
+        ]
+    stated = {line.fields["SN"]: line.fields["LN"] for line in given}
+    for name, length in lengths.items():
+        if stated.get(name) != length:
+            raise InputError(f"-H gives @SQ lines, but none with SN:{name} and LN:{length}")
+    return given
+
+
+def printable(word: str) -> str:
+    """A tab or a newline in a command would end its header field."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in word)
+
+
+def program_line(command: Sequence[str], earlier: Sequence[Line]) -> Line:
+    taken = {line.fields["ID"] for line in earlier}
+    name = next(name for n in count() if (name := f"sphyra.{n}" if n else "sphyra") not in taken)
+    previous = {"PP": earlier[-1].fields["ID"]} if earlier else {}
+    words = shlex.join(map(printable, command))
+    return make_line("@PG", {"ID": name, "PN": "sphyra", **previous, "VN": __version__, "CL": words})
+
+
+def distinct(lines: Sequence[Line]) -> list[Line]:
+    """A line that is given twice stands once. Comments may repeat."""
+    found: dict[object, Line] = {}
+    for number, line in enumerate(lines):
+        name = line.fields.get("SN" if line.kind == "@SQ" else "ID", "")
+        if found.setdefault((line.kind, name) if line.fields else number, line) != line:
+            raise InputError(f"-H and -R give two different lines for {line.kind} {name}")
+    return list(found.values())
+
+
+def make_header(
+    contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line], command: Sequence[str]
+) -> pysam.AlignmentHeader:
+    given = distinct(given)
+
+    def of_kind(*kinds: str) -> list[Line]:
+        return [line for line in given if line.kind in kinds]
+
+    lines = [
+        *(of_kind("@HD") or [make_line("@HD", DEFAULT_HD)]),
+        *contig_lines(contigs, alt_names, of_kind("@SQ")),
+        *of_kind("@RG", "@PG", "@CO"),
+        program_line(command, of_kind("@PG")),
+    ]
+    return pysam.AlignmentHeader.from_text("".join(f"{line.text}\n" for line in lines))
+
+
+def sorted_header(header: pysam.AlignmentHeader) -> pysam.AlignmentHeader:
+    first, _, rest = str(header).partition("\n")
+    first = re.sub(r"\t(SO|GO|SS):[^\t]*", "", first)
+    return pysam.AlignmentHeader.from_text(f"{first}\tSO:coordinate\n{rest}")
+
+
+def read_group_fields(header: pysam.AlignmentHeader) -> list[Mapping[str, str]]:
+    return [parse_line(text, "the header").fields for text in re.findall(r"(?m)^@RG\t.*", str(header))]

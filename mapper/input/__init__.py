@@ -1,0 +1,1 @@
+"""From sample sheets and read files to batches of reads on a device."""

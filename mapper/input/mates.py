@@ -1,0 +1,124 @@
+"""Finding each read's mate: at the same place in a second file, or next to it in an interleaved one."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kernelkit.devices.cpu import borrow
+from kernelkit.host.errors import InputError
+from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
+from mapper.formats.fastq.scanner import same_text
+from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, joined
+from mapper.input.read_file import ReadFile
+from mapper.input.unaligned import holds_sam_records
+
+POINT, ONE, TWO = b".12"
+MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
+PREFETCHED_READS = 16
+
+Piece = tuple[Run, ...]  # equally long runs, one from each file; it never parts two mates
+
+
+@inline
+def same_name(text: Array[u8], read: Read, other_text: Array[u8], other: Read) -> bool:
+    if read.name_length != other.name_length:
+        return False
+    return same_text(text + read.name, other_text + other.name, read.name_length)
+
+
+@host_kernel
+def match_mates(
+    _item: int,
+    text: Array[u8],
+    reads: Array[Read],
+    other_text: Array[u8],
+    others: Array[Read],
+    matched: Array[i64],
+) -> None:
+    """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
+    count = matched[0]
+    for number in range(count):
+        ahead = min(number + PREFETCHED_READS, count - 1)
+        prefetch(text, reads[ahead].name)
+        prefetch(other_text, others[ahead].name)
+        read, other = reads[number], others[number]
+        end, other_end = text + (read.name + read.name_length), other_text + (other.name + other.name_length)
+        dotted = min(read.name_length, other.name_length) > 2 and end[-2] == POINT == other_end[-2]
+        if dotted and end[-1] == ONE and other_end[-1] == TWO:
+            read.name_length -= 2
+            other.name_length -= 2
+        if not same_name(text, read, other_text, other):
+            matched[0] = number
+            return
+        read.role, other.role = FIRST_MATE, SECOND_MATE
+
+
+@host_kernel
+def pair_neighbours(_item: int, text: Array[u8], reads: Array[Read], count: int) -> None:
+    for number in range(1, count):
+        if reads[number - 1].role == SINGLE and same_name(text, reads[number - 1], text, reads[number]):
+            reads[number - 1].role, reads[number].role = FIRST_MATE, SECOND_MATE
+
+
+def uneven(short: ReadFile, long: ReadFile, count: int) -> InputError:
+    return InputError(f"{short.name} has fewer reads than {long.name}: it ends before record {count + 1:,}")
+
+
+def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -> Iterator[Piece]:
+    waiting: list[Run | None] = [None, None]
+    taken = 0
+    while True:
+        one, other = (run or next(stream, None) for run, stream in zip(waiting, streams, strict=True))
+        if one is None or other is None:
+            if one is not other:
+                raise uneven(files[one is not None], files[one is None], taken)
+            return
+        count = min(len(one.reads), len(other.reads))
+        matched = np.array([count])
+        files[0].host.launch(match_mates, 1, *map(borrow, (*one, *other, matched)))
+        if (at := int(matched[0])) < count:
+            raise InputError(
+                f"the mates are out of step at record {taken + at + 1:,}: "
+                f"{files[0].name} has {one.name(at)!r} but {files[1].name} has {other.name(at)!r}"
+            )
+        yield one.part(0, count), other.part(0, count)
+        waiting = [run.part(count) if len(run.reads) > count else None for run in (one, other)]
+        taken += count
+
+
+def paired_up(file: ReadFile, run: Run) -> Run:
+    file.host.launch(pair_neighbours, 1, borrow(run.text), borrow(run.reads), len(run.reads))
+    return run
+
+
+def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:
+    """A run's last read is held back while the next run could start with its mate."""
+    held = None
+    for run in runs:
+        if held:
+            both = paired_up(file, joined(held, run.part(0, 1)))
+            is_pair = both.reads["role"][0] == FIRST_MATE
+            yield (both if is_pair else held,)
+            run = run.part(int(is_pair))
+        roles = paired_up(file, run).reads["role"]
+        held = run.part(-1) if len(roles) and roles[-1] == SINGLE else None
+        yield (run.part(0, -1) if held else run,)
+    if held:
+        yield (held,)
+
+
+def pieces_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[Piece]:
+    """Reading starts with this call. The files share `threads` for inflating."""
+    if len(files) == 2:
+        files[0].inlet.partner, files[1].inlet.partner = files[1].inlet, files[0].inlet
+        for file in files:
+            if file.roles is None and holds_sam_records(file.inlet.head):
+                raise InputError(
+                    f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
+                )
+    streams = [file.runs(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
+    if len(files) == 2:
+        return paired_pieces(files, streams)
+    if interleaved and not files[0].unaligned:
+        return interleaved_pieces(files[0], streams[0])
+    return zip(streams[0])

@@ -1,0 +1,110 @@
+"""A file of reads, in any format, as a stream of runs. One thread parses what others read or unpack."""
+
+import logging
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import cached_property
+from io import BufferedReader
+from itertools import count, starmap
+from pathlib import Path
+
+from kernelkit.devices.cpu import Cpu
+from kernelkit.host.background import Background
+from kernelkit.host.buffers import HEADROOM, Text, recycled
+from kernelkit.host.files import read_into_at, reading, unpacked
+from kernelkit.host.input_file import Inlet
+from mapper.formats.fastq.reader import Parsing
+from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, Inflation
+from mapper.formats.reads import Run
+from mapper.input.unaligned import Unaligned, holds_sam_records, lacks_last_block
+
+log = logging.getLogger("sphyra")
+
+BLOCK_BYTES = 8 << 20
+BLOCKS_AHEAD = 3
+MOST_READERS = 3  # of one plain file
+
+
+class ReadFile:
+    """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0.
+
+    With `roles`, a bit for each, a BAM file is read as bwa aln does: every record of those roles is a single
+    read, in the file's order.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        host: Cpu,
+        longest_read: int,
+        block_bytes: int = BLOCK_BYTES,
+        roles: int | None = None,
+    ) -> None:
+        self.roles = roles
+        self.inlet, self.host, self._block_bytes = Inlet(path), host, block_bytes
+        self.name, self.size, self.position = self.inlet.label, self.inlet.size, 0
+        self._parsing, self._closing = Parsing(self.name, host, longest_read), ExitStack()
+
+    @cached_property
+    def unaligned(self) -> Unaligned | None:
+        """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
+        return Unaligned(self.inlet, self.roles) if holds_sam_records(self.inlet.head) else None
+
+    def runs(self, threads: int = 1) -> Iterator[Run]:
+        """Reading starts with this call. `threads` may read or inflate at once."""
+        parsed = (
+            self.unaligned.runs(self._parsing, self._block_bytes) if self.unaligned else self._parsed(threads)
+        )
+        return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
+
+    def close(self) -> None:
+        """End the threads that read ahead, without waiting for them."""
+        self._closing.close()
+
+    def _parsed(self, threads: int) -> Iterator[tuple[Run, int]]:
+        with closing(self._texts(threads)) as texts:
+            yield from self._parsing.runs(texts)
+
+    def _advance(self, run: Run, position: int) -> Run:
+        self.position = position
+        return run
+
+    def _texts(self, threads: int) -> Generator[Text]:
+        with reading(self.name):
+            if self.inlet.head.startswith(GZIP_MAGIC):
+                yield from Inflation(self.inlet, self.host, threads, self._block_bytes).texts()
+            else:
+                yield from Background(self._read_other(threads), BLOCKS_AHEAD)
+        if lacks_last_block(self.inlet):  # Illumina's converter writes none
+            log.warning("%s is BGZF with no end-of-file block: it may have been cut short", self.name)
+
+    def _read_other(self, threads: int) -> Iterator[Text]:
+        """Plain text, or any other format that xopen knows."""
+        with BufferedReader(self.inlet) as stored, unpacked(stored) as file:
+            if file is stored and self.size:
+                yield from self._read_plain(threads)
+                return
+            while True:
+                buffer = recycled(HEADROOM + self._block_bytes)
+                if not (size := file.readinto(buffer[HEADROOM:])):
+                    return
+                yield Text(buffer[: HEADROOM + size], self.inlet.position)
+
+    def _read_plain(self, threads: int) -> Iterator[Text]:
+        """One thread cannot copy from the page cache as fast as a GPU maps."""
+        jobs: deque[Future[Text]] = deque()
+        with ThreadPoolExecutor(min(threads, MOST_READERS), "read") as readers:
+            for offset in count(self.inlet.start, self._block_bytes):
+                jobs.append(readers.submit(self._read_at, offset))
+                if len(jobs) == min(threads, MOST_READERS):
+                    yield (text := jobs.popleft().result())
+                    if len(text.buffer) < HEADROOM + self._block_bytes:
+                        return
+
+    def _read_at(self, offset: int) -> Text:
+        buffer, filled = recycled(HEADROOM + self._block_bytes), HEADROOM
+        while size := read_into_at(self.inlet.fileno(), buffer[filled:].data, offset):
+            filled, offset = filled + size, offset + size
+        return Text(buffer[:filled], offset)

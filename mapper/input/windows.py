@@ -1,0 +1,99 @@
+"""Cutting the reads into windows, which share an estimate of insert sizes, and those into batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelkit.devices.cpu import borrow
+from kernelkit.language import Array, Record, dtype_of, host_kernel, i64
+from mapper.formats.reads import FIRST_MATE, SINGLE, Read
+from mapper.input.mates import Piece
+from mapper.input.read_file import ReadFile
+
+UNBOUNDED = 1 << 62
+
+
+class Window(NamedTuple):
+    """It closes at the bases and an even number of reads, or at the templates; never between mates."""
+
+    bases: int = UNBOUNDED
+    templates: int = UNBOUNDED  # 0 makes each batch a window
+
+
+class HostBatch(NamedTuple):
+    pieces: list[Piece]
+    closes_window: bool
+    singles: int  # in its window so far
+    pairs: int
+    bytes_read: int  # from all files so far
+
+
+class Filling(Record):
+    """How far the open window and its open batch have got."""
+
+    bases: i64
+    singles: i64
+    pairs: i64
+    batch_bytes: i64
+    taken: i64  # from each run of the last piece
+    ends_batch: i64
+    closes_window: i64
+
+
+@host_kernel
+def take_reads(
+    _item: int,
+    reads: Array[Read],
+    mates: Array[Read],
+    count: int,
+    has_mates: bool,
+    window: Window,
+    batch_bytes: int,
+    state: Array[Filling],
+) -> None:
+    """Gives reads their ranks until the batch ends. `mates` are those of a second file, if `has_mates`."""
+    filling, taken, ends_batch, closes_window = state[0], 0, False, False
+    bases, singles, pairs, size = filling.bases, filling.singles, filling.pairs, 0
+    while taken < count:
+        read, mate = reads[taken], mates[taken]
+        taken += 1
+        singles, pairs = singles + (read.role == SINGLE), pairs + (read.role == FIRST_MATE)
+        read.rank = mate.rank = (singles if read.role == SINGLE else pairs) - 1
+        bases += read.length + (mate.length if has_mates else 0)
+        size = filling.batch_bytes + read.qualities + read.length - reads[0].name
+        size += mate.qualities + mate.length - mates[0].name if has_mates else 0
+        awaits_mate = read.role == FIRST_MATE and not has_mates
+        closes_window |= bases >= window.bases and (singles + awaits_mate) % 2 == 0
+        closes_window |= singles + pairs >= window.templates if window.templates else size >= batch_bytes
+        ends_batch |= closes_window or size >= batch_bytes
+        if ends_batch and not awaits_mate:
+            break
+    filling.bases, filling.singles, filling.pairs, filling.batch_bytes = bases, singles, pairs, size
+    filling.taken, filling.ends_batch, filling.closes_window = taken, ends_batch, closes_window
+
+
+def batches(
+    pieces: Iterator[Piece], files: Sequence[ReadFile], window: Window, batch_bytes: Callable[[], int]
+) -> Iterator[HostBatch]:
+    held: list[Piece] = []
+    state = np.zeros(1, dtype_of(Filling))
+    filling, limits = state[0], (window, batch_bytes())
+
+    def batch(closes_window: bool) -> HostBatch:
+        position = sum(file.position for file in files)
+        return HostBatch(held, closes_window, int(filling["singles"]), int(filling["pairs"]), position)
+
+    for piece in pieces:
+        while size := len(piece[0].reads):
+            reads, mates = borrow(piece[0].reads), borrow(piece[-1].reads)
+            files[0].host.launch(take_reads, 1, reads, mates, size, len(piece) == 2, *limits, borrow(state))
+            held.append(tuple(run.part(0, filling["taken"]) for run in piece))
+            piece = tuple(run.part(filling["taken"]) for run in piece)
+            if filling["ends_batch"]:
+                yield batch(bool(filling["closes_window"]))
+                held, filling["batch_bytes"], limits = [], 0, (window, batch_bytes())
+            if filling["closes_window"]:
+                state.fill(0)
+    if filling["singles"] or filling["pairs"]:
+        yield batch(closes_window=True)

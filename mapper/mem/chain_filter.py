@@ -1,0 +1,170 @@
+"""Dropping the chains that a much heavier one overlaps on the read."""
+
+from typing import NamedTuple
+
+from index.reference import Reference
+from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.language import Array, Record, i32, i64, inline, kernel
+from mapper.formats.reads import Reads
+from mapper.mem.chain_tree import NONE
+from mapper.mem.chaining import Draft, Drafts, Link
+from mapper.mem.context import Context
+from mapper.mem.hits import overlap_on_read
+from mapper.mem.options import Options, share_of
+
+DROPPED, SHADOWED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
+
+
+class Contender(Record):
+    """A chain in order of weight, with what the filter compares."""
+
+    start: i32
+    end: i32
+    weight: i32
+    is_alt: bool
+    accepted: bool  # on its own merit, and not only as another's nearest rival
+    fate: i32
+    next_unrivalled: i32
+
+
+class Kept(NamedTuple):
+    """From a read's offset on, its count of entries stand for the drafts that stay, heaviest first."""
+
+    entries: Array[Entry]
+    counts: Array[i64]
+
+
+class Workspace(NamedTuple):
+    """An item for each seed."""
+
+    entries: Array[Entry]
+    contenders: Array[Contender]
+
+
+@inline
+def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
+    """The bases that its seeds cover, on the read or on the reference if that is less."""
+    if chain.seed_count == 1:
+        return chain.last_length
+    on_read = on_reference = read_end = reference_end = 0
+    seed = chain.first_seed
+    while seed != NONE:
+        link, position = links[seed], positions[seed]
+        on_read += max(link.query_start + link.length - max(link.query_start, read_end), 0)
+        on_reference += max(position + link.length - max(position, reference_end), 0)
+        read_end = max(read_end, link.query_start + link.length)
+        reference_end, seed = max(reference_end, position + link.length), link.next
+    return min(on_read, on_reference)
+
+
+@inline
+def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
+    """An ALT chain casts no shadow on the primary assembly."""
+    return (
+        (lighter.is_alt or not heavier.is_alt)
+        and min(heavier.end - heavier.start, lighter.end - lighter.start) < options.max_chain_gap
+        and overlap_on_read(heavier.start, heavier.end, lighter.start, lighter.end, options)
+    )
+
+
+@inline
+def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
+    lead = heavier.weight - lighter.weight
+    return (
+        lighter.weight < share_of(heavier.weight, options.drop_ratio) and lead >= 2 * options.min_seed_length
+    )
+
+
+@inline
+def dropped_by(contenders: Array[Contender], rank: int, options: Options) -> int:
+    """The first accepted chain that outweighs and shadows this one, or else its own rank."""
+    for other in range(rank):
+        if not outweighs(contenders[other], contenders[rank], options):
+            break
+        if contenders[other].accepted and shadows(contenders[other], contenders[rank], options):
+            return other
+    return rank
+
+
+@inline
+def judge(contenders: Array[Contender], count: int, options: Options) -> None:
+    """Each accepted chain also keeps its nearest rival, for MAPQ: the first that it shadows.
+
+    Only chains that still lack a rival are listed, so the work is near linear in a repeat.
+    """
+    unrivalled = NONE
+    for rank in range(count):
+        chain, limit = contenders[rank], dropped_by(contenders, rank, options)
+        chain.accepted = limit == rank
+        chain.fate = CLEAR if chain.accepted else DROPPED
+        previous, other = NONE, unrivalled
+        while other != NONE:
+            following = contenders[other].next_unrivalled
+            if other <= limit and shadows(contenders[other], chain, options):
+                chain.fate = SHADOWED
+                if previous == NONE:
+                    unrivalled = following
+                else:
+                    contenders[previous].next_unrivalled = following
+            else:
+                previous = other
+            other = following
+        if chain.accepted:
+            chain.next_unrivalled, unrivalled = unrivalled, rank
+
+
+@inline
+def limit_shadowed(contenders: Array[Contender], count: int, options: Options) -> None:
+    """Drop the shadowed chains from the one that reaches the limit on."""
+    seen = 0
+    for rank in range(count):
+        chain, other = contenders[rank], 0
+        while chain.fate == CLEAR and other < rank:
+            if contenders[other].accepted and shadows(contenders[other], chain, options):
+                chain.fate = SHADOWED
+            other += 1
+        seen += chain.fate == SHADOWED
+        if chain.fate == SHADOWED and seen >= options.max_shadowed_chains:
+            chain.fate = DROPPED
+
+
+@kernel
+def filter_drafts(
+    item: int, drafts: Drafts, reference: Reference, options: Options, workspace: Workspace, kept: Array[i64]
+) -> None:
+    number = drafts.order.items[item]
+    offset = drafts.lists[number].offset
+    chains = drafts.items + offset
+    entries = workspace.entries + offset
+    contenders = workspace.contenders + offset
+    count, draft = 0, drafts.lists[number].first
+    while draft != NONE:
+        weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)
+        if weight >= options.min_chain_weight:
+            set_entry(entries[count], draft, -weight, 0)
+            count += 1
+        draft = chains[draft].next
+    sort(entries, count)
+    for rank in range(count):
+        chain, contender = chains[entries[rank].item], contenders[rank]
+        contender.start, contender.end = chain.query_start, chain.last_query_start + chain.last_length
+        contender.weight, contender.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
+    judge(contenders, count, options)
+    if count > options.max_shadowed_chains:
+        limit_shadowed(contenders, count, options)
+    survivors = 0
+    for rank in range(count):
+        if contenders[rank].fate != DROPPED:
+            entries[survivors].item = entries[rank].item
+            survivors += 1
+    kept[number] = survivors
+
+
+def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> Kept:
+    device, room = context.device, len(drafts.positions)
+    workspace = Workspace(device.empty(Entry, room), device.empty(Contender, room))
+    counts = device.zeros(i64, reads.size + 1)
+    device.launch(
+        filter_drafts, drafts.order.size, drafts, context.reference, context.options, workspace, counts
+    )
+    return Kept(workspace.entries, counts)

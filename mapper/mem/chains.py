@@ -1,0 +1,111 @@
+"""The kept chains and their seeds in flat arrays, with the clusters that extension works on."""
+
+from typing import NamedTuple
+
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.language import Array, Record, f32, i32, i64, kernel
+from mapper.formats.reads import Reads
+from mapper.mem.chain_filter import Kept
+from mapper.mem.chain_tree import NONE
+from mapper.mem.chaining import Drafts
+from mapper.mem.context import Context
+from mapper.mem.options import Options
+
+
+class Seed(Record):
+    ref_start: i64
+    query_start: i32
+    length: i32
+    score: i32
+    chain: i32
+    earlier_accepted: i32  # in the cluster; this and the next two belong to the extension stage
+    extended: bool
+    accepted: bool
+
+
+class Chain(Record):
+    """A cluster is a read's chains that lie close enough for one's alignment to cover another's seeds."""
+
+    window_start: i64  # the reference that an extension may use
+    window_end: i64
+    read: i32
+    contig: i32
+    draft: i32
+    seed_count: i32
+    repeat_fraction: f32
+    next_in_cluster: i32
+    opens_cluster: bool  # it is the first of a cluster that is not yet settled
+
+
+class Chains(NamedTuple):
+    """Read r has items[starts[r]:starts[r + 1]], heaviest first; chain c's seeds begin at seed_starts[c]."""
+
+    items: Array[Chain]
+    starts: Array[i64]
+    seeds: Array[Seed]
+    seed_starts: Array[i64]
+
+
+@kernel
+def gather_chains(
+    item: int,
+    reads: Reads,
+    drafts: Drafts,
+    options: Options,
+    workspace: Array[Entry],
+    starts: Array[i64],
+    chains: Array[Chain],
+    seed_counts: Array[i64],
+) -> None:
+    number = drafts.order.items[item]
+    own, first = drafts.lists[number], starts[number]
+    own_drafts, entries, count = drafts.items + own.offset, workspace + own.offset, starts[number + 1] - first
+    for rank in range(count):
+        chain, draft = chains[first + rank], own_drafts[entries[rank].item]
+        chain.read, chain.contig, chain.draft = number, draft.contig, entries[rank].item
+        chain.repeat_fraction, chain.seed_count = own.repeat_fraction, draft.seed_count
+        seed_counts[first + rank] = draft.seed_count
+        set_entry(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
+    sort(entries, count)
+    reach, start = reads.items[number].length + 2 * options.band, 0
+    while start < count:
+        stop, last_seed = start, entries[start].minor
+        while stop < count and entries[stop].major <= last_seed + reach:
+            last_seed = max(last_seed, entries[stop].minor)
+            entries[stop].major = entries[stop].item
+            stop += 1
+        if stop - start > 1:
+            sort(entries + start, stop - start)
+        for member in range(start, stop):
+            chain = chains[entries[member].item]
+            chain.opens_cluster = member == start
+            chain.next_in_cluster = entries[member + 1].item if member + 1 < stop else NONE
+        start = stop
+
+
+@kernel
+def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) -> None:
+    chain = chains.items[number]
+    offset = drafts.lists[chain.read].offset
+    at = drafts.items[offset + chain.draft].first_seed
+    for place in range(chains.seed_starts[number], chains.seed_starts[number + 1]):
+        seed, link = chains.seeds[place], drafts.links[offset + at]
+        seed.ref_start = drafts.positions[offset + at]
+        seed.query_start = link.query_start
+        seed.length = link.length
+        seed.score, seed.chain = link.length * options.match, number
+        seed.extended = seed.accepted = False
+        at = link.next
+
+
+def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: Kept) -> Chains:
+    device, options, (entries, starts) = context.device, context.options, kept
+    count = sizes_to_starts(device, starts)
+    items, seed_starts = device.empty(Chain, count), device.empty(i64, count + 1)
+    device.launch(
+        gather_chains, drafts.order.size, reads, drafts, options, entries, starts, items, seed_starts
+    )
+    chains = Chains(items, starts, device.empty(Seed, sizes_to_starts(device, seed_starts)), seed_starts)
+    device.launch(gather_seeds, count, drafts, options, chains)
+    return chains

@@ -1,0 +1,70 @@
+"""Where the matches lie on the reference. Each occurrence is a seed."""
+
+from typing import NamedTuple
+
+from index.files import damaged
+from index.locating import locate
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.host.errors import OutOfDeviceMemoryError
+from kernelkit.language import Array, i64, kernel
+from mapper.mem.context import Context
+from mapper.mem.options import Options
+from mapper.mem.search import Match
+from mapper.mem.seeding import Matches
+
+
+class Occurrences(NamedTuple):
+    """Those of match m are positions[starts[m]:starts[m + 1]], in the order of their rows."""
+
+    positions: Array[i64]
+    starts: Array[i64]
+
+
+@kernel
+def count_occurrences(item: int, matches: Array[Match], options: Options, counts: Array[i64]) -> None:
+    counts[item] = min(matches[item].occurrences, options.max_occurrences)
+
+
+@kernel
+def list_rows(item: int, matches: Array[Match], occurrences: Occurrences) -> None:
+    """A match with too many occurrences is sampled at even steps."""
+    match, first = matches[item], occurrences.starts[item]
+    count = occurrences.starts[item + 1] - first
+    step = match.occurrences // count
+    for taken in range(count):
+        occurrences.positions[first + taken] = match.first_row + taken * step
+
+
+@kernel
+def check_occurrences(
+    item: int, matches: Array[Match], occurrences: Occurrences, text_length: int, faults: Array[i64]
+) -> None:
+    last = text_length - (matches[item].end - matches[item].start)
+    for at in range(occurrences.starts[item], occurrences.starts[item + 1]):
+        if not 0 <= occurrences.positions[at] <= last:
+            faults[0] = 1
+
+
+def refuse_stray_seeds(context: Context, matches: Matches, occurrences: Occurrences) -> None:
+    """The later stages take it that every seed lies on the text."""
+    device, faults = context.device, context.device.zeros(i64, 1)
+    text_length = 2 * context.reference.length
+    device.launch(check_occurrences, len(matches.items), matches.items, occurrences, text_length, faults)
+    if device.item(faults):
+        raise damaged(".bwt and .sa", "these files give a match no place on the reference")
+
+
+def locate_matches(context: Context, matches: Matches, most: int | None) -> Occurrences:
+    """Refuses to go on with more than `most` occurrences, as the next stages' memory follows their number."""
+    device, count = context.device, len(matches.items)
+    starts = device.empty(i64, count + 1)
+    device.launch(count_occurrences, count, matches.items, context.options, starts)
+    total = sizes_to_starts(device, starts)
+    if most is not None and total > most:
+        raise OutOfDeviceMemoryError(f"{total:,} seeds are too many for one batch")
+    occurrences = Occurrences(device.empty(i64, total), starts)
+    device.launch(list_rows, count, matches.items, occurrences)
+    locate(device, context.fm, occurrences.positions)
+    if not context.fm.is_proven:
+        refuse_stray_seeds(context, matches, occurrences)
+    return occurrences

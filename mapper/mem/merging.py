@@ -1,0 +1,203 @@
+"""Dropping hits that repeat a better one, and joining those that continue each other."""
+
+from align.kernels.banded import align_globally, score_rows
+from align.kernels.sequence import Sequence
+from index.reference import Reference
+from kernelkit.collectives import Order
+from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.language import Array, Scratch, function, i64, inline, kernel, single
+from mapper.formats.reads import Reads, bases_of
+from mapper.mem.chains import Chains
+from mapper.mem.context import Context
+from mapper.mem.hits import Hit, Hits, gather_hits
+from mapper.mem.options import Options, rounded, scoring_of, share_of
+from mapper.mem.seed_choice import lies_within
+from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, ungapped_score, usable_band
+
+REDUNDANT_SHARE = 0.95  # of the shorter hit, on both the read and the reference
+LARGEST_SLANT = 0.05  # between the gaps on read and reference, as shares; twice that if the hits overlap
+LEAST_JOINED_SHARE = 0.9  # of the score that the parts predict
+GONE = -1
+QUERY_BITS = 16
+
+
+@inline
+def is_redundant(earlier: Hit, later: Hit) -> bool:
+    """`earlier` ends no later on the reference."""
+    on_reference = earlier.ref_end - later.ref_start
+    if on_reference <= share_of(
+        min(earlier.ref_end - earlier.ref_start, later.ref_end - later.ref_start), REDUNDANT_SHARE
+    ):
+        return False
+    if earlier.query_start < later.query_start:
+        on_read = earlier.query_end - later.query_start
+    else:
+        on_read = later.query_end - earlier.query_start
+    shorter = min(earlier.query_end - earlier.query_start, later.query_end - later.query_start)
+    return on_read > share_of(shorter, REDUNDANT_SHARE)
+
+
+@inline
+def could_join(left: Hit, right: Hit, reference: Reference, options: Options) -> bool:
+    if left.ref_start < reference.length <= right.ref_start or left.query_start >= right.query_start:
+        return False
+    if (
+        left.ref_start >= right.ref_start
+        or left.ref_end >= right.ref_end
+        or left.query_end >= right.query_end
+    ):
+        return False
+    on_reference, on_read = left.ref_end - right.ref_start, left.query_end - right.query_start
+    slant = on_reference / (right.ref_end - left.ref_start) - on_read / (right.query_end - left.query_start)
+    lenience = 2 if min(on_reference, on_read) >= 0 else 1
+    return abs(on_reference - on_read) <= 2 * lenience * options.band and abs(slant) < share_of(
+        lenience, LARGEST_SLANT
+    )
+
+
+@inline
+def join(
+    left: Hit, right: Hit, bases: Sequence, reference: Reference, options: Options, scratch: Scratch
+) -> bool:
+    """Make `right` span both, if one alignment over both scores about what they promise."""
+    query, target = on_forward_strand(
+        bases, reference, left.query_start, right.query_end, left.ref_start, right.ref_end
+    )
+    if abs(query.length - target.length) > bases.length * options.match:  # no score is left after such a gap
+        return False
+    shift = abs((left.ref_end - right.ref_start) - (left.query_end - right.query_start))
+    wanted = min(shift + left.band + right.band, WIDEST * options.band)
+    band = usable_band(query.length, target.length, wanted, options)
+    if band:
+        score = align_globally(query, target, band, scoring_of(options), scratch, False)
+    else:
+        score = ungapped_score(query, target, options)
+    on_read = query.length / (left.query_end - left.query_start + right.query_end - right.query_start)
+    on_reference = target.length / (left.ref_end - left.ref_start + right.ref_end - right.ref_start)
+    promised = rounded(max(on_read, on_reference) * (left.score + right.score))
+    if score <= 0 or score / promised < single(LEAST_JOINED_SHARE):
+        return False
+    right.query_start, right.ref_start, right.band = left.query_start, left.ref_start, wanted
+    right.score = right.path_score = score
+    right.seed_cover = max(left.seed_cover, right.seed_cover)
+    return True
+
+
+@inline
+def rank_key(hit: Hit) -> tuple[int, int]:
+    return -hit.score, hit.ref_start << QUERY_BITS | hit.query_start
+
+
+@function
+def deduplicate(
+    hits: Array[Hit],
+    entries: Array[Entry],
+    count: int,
+    bases: Sequence,
+    reference: Reference,
+    options: Options,
+    scratch: Scratch,
+) -> int:
+    """Thin out the entries, order them by `rank_key`, and return how many stay.
+
+    With empty `bases` nothing is joined, and the hits themselves stay as they are.
+    """
+    for at in range(count):
+        entries[at].major, entries[at].minor = hits[entries[at].item].ref_end, 0
+    sort(entries, count)
+    for at in range(1, count):
+        later = hits[entries[at].item]
+        for before in range(at - 1, -1, -1):
+            earlier = hits[entries[before].item]
+            if earlier.contig != later.contig or later.ref_start >= earlier.ref_end + options.max_chain_gap:
+                break
+            if entries[before].minor == GONE:
+                continue
+            if is_redundant(earlier, later):
+                if later.score < earlier.score:
+                    entries[at].minor = GONE
+                    break
+                entries[before].minor = GONE
+            elif not bases.length:
+                if earlier.ref_end <= later.ref_start:
+                    break
+            elif could_join(earlier, later, reference, options) and join(
+                earlier, later, bases, reference, options, scratch
+            ):
+                entries[before].minor = GONE
+    staying = 0
+    for at in range(count):
+        if entries[at].minor != GONE:
+            major, minor = rank_key(hits[entries[at].item])
+            set_entry(entries[staying], entries[at].item, major, minor)
+            staying += 1
+    sort(entries, staying)
+    distinct = min(staying, 1)
+    for at in range(1, staying):
+        if (
+            entries[at].major != entries[distinct - 1].major
+            or entries[at].minor != entries[distinct - 1].minor
+        ):
+            entries[distinct] = entries[at]
+            distinct += 1
+    return distinct
+
+
+@inline
+def seed_cover(chains: Chains, chain: int, hit: Hit) -> int:
+    cover, seeds = 0, chains.seeds + chains.seed_starts[chain]
+    for at in range(chains.items[chain].seed_count):
+        cover += seeds[at].length if lies_within(seeds[at], hit) else 0
+    return cover
+
+
+@kernel
+def merge_hits(
+    item: int,
+    order: Order,
+    reads: Reads,
+    chains: Chains,
+    hits: Array[Hit],
+    reference: Reference,
+    options: Options,
+    workspace: Array[Entry],
+    offsets: Array[i64],
+    counts: Array[i64],
+    scratch: Scratch,
+) -> None:
+    number, count = order.items[item], 0
+    offsets[number] = chains.seed_starts[chains.starts[number]]
+    entries = workspace + offsets[number]
+    for chain in range(chains.starts[number], chains.starts[number + 1]):
+        first = chains.seed_starts[chain]
+        for seed in range(first, first + chains.items[chain].seed_count):
+            if chains.seeds[seed].accepted:
+                if options.mapq_length <= 0:
+                    hits[seed].seed_cover = seed_cover(chains, chain, hits[seed])
+                entries[count].item = seed
+                count += 1
+    if count > 1:
+        count = deduplicate(hits, entries, count, bases_of(reads, number), reference, options, scratch)
+    counts[number] = count
+
+
+def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Array[Hit]) -> Hits:
+    device, _, reference, options = context
+    entries, offsets = device.empty(Entry, len(hits)), device.empty(i64, reads.size)
+    counts = device.zeros(i64, reads.size + 1)
+    scratch = Scratch(score_rows(reads.longest * options.match + BAND_MARGIN))
+    device.launch(
+        merge_hits,
+        order.size,
+        order,
+        reads,
+        chains,
+        hits,
+        reference,
+        options,
+        entries,
+        offsets,
+        counts,
+        scratch,
+    )
+    return gather_hits(device, hits, entries, offsets, counts)

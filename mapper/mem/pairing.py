@@ -1,0 +1,191 @@
+"""Choosing the best combination of two mates' hits, and how sure that makes each."""
+
+from typing import NamedTuple
+
+from index.reference import Reference, forward_position
+from kernelkit.arithmetic import scramble
+from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.language import Array, Record, i32, inline, kernel, stack
+from mapper.formats.reads import FIRST_MATE, Reads
+from mapper.mem.context import Context
+from mapper.mem.hits import UNSHADOWED, Hit, hits_of
+from mapper.mem.insert_sizes import Inserts, is_proper, relation
+from mapper.mem.mapq import among_rivals, phred_of, single_mapq
+from mapper.mem.options import Options, one_edit, rounded
+from mapper.mem.ranking import Ordinals, Ranked
+
+MOST_MAPQ_FROM_MATE = 40
+LOW_WORD = 0xFFFFFFFF
+UNPLACED = -1
+
+
+class Verdict(Record):
+    """All zero for a read that is reported as if it were single, and not in a proper pair."""
+
+    chosen: i32  # the hit and its MAPQ, if `paired`
+    mapq: i32
+    paired: bool
+    proper: bool
+
+
+class Best(Record):
+    """The top of a pair's combinations. `places` holds two entries' numbers, the earlier high."""
+
+    score: int
+    tie_break: int
+    places: int
+    second_score: int
+    combinations: int
+    near_second: int  # how many, the best too, come within an edit of the second
+
+
+class Line(NamedTuple):
+    """Both mates' hits along the forward strand.
+
+    The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
+    """
+
+    entries: Array[Entry]
+    size: int
+
+
+@inline
+def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
+    entries, size = ranked.entries + ranked.hits.starts[number], 0
+    for mate in range(2):
+        hits = hits_of(ranked.hits, number + mate)[0]
+        for at in range(ranked.primary_counts[number + mate]):
+            hit = hits[at]
+            offset = forward_position(reference, hit.ref_start) - reference.contig_starts[hit.contig]
+            reverse = hit.ref_start >= reference.length
+            set_entry(
+                entries[size], at, hit.contig << 32 | offset, hit.score << 32 | at << 2 | reverse << 1 | mate
+            )
+            size += 1
+    sort(entries, size)
+    return Line(entries, size)
+
+
+@inline
+def survey(line: Line, inserts: Inserts, salt: int, near: int, best: Best) -> None:
+    """Score every proper combination, and count those that reach `near`."""
+    best.score = best.places = best.tie_break = -1
+    best.second_score = best.combinations = best.near_second = 0
+    for later in range(line.size):
+        right = line.entries[later]
+        for earlier in range(later - 1, -1, -1):
+            left = line.entries[earlier]
+            distance, orientation = right.major - left.major, (left.minor & 2) | (right.minor >> 1 & 1)
+            if distance > inserts.farthest:
+                break
+            if (left.minor ^ right.minor) & 1 == 0 or not is_proper(inserts, orientation, distance):
+                continue
+            distance_score = inserts.scores[inserts.ranges[orientation].scores_at + distance]
+            score = max(rounded((left.minor >> 32) + (right.minor >> 32) + distance_score), 0)
+            places = earlier << 32 | later
+            tie_break = scramble(places ^ salt) & LOW_WORD
+            best.combinations += 1
+            best.near_second += score >= near
+            best.second_score = max(best.second_score, min(score, best.score))
+            key, best_key = score << 32 | tie_break, best.score << 32 | best.tie_break
+            if key > best_key or (key == best_key and places > best.places):
+                best.score, best.tie_break, best.places = score, tie_break, places
+
+
+@inline
+def is_split(ranked: Ranked, number: int, options: Options) -> bool:
+    hits = hits_of(ranked.hits, number)[0]
+    for at in range(1, ranked.primary_counts[number]):
+        if hits[at].shadowed_by == UNSHADOWED and hits[at].score >= options.min_score:
+            return True
+    return False
+
+
+@inline
+def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
+    """The hit of the read's first record if it is not paired, or UNPLACED."""
+    hits, count = hits_of(ranked.hits, number)
+    for at in (0, ranked.primary_counts[number]):
+        if at < count and hits[at].score >= options.min_score:
+            return at
+    return UNPLACED
+
+
+@inline
+def happens_to_be_proper(
+    ranked: Ranked, number: int, reference: Reference, inserts: Inserts, options: Options
+) -> bool:
+    one, other = hits_of(ranked.hits, number)[0], hits_of(ranked.hits, number + 1)[0]
+    at, other_at = leading_hit(ranked, number, options), leading_hit(ranked, number + 1, options)
+    if min(at, other_at) == UNPLACED or one[at].contig != other[other_at].contig:
+        return False
+    orientation, distance = relation(reference, one[0].ref_start, other[0].ref_start)
+    return is_proper(inserts, orientation, distance)
+
+
+@inline
+def promote(hits: Array[Hit], count: int, primary_count: int, chosen: int) -> None:
+    """Let a shadowed hit lead, and take over the XA list that it was on unless an ALT hit heads that."""
+    hit = hits[chosen]
+    if hit.shadowed_by != UNSHADOWED:
+        hit.rival_score, hit.shadowed_by = hits[hit.shadowed_by].score, UNSHADOWED
+    head = hit.listed_under
+    if 0 <= head < primary_count:
+        for at in range(count):
+            if at == head or hits[at].listed_under == head:
+                hits[at].listed_under = chosen
+        hit.listed_under = UNSHADOWED
+
+
+@kernel
+def pair_hits(
+    item: int,
+    reads: Reads,
+    ranked: Ranked,
+    reference: Reference,
+    inserts: Inserts,
+    ordinals: Ordinals,
+    options: Options,
+    verdicts: Array[Verdict],
+) -> None:
+    number = ranked.order.items[item]
+    if reads.items[number].role != FIRST_MATE:
+        return
+    line, best = line_up(ranked, number, reference), stack(Best, 1)[0]
+    salt = (ordinals.pair + reads.items[number].rank) << 40 >> 32  # bwa shifts it by 8 within a C int
+    survey(line, inserts, salt, 0, best)
+    if best.score <= 0 or is_split(ranked, number, options) or is_split(ranked, number + 1, options):
+        proper = happens_to_be_proper(ranked, number, reference, inserts, options)
+        verdicts[number].proper = verdicts[number + 1].proper = proper
+        return
+    if best.combinations > 2:
+        survey(line, inserts, salt, best.second_score - one_edit(options), best)
+
+    top, other_top = hits_of(ranked.hits, number)[0][0], hits_of(ranked.hits, number + 1)[0][0]
+    apart = top.score + other_top.score - options.unpaired_penalty
+    pair_mapq = among_rivals(
+        rounded(phred_of(best.score - max(best.second_score, apart), options)), best.near_second - 1
+    )
+    pair_mapq = rounded(pair_mapq * (1 - 0.5 * (top.repeat_fraction + other_top.repeat_fraction)))
+    for place in (best.places >> 32, best.places & LOW_WORD):
+        mate = number + (line.entries[place].minor & 1)
+        verdict, (hits, count) = verdicts[mate], hits_of(ranked.hits, mate)
+        verdict.paired, verdict.proper = True, best.score > apart
+        verdict.chosen = line.entries[place].item if verdict.proper else 0
+        promote(hits, count, ranked.primary_counts[mate], verdict.chosen)
+        hit = hits[verdict.chosen]
+        mapq = single_mapq(hit, options)
+        if verdict.proper:
+            mapq = max(mapq, min(pair_mapq, mapq + MOST_MAPQ_FROM_MATE))
+            mapq = min(mapq, rounded(phred_of(hit.score - hit.tandem_score, options)))
+        verdict.mapq = mapq
+
+
+def pair_mates(
+    context: Context, reads: Reads, ranked: Ranked, inserts: Inserts, ordinals: Ordinals
+) -> Array[Verdict]:
+    device, _, reference, options = context
+    verdicts = device.zeros(Verdict, reads.size)
+    if inserts.used and not options.skip_pairing:
+        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, verdicts)
+    return verdicts

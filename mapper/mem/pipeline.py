@@ -1,0 +1,127 @@
+"""The stages of `map` in order."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from align.kernels.cells import MAX_SCORE
+from mapper.engine.algorithm import Method, Pipeline, Setting
+from mapper.engine.budget import in_parts
+from mapper.formats.reads import Reads
+from mapper.formats.sam.encoder import Encoded
+from mapper.input.windows import Window
+from mapper.mem.chain_filter import filter_chains
+from mapper.mem.chaining import draft_chains
+from mapper.mem.chains import lay_out_chains
+from mapper.mem.cigars import find_cigars
+from mapper.mem.context import Context
+from mapper.mem.extension import extend_seeds
+from mapper.mem.hits import Hits
+from mapper.mem.insert_sizes import (
+    ORIENTATIONS,
+    TALLY_SHAPE,
+    Inserts,
+    estimate,
+    place_inserts,
+    tally_inserts,
+)
+from mapper.mem.locating import locate_matches
+from mapper.mem.merging import merge
+from mapper.mem.options import Options
+from mapper.mem.pairing import pair_mates
+from mapper.mem.ranking import Ordinals, rank
+from mapper.mem.record_source import Source
+from mapper.mem.records import encode
+from mapper.mem.rescue import rescue_mates
+from mapper.mem.seed_filter import mark_weak_seeds
+from mapper.mem.seeding import find_matches
+from mapper.mem.selection import select
+
+log = logging.getLogger("sphyra")
+
+Tally = NDArray[np.int32]  # of insert sizes
+
+
+class Shared(NamedTuple):
+    inserts: Inserts
+    ordinals: Ordinals
+
+
+class MemPipeline(Pipeline[Hits, Tally, Shared]):
+    def __init__(self, options: Options, setting: Setting) -> None:
+        device = setting.allowance.device
+        options = replace(options, copy_comment=options.copy_comment or setting.has_tags)
+        self.context = Context(device, *setting.loaded, device.constant(options))
+        self.labels, self.form, self.most_seeds = setting.labels, setting.form, setting.allowance.seeds
+        self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
+
+    def find_hits(self, reads: Reads) -> Hits:
+        context = self.context
+        matches = find_matches(context, reads)
+        occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
+        drafts = draft_chains(context, reads, matches, occurrences)
+        kept = filter_chains(context, reads, drafts)
+        chains, order = lay_out_chains(context, reads, drafts, kept), drafts.order
+        del matches, occurrences, drafts, kept  # the largest arrays of a batch
+        mark_weak_seeds(context, reads, chains)
+        hits = extend_seeds(context, reads, chains)
+        return merge(context, reads, order, chains, hits)
+
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[Encoded]:
+        context, (inserts, ordinals) = self.context, window
+        hits = rescue_mates(context, reads, hits, inserts)
+        ranked = rank(context, reads, hits, ordinals)
+        verdicts = pair_mates(context, reads, ranked, inserts, ordinals)
+        alignments = select(context, reads, ranked, verdicts)
+        operations = find_cigars(context, reads, hits.items, alignments)
+        source = Source(reads, hits.items, verdicts, alignments, operations, context.reference, self.labels)
+        return [encode(context, source, self.form)]
+
+    def bytes_of(self, hits: Hits) -> int:
+        return hits.items.nbytes
+
+    def survey(self, reads: Reads, hits: Hits) -> Tally:
+        return tally_inserts(self.context, reads, hits)
+
+    def note(self, survey: Tally) -> None:
+        self.tally += survey
+
+    def fit_inserts(self, pairs: int) -> Inserts:
+        distributions = estimate(self.tally, self.context.options)
+        fitted = [
+            f"{name} {fit.mean:.1f} ± {fit.deviation:.1f}, proper from {fit.low} to {fit.high}"
+            for name, fit in zip(ORIENTATIONS, distributions, strict=True)
+            if fit
+        ]
+        if pairs:
+            log.debug("insert sizes of %d pairs: %s", pairs, "; ".join(fitted) or "too few are unique")
+        place = partial(place_inserts, self.context.device, options=self.context.options)
+        inserts = next(in_parts(place, distributions, lambda _: ()))
+        self.context.device.synchronize()
+        return inserts
+
+    def close_window(self, singles: int, pairs: int) -> Shared:
+        shared = Shared(
+            self.fit_inserts(pairs), Ordinals(self.reads_before, (self.reads_before + singles) // 2)
+        )
+        self.reads_before += singles + 2 * pairs
+        self.tally.fill(0)
+        return shared
+
+
+class Mem(Method):
+    options: Options
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.longest_read = options, MAX_SCORE // options.match
+        self.interleaved, self.ignores_alt = options.interleaved, options.ignore_alt
+
+    def window(self, may_have_pairs: bool) -> Window:
+        return Window(self.options.window_bases)
+
+    def pipeline(self, setting: Setting) -> MemPipeline:
+        return MemPipeline(self.options, setting)

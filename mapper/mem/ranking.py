@@ -1,0 +1,158 @@
+"""Ordering each read's hits, and finding which of them a better one shadows.
+
+Equal scores are ordered by a hash of the read's ordinal. With ALT hits the shadows are cast twice: among
+all hits, for XA, and then among those of the primary assembly, which come first.
+"""
+
+from typing import NamedTuple
+
+from kernelkit.arithmetic import scramble
+from kernelkit.collectives import Order, order_by_cost
+from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.language import Array, i32, inline, kernel, stack
+from mapper.formats.reads import SECOND_MATE, SINGLE, Read, Reads
+from mapper.mem.context import Context
+from mapper.mem.hits import SHADOWED_ALT, UNSHADOWED, Hit, Hits, compete, hits_of
+from mapper.mem.options import Options, one_edit
+
+SIGN_BIT = -(1 << 63)
+
+
+class Ordinals(NamedTuple):
+    """The numbers of a window's first single read and of its first pair."""
+
+    single: int
+    pair: int
+
+
+class Ranked(NamedTuple):
+    hits: Hits
+    primary_counts: Array[i32]  # how many of each read's hits are on the primary assembly
+    entries: Array[Entry]  # working room, one for each hit
+    order: Order  # all reads
+
+
+@inline
+def ordinal_of(read: Read, ordinals: Ordinals) -> int:
+    if read.role == SINGLE:
+        return ordinals.single + read.rank
+    return 2 * (ordinals.pair + read.rank) + (read.role == SECOND_MATE)
+
+
+@inline
+def sort_hits(hits: Array[Hit], entries: Array[Entry], count: int) -> None:
+    """Sort the entries, and move the hits to match along the cycles of the permutation."""
+    sort(entries, count)
+    held = stack(Hit, 1)
+    for start in range(count):
+        if entries[start].item != start:
+            held[0] = hits[start]
+            at = start
+            while entries[at].item != start:
+                source = entries[at].item
+                hits[at] = hits[source]
+                entries[at].item, at = at, source
+            hits[at] = held[0]
+            entries[at].item = at
+
+
+@inline
+def cast_shadows(hits: Array[Hit], count: int, leaders: Array[Entry], options: Options) -> None:
+    leader_count = 0
+    for number in range(count):
+        hit = hits[number]
+        hit.rival_score, hit.shadowed_by = 0, UNSHADOWED
+        for at in range(leader_count):
+            leader = hits[leaders[at].item]
+            if compete(leader, hit, options):
+                leader.rival_score = leader.rival_score or hit.score
+                if leader.score - hit.score <= one_edit(options) and (leader.is_alt or not hit.is_alt):
+                    leader.close_rivals += 1
+                hit.shadowed_by = leaders[at].item
+                break
+        if hit.shadowed_by == UNSHADOWED:
+            leaders[leader_count].item = number
+            leader_count += 1
+
+
+@inline
+def move_alt_hits_last(hits: Array[Hit], entries: Array[Entry], count: int, primary_count: int) -> None:
+    primaries, alts = 0, primary_count
+    for number in range(count):
+        is_alt = hits[number].is_alt
+        set_entry(entries[number], number, alts if is_alt else primaries, 0)
+        primaries, alts = primaries + (not is_alt), alts + is_alt
+    for number in range(count):
+        hit = hits[number]
+        if hit.shadowed_by != UNSHADOWED:
+            if not hit.is_alt and hits[hit.shadowed_by].is_alt:
+                hit.alt_score = hits[hit.shadowed_by].score
+            hit.listed_under, hit.shadowed_by = entries[hit.shadowed_by].major, SHADOWED_ALT
+    sort_hits(hits, entries, count)
+
+
+@inline
+def exchanged(number: int, other: int) -> int:
+    """What a hit's number becomes when hit 0 and another change places."""
+    return other if number == 0 else 0 if number == other else number
+
+
+@inline
+def lead_with_five_prime(hits: Array[Hit], count: int, options: Options) -> None:
+    first = UNSHADOWED
+    for number in range(count):
+        hit = hits[number]
+        reported = hit.shadowed_by == UNSHADOWED and not hit.is_alt and hit.score >= options.min_score
+        if reported and (first == UNSHADOWED or hit.query_start < hits[first].query_start):
+            first = number
+    if first > 0:
+        held = stack(Hit, 1)
+        held[0] = hits[0]
+        hits[0] = hits[first]
+        hits[first] = held[0]
+        for number in range(1, count):
+            hit = hits[number]
+            hit.shadowed_by = exchanged(hit.shadowed_by, first)
+            hit.listed_under = exchanged(hit.listed_under, first)
+
+
+@kernel
+def count_hits(number: int, hits: Hits, work: Array[i32]) -> None:
+    work[number] = 1 + hits_of(hits, number)[1]
+
+
+@kernel
+def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ranked: Ranked) -> None:
+    number = ranked.order.items[item]
+    hits, count = hits_of(ranked.hits, number)
+    entries, ordinal = ranked.entries + ranked.hits.starts[number], ordinal_of(reads.items[number], ordinals)
+    primary_count = 0
+    for at in range(count):
+        hit = hits[at]
+        hit.close_rivals = hit.alt_score = 0
+        primary_count += not hit.is_alt
+        set_entry(entries[at], at, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
+    sort_hits(hits, entries, count)
+    cast_shadows(hits, count, entries, options)
+    for at in range(count):
+        hits[at].listed_under = hits[at].shadowed_by
+    if primary_count < count:
+        move_alt_hits_last(hits, entries, count, primary_count)
+        cast_shadows(hits, primary_count, entries, options)
+    if options.five_prime_primary:
+        lead_with_five_prime(hits, count, options)
+    ranked.primary_counts[number] = primary_count
+
+
+def rank(context: Context, reads: Reads, hits: Hits, ordinals: Ordinals) -> Ranked:
+    """Reorders the hits in place."""
+    device, work = context.device, context.device.empty(i32, reads.size)
+    device.launch(count_hits, reads.size, hits, work)
+    ranked = Ranked(
+        hits,
+        device.empty(i32, reads.size),
+        device.empty(Entry, len(hits.items)),
+        order_by_cost(device, work, isolate=True),
+    )
+    device.launch(rank_hits, reads.size, reads, ordinals, context.options, ranked)
+    return ranked

@@ -1,0 +1,96 @@
+"""The records of `map`: a thread puts all of one read's."""
+
+from align.kernels.sequence import Sequence, other_strand, part
+from kernelkit.language import inline, kernel, stack
+from mapper.formats.reads import SINGLE, bases_of, mate_of
+from mapper.formats.sam.cigar import HARD_CLIP, no_cigar
+from mapper.formats.sam.columns import (
+    IS_UNMAPPED,
+    MATE_REVERSE,
+    REVERSE,
+    Columns,
+    Place,
+    close_record,
+    mate_flags,
+    open_record,
+)
+from mapper.formats.sam.encoder import Encoded, Form, Output, close_read, encode_in_bulk, open_read
+from mapper.formats.sam.sink import Sink, letter_at, letters
+from mapper.mem.context import Context
+from mapper.mem.options import Options
+from mapper.mem.record_source import UNMAPPED, Source, first_record, hit_of
+from mapper.mem.selection import SECONDARY, UNREPORTED, Alignment
+from mapper.mem.tags import cigar_of, clip_kind, put_tags
+
+KIND_FLAGS = letters("\0\0\x08\x01\x01")  # the flag's second byte, by the alignment's kind
+
+
+@inline
+def place_of(source: Source, record: int, fallback: int) -> Place:
+    """An unmapped read takes its mate's place and strand."""
+    record = fallback if record == UNMAPPED else record
+    if record == UNMAPPED:
+        return Place(-1, -1, False)
+    alignment = source.alignments.items[record]
+    return Place(hit_of(source, record).contig, alignment.position, alignment.reverse)
+
+
+@inline
+def five_prime_end(alignment: Alignment) -> int:
+    return alignment.position + (alignment.ref_length - 1 if alignment.reverse else 0)
+
+
+@inline
+def shown_bases(source: Source, number: int, record: int, reverse: bool, options: Options) -> Sequence:
+    """SEQ, as a view of the read."""
+    bases = bases_of(source.reads, number)
+    bases = other_strand(bases) if reverse else bases
+    if record == UNMAPPED:
+        return bases
+    alignment = source.alignments.items[record]
+    if alignment.kind == SECONDARY:
+        return part(bases, 0, 0)
+    if clip_kind(source, record, record, options) == HARD_CLIP:
+        return part(bases, alignment.clipped_before, bases.length - alignment.clipped_after)
+    return bases
+
+
+@inline
+def columns_of(source: Source, number: int, record: int, mate: int, options: Options) -> Columns:
+    role, alignments = source.reads.items[number].role, source.alignments.items
+    place = place_of(source, record, mate)
+    mate_place = place_of(source, mate, UNMAPPED if role == SINGLE else record)
+    bases = shown_bases(source, number, record, place.reverse, options)
+    flag = REVERSE * place.reverse | MATE_REVERSE * mate_place.reverse
+    flag |= mate_flags(role, source.verdicts[number].proper, mate == UNMAPPED)
+    if record == UNMAPPED:
+        return Columns(flag | IS_UNMAPPED, place, 0, no_cigar(source.operations), 0, mate_place, 0, bases)
+    alignment, length = alignments[record], 0
+    if mate != UNMAPPED and place.contig == mate_place.contig:
+        length = five_prime_end(alignments[mate]) - five_prime_end(alignment)
+        length += (length > 0) - (length < 0)
+    flag |= letter_at(KIND_FLAGS, alignment.kind) << 8
+    cigar = cigar_of(source, alignment, clip_kind(source, record, record, options))
+    return Columns(flag, place, alignment.mapq, cigar, alignment.ref_length, mate_place, length, bases)
+
+
+@kernel
+def encode_read(number: int, source: Source, options: Options, output: Output) -> None:
+    sink, read = stack(Sink, 1)[0], source.reads.items[number]
+    open_read(sink, output, number)
+    mate = UNMAPPED if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
+    first = first_record(source, number)
+    for record in range(first, 0 if first == UNMAPPED else source.alignments.starts[number + 1]):
+        if record == UNMAPPED or source.alignments.items[record].kind != UNREPORTED:
+            columns = columns_of(source, number, record, mate, options)
+            start = open_record(sink, source.labels, source.reads.text, read, columns)
+            put_tags(sink, source, read, record, mate, columns.place.contig, options)
+            close_record(sink, start)
+    close_read(sink, output, number, first != UNMAPPED, source.verdicts[number].proper)
+
+
+def encode(context: Context, source: Source, form: Form) -> Encoded:
+    device, size = context.device, source.reads.size
+    return encode_in_bulk(
+        device, size, form, lambda output: device.launch(encode_read, size, source, context.options, output)
+    )

@@ -1,0 +1,225 @@
+"""One search of a read for exact matches, as steps that each wait for one fetch from the index.
+
+A step ends by asking for the next one's memory. A CPU takes several searches in turn, so that it arrives in
+time; on a GPU, the threads of a warp take their steps together whichever way each is going.
+
+Maximal matches are found as in Gagie's search for long matches, which needs no stack of intervals: leftward
+from an end as far as the match goes and, if that is long enough, rightward too.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.sequence import N
+from index.fm import (
+    FmIndex,
+    Interval,
+    kmer_interval,
+    longer_kmer,
+    preceding_row,
+    prefetch_row,
+    prepend,
+    reverse_complement,
+)
+from index.locating import is_sampled, position_after, prefetch_walk
+from index.reference import Reference, base_at, forward_position
+from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, prefetch, u8, walks_at_once
+from mapper.mem.options import Options
+
+LEFTWARD, RIGHTWARD, FORWARD = range(3)
+BASES_PER_TURN = 16  # of text, where the other threads of a warp wait meanwhile
+DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
+
+
+class Match(Record):
+    first_row: i64
+    occurrences: i64
+    start: i32  # on the read
+    end: i32
+    read: i32
+    rank: i32  # how many of the read's were found before it
+
+
+class Found(NamedTuple):
+    """Matches in the order that threads find them. Those beyond the capacity are only counted."""
+
+    items: Array[Match]
+    capacity: int
+    total: Array[i64]
+    per_read: Array[i64]
+
+
+class Seeker(NamedTuple):
+    fm: FmIndex
+    reference: Reference
+    options: Options
+    found: Found
+
+
+class Search(Record):
+    """bases[start:end] matches. Unless it is going leftward, `rows` are those of its reverse complement."""
+
+    bases: Array[u8]
+    rows: Interval
+    cursor: i64  # what it waits for: a k-mer, a base to prepend, a row, or the read's place on the text
+    least: i64  # how often a match must occur
+    read: i32
+    length: i32
+    last_start: i32  # of a match that is wanted
+    start: i32
+    end: i32
+    steps: i32  # taken towards a sampled row
+    direction: i32
+    waits_for: i32
+
+
+@inline
+def keep(search: Search, found: Found) -> None:
+    at, rank = atomic_add(found.total, 0, 1), atomic_add(found.per_read, search.read, 1)
+    if at < found.capacity:
+        match = found.items[at]
+        match.first_row, match.occurrences = search.rows.twin, search.rows.size
+        match.start, match.end, match.read, match.rank = search.start, search.end, search.read, rank
+
+
+@inline
+def ask_for_kmer(search: Search, index: FmIndex, kmer: int) -> None:
+    search.cursor, search.waits_for = kmer, KMER
+    prefetch(index.kmers, 2 * kmer)
+
+
+@inline
+def ask_for_blocks(search: Search, index: FmIndex, base: int) -> None:
+    search.cursor, search.waits_for = base, BLOCKS
+    prefetch_row(index, search.rows.first)
+    prefetch_row(index, search.rows.first + search.rows.size)
+
+
+@inline
+def ask_for_row(search: Search, index: FmIndex, row: int, steps: int) -> None:
+    search.cursor, search.steps, search.waits_for = row, steps, ROW
+    prefetch_walk(index, row)
+
+
+@inline
+def start_leftward(search: Search, index: FmIndex, end: int) -> None:
+    if end > search.length:
+        search.waits_for = DONE
+        return
+    start, kmer = end, 0
+    while start > max(end - index.kmer_length, 0) and search.bases[start - 1] != N:
+        start, kmer = start - 1, longer_kmer(kmer, search.bases[start - 1])
+    search.start, search.end, search.direction = start, end, LEFTWARD
+    ask_for_kmer(search, index, kmer)
+
+
+@inline
+def start_forward(search: Search, index: FmIndex, options: Options, start: int) -> None:
+    """For the shortest match from here that is longer than a seed must be, and rare enough."""
+    if start + options.min_seed_length >= search.length:
+        search.waits_for = DONE
+        return
+    end, kmer = start, 0
+    while end <= start + min(index.kmer_length - 1, options.min_seed_length) and search.bases[end] != N:
+        end, kmer = end + 1, longer_kmer(kmer, 3 - search.bases[end])
+    search.start, search.end, search.direction, search.least = start, end, FORWARD, 0
+    ask_for_kmer(search, index, kmer)
+
+
+@inline
+def has_base_ahead(search: Search) -> bool:
+    return search.end < search.length and search.bases[search.end] != N
+
+
+@inline
+def go_forward(search: Search, seeker: Seeker) -> None:
+    options, common = seeker.options, search.rows.size >= seeker.options.forward_occurrences
+    while common or search.end - search.start <= options.min_seed_length:
+        if not has_base_ahead(search):
+            start_forward(search, seeker.fm, options, search.end + 1)
+            return
+        if search.rows.size:
+            ask_for_blocks(search, seeker.fm, 3 - search.bases[search.end])
+            return
+        search.end += 1
+    if search.rows.size:
+        keep(search, seeker.found)
+    start_forward(search, seeker.fm, options, search.end)
+
+
+@inline
+def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
+    """A unique match with far to go keeps its row, and goes on by reading the text."""
+    index, shortest = seeker.fm, seeker.options.min_seed_length
+    if search.direction == LEFTWARD:
+        if not stuck and search.start > 0 and search.bases[search.start - 1] != N:
+            ask_for_blocks(search, index, search.bases[search.start - 1])
+            return
+        if search.start > search.last_start:
+            search.waits_for = DONE
+            return
+        if search.end - search.start >= shortest:
+            search.rows, search.direction, stuck = reverse_complement(search.rows), RIGHTWARD, False
+    if search.direction == RIGHTWARD:
+        if stuck or not has_base_ahead(search):
+            keep(search, seeker.found)
+        elif search.rows.size == 1 and search.length - search.end > 1 << index.sample_shift:
+            ask_for_row(search, index, search.rows.twin, 0)
+            return
+        else:
+            ask_for_blocks(search, index, 3 - search.bases[search.end])
+            return
+    start_leftward(search, index, max(search.end + 1, search.start + shortest))  # no earlier end can succeed
+
+
+@inline
+def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None:
+    """In a damaged index a walk may come back to its start. The match ends there, and locating it fails."""
+    if is_sampled(index, search.cursor):
+        search.cursor = max(position_after(index, search.cursor, search.steps), 0) - search.start
+        search.waits_for = TEXT
+        prefetch(reference.packed, forward_position(reference, search.cursor + search.end) >> 2)
+        return
+    row = preceding_row(index, search.cursor)
+    ask_for_row(search, index, row, search.steps + 1)
+    if row == search.rows.twin:
+        search.cursor, search.waits_for = 2 * reference.length, TEXT
+
+
+@inline
+def read_text(search: Search, reference: Reference) -> bool:
+    """Whether the match may go on."""
+    end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
+    stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
+    while end < stop and search.bases[end] == base_at(reference, search.cursor + end):
+        end += 1
+    search.end = end
+    return end == turn_end
+
+
+@inline
+def advance(search: Search, seeker: Seeker) -> None:
+    index, stuck = seeker.fm, False
+    if search.waits_for == BLOCKS:
+        longer = prepend(index, search.rows, search.cursor)
+        stuck = longer.size < search.least
+        if not stuck:
+            search.rows = longer
+            search.start -= search.direction == LEFTWARD
+            search.end += search.direction != LEFTWARD
+    elif search.waits_for == KMER:
+        search.rows = kmer_interval(index, search.cursor)
+        if search.rows.size < search.least and search.cursor:
+            search.start += 1
+            ask_for_kmer(search, index, (search.cursor - 1) >> 2)
+            return
+    elif search.waits_for == ROW:
+        walk_to_sample(search, index, seeker.reference)
+        return
+    elif read_text(search, seeker.reference):
+        return
+    else:
+        stuck = True
+    if search.direction == FORWARD:
+        go_forward(search, seeker)
+    else:
+        go_outward(search, seeker, stuck)

@@ -1,0 +1,143 @@
+"""Which seeds to extend.
+
+A read's chains are taken heaviest first, and a chain's seeds best first. A seed is skipped if the hit of
+an earlier one already covers it, so each choice depends on earlier results. Only chains of one cluster can
+affect each other, so clusters are walked in parallel, in rounds: a walk asks for the extensions that it
+lacks, and the cluster is settled by the first walk that lacks none.
+"""
+
+from typing import NamedTuple
+
+from align.kernels.sequence import affordable_gaps
+from index.reference import Reference, clamp_to_contig
+from kernelkit.language import Array, atomic_add, i32, i64, inline, kernel, stack
+from mapper.formats.reads import Reads
+from mapper.mem.chain_tree import NONE
+from mapper.mem.chains import Chains, Seed
+from mapper.mem.hits import Hit
+from mapper.mem.options import Options, scoring_of
+from mapper.mem.seed_filter import WEAK
+
+MUCH_LONGER = 0.1  # of the read: a seed that beats a hit's own by this much gets its own extension
+NEARLY_AS_LONG = 0.95
+
+
+class Requests(NamedTuple):
+    seeds: Array[i32]
+    total: Array[i64]
+
+
+@inline
+def longest_gap(bases: int, options: Options) -> int:
+    deletion, insertion = affordable_gaps(scoring_of(options), bases * options.match)
+    return min(max(deletion, insertion), 2 * options.band)
+
+
+@kernel
+def order_seeds(number: int, reads: Reads, chains: Chains, reference: Reference, options: Options) -> None:
+    """Drop a chain's weak seeds, put the best first (of equals, the later), and set its window."""
+    chain, seeds = chains.items[number], chains.seeds + chains.seed_starts[number]
+    read_length, held, count = reads.items[chain.read].length, stack(Seed, 1), 0
+    start, end = 2 * reference.length, 0
+    for unsorted in range(chain.seed_count):
+        held[0] = seeds[unsorted]
+        seed = held[0]
+        if seed.score == WEAK:
+            continue
+        before, after = seed.query_start, read_length - seed.query_start - seed.length
+        start = min(start, seed.ref_start - before - longest_gap(before, options))
+        end = max(end, seed.ref_start + seed.length + after + longest_gap(after, options))
+        at = count
+        while at and seeds[at - 1].score <= seed.score:
+            seeds[at] = seeds[at - 1]
+            at -= 1
+        seeds[at] = seed
+        count += 1
+    chain.seed_count = count
+    chain.window_start, chain.window_end = clamp_to_contig(
+        reference, chain.contig, seeds[0].ref_start, start, end
+    )
+
+
+@inline
+def lies_within(seed: Seed, hit: Hit) -> bool:
+    on_reference = hit.ref_start <= seed.ref_start and seed.ref_start + seed.length <= hit.ref_end
+    return (
+        on_reference
+        and hit.query_start <= seed.query_start
+        and seed.query_start + seed.length <= hit.query_end
+    )
+
+
+@inline
+def within_band(along_read: int, along_reference: int, hit: Hit, options: Options) -> bool:
+    return abs(along_read - along_reference) < min(
+        longest_gap(min(along_read, along_reference), options), hit.band
+    )
+
+
+@inline
+def is_covered(
+    seed: Seed, newest: int, seeds: Array[Seed], hits: Array[Hit], read_length: int, options: Options
+) -> bool:
+    """Whether the seed lies in an accepted hit, near the diagonal of either of its ends."""
+    while newest != NONE:
+        hit = hits[newest]
+        if lies_within(seed, hit) and seed.length - seeds[newest].length <= MUCH_LONGER * read_length:
+            if within_band(seed.query_start - hit.query_start, seed.ref_start - hit.ref_start, hit, options):
+                return True
+            read_left = hit.query_end - seed.query_start - seed.length
+            if within_band(read_left, hit.ref_end - seed.ref_start - seed.length, hit, options):
+                return True
+        newest = seeds[newest].earlier_accepted
+    return False
+
+
+@inline
+def suggests_another_path(seeds: Array[Seed], first: int, number: int) -> bool:
+    """Whether an accepted seed of the chain puts a quarter of this one's bases on another diagonal."""
+    seed = seeds[number]
+    for earlier in range(first, number):
+        other = seeds[earlier]
+        if other.accepted and other.length >= seed.length * NEARLY_AS_LONG:
+            offset = other.query_start - seed.query_start
+            ahead = offset >= 0 and seed.length - offset >= seed.length >> 2
+            behind = offset <= 0 and other.length + offset >= seed.length >> 2
+            if (ahead or behind) and offset != other.ref_start - seed.ref_start:
+                return True
+    return False
+
+
+@kernel
+def walk_cluster(
+    number: int,
+    reads: Reads,
+    chains: Chains,
+    hits: Array[Hit],
+    options: Options,
+    eager: bool,
+    requests: Requests,
+) -> None:
+    """Asks for the first missing extension of each chain or, if eager, for all that may be needed."""
+    leader, seeds = chains.items[number], chains.seeds
+    if not leader.opens_cluster:
+        return
+    read_length, newest, lacking = reads.items[leader.read].length, NONE, False
+    while number != NONE:
+        first = chains.seed_starts[number]
+        for at in range(first, first + chains.items[number].seed_count):
+            seed = seeds[at]
+            seed.accepted = False
+            if is_covered(seed, newest, seeds, hits, read_length, options) and not suggests_another_path(
+                seeds, first, at
+            ):
+                continue
+            if seed.extended:
+                seed.accepted, seed.earlier_accepted, newest = True, newest, at
+                continue
+            seed.extended = lacking = True
+            requests.seeds[atomic_add(requests.total, 0, 1)] = at
+            if not eager:
+                break
+        number = chains.items[number].next_in_cluster
+    leader.opens_cluster = lacking

@@ -1,0 +1,136 @@
+"""Which hits become records, and which are listed in a record's XA."""
+
+from typing import NamedTuple
+
+from kernelkit.collectives import sizes_to_starts
+from kernelkit.introsort import Entry
+from kernelkit.language import Array, Record, i32, i64, inline, kernel
+from mapper.formats.reads import Reads
+from mapper.mem.context import Context
+from mapper.mem.hits import UNSHADOWED, Hit, hits_of
+from mapper.mem.mapq import single_mapq
+from mapper.mem.options import Options, share_of
+from mapper.mem.pairing import Verdict
+from mapper.mem.ranking import Ranked
+
+UNREPORTED, PRIMARY, SUPPLEMENTARY, SECONDARY = range(4)
+SPLIT_AS_SECONDARY = 4  # supplementary in all but its flag
+UNLISTED = -1
+
+
+class Alignment(Record):
+    """A hit that the output mentions."""
+
+    read: i32
+    hit: i32  # in the batch
+    kind: i32
+    mapq: i32
+    listed_under: i32  # the hit, in the batch, whose XA has this one; or UNLISTED
+    # Set with the CIGAR:
+    position: i32  # on the contig, from 0
+    ref_length: i32
+    clipped_before: i32  # along the forward strand
+    clipped_after: i32
+    edits: i32
+    operation_count: i32  # without the clips
+    operations_at: i64
+    reverse: bool
+
+
+class Alignments(NamedTuple):
+    """Those of read r are items[starts[r]:starts[r + 1]]; its records are among them in their order."""
+
+    items: Array[Alignment]
+    starts: Array[i64]
+
+
+@inline
+def is_reported(hits: Array[Hit], at: int, primary_count: int, verdict: Verdict, options: Options) -> bool:
+    hit = hits[at]
+    if verdict.paired and at != primary_count:  # which is the best ALT hit
+        return at == verdict.chosen
+    if hit.score < options.min_score or hit.shadowed_by == UNSHADOWED:
+        return hit.score >= options.min_score
+    if hit.is_alt or not options.report_all:
+        return False
+    return hit.score >= share_of(hits[hit.shadowed_by].score, options.drop_ratio)
+
+
+@inline
+def is_listable(hits: Array[Hit], hit: Hit, options: Options) -> bool:
+    return hit.listed_under != UNSHADOWED and hit.score >= hits[hit.listed_under].score * options.xa_ratio
+
+
+@inline
+def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Entry], options: Options) -> bool:
+    """A list that would be too long is left out whole."""
+    if options.report_all or not is_listable(hits, hit, options):
+        return False
+    tally = tallies[hit.listed_under]
+    return (
+        tally.item != 0
+        and tally.major <= options.xa_hits_with_alt
+        and (tally.minor > 0 or tally.major <= options.xa_hits_without_alt)
+    )
+
+
+@kernel
+def count_alignments(
+    item: int, ranked: Ranked, verdicts: Array[Verdict], options: Options, counts: Array[i64]
+) -> None:
+    """Leaves in each hit's entry whether it is reported, and how many hits and ALT hits it could list."""
+    number = ranked.order.items[item]
+    (hits, count), tallies = hits_of(ranked.hits, number), ranked.entries + ranked.hits.starts[number]
+    for at in range(count):
+        tallies[at].item = is_reported(hits, at, ranked.primary_counts[number], verdicts[number], options)
+        tallies[at].major = tallies[at].minor = 0
+    for at in range(count):
+        if is_listable(hits, hits[at], options):
+            tallies[hits[at].listed_under].major += 1
+            tallies[hits[at].listed_under].minor += hits[at].is_alt
+    mentioned = 0
+    for at in range(count):
+        mentioned += tallies[at].item != 0 or is_listed(hits, hits[at], tallies, options)
+    counts[number] = mentioned
+
+
+@kernel
+def list_alignments(
+    item: int, ranked: Ranked, verdicts: Array[Verdict], options: Options, alignments: Alignments
+) -> None:
+    number = ranked.order.items[item]
+    hits, count = hits_of(ranked.hits, number)
+    offset = ranked.hits.starts[number]
+    verdict = verdicts[number]
+    tallies, place, primary_mapq = ranked.entries + offset, alignments.starts[number], -1
+    for at in range(count):
+        hit, listed = hits[at], is_listed(hits, hits[at], tallies, options)
+        if not listed and not tallies[at].item:
+            continue
+        alignment = alignments.items[place]
+        place += 1
+        alignment.read, alignment.hit, alignment.mapq = number, offset + at, 0
+        alignment.listed_under = offset + hit.listed_under if listed else UNLISTED
+        if not tallies[at].item or hit.shadowed_by != UNSHADOWED:
+            alignment.kind = SECONDARY if tallies[at].item else UNREPORTED
+            continue
+        alignment.mapq = (
+            verdict.mapq if verdict.paired and at == verdict.chosen else single_mapq(hit, options)
+        )
+        if primary_mapq < 0:
+            alignment.kind, primary_mapq = PRIMARY, alignment.mapq
+            continue
+        alignment.kind = (
+            SPLIT_AS_SECONDARY if options.split_as_secondary and not verdict.paired else SUPPLEMENTARY
+        )
+        if not (hit.is_alt or options.keep_split_mapq or options.five_prime_primary):
+            alignment.mapq = min(alignment.mapq, primary_mapq)
+
+
+def select(context: Context, reads: Reads, ranked: Ranked, verdicts: Array[Verdict]) -> Alignments:
+    device, options = context.device, context.options
+    starts = device.empty(i64, reads.size + 1)
+    device.launch(count_alignments, reads.size, ranked, verdicts, options, starts)
+    alignments = Alignments(device.empty(Alignment, sizes_to_starts(device, starts)), starts)
+    device.launch(list_alignments, reads.size, ranked, verdicts, options, alignments)
+    return alignments

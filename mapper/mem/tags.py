@@ -1,0 +1,171 @@
+"""The optional fields of a record of `map`, in bwa mem's order."""
+
+from align.kernels.sequence import part
+from kernelkit.language import Array, inline, single, stack
+from mapper.formats.reads import SINGLE, Read
+from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP, Cigar, put_cigar, put_differences
+from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
+from mapper.formats.sam.labels import (
+    READ_GROUP,
+    description_label,
+    label_length,
+    name_label,
+    put_label,
+    put_label_tag,
+)
+from mapper.formats.sam.sink import (
+    COMMA,
+    MINUS,
+    PLUS,
+    SEMICOLON,
+    STRING,
+    Sink,
+    close_string,
+    letters,
+    open_tag,
+    put,
+    put_binary,
+    put_decimal,
+    put_integer_tag,
+    put_thousandths_tag,
+)
+from mapper.mem.cigars import sequences_of
+from mapper.mem.options import Options
+from mapper.mem.record_source import UNMAPPED, Source, hit_of
+from mapper.mem.selection import PRIMARY, SECONDARY, UNREPORTED, Alignment
+
+AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG SA XA XR XS".split())  # noqa: SIM905
+
+
+@inline
+def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
+    """How a record shows an alignment's clips: its own, or its mate's in MC."""
+    if record == UNMAPPED or source.alignments.items[record].kind == PRIMARY:
+        return SOFT_CLIP
+    return SOFT_CLIP if options.soft_clip_split or hit_of(source, shown).is_alt else HARD_CLIP
+
+
+@inline
+def cigar_of(source: Source, alignment: Alignment, clip: int) -> Cigar:
+    operations = source.operations + alignment.operations_at
+    return Cigar(
+        operations, alignment.operation_count, alignment.clipped_before, alignment.clipped_after, clip
+    )
+
+
+@inline
+def put_md(sink: Sink, source: Source, alignment: Alignment) -> None:
+    hit, reference = source.hits[alignment.hit], source.reference
+    query, target = sequences_of(alignment, source.reads, source.hits, reference)
+    open_tag(sink, MD, STRING)
+    if alignment.edits:
+        skipped = alignment.position + reference.contig_starts[hit.contig] - target.start
+        put_differences(
+            sink, query, part(target, skipped, target.length), cigar_of(source, alignment, SOFT_CLIP)
+        )
+    else:
+        put_decimal(sink, query.length)
+    close_string(sink)
+
+
+@inline
+def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> bool:
+    """SA lists the read's other parts, and XA the record's alternatives. Returns whether there were any."""
+    own, start = source.alignments.items[record], sink.at
+    for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
+        other = source.alignments.items[number]
+        is_part = number != record and other.kind != UNREPORTED and other.kind != SECONDARY
+        if not (is_part if tag == SA else other.listed_under == own.hit):
+            continue
+        if sink.at == start:
+            open_tag(sink, tag, STRING)
+        strand = MINUS if other.reverse else PLUS
+        put_label(sink, source.labels, name_label(hit_of(source, number).contig))
+        put(sink, COMMA)
+        if tag == XA:
+            put(sink, strand)
+        put_decimal(sink, other.position + 1)
+        if tag == SA:
+            put_binary(sink, COMMA | strand << 8, 2)
+        put(sink, COMMA)
+        put_cigar(sink, cigar_of(source, other, SOFT_CLIP), False)
+        if tag == SA:
+            put(sink, COMMA)
+            put_decimal(sink, other.mapq)
+        put(sink, COMMA)
+        put_decimal(sink, other.edits)
+        put(sink, SEMICOLON)
+    if sink.at != start:
+        close_string(sink)
+    return sink.at != start
+
+
+@inline
+def printed_thousandths(numerator: int, denominator: int) -> int:
+    """The digits that C's "%.3f" prints for the quotient: a tie goes the way its double was rounded."""
+    below, remainder = 1000 * numerator // denominator, 1000 * numerator % denominator
+    if 2 * remainder != denominator:
+        return below + (2 * remainder > denominator)
+    quotient = numerator / denominator
+    leading = single(quotient) + 0.0
+    excess = (leading * denominator - numerator) + (quotient - leading) * denominator  # both terms are exact
+    return below + (excess > 0 or (excess == 0 and below & 1 == 1))
+
+
+@inline
+def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: Options) -> None:
+    if mate != UNMAPPED:
+        open_tag(sink, MC, STRING)
+        clip = clip_kind(source, mate, record, options)
+        put_cigar(sink, cigar_of(source, source.alignments.items[mate], clip), False)
+        close_string(sink)
+    put_integer_tag(sink, MQ, source.alignments.items[mate].mapq if mate != UNMAPPED else 0)
+
+
+@inline
+def claim_if(taken: Array[int], tag: int, is_written: bool) -> None:
+    if is_written:
+        claim(taken, tag)
+
+
+@inline
+def put_tags(
+    sink: Sink, source: Source, read: Read, record: int, mate: int, contig: int, options: Options
+) -> None:
+    score = rival_score = alt_score = 0
+    secondary = has_parts = has_alternatives = False
+    if record != UNMAPPED:
+        alignment, hit = source.alignments.items[record], hit_of(source, record)
+        score, rival_score, alt_score = hit.score, max(hit.rival_score, hit.tandem_score), hit.alt_score
+        secondary = alignment.kind == SECONDARY
+        put_integer_tag(sink, NM, alignment.edits)
+        put_md(sink, source, alignment)
+    if read.role != SINGLE:
+        put_mate_tags(sink, source, record, mate, options)
+    put_integer_tag(sink, AS, score)
+    if not secondary:
+        put_integer_tag(sink, XS, rival_score)
+    put_label_tag(sink, source.labels, RG, READ_GROUP)
+    if record != UNMAPPED and not secondary:
+        has_parts = put_other_alignments(sink, source, record, SA)
+        if alt_score > 0:
+            put_thousandths_tag(sink, PA, printed_thousandths(score, alt_score))
+        has_alternatives = put_other_alignments(sink, source, record, XA)
+    is_described = options.contig_description and contig >= 0
+    if options.copy_comment:
+        taken = stack(int, NAME_WORDS)
+        claim_none(taken)
+        claim(taken, AS)
+        claim_if(taken, NM, record != UNMAPPED)
+        claim_if(taken, MD, record != UNMAPPED)
+        claim_if(taken, MC, read.role != SINGLE and mate != UNMAPPED)
+        claim_if(taken, MQ, read.role != SINGLE)
+        claim_if(taken, XS, not secondary)
+        claim_if(taken, RG, label_length(source.labels, READ_GROUP) > 0)
+        claim_if(taken, SA, has_parts)
+        claim_if(taken, PA, alt_score > 0 and not secondary)
+        claim_if(taken, XA, has_alternatives)
+        claim_if(taken, XR, is_described and label_length(source.labels, description_label(contig)) > 0)
+        put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
+    if is_described:
+        put_label_tag(sink, source.labels, XR, description_label(contig))

@@ -1,0 +1,1 @@
+"""Marking duplicates by the rules of Picard's MarkDuplicates."""

@@ -1,0 +1,158 @@
+"""Picard's rules for duplicates, over read ends that are sorted by their 5' ends.
+
+Within a library, pairs with the same two ends are duplicates of the best of them. A read with no mapped mate
+is a duplicate if a pair has an end there, and otherwise of the best such read.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.introsort import Entry as Ranked
+from kernelkit.introsort import set_entry, sort
+from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
+from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, NO_TILE, ReadEnd
+from mapper.output.sort.pool import ENTRY, Entry, Slab, gathered
+
+OPTICAL_DISTANCE, MOST_OPTICAL_PAIRS = 100, 300_000
+FRAGMENT_DUPLICATES, PAIR_DUPLICATES, OPTICAL_DUPLICATES, KINDS = range(4)  # counted for each library
+
+
+class Duplicates(NamedTuple):
+    marks: NDArray[np.int64]  # a bit for each read
+    counts: NDArray[np.int64]
+
+
+class Job(NamedTuple):
+    ends: Array[ReadEnd]
+    entries: Array[Entry]
+    marks: Array[i64]
+    counts: Array[i64]
+
+
+@inline
+def is_marked(marks: Array[i64], read: int) -> bool:
+    return marks[read >> 6] >> (read & 63) & 1 != 0
+
+
+@inline
+def mark(marks: Array[i64], read: int) -> None:
+    atomic_or(marks, read >> 6, 1 << (read & 63))
+
+
+@inline
+def rank_of(job: Job, at: int) -> tuple[int, int, int, int, int, int]:
+    """The lowest is kept: the best qualities, then the first on the flow cell, then in the sorted file."""
+    end = job.ends[at]
+    return -end.score, end.tile, end.x, end.y, end.place, job.entries[at].read
+
+
+@inline
+def root_of(parents: Array[i32], at: int) -> int:
+    while parents[at] != at:
+        parents[at] = parents[parents[at]]
+        at = parents[at]
+    return at
+
+
+@inline
+def optical_duplicates(job: Job, pairs: Array[Ranked], count: int, parents: Array[i32]) -> int:
+    """All but one of each cluster, which is pairs of one read group, tile and strand linked by nearness."""
+    for at in range(count):
+        end, parents[at] = job.ends[pairs[at].item], at
+        pairs[at].major = end.group << 17 | (end.tile & 0xFFFF) << 1 | end.first_mate_is_reverse
+        pairs[at].minor = end.x
+    sort(pairs, count)
+    links = 0
+    for at in range(count):
+        end = job.ends[pairs[at].item]
+        for other in range(at + 1, at if end.tile == NO_TILE else count):
+            if pairs[other].major != pairs[at].major or pairs[other].minor - end.x > OPTICAL_DISTANCE:
+                break
+            if abs(job.ends[pairs[other].item].y - end.y) <= OPTICAL_DISTANCE:
+                one, two = root_of(parents, at), root_of(parents, other)
+                parents[two], links = one, links + (one != two)
+    return links
+
+
+@inline
+def mark_set(
+    job: Job, members: Array[Ranked], count: int, is_pair: bool, is_beaten: bool, parents: Array[i32]
+) -> None:
+    best = members[0].item
+    for at in range(1, count):
+        if rank_of(job, members[at].item) < rank_of(job, best):
+            best = members[at].item
+    for at in range(count):
+        own = members[at].item
+        if is_beaten or own != best:
+            mark(job.marks, job.entries[own].read)
+            if is_pair:
+                mark(job.marks, job.entries[own].read + (1 if job.ends[own].is_first_mate else -1))
+    counts = job.counts + KINDS * job.ends[best].library
+    atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not is_beaten))
+    if is_pair and count <= MOST_OPTICAL_PAIRS:
+        atomic_add(counts, OPTICAL_DUPLICATES, optical_duplicates(job, members, count, parents))
+
+
+@host_kernel
+def mark_at_key(first: int, job: Job, size: int, all_ranked: Array[Ranked], parents: Array[i32]) -> None:
+    """The first end with a key works for all. A library's leaders sort by mate, and its fragments last."""
+    key, stop, ranked = job.entries[first].key, first + 1, all_ranked + first
+    if first and job.entries[first - 1].key == key:
+        return
+    while stop < size and job.entries[stop].key == key:
+        stop += 1
+    if stop - first == 1:
+        return
+    for at in range(first, stop):
+        end = job.ends[at]
+        set_entry(
+            all_ranked[at],
+            at,
+            end.library,
+            end.mate_key if end.kind == LEADER else -1 if end.kind != FRAGMENT else 1 << 62,
+        )
+    sort(ranked, stop - first)
+    start, paired_library = 0, -1
+    while first + start < stop:
+        library, kind, count = ranked[start].major, job.ends[ranked[start].item].kind, 1
+        while first + start + count < stop and (ranked[start + count].major, ranked[start + count].minor) == (
+            library,
+            ranked[start].minor,
+        ):
+            count += 1
+        if kind == FRAGMENT or (kind == LEADER and count > 1):
+            is_beaten = kind == FRAGMENT and paired_library == library
+            mark_set(job, ranked + start, count, kind == LEADER, is_beaten, parents + first)
+        start, paired_library = start + count, library
+
+
+def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
+    """In parts, so that a pile of many slabs is joined only once."""
+    held: list[Slab] = []
+    for slab in slabs:
+        cut = int(slab.entries["key"].searchsorted(slab.entries["key"][-1]))
+        if cut or (held and held[-1].entries["key"][-1] != slab.entries["key"][0]):
+            yield [*held, Slab(slab.entries[:cut], slab.owners)]
+            held = []
+        held.append(Slab(slab.entries[cut:], slab.owners))
+    yield held
+
+
+def find_duplicates(host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int) -> Duplicates:
+    found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries, KINDS), np.int64))
+
+    def mark_slab(parts: list[Slab]) -> None:
+        entries = np.concatenate(
+            [np.empty(0, np.uint8), *(part.entries.view(np.uint8) for part in parts)]
+        ).view(ENTRY)
+        ends, size = gathered(host, entries).view(dtype_of(ReadEnd)), len(entries)
+        job = Job(borrow(ends), borrow(entries), borrow(found.marks), borrow(found.counts))
+        host.launch(mark_at_key, size, job, size, host.empty(Ranked, size), host.empty(i32, size))
+
+    list(host.in_order(mark_slab, with_whole_keys(slabs)))
+    return found

@@ -1,0 +1,80 @@
+"""The duplication metrics of Picard, in its file format."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mapper.formats.sam.header import printable
+
+HALVINGS, MOST_MULTIPLES = 40, 100
+
+
+class Library(NamedTuple):
+    """Upper-cased, the fields are the file's columns."""
+
+    library: str
+    unpaired_reads_examined: int
+    read_pairs_examined: int
+    secondary_or_supplementary_rds: int
+    unmapped_reads: int
+    unpaired_read_duplicates: int
+    read_pair_duplicates: int
+    read_pair_optical_duplicates: int
+    percent_duplication: float  # a fraction, despite its name
+    estimated_library_size: int | None
+
+    @property
+    def duplicate_reads(self) -> int:
+        return self.unpaired_read_duplicates + 2 * self.read_pair_duplicates
+
+
+def library_size(pairs: int, distinct: int) -> int | None:
+    """The number of molecules of which so many draws would show so many, by Lander and Waterman."""
+    if distinct >= pairs:
+        return None
+
+    def is_too_small(multiple: float) -> bool:
+        return distinct / (multiple * distinct) - 1 + math.exp(-pairs / (multiple * distinct)) > 0
+
+    low, high = 1.0, 100.0
+    while is_too_small(high):
+        high *= 10
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_too_small(middle) else (low, middle)
+    return int(distinct * (low + high) / 2)
+
+
+def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int]) -> Library:
+    (unpaired, paired, *others), (of_unpaired, of_pairs, optical) = examined, duplicates
+    pairs = paired // 2
+    share = (of_unpaired + 2 * of_pairs) / max(unpaired + 2 * pairs, 1)
+    size = library_size(pairs - optical, pairs - of_pairs)
+    return Library._make([name, unpaired, pairs, *others, *duplicates, share, size])
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.6f}".rstrip("0").rstrip(".")
+    return "" if value is None else str(value)
+
+
+def metrics_text(libraries: Sequence[Library], output_name: str) -> str:
+    """MultiQC takes the sample's name from INPUT. A lone library gets the yield of sequencing it deeper."""
+    rows: list[Sequence[object]] = [
+        ["## htsjdk.samtools.metrics.StringHeader"],
+        [f"# MarkDuplicates INPUT=[{printable(output_name)}] by the rules of Picard, in Sphyra"],
+        [],
+        ["## METRICS CLASS", "picard.sam.DuplicationMetrics"],
+        [name.upper() for name in Library._fields],
+        *libraries,
+        [],
+    ]
+    if len(libraries) == 1 and (size := libraries[0].estimated_library_size):
+        pairs = libraries[0].read_pairs_examined
+        distinct = pairs - libraries[0].read_pair_duplicates
+        rows += [["## HISTOGRAM", "java.lang.Double"], ["BIN", "CoverageMult"]]
+        for multiple in range(1, MOST_MULTIPLES + 1):
+            rows.append([f"{multiple}.0", size * (1 - math.exp(-multiple * pairs / size)) / distinct])
+        rows.append([])
+    return "".join("\t".join(map(cell, row)) + "\n" for row in rows)

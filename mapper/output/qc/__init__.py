@@ -1,0 +1,1 @@
+"""A run's statistics, and the report that plots them."""

@@ -1,0 +1,1 @@
+"""Sorting records by coordinate, in memory or through a temporary file."""

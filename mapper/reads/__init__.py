@@ -1,1 +1,0 @@
-"""From read files to batches."""

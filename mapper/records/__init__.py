@@ -1,1 +1,0 @@
-"""From alignments to SAM and BAM."""

@@ -1,0 +1,1 @@
+"""Splitting one run across machines, and merging the shards."""

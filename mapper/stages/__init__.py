@@ -1,1 +1,0 @@
-"""BWA-MEM as batch kernels, a stage to a file. `mapper.pipeline` puts them in order."""

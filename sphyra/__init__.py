@@ -1,0 +1,1 @@
+"""Sphyra, a GPU short-read mapper."""

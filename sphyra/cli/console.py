@@ -1,0 +1,92 @@
+"""What a user sees on standard error: log lines, progress and the summary."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
+
+from kernelkit.host.cleanup import cleaned_by
+
+if TYPE_CHECKING:
+    from mapper.job import Summary
+
+log = logging.getLogger("sphyra")
+
+Show = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
+SECONDS_BETWEEN_LINES = 30
+LEVELS = logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
+
+
+class LineHandler(logging.Handler):
+    """Looks standard error up for each line, as a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        if sys.stderr:  # with none, print would write among the records
+            print(f"sphyra: {level}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def start_logging() -> None:
+    log.handlers, log.propagate = [LineHandler()], False
+    log.setLevel(logging.INFO)
+
+
+def set_verbosity(level: int) -> None:
+    """On bwa's scale. An error is always shown."""
+    log.setLevel(LEVELS[min(max(level, 1), len(LEVELS)) - 1])
+
+
+@contextmanager
+def progress_bar() -> Iterator[Show]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with cleaned_by(bar.stop):  # or the cursor would stay hidden
+        bar.start()
+        task = bar.add_task("starting", total=None)
+        yield lambda text, share: bar.update(
+            task, description=text, total=None if share is None else 1, completed=share
+        )
+
+
+@contextmanager
+def progress_lines() -> Iterator[Show]:
+    shown_at = time.monotonic()
+
+    def show(text: str, share: float | None) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= SECONDS_BETWEEN_LINES:
+            shown_at = time.monotonic()
+            log.info("%s%s", text, "" if share is None else f", {share:.0%} done")
+
+    yield show
+
+
+def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
+    """A bar on a terminal, unless records are printed there too."""
+    bar = os.isatty(2) and log.isEnabledFor(logging.INFO) and not (records_on_stdout and os.isatty(1))
+    return progress_bar() if bar else progress_lines()
+
+
+def summarise(summary: "Summary", outcome: str = "mapped") -> None:
+    if not summary.reads:
+        log.warning("the input has no reads, so the output has only a header")
+    reads = max(summary.reads, 1)
+    shares = f"{summary.mapped / reads:.2%} {outcome}"
+    if summary.is_paired:
+        shares += f", {summary.properly_paired / reads:.2%} properly paired"
+    if summary.duplicates is not None:
+        shares += f", {summary.duplicates / reads:.2%} duplicates"
+    log.info(
+        "%s reads in %.1f s on %s: %s, %s",
+        f"{summary.reads:,}",
+        summary.seconds,
+        summary.device,
+        summary.rate(),
+        shares,
+    )

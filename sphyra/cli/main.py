@@ -1,0 +1,69 @@
+"""How the `sphyra` command ends: by itself, by a failure or by a signal.
+
+This module imports little, so that signals are dealt with from the first moment.
+"""
+
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+
+from kernelkit.host.cleanup import end_now
+from kernelkit.host.errors import SphyraError
+from sphyra.cli.console import log, start_logging
+
+SIGNALLED = 128  # a shell's status for a signal is this plus its number
+ENDING_SIGNALS = [
+    signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
+]
+
+
+def watch_signals() -> None:
+    """A thread of its own takes them, since a handler would wait until the main thread returns to Python.
+
+    Later threads and the compilers inherit the mask. A signal that is ignored, as under nohup, stays so.
+    """
+    numbers = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    threading.Thread(target=lambda: end_now(SIGNALLED + signal.sigwait(numbers)), daemon=True).start()
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, SphyraError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'cannot write the output'}: {error.strerror or error}"
+    if isinstance(error, MemoryError):
+        return "the host is out of memory"
+    return f"unexpected {type(error).__name__}: {error}; please report it, with what -v 4 prints"
+
+
+def run_to_the_end() -> None:
+    from sphyra.cli.app import run_command
+
+    try:
+        run_command()
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer makes that status 1
+            raise stop.__context__ from None
+        if sys.stdout:
+            sys.stdout.flush()
+        raise
+
+
+def main() -> None:
+    watch_signals()
+    start_logging()
+    try:
+        run_to_the_end()
+    except BrokenPipeError:
+        end_now(SIGNALLED + signal.SIGPIPE)
+    except Exception as error:
+        with suppress(OSError):
+            if not isinstance(error, SphyraError) or hasattr(error, "__notes__"):
+                log.debug("%s", traceback.format_exc().rstrip())
+            log.error("%s", describe(error))
+            if sys.stdout:
+                sys.stdout.flush()
+        end_now(1)

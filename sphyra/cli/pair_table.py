@@ -1,0 +1,116 @@
+"""Aligning two files' records, and what `sphyra pairwise` prints of that."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import align
+from align.api.errors import SequenceError
+from align.kernels.runner_up import NO_SCORE
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import label_of
+from mapper.formats.fastq.sequences import Named, named_sequences
+from sphyra.cli.sequence_files import in_batches, record_error
+
+NUMBERS = "score", "query_start", "query_end", "target_start", "target_end"
+DRAWN_COLUMNS = 60
+GAP = ord("-")
+
+
+class Batch(NamedTuple):
+    first_number: int
+    pairs: list[tuple[Named, Named]]
+    job: Future[align.Alignments]
+
+
+def pairs_of(queries: Path, targets: Path) -> Iterator[tuple[Named, Named]]:
+    for count, (query, target) in enumerate(zip_longest(named_sequences(queries), named_sequences(targets))):
+        if query is None or target is None:
+            short, long = map(label_of, (queries, targets) if query is None else (targets, queries))
+            raise InputError(
+                f"{short} ends after {count:,} records, but {long} has more; each query needs a target"
+            )
+        yield query, target
+
+
+def started_ahead(queries: Path, targets: Path, options: dict[str, Any]) -> Iterator[Batch]:
+    """Each batch is given once the next is running."""
+    first_number, running = 0, []
+    for pairs in in_batches(
+        pairs_of(queries, targets), lambda pair: len(pair[0].letters) + len(pair[1].letters)
+    ):
+        own, other = ([pair[side].letters for pair in pairs] for side in range(2))
+        running.append(Batch(first_number, pairs, align.pairwise_async(own, other, starts=True, **options)))
+        first_number += len(pairs)
+        if len(running) > 1:
+            yield running.pop(0)
+    yield from running
+
+
+def second_best_of(found: align.Alignments, at: int) -> str:
+    assert found.second_best is not None
+    return "*" if found.second_best[at] == NO_SCORE else str(found.second_best[at])
+
+
+def table_rows(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Iterator[bytes]:
+    numbers = zip(*(getattr(found, name).tolist() for name in NUMBERS), strict=True)
+    for at, ((query, target), own) in enumerate(zip(pairs, numbers, strict=True)):
+        rest = (found.cigar[at] if found.cigar else "") or "*"
+        if found.second_best is not None:
+            rest += f"\t{second_best_of(found, at)}"
+        yield b"%s\t%s\t%s\t%s\n" % (query.name, target.name, b"%d\t%d\t%d\t%d\t%d" % own, rest.encode())
+
+
+def with_gaps(letters: bytes, cigar: str, gap_kind: str) -> bytes:
+    parts, at = [], 0
+    for count, kind in re.findall(r"(\d+)(\D)", cigar):
+        parts.append(b"-" * int(count) if kind == gap_kind else letters[at : at + int(count)])
+        at += int(count) * (kind != gap_kind)
+    return b"".join(parts)
+
+
+def drawings(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Iterator[bytes]:
+    """A line runs from the position on its left to the one on its right, as the table counts them."""
+    assert found.cigar is not None
+    for at, ((query, target), cigar) in enumerate(zip(pairs, found.cigar, strict=True)):
+        score, query_at, query_end, target_at, target_end = (
+            int(getattr(found, name)[at]) for name in NUMBERS
+        )
+        second = "" if found.second_best is None else f", second best {second_best_of(found, at)}"
+        summary = f"score {score}{second}, {cigar or 'nothing aligned'}"
+        yield b"%s against %s: %s\n\n" % (query.name, target.name, summary.encode())
+        upper = with_gaps(query.letters[query_at:], cigar, "D")
+        lower = with_gaps(target.letters[target_at:], cigar, "I")
+        digits = len(str(max(query_end, target_end)))
+        for first in range(0, len(upper), DRAWN_COLUMNS):
+            top, bottom = upper[first : first + DRAWN_COLUMNS], lower[first : first + DRAWN_COLUMNS]
+            columns = zip(top.upper(), bottom.upper(), strict=True)
+            marks = b"".join(
+                b" " if GAP in column else b"|" if column[0] == column[1] else b"." for column in columns
+            )
+            query_next = query_at + len(top) - top.count(GAP)
+            target_next = target_at + len(bottom) - bottom.count(GAP)
+            yield b"query  %*d %s %d\n" % (digits, query_at, top, query_next)
+            yield b"       %*s %s\n" % (digits, b"", marks)
+            yield b"target %*d %s %d\n\n" % (digits, target_at, bottom, target_next)
+            query_at, target_at = query_next, target_next
+
+
+def align_files(queries: Path, targets: Path, options: dict[str, Any], drawn: bool) -> Iterator[bytes]:
+    align.pairwise([], [], **options)  # refuses bad options before any reading
+    header = (
+        "\t".join(["query", "target", *NUMBERS, "cigar", *["second_best"] * options["second_best"]]) + "\n"
+    )
+    for first_number, pairs, job in started_ahead(queries, targets, options):
+        try:
+            found = job.result()
+        except SequenceError as error:
+            side = int(error.role == "target")
+            label, name = label_of((queries, targets)[side]), pairs[error.number][side].name
+            raise record_error(label, first_number + error.number, name, error.problem) from None
+        if not first_number and not drawn:
+            yield header.encode()
+        yield b"".join((drawings if drawn else table_rows)(pairs, found))

@@ -1,0 +1,49 @@
+"""sphyra simulate"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kernelkit.host.outputs import refuse_overwriting, replacing_all
+from mapper.evaluate.simulate import Library, write_pairs
+from sphyra.cli.arguments import amount
+from sphyra.cli.console import log
+
+
+def simulate_command(
+    reference: Annotated[Path, Argument(metavar="REF", help="FASTA, plain or gzipped.")],
+    prefix: Annotated[
+        Path, Option("-o", "--output", metavar="PREFIX", help="Write PREFIX_1.fq.gz and PREFIX_2.fq.gz.")
+    ] = Path("sim"),
+    pairs: Annotated[
+        int, Option("-n", "--pairs", parser=amount, metavar="INT", help="How many.")
+    ] = Library.pairs,
+    length: Annotated[int, Option("-l", "--length", min=1, help="Bases in a read.")] = Library.read_length,
+    insert_mean: Annotated[float, Option(min=1, help="Mean length of a fragment.")] = Library.insert_mean,
+    insert_sd: Annotated[float, Option(min=0, help="Its standard deviation.")] = Library.insert_deviation,
+    substitution_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = Library.substitution_rate,
+    indel_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = Library.indel_rate,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same reads.")] = Library.seed,
+) -> None:
+    """Simulate read pairs with their origin in their names, for 'sphyra compare --truth'."""
+    from isal import igzip
+
+    from index.fasta import read_genome
+
+    library = Library(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
+    genome, paths = read_genome(reference), simulated_paths(prefix)
+    for path in paths:
+        refuse_overwriting(path, [reference])
+    with ExitStack() as stack:
+        files = stack.enter_context(replacing_all(paths))
+        first, second = (
+            stack.enter_context(igzip.IGzipFile("", "wb", fileobj=file, mtime=0)) for file in files
+        )
+        write_pairs(genome, library, first.write, second.write)
+    log.info("wrote %s pairs to %s and %s", f"{pairs:,}", *paths)
+
+
+def simulated_paths(prefix: Path) -> list[Path]:
+    return [Path(f"{prefix}_{mate}.fq.gz") for mate in (1, 2)]

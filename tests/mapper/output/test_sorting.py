@@ -1,0 +1,289 @@
+"""--sort: the order, the indexes, spilling, CRAM, and what a failure leaves."""
+
+import random
+import resource
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pysam
+import pytest
+from support.running import SPHYRA, map_to, refusal, rows, sphyra, viewed
+from support.samples import fasta
+
+from kernelkit.devices.cpu import Cpu
+from kernelkit.host.outputs import Temporary
+from mapper.aln.options import AlnOptions
+from mapper.mem.options import Options
+from mapper.output.options import Wishes
+from mapper.output.sort.pool import ENTRY, gathered
+from mapper.output.sort.sorter import Sorter
+
+SMALL = {"limits": {"batch_bytes": 8000}, "threads": 2}
+
+
+def sorted_by_samtools(path):
+    pysam.sort("-o", str(path.with_name("samtools.bam")), str(path))
+    pysam.index("-c", str(path.with_name("samtools.bam")))
+    return path.with_name("samtools.bam")
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory, sample):
+    map_to(
+        sample.prefix, sample.reads, path := tmp_path_factory.mktemp("expected") / "plain.bam", device="cpu"
+    )
+    return sorted_by_samtools(path)
+
+
+def assert_same_regions(ours, theirs, regions):
+    with pysam.AlignmentFile(ours) as one, pysam.AlignmentFile(theirs) as other:
+        found = [[record.to_string() for record in one.fetch(*region)] for region in regions]
+        assert found == [[record.to_string() for record in other.fetch(*region)] for region in regions]
+        assert sum(map(bool, found)) > len(regions) // 4
+    assert pysam.idxstats(str(ours)) == pysam.idxstats(str(theirs))
+    assert viewed(ours, "*") == viewed(theirs, "*") != []
+
+
+def regions_in(genome, count=150):
+    rng = random.Random(1)
+    starts = [(name, rng.randrange(len(genome[name]))) for name in rng.choices(list(genome), k=count)]
+    return [(name, start, start + rng.choice([1, 50, 3000])) for name, start in starts] + [
+        (name,) for name in genome
+    ]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, monkeypatch):
+    monkeypatch.setattr("mapper.output.sort.pool.SMALLEST_SPLIT", 50)
+    rng = np.random.default_rng(seed)
+    keys = rng.integers(0, [2, 50, 10**9][seed % 3], 6000)
+    strings = [b"%d," % number * int(rng.integers(1, 40)) for number in range(len(keys))]
+    with Cpu(3) as host, Temporary(tmp_path) as spill:
+        sorter = Sorter(device, host, 1 << 54 if seed == 5 else 10**9, [20_000, 10**8][seed // 3], spill)
+        for first in range(0, len(keys), 100):
+            entries, own = np.zeros(100, ENTRY), strings[first : first + 100]
+            entries["key"], entries["size"] = keys[first : first + 100], list(map(len, own))
+            entries["address"] = np.cumsum(entries["size"]) - entries["size"]
+            sorter.add(np.frombuffer(b"".join(own), np.uint8), entries, first)
+        found = b"".join(gathered(host, slab.entries).tobytes() for slab in sorter.slabs())
+    assert found == b"".join(strings[at] for at in keys.argsort(kind="stable"))
+    assert (sorter.runs > 20) == (seed not in (3, 4))
+
+
+@pytest.mark.parametrize("count", [255, 256, 257, 1000])
+def test_one_batch_may_have_more_records_than_the_bits_below_a_key_can_count(tmp_path, device, count):
+    """A key of 55 bits leaves 8 to number the records, as one for 17 M contigs leaves 21."""
+    entries, numbers = np.zeros(count, ENTRY), np.arange(count)
+    keys = np.random.default_rng(1).integers(0, 20, count) << 49
+    entries["key"], entries["address"], entries["size"] = keys, 8 * numbers, 8
+    with Cpu(2) as host, Temporary(tmp_path) as spill:
+        sorter = Sorter(device, host, 1 << 54, 10**8, spill)
+        sorter.add(numbers.view(np.uint8), entries, 0)
+        found = np.concatenate([gathered(host, slab.entries) for slab in sorter.slabs()]).view(np.int64)
+    assert found.tolist() == keys.argsort(kind="stable").tolist()
+
+
+@pytest.mark.parametrize("memory", [0, 20_000])
+def test_order_and_index_are_those_of_samtools(tmp_path, sample, expected, device_name, memory):
+    output = tmp_path / "out.bam"
+    (tmp_path / "out.bam.csi").write_text("of an earlier file")
+    map_to(
+        sample.prefix,
+        sample.reads,
+        output,
+        wishes=Wishes(sort=True, sort_bytes=memory),
+        device=device_name,
+        **SMALL,
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.bam", "out.bam.bai"]
+    assert viewed(output) == viewed(expected)
+    assert pysam.view("-H", str(output)).startswith("@HD\tVN:1.5\tSO:coordinate\n")
+    assert_same_regions(output, expected, regions_in(sample.genome))
+
+
+def test_a_contig_too_long_for_bai_gets_csi(tmp_path, sample, expected):
+    lines = [f"@SQ\tSN:{name}\tLN:{len(bases)}" for name, bases in sample.genome.items()] + [
+        f"@SQ\tSN:huge\tLN:{2**29}"
+    ]
+    for name, wishes in ("plain.bam", Wishes()), ("out.bam", Wishes(sort=True)):
+        map_to(
+            sample.prefix,
+            sample.reads,
+            tmp_path / name,
+            header_lines=lines[::-1],
+            wishes=wishes,
+            device="cpu",
+        )
+    assert {path.suffix for path in tmp_path.glob("out.*")} == {".bam", ".csi"}
+    assert_same_regions(
+        tmp_path / "out.bam", sorted_by_samtools(tmp_path / "plain.bam"), regions_in(sample.genome)
+    )
+
+
+@pytest.mark.parametrize("length", [2**29 - 1, 2**31 - 1])
+def test_indexes_of_records_all_along_the_longest_contigs(tmp_path, length):
+    """No genome of that size is needed: a shard can be written by hand."""
+    rng = random.Random(length)
+    note = '{"format":1,"number":1,"shards":1,"setup":"","reads":"","windows":[1201],"size":54128}'
+    text = f"@HD\tVN:1.5\n@SQ\tSN:none\tLN:9\n@SQ\tSN:long\tLN:{length}\n@CO\tsphyra-shard {note}\n"
+    edges = [rng.randrange(1, length >> shift) << shift for shift in (14, 17, 20, 23, 26) * 8] + [
+        length - 400
+    ]
+    lines = [
+        f"r{n}\t0\tlong\t{rng.choice(edges) + rng.randint(-300, 300)}\t9\t99M\t*\t0\t0\t*\t*\n"
+        for n in range(1200)
+    ]
+    (tmp_path / "shard.sam").write_text("".join([text, *lines, "u\t4\t*\t0\t0\t*\t*\t0\t0\t*\t*\n"]))
+    assert sphyra("merge", "--sort", "-o", tmp_path / "out.bam", tmp_path / "shard.sam").returncode == 0
+    regions = [("long", edge + shift, edge + shift + 20) for edge in edges for shift in (-30, 0, 90, 300)]
+    assert_same_regions(
+        tmp_path / "out.bam", sorted_by_samtools(tmp_path / "shard.sam"), [*regions, ("none",)]
+    )
+
+
+def test_aln_and_secondary_records_are_sorted_too(tmp_path, sample, device_name):
+    for options in AlnOptions(0, 2), Options(report_all=True):
+        for name, wishes in ("plain.bam", Wishes()), ("out.bam", Wishes(sort=True, sort_bytes=100_000)):
+            map_to(
+                sample.prefix,
+                sample.reads,
+                tmp_path / name,
+                options,
+                wishes=wishes,
+                device=device_name,
+                **SMALL,
+            )
+        assert viewed(tmp_path / "out.bam") == viewed(sorted_by_samtools(tmp_path / "plain.bam"))
+
+
+def test_sorted_sam_on_standard_output(sample, expected):
+    assert rows(sphyra("map", "--sort", sample.prefix, *sample.reads).stdout) == viewed(expected)
+
+
+def test_a_reader_of_sorted_sam_may_leave(sample):
+    with subprocess.Popen(
+        [*SPHYRA, "map", "--sort", sample.prefix, *sample.reads], stdout=subprocess.PIPE
+    ) as process:
+        assert process.stdout.read(3) == b"@HD"
+        process.stdout.close()
+        assert process.wait() == 128 + signal.SIGPIPE
+
+
+def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
+    for name in "real.bam", "real.bam.bai", "link.bam.csi":
+        (tmp_path / name).touch()
+    (tmp_path / "link.bam").symlink_to("real.bam")
+    map_to(
+        sample.prefix,
+        sample.reads[:1],
+        tmp_path / "link.bam",
+        wishes=Wishes(None, True, True, sort_bytes=1),
+        device="cpu",
+    )
+    assert {path.name for path in tmp_path.glob("*.bam*")} == {"real.bam", "link.bam", "link.bam.bai"}
+
+
+def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
+    (tmp_path / "none.fq").touch()
+    wishes = Wishes(sort=True, mark_duplicates=True, report=tmp_path / "out.html")
+    map_to(sample.prefix, [tmp_path / "none.fq"], tmp_path / "out.bam", wishes=wishes, device="cpu")
+    assert viewed(tmp_path / "out.bam", "contig1") == []
+    assert "There were no reads" in wishes.report.read_text()
+
+
+@pytest.mark.parametrize("sort", [False, True])
+def test_cram_reads_back_equal(tmp_path, sample, sort):
+    wishes, group = Wishes(sample.prefix, sort), r"@RG\tID:a"
+    for name in "out.bam", "out.cram":
+        map_to(sample.prefix, sample.reads, tmp_path / name, read_group=group, wishes=wishes, device="cpu")
+    for region in [[]] + [["contig1:3000-9000"]] * sort:
+        theirs, ours = (
+            viewed(tmp_path / name, *region, "-T", sample.prefix) for name in ("out.bam", "out.cram")
+        )
+        assert [row[:11] + sorted(row[11:]) for row in ours] == [
+            row[:11] + sorted(row[11:]) for row in theirs
+        ]
+    assert (tmp_path / "out.cram").read_bytes().startswith(b"CRAM\3\0")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-o out.cram", "--reference names"),
+        ("-o out.cram --reference other.fa", "has no contig0 of"),
+        ("-o out.cram --reference changed.fa", "the bases of contig2 differ"),
+        ("-o out.bam --stats -", "only the records"),
+        ("-o out.cram --reference none.fa", "No such file"),
+        ("--mark-duplicates", "needs --sort"),
+        ("--sort --metrics m.txt", "needs --mark-duplicates"),
+        ("--sort -o out.bam --temp-dir nowhere", "cannot write a temporary file in nowhere"),
+        ("--sort -o out.bam --stats out.bam.bai", "the same file"),
+    ],
+)
+def test_a_wish_that_cannot_be_met_is_refused_at_once(tmp_path, sample, options, message):
+    (tmp_path / "other.fa").write_bytes(fasta({"contig0": "ACGT"}))
+    last = sample.genome["contig2"].upper()
+    (tmp_path / "changed.fa").write_bytes(
+        fasta(sample.genome | {"contig2": last[:-1] + "AC"[last[-1] == "A"]})
+    )
+    assert message in refusal("map", *options.split(), sample.prefix, *sample.reads, cwd=tmp_path)
+    assert not list(tmp_path.glob("*out*"))
+
+
+def everything(sample, name="out.bam"):
+    options = (
+        "--sort --mark-duplicates --sort-memory 50k --stats s.json --report r.html --unmapped u -K 20000"
+    )
+    return [
+        "map",
+        *options.split(),
+        "-o",
+        name,
+        "--reference",
+        sample.prefix,
+        "--device",
+        "cpu",
+        sample.prefix,
+    ]
+
+
+@pytest.mark.parametrize(("name", "memory"), [("out.bam", "50k"), ("out.bam", "1G"), ("out.cram", "1G")])
+def test_a_full_disk_leaves_nothing(tmp_path, sample, expected, name, memory):
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    arguments = *everything(sample, name), *sample.reads
+    assert sphyra(*arguments, cwd=tmp_path).returncode == 0  # so that no kernel is left to store
+    (tmp_path / "full").mkdir()
+    message = refusal(*arguments, "--sort-memory", memory, cwd=tmp_path / "full", preexec_fn=limit)
+    assert ("cannot write a temporary file" if memory == "50k" else f"cannot write {name}") in message
+    assert "File too large" in message
+    assert not list((tmp_path / "full").iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR2])
+def test_a_signal_after_spills_leaves_nothing(tmp_path, sample, number):
+    command = [*SPHYRA, *map(str, everything(sample)), "-"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        files, deadline = Path(f"/proc/{process.pid}/fd"), time.monotonic() + 300
+
+        def has_spilled():
+            with suppress(FileNotFoundError):  # one was closed meanwhile
+                return any(
+                    path.resolve().parent == tmp_path
+                    and "(deleted)" in path.resolve().name
+                    and path.stat().st_size
+                    for path in files.iterdir()
+                )
+
+        while not has_spilled():
+            assert time.monotonic() < deadline
+            process.stdin.write(sample.reads[0].read_bytes())
+        process.send_signal(number)
+        assert process.wait() == 128 + number
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,145 @@
+"""--stats, --report and --unmapped, against what pysam finds in the records."""
+
+import base64
+import gzip
+import json
+import re
+from collections import Counter
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pysam
+import pytest
+from support.running import map_to
+from support.samples import Sample, fastq
+
+from mapper.mem.options import Options
+from mapper.output.options import Wishes
+
+OPTIONS = Options(interleaved=True, report_all=True)
+HOSTILE = "<script>alert($x_1$)</script>&"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, sample, device_name):
+    """Pairs, some of them twice, and single reads."""
+    folder = tmp_path_factory.mktemp("run")
+    reads = [(name, bases) for name, *mates in sample.pairs for bases in mates[: 1 + (name[-1] != "3")]]
+    (folder / "r.fq").write_bytes(fastq(reads + [(f"{name}again", bases) for name, bases in reads[:201]]))
+    wishes = Wishes(sort=True, mark_duplicates=True, unmapped=folder / "un", stats=folder / "s.json")
+    map_to(
+        sample.prefix,
+        [folder / "r.fq"],
+        folder / "o.bam",
+        OPTIONS,
+        wishes=wishes,
+        device=device_name,
+        limits={"batch_bytes": 90_000},
+    )
+    with pysam.AlignmentFile(folder / "o.bam") as file:
+        return folder, json.loads(wishes.stats.read_text()), list(file)
+
+
+def as_counter(counts):
+    return +Counter(dict(enumerate(counts)))
+
+
+def test_counts_are_those_of_flagstat(run):
+    folder, stats, _ = run
+    theirs = json.loads(pysam.flagstat("-O", "json", str(folder / "o.bam")))["QC-passed reads"]
+    assert stats["flagstat"] == {name: count for name, count in theirs.items() if "%" not in name}
+    assert all(stats["flagstat"].values())
+
+
+def test_histograms_are_those_of_the_records(run):
+    _, stats, records = run
+    placed = [record for record in records if not record.is_unmapped and not record.is_secondary]
+    primary = [record for record in placed if not record.is_supplementary]
+    assert as_counter(stats["mapq"]) == Counter(record.mapping_quality for record in primary)
+    proper = [abs(record.template_length) for record in primary if record.is_proper_pair and record.is_read1]
+    assert as_counter(stats["insert_sizes"]) == Counter(proper)
+    for contig in stats["contigs"]:
+        own = [record for record in placed if record.reference_name == contig["name"]]
+        assert contig["aligned_bases"] == sum(len(record.get_reference_positions()) for record in own)
+    for mate, found in stats["cycles"].items():
+        cycles = [
+            (record.query_length - 1 - at if record.is_reverse else at, base.islower())
+            for record in primary
+            if record.is_read2 == (mate == "read2")
+            for at, _, base in record.get_aligned_pairs(matches_only=True, with_seq=True)
+        ]
+        assert as_counter(found["aligned"]) == Counter(cycle for cycle, _ in cycles)
+        assert as_counter(found["mismatches"]) == Counter(cycle for cycle, is_wrong in cycles if is_wrong)
+
+
+def test_unmapped_templates_come_back_as_they_went_in(run):
+    folder, _, records = run
+    placed = {record.query_name for record in records if not record.is_unmapped}
+    entries = re.findall(r"@(.*)(\n.*\n)(\+\n.*\n)", (folder / "r.fq").read_text())
+    counts, seen, expected = (
+        Counter(name for name, *_ in entries),
+        Counter(),
+        {"single": "", "1": "", "2": ""},
+    )
+    for name, bases, rest in entries:
+        seen[name] += 1
+        if name not in placed:
+            expected["single" if counts[name] == 1 else str(seen[name])] += (
+                f"@{name}{bases.replace('R', 'N')}{rest}"
+            )
+    assert all(expected.values())
+    assert {
+        end: gzip.decompress((folder / f"un_{end}.fq.gz").read_bytes()).decode() for end in expected
+    } == expected
+
+
+def test_sam_output_is_counted_alike(run, sample):
+    folder, stats, _ = run
+    map_to(
+        sample.prefix,
+        [folder / "r.fq"],
+        folder / "o.sam",
+        OPTIONS,
+        wishes=Wishes(stats=folder / "t.json"),
+        device="cpu",
+    )
+    found = json.loads((folder / "t.json").read_text())
+    assert found["flagstat"] == stats["flagstat"] | {"duplicates": 0, "primary duplicates": 0}
+    assert (found["cycles"], found["libraries"]) == (stats["cycles"], None)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_stands_alone_and_names_stay_text(tmp_path, sample):
+    own = Sample.write(tmp_path, {"<b>$a_$&": sample.genome["contig0"]}, sample.pairs[:400])
+    wishes = Wishes(sort=True, mark_duplicates=True, report=tmp_path / "r.html")
+    map_to(
+        own.prefix,
+        own.reads,
+        tmp_path / "<i>{0}.bam",
+        read_group=f"@RG\tID:a\tLB:{HOSTILE}",
+        wishes=wishes,
+        command=[HOSTILE],
+        device="cpu",
+    )
+    page = Page(wishes.report.read_text())
+    assert not page.tags & {"script", "b", "i"}
+    assert page.text.count(HOSTILE) == 2 and "<i>{0}.bam" in page.text
+    assert all(source.startswith("data:") for source in page.sources)
+    plots = [
+        ElementTree.fromstring(base64.b64decode(source.partition(",")[2])) for source in page.sources[1:]
+    ]
+    assert len(plots) == 7
+    assert "<b>$a_$&" in plots[5].itertext()

@@ -1,0 +1,101 @@
+"""Running Sphyra and bwa, and reading what they write."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pysam
+
+from mapper.aln.pipeline import Aln
+from mapper.formats.sam.header import parse_read_group
+from mapper.input.sheet import Lane
+from mapper.job import Job
+from mapper.mem.options import Options
+from mapper.mem.pipeline import Mem
+from mapper.session import Sources, map_reads
+from sphyra.cli.app import app
+
+ROOT = Path(__file__).parents[2]
+SHARED_DATA = ROOT.parent / "shared" / "data"  # public data, which only some checkouts have beside them
+SPHYRA = [sys.executable, "-m", "mapper"]
+
+
+def sphyra(*arguments, **settings):
+    """The command, as a process."""
+    return subprocess.run(
+        [*SPHYRA, *map(str, arguments)], capture_output=True, text=True, check=False, **settings
+    )
+
+
+def refusal(*arguments, **settings):
+    """The message of a command that must fail cleanly."""
+    done = sphyra(*arguments, **settings)
+    assert done.returncode > 0
+    assert "Traceback" not in done.stderr
+    return " ".join(done.stderr.replace("│", " ").split())
+
+
+def rows(sam):
+    return [line.split("\t") for line in sam.splitlines() if not line.startswith("@")]
+
+
+def viewed(path, *arguments):
+    return rows(pysam.view(str(path), *map(str, arguments)))
+
+
+def without_mq(records):
+    """bwa 0.7.17 writes no MQ."""
+    return [record[:11] + [tag for tag in record[11:] if not tag.startswith("MQ:")] for record in records]
+
+
+def map_to(prefix, reads, output, options=Options(), read_group="", header_lines=(), **settings):  # noqa: B008
+    method = Mem(options) if isinstance(options, Options) else Aln(options)
+    lane = Lane(reads, parse_read_group(read_group) if read_group else None)
+    return map_reads(method, Sources(prefix, [lane], header_lines), Job(output, **settings))
+
+
+def mapped(prefix, reads, device="cpu", **settings):
+    """The records of a job, run in this process."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "out.sam")
+        map_to(prefix, reads, output, device=device, **settings)
+        return rows(output.read_text())
+
+
+def command_records(program, command, *arguments, output="-f"):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "out.sam")
+        program([command, "-t", "2", output, str(path), *map(str, arguments)], standalone_mode=False)
+        return rows(path.read_text())
+
+
+def sphyra_records(*arguments):
+    """The records of `sphyra map`, run in this process."""
+    return command_records(app, "map", *arguments)
+
+
+def aln_records(*arguments):
+    """The records of `sphyra aln`, run in this process."""
+    return command_records(app, "aln", *arguments)
+
+
+def bwa_aln_text(folder, search, pairing, prefix, reads):
+    """From the real bwa's two steps, which leave their .sai files in the folder."""
+
+    def bwa(*arguments):
+        return subprocess.run(["bwa", *map(str, arguments)], capture_output=True, check=True).stdout.decode()
+
+    stored = [folder / f"bwa{number}.sai" for number in range(len(reads))]
+    for path, file in zip(stored, reads, strict=True):
+        bwa("aln", *search, "-f", path, prefix, file)
+    return bwa("sampe" if len(reads) == 2 else "samse", *pairing, prefix, *stored, *reads)
+
+
+def bwa_aln_records(*arguments):
+    return rows(bwa_aln_text(*arguments))
+
+
+def bwa_records(*arguments):
+    command = ["bwa", "mem", "-K", "100000000", *map(str, arguments)]
+    return without_mq(rows(subprocess.run(command, capture_output=True, text=True, check=True).stdout))
