@@ -44,7 +44,7 @@ LEAN_TABLE_BYTES = 16 << 20
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 
 
-class Index(NamedTuple):
+class DeviceIndex(NamedTuple):
     fm: FmIndex
     reference: Reference
 
@@ -194,7 +194,7 @@ def load_index(
     alt_names: Set[str] = frozenset(),
     sample_bytes: int | None = None,
     is_lean: bool = False,
-) -> Index:
+) -> DeviceIndex:
     """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare.
 
     A lean index has only such small tables as its checks need.
@@ -219,4 +219,4 @@ def load_index(
         raise mismatched(file_of(prefix, "pac"), file_of(prefix, "bwt"), file_of(prefix, "sa"))
     if not gaps_are_filled(device, files.gaps, reference):
         raise mismatched(file_of(prefix, "amb"), file_of(prefix, "pac"))
-    return Index(fm, reference)
+    return DeviceIndex(fm, reference)

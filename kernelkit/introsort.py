@@ -12,7 +12,7 @@ COMB_SHRINK = 1.2473309501039787
 PENDING_WORDS = 3 * 32
 
 
-class Entry(Record):
+class Keyed(Record):
     """Stands for an item; ordered by `major` and then `minor`."""
 
     major: i64
@@ -21,44 +21,44 @@ class Entry(Record):
 
 
 @inline
-def set_entry(entry: Entry, item: int, major: int, minor: int) -> None:
+def set_keys(entry: Keyed, item: int, major: int, minor: int) -> None:
     entry.item, entry.major, entry.minor = item, major, minor
 
 
 @inline
-def comes_before(entry: Entry, major: int, minor: int) -> bool:
+def comes_before(entry: Keyed, major: int, minor: int) -> bool:
     return entry.major < major or (entry.major == major and entry.minor < minor)
 
 
 @inline
-def comes_after(entry: Entry, major: int, minor: int) -> bool:
+def comes_after(entry: Keyed, major: int, minor: int) -> bool:
     return entry.major > major or (entry.major == major and entry.minor > minor)
 
 
 @inline
-def in_order(one: Entry, other: Entry) -> bool:
+def in_order(one: Keyed, other: Keyed) -> bool:
     """Strictly."""
     return comes_before(one, other.major, other.minor)
 
 
 @inline
-def swap(one: Entry, other: Entry) -> None:
+def swap(one: Keyed, other: Keyed) -> None:
     item, major, minor = one.item, one.major, one.minor
-    set_entry(one, other.item, other.major, other.minor)
-    set_entry(other, item, major, minor)
+    set_keys(one, other.item, other.major, other.minor)
+    set_keys(other, item, major, minor)
 
 
 @inline
-def insert_sorted(entries: Array[Entry], count: int, item: int, major: int, minor: int) -> None:
+def insert_sorted(entries: Array[Keyed], count: int, item: int, major: int, minor: int) -> None:
     """Add to `count` sorted entries, after any equal ones."""
     while count and comes_after(entries[count - 1], major, minor):
         entries[count] = entries[count - 1]
         count -= 1
-    set_entry(entries[count], item, major, minor)
+    set_keys(entries[count], item, major, minor)
 
 
 @inline
-def insertion_sort(entries: Array[Entry], count: int) -> None:
+def insertion_sort(entries: Array[Keyed], count: int) -> None:
     for done in range(1, count):
         entry = entries[done]
         if in_order(entry, entries[done - 1]):
@@ -66,7 +66,7 @@ def insertion_sort(entries: Array[Entry], count: int) -> None:
 
 
 @inline
-def comb(entries: Array[Entry], count: int) -> None:
+def comb(entries: Array[Keyed], count: int) -> None:
     """Comb until a pass with a gap of 2 changes nothing."""
     gap, changed = count, True
     while changed or gap > 2:
@@ -81,7 +81,7 @@ def comb(entries: Array[Entry], count: int) -> None:
 
 
 @inline
-def partition(entries: Array[Entry], first: int, last: int) -> int:
+def partition(entries: Array[Keyed], first: int, last: int) -> int:
     """Returns the pivot's place. The first entry stays where it is, even if it belongs further right."""
     middle = ((first + last) >> 1) + 1
     if in_order(entries[middle], entries[first]):
@@ -103,7 +103,7 @@ def partition(entries: Array[Entry], first: int, last: int) -> int:
 
 
 @function
-def sort(entries: Array[Entry], count: int) -> None:
+def sort(entries: Array[Keyed], count: int) -> None:
     pending, waiting = stack(int, PENDING_WORDS), 0
     if count > 2:
         pending[0], pending[1], pending[2], waiting = 0, count - 1, 2 * bit_length(count - 1), 3

@@ -22,7 +22,7 @@ from kernelkit.host.outputs import DESCRIPTORS
 from kernelkit.host.resources import usable_cores
 from kernelkit.language import device_kernels
 from mapper.formats.fastq.scanner import LONGEST_NAME
-from mapper.formats.sam.encoder import Form
+from mapper.formats.sam.encoder import OutputFormat
 from mapper.formats.sam.header import make_header, parse_read_group
 from mapper.input.kernels import READING_KERNELS
 from mapper.input.read_file import BLOCK_BYTES
@@ -35,8 +35,8 @@ from mapper.session import (
     Loaded,
     Opened,
     lane_batches,
-    make_allowance,
-    make_schedule,
+    make_budget,
+    make_scheduler,
     open_lane,
     start_reading,
     with_inherited,
@@ -103,12 +103,14 @@ class Mapper:
         **options: Any,
     ) -> None:
         try:
-            self._method, most_bytes = Mem(parsed_options(options)), gpu_bytes(gpu_memory)
+            self._algorithm, most_bytes = Mem(parsed_options(options)), gpu_bytes(gpu_memory)
             self._group = parse_read_group(read_group) if read_group else None
         except (BadParameter, InputError) as error:
             raise ValueError(str(error)) from None
         stored, self._threads = read_index(Path(prefix)), threads or usable_cores()
-        self._alt_names = set() if self._method.ignores_alt else read_alt_names(Path(prefix), stored.contigs)
+        self._alt_names = (
+            set() if self._algorithm.ignores_alt else read_alt_names(Path(prefix), stored.contigs)
+        )
         self._lines = [self._group] if self._group else []
         self._header = make_header(stored.contigs, self._alt_names, self._lines, COMMAND)
         with ExitStack() as stack:
@@ -120,7 +122,7 @@ class Mapper:
             self._host.load(READING_KERNELS)
             tables = load_index(opened, Path(prefix), stored, self._alt_names)
             self._loaded: Loaded | None = Loaded(
-                tables, stored.contigs, stored.gaps, make_allowance(opened, self._method, {})
+                tables, stored.contigs, stored.gaps, make_budget(opened, self._algorithm, {})
             )
             self._closing, self._process = stack.pop_all(), os.getpid()
 
@@ -149,19 +151,19 @@ class Mapper:
 
     def _records(self, lane: Opened) -> Iterator[pysam.AlignedSegment]:
         loaded = self._open()
-        loaded = loaded._replace(allowance=loaded.allowance.renewed())
+        loaded = loaded._replace(budget=loaded.budget.renewed())
         with ExitStack() as stack:
             for file in lane.files:
                 stack.callback(file.close)
             yield from self._mapped(lane, loaded)
 
     def _mapped(self, lane: Opened, loaded: Loaded) -> Iterator[pysam.AlignedSegment]:
-        method, header = self._method, self._header
-        pieces = start_reading(lane, method, loaded.allowance.device, self._threads)
+        algorithm, header = self._algorithm, self._header
+        paired_chunks = start_reading(lane, algorithm, loaded.budget.device, self._threads)
         if (lines := with_inherited([lane], self._lines)) != self._lines:
             header = make_header(loaded.contigs, self._alt_names, lines, COMMAND)
-        schedule = make_schedule(method, loaded, lane, header, Form(False, False))
-        for encoded, _ in schedule.run(lane_batches(method, lane, pieces, loaded.allowance)):
+        scheduler = make_scheduler(algorithm, loaded, lane, header, OutputFormat(False, False))
+        for encoded, _ in scheduler.run(lane_batches(algorithm, lane, paired_chunks, loaded.budget)):
             for line in encoded.data.tobytes().split(b"\n")[:-1]:
                 yield pysam.AlignedSegment.fromstring(line, header)  # type: ignore[arg-type]
                 self._open()
@@ -170,7 +172,7 @@ class Mapper:
         """The records that `sphyra map` gives for the files, as they are made."""
         self._open()
         paths = [Path(path) for path in (reads, mates) if path is not None]
-        return self._records(open_lane(Lane(paths, self._group), self._method, self._host, BLOCK_BYTES))
+        return self._records(open_lane(Lane(paths, self._group), self._algorithm, self._host, BLOCK_BYTES))
 
     def map(
         self, reads: Iterable[Read], mates: Iterable[Read] | None = None
@@ -185,9 +187,9 @@ class Mapper:
             for number, template in enumerate(zip_longest(*sides)):
                 if None in template:
                     raise ValueError(f"read {number} or its mate is missing")
-                name = first_name = parts_of(template[0], str(number), self._method.longest_read)[0]
+                name = first_name = parts_of(template[0], str(number), self._algorithm.longest_read)[0]
                 for file, read in zip(files, template, strict=True):
-                    name, bases, qualities = parts_of(read, name, self._method.longest_read)
+                    name, bases, qualities = parts_of(read, name, self._algorithm.longest_read)
                     if MATE_SUFFIX.sub("", name) != MATE_SUFFIX.sub("", first_name):
                         raise ValueError(f"read {first_name}: its mate is named {name!r}")
                     file.write(

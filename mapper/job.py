@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from mapper.formats.sam.encoder import Encoded
+from mapper.formats.sam.encoder import EncodedBatch
 from mapper.input.read_file import BLOCK_BYTES
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 
 OnProgress = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
 
@@ -18,7 +18,7 @@ class Job:
     """Where the records go, and what makes them."""
 
     output: Path | None = None  # standard output, as SAM
-    wishes: Wishes = field(default_factory=Wishes)
+    output_options: OutputOptions = field(default_factory=OutputOptions)
     command: Sequence[str] = ("sphyra",)
     device: str = "auto"
     gpu_bytes: int = 0  # the most to take; 0 is no bound
@@ -40,7 +40,7 @@ class Summary:
     duplicates: int | None = None
     seconds: float = 0.0
 
-    def count(self, encoded: Encoded) -> None:
+    def count(self, encoded: EncodedBatch) -> None:
         self.reads += encoded.reads
         self.mapped += encoded.mapped
         self.properly_paired += encoded.properly_paired

@@ -12,26 +12,26 @@ import pysam
 from index.alt import read_alt_names
 from index.files import SUFFIXES, Contig, file_of, read_index
 from index.gaps import Gaps
-from index.loading import Index, load_index
+from index.loading import DeviceIndex, load_index
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device
 from kernelkit.host.errors import InputError
 from kernelkit.language import device_kernels
 from mapper import __version__
-from mapper.engine.algorithm import Method, Setting
-from mapper.engine.budget import Allowance
-from mapper.engine.scheduler import Schedule
-from mapper.formats.sam.encoder import Form
-from mapper.formats.sam.header import Line, inherited_lines, make_header, parse_additions
+from mapper.engine.algorithm import Algorithm, LaneSetup
+from mapper.engine.budget import MemoryBudget
+from mapper.engine.scheduler import Scheduler
+from mapper.formats.sam.encoder import OutputFormat
+from mapper.formats.sam.header import HeaderLine, inherited_lines, make_header, parse_additions
 from mapper.formats.sam.labels import place_labels
 from mapper.input.kernels import READING_KERNELS
-from mapper.input.mates import Piece, pieces_of
+from mapper.input.mates import PairedChunk, paired_chunks_of
 from mapper.input.read_file import ReadFile
 from mapper.input.sheet import Lane
 from mapper.input.windows import HostBatch, batches
 from mapper.job import Job, OnProgress, Summary
-from mapper.output.pipeline import Delivery
+from mapper.output.pipeline import OutputPipeline
 from mapper.shards.sharding import Shard, Sharding
 
 
@@ -52,38 +52,38 @@ class Sources:
 class Loaded(NamedTuple):
     """An index on a device."""
 
-    tables: Index
+    tables: DeviceIndex
     contigs: Sequence[Contig]
     gaps: Gaps
-    allowance: Allowance
+    budget: MemoryBudget
 
 
 class Opened(NamedTuple):
     """A lane."""
 
     files: Sequence[ReadFile]
-    read_group: Line | None
+    read_group: HeaderLine | None
 
 
-def open_lane(lane: Lane, method: Method, host: Cpu, block_bytes: int) -> Opened:
+def open_lane(lane: Lane, algorithm: Algorithm, host: Cpu, block_bytes: int) -> Opened:
     if [str(path) for path in lane.reads] == ["-", "-"]:
         raise InputError(
             "standard input cannot be both files; for interleaved mates, give it once, with --interleaved"
         )
     files = [
-        ReadFile(path, host, method.longest_read, block_bytes, method.roles_from_bam(at))
+        ReadFile(path, host, algorithm.longest_read, block_bytes, algorithm.roles_from_bam(at))
         for at, path in enumerate(lane.reads)
     ]
     return Opened(files, lane.read_group)
 
 
-def start_reading(lane: Opened, method: Method, device: Device, threads: int) -> Iterator[Piece]:
-    return pieces_of(lane.files, method.interleaved, threads if device.is_gpu else 1)
+def start_reading(lane: Opened, algorithm: Algorithm, device: Device, threads: int) -> Iterator[PairedChunk]:
+    return paired_chunks_of(lane.files, algorithm.interleaved, threads if device.is_gpu else 1)
 
 
-def with_inherited(lanes: Sequence[Opened], lines: Sequence[Line]) -> list[Line]:
+def with_inherited(lanes: Sequence[Opened], lines: Sequence[HeaderLine]) -> list[HeaderLine]:
     """After the header lines of those that are BAM or CRAM. This waits for the first bytes of a pipe."""
-    inherited: list[Line] = []
+    inherited: list[HeaderLine] = []
     for (file, *others), group in lanes:
         if not others and file.roles is None and file.unaligned:
             inherited += inherited_lines(
@@ -92,32 +92,38 @@ def with_inherited(lanes: Sequence[Opened], lines: Sequence[Line]) -> list[Line]
     return [*inherited, *lines]
 
 
-def make_allowance(device: Device, method: Method, limits: Mapping[str, int]) -> Allowance:
+def make_budget(device: Device, algorithm: Algorithm, limits: Mapping[str, int]) -> MemoryBudget:
     """Once the index is loaded."""
-    return Allowance(device, limits, method.batch_divisor)
+    return MemoryBudget(device, limits, algorithm.batch_divisor)
 
 
-def make_schedule(
-    method: Method, loaded: Loaded, lane: Opened, header: pysam.AlignmentHeader, form: Form
-) -> Schedule[Any, Any, Any]:
-    device, group = loaded.allowance.device, lane.read_group.fields["ID"] if lane.read_group else ""
+def make_scheduler(
+    algorithm: Algorithm,
+    loaded: Loaded,
+    lane: Opened,
+    header: pysam.AlignmentHeader,
+    output_format: OutputFormat,
+) -> Scheduler[Any, Any, Any]:
+    device, group = loaded.budget.device, lane.read_group.fields["ID"] if lane.read_group else ""
     labels = place_labels(device, group, loaded.contigs, header.references)
-    pipeline = method.pipeline(
-        Setting(loaded.tables, loaded.gaps, labels, loaded.allowance, form, bool(lane.files[0].unaligned))
+    pipeline = algorithm.pipeline(
+        LaneSetup(
+            loaded.tables, loaded.gaps, labels, loaded.budget, output_format, bool(lane.files[0].unaligned)
+        )
     )
     device.synchronize()
-    return Schedule(pipeline, loaded.allowance)
+    return Scheduler(pipeline, loaded.budget)
 
 
 def lane_batches(
-    method: Method, lane: Opened, pieces: Iterator[Piece], allowance: Allowance
+    algorithm: Algorithm, lane: Opened, paired_chunks: Iterator[PairedChunk], budget: MemoryBudget
 ) -> Iterator[HostBatch]:
-    window = method.window(len(lane.files) == 2 or method.interleaved or bool(lane.files[0].unaligned))
-    return batches(method.prepared(pieces, lane.files), lane.files, window, allowance.batch_bytes)
+    window = algorithm.window(len(lane.files) == 2 or algorithm.interleaved or bool(lane.files[0].unaligned))
+    return batches(algorithm.prepared(paired_chunks, lane.files), lane.files, window, budget.batch_bytes)
 
 
 def map_reads(
-    method: Method, sources: Sources, job: Job, on_progress: OnProgress = lambda *_: None
+    algorithm: Algorithm, sources: Sources, job: Job, on_progress: OnProgress = lambda *_: None
 ) -> Summary:
     """What can be refused quickly is refused before anything is compiled or loaded.
 
@@ -129,14 +135,14 @@ def map_reads(
     ]
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
-        lanes = [open_lane(lane, method, host, job.block_bytes) for lane in sources.lanes]
+        lanes = [open_lane(lane, algorithm, host, job.block_bytes) for lane in sources.lanes]
         stored = read_index(sources.prefix)
-        alt_names = set() if method.ignores_alt else read_alt_names(sources.prefix, stored.contigs)
+        alt_names = set() if algorithm.ignores_alt else read_alt_names(sources.prefix, stored.contigs)
         header = make_header(stored.contigs, alt_names, lines, job.command)
-        delivery = Delivery(
+        output = OutputPipeline(
             job.output,
-            job.wishes,
-            [*sources.files(), *method.other_inputs],
+            job.output_options,
+            [*sources.files(), *algorithm.other_inputs],
             header,
             job.threads,
             stack,
@@ -145,21 +151,21 @@ def map_reads(
         device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
         device.load(device_kernels())
         host.load(READING_KERNELS)
-        delivery.passed("start")
+        output.passed("start")
 
-        summary = Summary(device.name, time.perf_counter(), method.interleaved)
-        first_pieces = start_reading(lanes[0], method, device, job.threads)
+        summary = Summary(device.name, time.perf_counter(), algorithm.interleaved)
+        first_chunks = start_reading(lanes[0], algorithm, device, job.threads)
         if (all_lines := with_inherited(lanes, lines)) != lines:
             header = make_header(stored.contigs, alt_names, all_lines, job.command)
-        index = load_index(device, sources.prefix, stored, alt_names, is_lean=not method.gains_from_tables)
-        delivery.prepare(device, header)
-        loaded = Loaded(index, stored.contigs, stored.gaps, make_allowance(device, method, job.limits))
+        index = load_index(device, sources.prefix, stored, alt_names, is_lean=not algorithm.gains_from_tables)
+        output.prepare(device, header)
+        loaded = Loaded(index, stored.contigs, stored.gaps, make_budget(device, algorithm, job.limits))
         own: Callable[[Iterator[HostBatch]], Iterator[HostBatch]] = iter
         if sources.shard:
             texts = [line.text for line in all_lines]
             setup = (
                 __version__,
-                method.options,
+                algorithm.options,
                 stored.contigs,
                 stored.primary,
                 stored.cumulative,
@@ -167,26 +173,30 @@ def map_reads(
                 texts,
             )
             sharding = Sharding(sources.shard, setup, host)
-            own, form = (
+            own, output_format = (
                 sharding.own,
-                delivery.begin(sharding.writer(delivery.block_writer, header, delivery.files.temporary())),
+                output.begin(sharding.writer(output.block_writer, header, output.files.temporary())),
             )
         else:
-            form = delivery.begin_mapping(job.through_pysam, method.preamble)
+            output_format = output.begin_mapping(job.through_pysam, algorithm.preamble)
         del stored
-        delivery.passed("load the index")
+        output.passed("load the index")
 
         files = [file for lane in lanes for file in lane.files]
         size, before = sum(file.size for file in files) if all(file.size for file in files) else 0, 0
         for lane in lanes:
-            pieces = first_pieces if lane is lanes[0] else start_reading(lane, method, device, job.threads)
+            paired_chunks = (
+                first_chunks if lane is lanes[0] else start_reading(lane, algorithm, device, job.threads)
+            )
             summary.is_paired |= len(lane.files) == 2
-            schedule = make_schedule(method, loaded, lane, header, form)
-            for encoded, position in schedule.run(own(lane_batches(method, lane, pieces, loaded.allowance))):
-                delivery.take(encoded)
+            scheduler = make_scheduler(algorithm, loaded, lane, header, output_format)
+            for encoded, position in scheduler.run(
+                own(lane_batches(algorithm, lane, paired_chunks, loaded.budget))
+            ):
+                output.take(encoded)
                 summary.count(encoded)
                 on_progress(summary.progress(), (before + position) / size if size else None)
             before += sum(file.size for file in lane.files)
-        delivery.passed("map")
-        summary.duplicates = delivery.finish(job.command, on_progress)
+        output.passed("map")
+        summary.duplicates = output.finish(job.command, on_progress)
     return summary.ended()

@@ -34,14 +34,14 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.host.resources import usable_cores
 from mapper.aln.option_table import aln_options_from
 from mapper.aln.pipeline import Aln
-from mapper.engine.algorithm import Method
-from mapper.formats.sam.encoder import Form
+from mapper.engine.algorithm import Algorithm
+from mapper.formats.sam.encoder import OutputFormat
 from mapper.formats.sam.header import make_header
 from mapper.input.read_file import BLOCK_BYTES
 from mapper.input.sheet import Lane
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
-from mapper.session import Loaded, lane_batches, make_allowance, make_schedule, open_lane, start_reading
+from mapper.session import Loaded, lane_batches, make_budget, make_scheduler, open_lane, start_reading
 from sphyra.cli.app import app
 from sphyra.cli.arguments import amount
 
@@ -118,27 +118,30 @@ def report_stages(kernel_seconds: dict[str, float], device: str) -> None:
         print(f"{kernel.rpartition('.')[2]:24}{kernel_seconds[kernel]:8.3f} s")
 
 
-def aln_method(options: list[str]) -> Aln:
+def aln_algorithm(options: list[str]) -> Aln:
     given = get_command(app).commands["aln"].make_context("aln", [*options, "PREFIX", "R1"]).params  # type: ignore[attr-defined]
     return Aln(aln_options_from(given, list(given)))
 
 
-def time_device(method: Method, args: argparse.Namespace) -> None:
+def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
     """From parsed reads in the host's memory to BAM blocks there, which are dropped."""
     with open_device(args.device, args.threads, args.gpu_memory) as device, Cpu(1) as host:
-        stored, lane = read_index(args.prefix), open_lane(Lane(args.reads, None), method, host, BLOCK_BYTES)
-        index = load_index(device, args.prefix, stored, is_lean=not method.gains_from_tables)
-        loaded = Loaded(index, stored.contigs, stored.gaps, make_allowance(device, method, {}))
+        stored, lane = (
+            read_index(args.prefix),
+            open_lane(Lane(args.reads, None), algorithm, host, BLOCK_BYTES),
+        )
+        index = load_index(device, args.prefix, stored, is_lean=not algorithm.gains_from_tables)
+        loaded = Loaded(index, stored.contigs, stored.gaps, make_budget(device, algorithm, {}))
         header = make_header(stored.contigs, set(), [], [])
-        schedule = make_schedule(method, loaded, lane, header, Form(True, True))
-        pieces = start_reading(lane, method, device, args.threads)
-        parsed = list(lane_batches(method, lane, pieces, loaded.allowance))
-        deque(schedule.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
+        scheduler = make_scheduler(algorithm, loaded, lane, header, OutputFormat(True, True))
+        paired_chunks = start_reading(lane, algorithm, device, args.threads)
+        parsed = list(lane_batches(algorithm, lane, paired_chunks, loaded.budget))
+        deque(scheduler.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
-        reads = sum(encoded.reads for encoded, _ in schedule.run(iter(parsed)))
+        reads = sum(encoded.reads for encoded, _ in scheduler.run(iter(parsed)))
         report("device", reads, time.perf_counter() - started)
         device.kernel_seconds = defaultdict(float)
-        deque(schedule.run(iter(parsed)), maxlen=0)
+        deque(scheduler.run(iter(parsed)), maxlen=0)
         report_stages(device.kernel_seconds, device.name)
 
 
@@ -224,7 +227,7 @@ def main() -> None:
                     time_samtools([*common, *files], args.threads, Path(name)) - load.seconds,
                 )
     if args.stages:
-        time_device(Mem(Options()) if args.aln is None else aln_method(args.aln), args)
+        time_device(Mem(Options()) if args.aln is None else aln_algorithm(args.aln), args)
 
 
 if __name__ == "__main__":

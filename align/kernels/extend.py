@@ -81,17 +81,17 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
 def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
     """Solve the task if its diagonal loses less than any gap costs, so that no other cell can lead a row."""
     deletion = scoring.deletion_open + scoring.deletion_extend
-    allowance = min(deletion, scoring.insertion_open + scoring.insertion_extend, task.start_score)
+    budget = min(deletion, scoring.insertion_open + scoring.insertion_extend, task.start_score)
     if z_drop > 0:
-        allowance = min(allowance, z_drop + 1)
+        budget = min(budget, z_drop + 1)
     if task.target.length < task.query.length:
         return False
     start(task)
     score = task.start_score
     for at in range(task.query.length):
         gain = substitution(scoring, letter(task.query, at), letter(task.target, at))
-        score, allowance = score + gain, allowance - (scoring.match - gain)
-        if allowance <= 0:
+        score, budget = score + gain, budget - (scoring.match - gain)
+        if budget <= 0:
             return False
         if score > task.score:
             task.score, task.query_used, task.target_used = score, at + 1, at + 1

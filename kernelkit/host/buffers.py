@@ -13,7 +13,7 @@ HEADROOM = 1 << 15
 _idle: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # by size
 
 
-class Text(NamedTuple):
+class TextBlock(NamedTuple):
     """The next bytes of a file are buffer[HEADROOM:]. Whoever takes them may write to all of the buffer."""
 
     buffer: NDArray[np.uint8]

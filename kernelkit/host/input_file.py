@@ -64,7 +64,7 @@ def ready(files: list[io.FileIO], milliseconds: int | None) -> list[io.FileIO]:
     return [file for file in files if file.fileno() in events]
 
 
-class Inlet(io.RawIOBase):
+class InputFile(io.RawIOBase):
     """ "-" is standard input. A pipe has size 0, and opening it does not wait for its writer."""
 
     def __init__(self, path: Path) -> None:
@@ -77,8 +77,8 @@ class Inlet(io.RawIOBase):
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         self.start = self.position = self._file.tell() if self.size else 0
         self.tail = b""  # the last bytes that were read
-        self.partner: Inlet | None = None
-        self._backlog, self._allowance = Backlog(), BACKLOG_MEMORY
+        self.partner: InputFile | None = None
+        self._backlog, self._backlog_limit = Backlog(), BACKLOG_MEMORY
         self._unread, self._has_ended = b"", False
         self._lock = threading.Lock()  # held by whoever reads from the file
         with suppress(OSError):  # only a pipe can be widened, and only within the user's quota
@@ -138,8 +138,8 @@ class Inlet(io.RawIOBase):
             return False
         try:
             if is_overdue:
-                self._allowance = max(self._allowance, self._backlog.size + BACKLOG_MEMORY)
-            if self._has_ended or self._backlog.size >= self._allowance:
+                self._backlog_limit = max(self._backlog_limit, self._backlog.size + BACKLOG_MEMORY)
+            if self._has_ended or self._backlog.size >= self._backlog_limit:
                 return False
             if self._file in ready([self._file, awaited], GLANCE_MILLISECONDS):
                 data = self._file.read(PIPE_BYTES)

@@ -21,7 +21,7 @@ NAME_SHOWN = 40  # characters of the final name in a partial one, which must not
 COPIED_BYTES = 8 << 20
 
 
-class Output(NamedTuple):
+class OpenOutput(NamedTuple):
     file: BinaryIO
     rename: tuple[Path, Path] | None  # from and to; a pipe or a device is written directly
 
@@ -53,12 +53,12 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"the output {output} is one of the inputs")
 
 
-def open_output(path: Path, stack: ExitStack) -> Output:
+def open_output(path: Path, stack: ExitStack) -> OpenOutput:
     descriptor = 1 if path == STANDARD_OUTPUT else descriptor_behind(path)
     if descriptor is not None:
-        return Output(os.fdopen(os.dup(descriptor), "wb"), None)
+        return OpenOutput(os.fdopen(os.dup(descriptor), "wb"), None)
     if path.exists() and not path.is_file():
-        return Output(path.open("wb"), None)
+        return OpenOutput(path.open("wb"), None)
     if path.exists() and not os.access(path, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     final = Path(os.path.realpath(path))
@@ -68,7 +68,7 @@ def open_output(path: Path, stack: ExitStack) -> Output:
         stack.enter_context(cleaned_by(partial(temporary.unlink, missing_ok=True)))
     with suppress(OSError):
         shutil.copymode(final, temporary)
-    return Output(file, (temporary, final))
+    return OpenOutput(file, (temporary, final))
 
 
 def check_writable(path: Path) -> None:
@@ -123,7 +123,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-class Temporary:
+class ScratchFile:
     """A file with no name, so that no ending can leave it behind."""
 
     def __init__(self, folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from index.reference import Reference
 from kernelkit.arithmetic import scramble
 from kernelkit.collectives import Order, order_by_cost
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import (
     Array,
     Record,
@@ -44,7 +44,7 @@ class Job(NamedTuple):
     reference: Reference
     inserts: Inserts
     marks: Array[u32]  # a word for each place; together, a read's are its set
-    entries: Array[Entry]  # a pair's near places, from its first mate's first on
+    entries: Array[Keyed]  # a pair's near places, from its first mate's first on
     counts: Array[i32]  # of those, by first mate
 
 
@@ -95,13 +95,13 @@ def keep_if_near(place: int, job: Job) -> None:
             minor = (
                 (hit - job.hits.starts[number]) << HIT_SHIFT | ON_REVERSE * reverse | SECOND * (number > mate)
             )
-            set_entry(entry, hit, position, minor)
+            set_keys(entry, hit, position, minor)
             return
 
 
 @inline
 def compete(
-    contest: Contest, job: Job, number: int, entries: Array[Entry], forward: int, reverse: int
+    contest: Contest, job: Job, number: int, entries: Array[Keyed], forward: int, reverse: int
 ) -> None:
     """`number` is the first mate."""
     left, right, model = entries[forward], entries[reverse], job.inserts.model
@@ -134,7 +134,7 @@ def pair_mapq(contest: Contest, options: AlnOptions) -> int:
 
 
 @inline
-def move_to(placement: Placement, entry: Entry, hits: Array[Hit]) -> bool:
+def move_to(placement: Placement, entry: Keyed, hits: Array[Hit]) -> bool:
     """Whether that is elsewhere."""
     reverse = entry.minor & ON_REVERSE != 0
     moves = placement.position != entry.major or placement.reverse != reverse
@@ -208,7 +208,7 @@ def pair_mates(
     device, total = context.device, len(places.texts)
     marks, entries, counts = (
         device.zeros(u32, total),
-        device.empty(Entry, total),
+        device.empty(Keyed, total),
         device.zeros(i32, reads.size),
     )
     job = Job(reads, hits, places, placements, context.reference, inserts, marks, entries, counts)

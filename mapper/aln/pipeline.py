@@ -22,11 +22,11 @@ from mapper.aln.qualities import rescale_qualities
 from mapper.aln.records import Source, encode, place_ambiguous
 from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
-from mapper.engine.algorithm import Method, Pipeline, Setting
+from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
 from mapper.formats.reads import SINGLE, Reads, halves
-from mapper.formats.sam.encoder import Encoded
-from mapper.input.mates import Piece
+from mapper.formats.sam.encoder import EncodedBatch
+from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
@@ -53,15 +53,15 @@ class Shared(NamedTuple):
     has_pairs: bool
 
 
-def make_context(options: AlnOptions, setting: Setting) -> AlnContext:
-    device, allowed = setting.allowance.device, allowed_differences(options)
-    return AlnContext(device, *setting.loaded, device.constant(options), device.upload(allowed))
+def make_context(options: AlnOptions, setup: LaneSetup) -> AlnContext:
+    device, allowed = setup.budget.device, allowed_differences(options)
+    return AlnContext(device, *setup.loaded, device.constant(options), device.upload(allowed))
 
 
 class AlnPipeline(Pipeline[Hits, Survey, Shared]):
-    def __init__(self, options: AlnOptions, setting: Setting) -> None:
-        self.context, self.setting = make_context(options, setting), setting
-        self.ambiguous = place_ambiguous(self.context.device, setting.gaps)
+    def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
+        self.context, self.setup = make_context(options, setup), setup
+        self.ambiguous = place_ambiguous(self.context.device, setup.gaps)
         self.draws = Draws()
         self.last_fit: Fit | None = None
         self.open_window()
@@ -71,12 +71,12 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
         self.sizes, self.longest_mate = [np.empty(0, np.int32)], 0
 
     def find_hits(self, reads: Reads) -> Hits:
-        return Searcher(self.context, reads, self.setting.allowance.limits.queue_bytes).find_hits()
+        return Searcher(self.context, reads, self.setup.budget.limits.queue_bytes).find_hits()
 
-    def records_of(self, window: Shared, batch: tuple[Reads, Hits]) -> Encoded:
-        context, setting, (reads, hits) = self.context, self.setting, batch
+    def records_of(self, window: Shared, batch: tuple[Reads, Hits]) -> EncodedBatch:
+        context, setup, (reads, hits) = self.context, self.setup, batch
         placements = place_reads(context, reads, hits, window.drawn)
-        places = locate_places(context, reads, hits, placements, PLACES_PER_SEED * setting.allowance.seeds())
+        places = locate_places(context, reads, hits, placements, PLACES_PER_SEED * setup.budget.seeds())
         if window.has_pairs:
             pair_mates(context, reads, hits, places, placements, window.inserts)
         alignments = gather_alignments(context, reads, hits, places, placements)
@@ -85,9 +85,9 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             rescue_mates(context, reads, hits.lengths, placements, window.inserts.model, alignments)
         operations = trace_paths(context, reads, alignments.items)
         source = Source(
-            reads, placements, alignments, operations, context.reference, self.ambiguous, setting.labels
+            reads, placements, alignments, operations, context.reference, self.ambiguous, setup.labels
         )
-        return encode(context, source, setting.form)
+        return encode(context, source, setup.output_format)
 
     def halves_of(self, batch: tuple[Reads, Hits]) -> list[tuple[Reads, Hits]]:
         (whole, hits), parts = batch, halves(self.context.device, batch[0])
@@ -97,7 +97,7 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             for reads, first in zip(parts, firsts, strict=True)
         ]
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[Encoded]:
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
         """Hits cost far more than the rest, so they are kept if that must be done in parts."""
         return list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
 
@@ -148,7 +148,7 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
         return shared
 
 
-class Aln(Method):
+class Aln(Algorithm):
     options: AlnOptions
     longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
 
@@ -156,17 +156,19 @@ class Aln(Method):
         self.options, self.interleaved = options, options.interleaved
         self.phred64 = [options.phred64] * 2  # for each file
 
-    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
-        for piece in pieces:
-            for run, file, is_phred64 in zip(piece, files, self.phred64, strict=False):
+    def prepared(
+        self, paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile]
+    ) -> Iterator[PairedChunk]:
+        for paired in paired_chunks:
+            for chunk, file, is_phred64 in zip(paired, files, self.phred64, strict=False):
                 if is_phred64 and not file.unaligned:
-                    rescale_qualities(file, run)
-            yield piece
+                    rescale_qualities(file, chunk)
+            yield paired
 
     def window(self, may_have_pairs: bool) -> Window:
         return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)
 
-    def pipeline(self, setting: Setting) -> Pipeline[Hits, Survey, Shared]:
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Hits, Survey, Shared]:
         return AlnPipeline(
-            replace(self.options, copy_comment=self.options.copy_comment or setting.has_tags), setting
+            replace(self.options, copy_comment=self.options.copy_comment or setup.has_tags), setup
         )

@@ -6,7 +6,7 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i32, i64, kernel, u8
 from mapper.aln.options import AlnContext, AlnOptions
-from mapper.formats.reads import PHRED_OFFSET, SECOND_MATE, Read, Reads, Run
+from mapper.formats.reads import PHRED_OFFSET, SECOND_MATE, Read, ReadChunk, Reads
 from mapper.input.read_file import ReadFile
 
 SHORTEST_TRIMMED = 35
@@ -25,13 +25,13 @@ def lower_qualities(_item: int, text: Array[u8], reads: Array[Read], sound: Arra
             text[at] -= ILLUMINA_OFFSET - PHRED_OFFSET
 
 
-def rescale_qualities(file: ReadFile, run: Run) -> None:
-    sound = np.array([len(run.reads)])
-    file.host.launch(lower_qualities, 1, borrow(run.text), borrow(run.reads), borrow(sound))
-    if sound[0] < len(run.reads):
+def rescale_qualities(file: ReadFile, chunk: ReadChunk) -> None:
+    sound = np.array([len(chunk.reads)])
+    file.host.launch(lower_qualities, 1, borrow(chunk.text), borrow(chunk.reads), borrow(sound))
+    if sound[0] < len(chunk.reads):
         raise InputError(
-            f"{file.name}: the read {run.name(int(sound[0]))!r} has a quality below '@', so the file is not "
-            "in Illumina's old encoding; leave out -I"
+            f"{file.name}: the read {chunk.name(int(sound[0]))!r} has a quality below '@', so the file is "
+            "not in Illumina's old encoding; leave out -I"
         )
 
 

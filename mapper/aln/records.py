@@ -18,13 +18,20 @@ from mapper.formats.sam.columns import (
     MATE_REVERSE,
     REVERSE,
     Columns,
-    Place,
+    Locus,
     close_record,
     mate_flags,
     open_record,
 )
 from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
-from mapper.formats.sam.encoder import Encoded, Form, Output, close_read, encode_in_bulk, open_read
+from mapper.formats.sam.encoder import (
+    EncodedBatch,
+    EncoderOutput,
+    OutputFormat,
+    close_read,
+    encode_in_bulk,
+    open_read,
+)
 from mapper.formats.sam.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
 from mapper.formats.sam.sink import (
     CHARACTER,
@@ -102,9 +109,9 @@ def placed_mate(source: Source, number: int) -> int:
 
 
 @inline
-def place_of(reference: Reference, alignment: Alignment) -> Place:
+def place_of(reference: Reference, alignment: Alignment) -> Locus:
     contig = contig_at(reference, alignment.position)
-    return Place(contig, alignment.position - reference.contig_starts[contig], alignment.reverse)
+    return Locus(contig, alignment.position - reference.contig_starts[contig], alignment.reverse)
 
 
 @inline
@@ -132,7 +139,7 @@ def columns_of(source: Source, number: int, mate: int) -> Columns:
     )
     is_placed, trimmed = placement.kind != UNPLACED, read.length - own.length
     flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | IS_UNMAPPED * (not is_placed)
-    bases, nowhere = bases_of(source.reads, number), Place(-1, -1, False)
+    bases, nowhere = bases_of(source.reads, number), Locus(-1, -1, False)
     if not is_placed and mate == NO_MATE:
         return Columns(flag, nowhere, 0, no_cigar(source.operations), 0, nowhere, 0, bases)
     other = own if mate == NO_MATE else own_alignment(source, mate)
@@ -230,7 +237,7 @@ def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -
 
 
 @kernel
-def encode_record(number: int, source: Source, options: AlnOptions, output: Output) -> None:
+def encode_record(number: int, source: Source, options: AlnOptions, output: EncoderOutput) -> None:
     sink, read, placement = stack(Sink, 1)[0], source.reads.items[number], source.placements[number]
     mate, length = placed_mate(source, number), own_alignment(source, number).length
     columns = columns_of(source, number, mate)
@@ -247,11 +254,11 @@ def encode_record(number: int, source: Source, options: AlnOptions, output: Outp
     close_read(sink, output, number, not columns.flag & IS_UNMAPPED, placement.proper)
 
 
-def encode(context: AlnContext, source: Source, form: Form) -> Encoded:
+def encode(context: AlnContext, source: Source, output_format: OutputFormat) -> EncodedBatch:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,
         size,
-        form,
+        output_format,
         lambda output: device.launch(encode_record, size, source, context.options, output),
     )

@@ -19,7 +19,7 @@ from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_wor
 from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
 from mapper.aln.options import MOST_EDITS, AlnOptions
 from mapper.formats.reads import Read, Reads
-from mapper.formats.sam.encoder import Output, close_read, open_read
+from mapper.formats.sam.encoder import EncoderOutput, close_read, open_read
 from mapper.formats.sam.sink import Sink, put_binary
 
 MAGIC = b"SAI\1"
@@ -73,7 +73,7 @@ def unpacked_header(name: str, data: bytes) -> Header:
 
 
 @kernel
-def pack_hits(number: int, reads: Reads, hits: Hits, output: Output) -> None:
+def pack_hits(number: int, reads: Reads, hits: Hits, output: EncoderOutput) -> None:
     sink, (own, count) = stack(Sink, 1)[0], hits_of(hits, number)
     open_read(sink, output, number)
     if reads.items[number].length:

@@ -31,10 +31,10 @@ from mapper.aln.sai import (
     unpack_hit,
 )
 from mapper.aln.search import Searcher
-from mapper.engine.algorithm import Pipeline, Setting
-from mapper.formats.reads import SECOND_MATE, Read, Reads, Run, bases_of
-from mapper.formats.sam.encoder import Encoded, Form, Output, encode_in_bulk
-from mapper.input.mates import Piece
+from mapper.engine.algorithm import LaneSetup, Pipeline
+from mapper.formats.reads import SECOND_MATE, Read, ReadChunk, Reads, bases_of
+from mapper.formats.sam.encoder import EncodedBatch, EncoderOutput, OutputFormat, encode_in_bulk
+from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
@@ -42,11 +42,11 @@ READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits t
 
 
 class SaiPipeline(Pipeline[Hits, None, None]):
-    def __init__(self, options: AlnOptions, setting: Setting) -> None:
-        self.context, self.allowance = make_context(options, setting), setting.allowance
+    def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
+        self.context, self.budget = make_context(options, setup), setup.budget
 
     def find_hits(self, reads: Reads) -> Hits:
-        return Searcher(self.context, reads, self.allowance.limits.queue_bytes).find_hits()
+        return Searcher(self.context, reads, self.budget.limits.queue_bytes).find_hits()
 
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes
@@ -58,11 +58,11 @@ class SaiPipeline(Pipeline[Hits, None, None]):
 
     def close_window(self, singles: int, pairs: int) -> None: ...
 
-    def make_records(self, reads: Reads, hits: Hits, window: None) -> list[Encoded]:
-        def launch(output: Output) -> None:
+    def make_records(self, reads: Reads, hits: Hits, window: None) -> list[EncodedBatch]:
+        def launch(output: EncoderOutput) -> None:
             self.context.device.launch(pack_hits, reads.size, reads, hits, output)
 
-        return [encode_in_bulk(self.context.device, reads.size, Form(False, False), launch)]
+        return [encode_in_bulk(self.context.device, reads.size, OutputFormat(False, False), launch)]
 
 
 class FirstStep(Aln):
@@ -78,8 +78,8 @@ class FirstStep(Aln):
     def window(self, may_have_pairs: bool) -> Window:
         return super().window(False)
 
-    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]:
-        return SaiPipeline(self.options, setting)
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Any, Any, Any]:
+        return SaiPipeline(self.options, setup)
 
 
 @inline
@@ -112,21 +112,21 @@ def attach_records(
             read.qualities = read.bases
 
 
-def with_hits(run: Run, file: ReadFile, sai: SaiFile) -> Run:
-    reads = run.reads.copy()
+def with_hits(chunk: ReadChunk, file: ReadFile, sai: SaiFile) -> ReadChunk:
+    reads = chunk.reads.copy()
     records, ends = sai.take(file.host, reads, file.name)
-    text = np.empty(len(run.used_text()) + len(records), np.uint8)
+    text = np.empty(len(chunk.used_text()) + len(records), np.uint8)
     file.host.launch(
         attach_records,
         1,
-        borrow(run.text),
+        borrow(chunk.text),
         borrow(reads),
         len(reads),
         borrow(records),
         borrow(ends),
         borrow(text),
     )
-    return Run(text, reads)
+    return ReadChunk(text, reads)
 
 
 @kernel
@@ -163,8 +163,8 @@ def check_stored(
 
 
 class StoredPipeline(AlnPipeline):
-    def __init__(self, options: AlnOptions, setting: Setting, names: Sequence[str]) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: AlnOptions, setup: LaneSetup, names: Sequence[str]) -> None:
+        super().__init__(options, setup)
         self.names = names
 
     def find_hits(self, reads: Reads) -> Hits:
@@ -178,10 +178,12 @@ class StoredPipeline(AlnPipeline):
         locate(device, index, rows)
         device.launch(check_stored, size, reads, hits, reference, rows, fault)
         if from_end := device.item(fault):
-            run = Run(device.download(reads.text), device.download(reads.items.part(size - from_end, 1)))
+            chunk = ReadChunk(
+                device.download(reads.text), device.download(reads.items.part(size - from_end, 1))
+            )
             raise InputError(
-                f"the hits in {self.names[int(run.reads['role'][0] == SECOND_MATE)]} do not fit the read "
-                f"{run.name(0)!r}: the file is damaged, or was made from other reads or another index"
+                f"the hits in {self.names[int(chunk.reads['role'][0] == SECOND_MATE)]} do not fit the read "
+                f"{chunk.name(0)!r}: the file is damaged, or was made from other reads or another index"
             )
         return hits
 
@@ -204,17 +206,19 @@ class SecondStep(Aln):
     def roles_from_bam(self, file: int) -> int:
         return self.sai_files[file].header.roles or ALL_ROLES
 
-    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
+    def prepared(
+        self, paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile]
+    ) -> Iterator[PairedChunk]:
         sources = list(zip(files, self.sai_files, strict=True))
-        for piece in super().prepared(pieces, files):
-            for first in range(0, len(piece[0].reads), READS_AT_A_TIME):
-                runs = (run.part(first, first + READS_AT_A_TIME) for run in piece)
-                yield tuple(with_hits(run, *source) for run, source in zip(runs, sources, strict=True))
+        for paired in super().prepared(paired_chunks, files):
+            for first in range(0, len(paired[0].reads), READS_AT_A_TIME):
+                chunks = (chunk.part(first, first + READS_AT_A_TIME) for chunk in paired)
+                yield tuple(with_hits(chunk, *source) for chunk, source in zip(chunks, sources, strict=True))
         for file, sai in sources:
             sai.check_end(file.name)
 
     def window(self, may_have_pairs: bool) -> Window:
         return super().window(len(self.sai_files) == 2)
 
-    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]:
-        return StoredPipeline(self.options, setting, [sai.name for sai in self.sai_files])
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Any, Any, Any]:
+        return StoredPipeline(self.options, setup, [sai.name for sai in self.sai_files])

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from index.gaps import Gaps
-from index.loading import Index
-from mapper.engine.budget import Allowance
+from index.loading import DeviceIndex
+from mapper.engine.budget import MemoryBudget
 from mapper.formats.reads import Reads
-from mapper.formats.sam.encoder import Encoded, Form
+from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.labels import Labels
-from mapper.input.mates import Piece
+from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
@@ -20,12 +20,12 @@ S = TypeVar("S")  # what its window must know of them
 W = TypeVar("W")  # what the window's batches share
 
 
-class Setting(NamedTuple):
-    loaded: Index
+class LaneSetup(NamedTuple):
+    loaded: DeviceIndex
     gaps: Gaps
     labels: Labels
-    allowance: Allowance  # and its device
-    form: Form
+    budget: MemoryBudget  # and its device
+    output_format: OutputFormat
     has_tags: bool  # whether the reads' comments are the tags of a BAM or CRAM file
 
 
@@ -48,17 +48,17 @@ class Pipeline(ABC, Generic[H, S, W]):
     def close_window(self, singles: int, pairs: int) -> W: ...
 
     @abstractmethod
-    def make_records(self, reads: Reads, hits: H, window: W) -> list[Encoded]: ...
+    def make_records(self, reads: Reads, hits: H, window: W) -> list[EncodedBatch]: ...
 
 
-class Method(ABC):
+class Algorithm(ABC):
     options: object  # all that can change a record
     longest_read: int
     interleaved: bool
     ignores_alt = False
     gains_from_tables = True  # of k-mers, and of a denser suffix array
     batch_divisor = 1  # slower rules take smaller batches, to keep every worker busy and progress showing
-    outcome = "mapped"  # what the summary says of the reads that `Encoded` counts so
+    outcome = "mapped"  # what the summary says of the reads that `EncodedBatch` counts so
     other_inputs: Sequence[Path] = ()
     preamble = b""  # if there is one, the output is no SAM and has this for a header
 
@@ -66,11 +66,13 @@ class Method(ABC):
         """For `ReadFile`."""
         return None
 
-    def prepared(self, pieces: Iterator[Piece], files: Sequence[ReadFile]) -> Iterator[Piece]:
-        return pieces
+    def prepared(
+        self, paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile]
+    ) -> Iterator[PairedChunk]:
+        return paired_chunks
 
     @abstractmethod
     def window(self, may_have_pairs: bool) -> Window: ...
 
     @abstractmethod
-    def pipeline(self, setting: Setting) -> Pipeline[Any, Any, Any]: ...
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Any, Any, Any]: ...

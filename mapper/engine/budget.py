@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from kernelkit.devices.device import Device, scratch_for
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper.formats.reads import SECOND_MATE, uploaded_bytes
-from mapper.input.mates import Piece
+from mapper.input.mates import PairedChunk
 
 T = TypeVar("T")
 W = TypeVar("W")
@@ -44,7 +44,7 @@ def gpu_limits(workers: int, room: int) -> Limits:
     return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 4, GPU_UPLOADS, workers)
 
 
-class Allowance:
+class MemoryBudget:
     """The limits as they stand. They follow the room beside the index, which other jobs take and give up."""
 
     def __init__(self, device: Device, fixed: Mapping[str, int], batch_divisor: int = 1) -> None:
@@ -53,7 +53,7 @@ class Allowance:
         self._held, self._lock = 0, threading.Lock()
         self.refresh()
 
-    def renewed(self) -> "Allowance":
+    def renewed(self) -> "MemoryBudget":
         """For another run on the same index, which must not count what an abandoned one held."""
         fresh = copy.copy(self)
         fresh._held = 0
@@ -103,23 +103,26 @@ def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]
         yield from in_parts(work, part, halve)
 
 
-def halves_of_pieces(pieces: list[Piece]) -> list[list[Piece]]:
+def halves_of_chunks(paired_chunks: list[PairedChunk]) -> list[list[PairedChunk]]:
     """Nothing if they hold only one template."""
-    if len(pieces) > 1:
-        return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
-    (piece,), roles = pieces, pieces[0][0].reads["role"]
+    if len(paired_chunks) > 1:
+        return [paired_chunks[: len(paired_chunks) // 2], paired_chunks[len(paired_chunks) // 2 :]]
+    (paired,), roles = paired_chunks, paired_chunks[0][0].reads["role"]
     middle = len(roles) // 2 + int(roles[len(roles) // 2] == SECOND_MATE)
     if not 0 < middle < len(roles):
         return []
-    return [[tuple(run.part(0, middle) for run in piece)], [tuple(run.part(middle) for run in piece)]]
+    return [
+        [tuple(chunk.part(0, middle) for chunk in paired)],
+        [tuple(chunk.part(middle) for chunk in paired)],
+    ]
 
 
-def no_larger_than(size: Callable[[], int], pieces: list[Piece]) -> Iterator[list[Piece]]:
+def no_larger_than(size: Callable[[], int], paired_chunks: list[PairedChunk]) -> Iterator[list[PairedChunk]]:
     """Parts of at most `size()` bytes, or of one template. That is asked anew for each."""
-    if not pieces:
+    if not paired_chunks:
         return
-    if uploaded_bytes(pieces) > size() and (parts := halves_of_pieces(pieces)):
+    if uploaded_bytes(paired_chunks) > size() and (parts := halves_of_chunks(paired_chunks)):
         for part in parts:
             yield from no_larger_than(size, part)
     else:
-        yield pieces
+        yield paired_chunks

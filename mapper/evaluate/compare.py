@@ -75,7 +75,7 @@ class Comparison:
         return 100 * sum(self.identical) / self.reads if self.reads else 100.0
 
 
-class Reader:
+class StreamBuffer:
     """The part of a stream that the kernel has yet to take."""
 
     def __init__(self, stream: BamStream, contig_numbers: dict[bytes, int]) -> None:
@@ -119,9 +119,9 @@ def kind_name(outcome: int) -> str:
 
 def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: bool) -> Comparison:
     contig_numbers: dict[bytes, int] = {}
-    readers = [Reader(stream, contig_numbers) for stream in streams]
+    readers = [StreamBuffer(stream, contig_numbers) for stream in streams]
     counts = np.zeros((d.OUTCOMES, d.BANDS), np.int64)
-    sides = np.zeros(2, dtype_of(d.Side))
+    sides = np.zeros(2, dtype_of(d.ComparedFile))
     stop = np.zeros(2, np.int64)
     tally = d.Tally(borrow(counts), borrow(np.zeros(d.OUTCOMES, np.int64)))
     shown: list[tuple[int, list[bytes]]] = []

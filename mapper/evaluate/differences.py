@@ -56,7 +56,7 @@ EXAMPLES = 3
 FOUND, ENDED, NEEDS_MORE, DAMAGED, OUT_OF_ORDER, HAS_EXAMPLE = range(6)
 
 
-class Side(Record):
+class ComparedFile(Record):
     """One file's next read is data[start:end]."""
 
     start: i64
@@ -80,7 +80,7 @@ class Tally(NamedTuple):
 
 
 @function
-def find_read(stream: Stream, side: Side) -> None:
+def find_read(stream: Stream, side: ComparedFile) -> None:
     side.end, side.primary, side.records, side.state = side.start, -1, 0, FOUND
     while side.end + 4 <= stream.size and side.end + record_size(stream.data + side.end) <= stream.size:
         record = stream.data + side.end
@@ -174,7 +174,7 @@ def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
 
 
 @inline
-def copies_of(stream: Stream, record: Array[u8], within: Stream, side: Side) -> int:
+def copies_of(stream: Stream, record: Array[u8], within: Stream, side: ComparedFile) -> int:
     copies, at = 0, side.start
     while at < side.end:
         copies += difference(stream, record, within, within.data + at) == IDENTICAL
@@ -183,7 +183,7 @@ def copies_of(stream: Stream, record: Array[u8], within: Stream, side: Side) -> 
 
 
 @inline
-def read_difference(a: Stream, one: Side, b: Stream, other: Side) -> int:
+def read_difference(a: Stream, one: ComparedFile, b: Stream, other: ComparedFile) -> int:
     """By the primary records, and if those agree, by the rest in any order."""
     if min(one.primary, other.primary) >= 0:
         outcome = difference(a, a.data + one.primary, b, b.data + other.primary)
@@ -202,19 +202,25 @@ def read_difference(a: Stream, one: Side, b: Stream, other: Side) -> int:
 
 
 @inline
-def mapq_of(stream: Stream, side: Side) -> int:
+def mapq_of(stream: Stream, side: ComparedFile) -> int:
     return stream.data[side.primary + MAPQ_AT] if side.records and side.primary >= 0 else 0
 
 
 @host_kernel
 def compare_reads(
-    _item: int, a: Stream, b: Stream, sides: Array[Side], by_name: bool, tally: Tally, stop: Array[i64]
+    _item: int,
+    a: Stream,
+    b: Stream,
+    sides: Array[ComparedFile],
+    by_name: bool,
+    tally: Tally,
+    stop: Array[i64],
 ) -> None:
     """Goes on from each side's end until it must stop, and leaves the reason, then a side or an outcome.
 
     Unless the files are sorted `by_name`, they must list the same reads, each whole, in the same order.
     """
-    one, other, absent = sides[0], sides[1], stack(Side, 1)[0]
+    one, other, absent = sides[0], sides[1], stack(ComparedFile, 1)[0]
     absent.records = 0
     while True:
         one.start, other.start = one.end, other.end

@@ -20,7 +20,7 @@ LOWEST_QUALITY, HIGHEST_QUALITY = 2, 40
 
 
 @dataclass(frozen=True)
-class Library:
+class SimulatedLibrary:
     pairs: int = 10_000
     read_length: int = 150
     insert_mean: float = 400
@@ -38,7 +38,11 @@ def unbroken_stretches(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.in
 
 
 def sequenced(
-    genome: Genome, origins: NDArray[np.int64], step: int, library: Library, random: np.random.Generator
+    genome: Genome,
+    origins: NDArray[np.int64],
+    step: int,
+    library: SimulatedLibrary,
+    random: np.random.Generator,
 ) -> NDArray[np.uint8]:
     """A read from each origin, along the forward strand or, for step -1, the reverse."""
     events = random.random((len(origins), library.read_length))
@@ -51,7 +55,7 @@ def sequenced(
     return np.asarray(LETTERS[bases if step > 0 else 3 - bases])
 
 
-def write_pairs(genome: Genome, library: Library, *writers: Callable[[bytes], object]) -> None:
+def write_pairs(genome: Genome, library: SimulatedLibrary, *writers: Callable[[bytes], object]) -> None:
     """Hands FASTQ text to a writer for each mate."""
     random, length = np.random.default_rng(library.seed), library.read_length
     starts, ends = unbroken_stretches(genome)

@@ -36,14 +36,14 @@ IS_OFFSET = np.array(
 )
 
 
-class Run(NamedTuple):
+class ReadChunk(NamedTuple):
     """Neighbouring reads of one file, on the host."""
 
     text: NDArray[np.uint8]
     reads: NDArray[Any]
 
-    def part(self, start: int, stop: int | None = None) -> "Run":
-        return Run(self.text, self.reads[start:stop])
+    def part(self, start: int, stop: int | None = None) -> "ReadChunk":
+        return ReadChunk(self.text, self.reads[start:stop])
 
     def used_text(self) -> NDArray[np.uint8]:
         first, last = self.reads[0], self.reads[-1]
@@ -72,38 +72,38 @@ def mate_of(reads: Reads, number: int) -> int:
     return number + 1 if reads.items[number].role == FIRST_MATE else number - 1
 
 
-def gather(pieces: Several[tuple[Run, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
+def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
     """The text that the runs use, and their reads with offsets into all of it end to end.
 
     A piece has a run from each file, and the reads of its runs alternate.
     """
-    reads = recycled(sum(len(run.reads) for piece in pieces for run in piece), READ)
+    reads = recycled(sum(len(chunk.reads) for paired in paired_chunks for chunk in paired), READ)
     texts, placed, filled = [], 0, 0
-    for piece in pieces:
-        for file, run in enumerate(piece):
-            texts.append(run.used_text())
-            places = as_table(reads)[placed + file :: len(piece)][: len(run.reads)]
-            np.add(as_table(run.reads), IS_OFFSET * np.int32(filled - run.reads[0]["name"]), out=places)
+    for paired in paired_chunks:
+        for file, chunk in enumerate(paired):
+            texts.append(chunk.used_text())
+            places = as_table(reads)[placed + file :: len(paired)][: len(chunk.reads)]
+            np.add(as_table(chunk.reads), IS_OFFSET * np.int32(filled - chunk.reads[0]["name"]), out=places)
             filled += len(texts[-1])
-        placed += len(piece) * len(piece[0].reads)
+        placed += len(paired) * len(paired[0].reads)
     return texts, reads
 
 
-def joined(*runs: Run) -> Run:
-    texts, reads = gather([(run,) for run in runs])
-    return Run(np.concatenate(texts), reads)
+def joined(*chunks: ReadChunk) -> ReadChunk:
+    texts, reads = gather([(chunk,) for chunk in chunks])
+    return ReadChunk(np.concatenate(texts), reads)
 
 
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))
 
 
-def uploaded_bytes(pieces: Several[tuple[Run, ...]]) -> int:
-    return sum(len(run.used_text()) + run.reads.nbytes for piece in pieces for run in piece)
+def uploaded_bytes(paired_chunks: Several[tuple[ReadChunk, ...]]) -> int:
+    return sum(len(chunk.used_text()) + chunk.reads.nbytes for paired in paired_chunks for chunk in paired)
 
 
-def upload_reads(device: Device, pieces: Several[tuple[Run, ...]]) -> Reads:
-    texts, reads = gather(pieces)
+def upload_reads(device: Device, paired_chunks: Several[tuple[ReadChunk, ...]]) -> Reads:
+    texts, reads = gather(paired_chunks)
     return Reads(device.upload(*texts), device.share(reads), len(reads), int(reads["length"].max()))
 
 

@@ -8,7 +8,7 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
 from mapper.formats.fastq.scanner import same_text
-from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Read, Run, joined
+from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Read, ReadChunk, joined
 from mapper.input.read_file import ReadFile
 from mapper.input.unaligned import holds_sam_records
 
@@ -16,7 +16,7 @@ POINT, ONE, TWO = b".12"
 MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
 PREFETCHED_READS = 16
 
-Piece = tuple[Run, ...]  # equally long runs, one from each file; it never parts two mates
+PairedChunk = tuple[ReadChunk, ...]  # equally long runs, one from each file; it never parts two mates
 
 
 @inline
@@ -64,11 +64,13 @@ def uneven(short: ReadFile, long: ReadFile, count: int) -> InputError:
     return InputError(f"{short.name} has fewer reads than {long.name}: it ends before record {count + 1:,}")
 
 
-def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -> Iterator[Piece]:
-    waiting: list[Run | None] = [None, None]
+def chunks_of_two_files(
+    files: Sequence[ReadFile], streams: Sequence[Iterator[ReadChunk]]
+) -> Iterator[PairedChunk]:
+    waiting: list[ReadChunk | None] = [None, None]
     taken = 0
     while True:
-        one, other = (run or next(stream, None) for run, stream in zip(waiting, streams, strict=True))
+        one, other = (chunk or next(stream, None) for chunk, stream in zip(waiting, streams, strict=True))
         if one is None or other is None:
             if one is not other:
                 raise uneven(files[one is not None], files[one is None], taken)
@@ -82,43 +84,43 @@ def paired_pieces(files: Sequence[ReadFile], streams: Sequence[Iterator[Run]]) -
                 f"{files[0].name} has {one.name(at)!r} but {files[1].name} has {other.name(at)!r}"
             )
         yield one.part(0, count), other.part(0, count)
-        waiting = [run.part(count) if len(run.reads) > count else None for run in (one, other)]
+        waiting = [chunk.part(count) if len(chunk.reads) > count else None for chunk in (one, other)]
         taken += count
 
 
-def paired_up(file: ReadFile, run: Run) -> Run:
-    file.host.launch(pair_neighbours, 1, borrow(run.text), borrow(run.reads), len(run.reads))
-    return run
+def paired_up(file: ReadFile, chunk: ReadChunk) -> ReadChunk:
+    file.host.launch(pair_neighbours, 1, borrow(chunk.text), borrow(chunk.reads), len(chunk.reads))
+    return chunk
 
 
-def interleaved_pieces(file: ReadFile, runs: Iterator[Run]) -> Iterator[Piece]:
+def chunks_of_interleaved_file(file: ReadFile, chunks: Iterator[ReadChunk]) -> Iterator[PairedChunk]:
     """A run's last read is held back while the next run could start with its mate."""
     held = None
-    for run in runs:
+    for chunk in chunks:
         if held:
-            both = paired_up(file, joined(held, run.part(0, 1)))
+            both = paired_up(file, joined(held, chunk.part(0, 1)))
             is_pair = both.reads["role"][0] == FIRST_MATE
             yield (both if is_pair else held,)
-            run = run.part(int(is_pair))
-        roles = paired_up(file, run).reads["role"]
-        held = run.part(-1) if len(roles) and roles[-1] == SINGLE else None
-        yield (run.part(0, -1) if held else run,)
+            chunk = chunk.part(int(is_pair))
+        roles = paired_up(file, chunk).reads["role"]
+        held = chunk.part(-1) if len(roles) and roles[-1] == SINGLE else None
+        yield (chunk.part(0, -1) if held else chunk,)
     if held:
         yield (held,)
 
 
-def pieces_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[Piece]:
+def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[PairedChunk]:
     """Reading starts with this call. The files share `threads` for inflating."""
     if len(files) == 2:
-        files[0].inlet.partner, files[1].inlet.partner = files[1].inlet, files[0].inlet
+        files[0].input_file.partner, files[1].input_file.partner = files[1].input_file, files[0].input_file
         for file in files:
-            if file.roles is None and holds_sam_records(file.inlet.head):
+            if file.roles is None and holds_sam_records(file.input_file.head):
                 raise InputError(
                     f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
                 )
-    streams = [file.runs(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
+    streams = [file.chunks(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
     if len(files) == 2:
-        return paired_pieces(files, streams)
+        return chunks_of_two_files(files, streams)
     if interleaved and not files[0].unaligned:
-        return interleaved_pieces(files[0], streams[0])
+        return chunks_of_interleaved_file(files[0], streams[0])
     return zip(streams[0])

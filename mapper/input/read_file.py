@@ -12,13 +12,13 @@ from pathlib import Path
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.background import Background
-from kernelkit.host.buffers import HEADROOM, Text, recycled
+from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
 from kernelkit.host.files import read_into_at, reading, unpacked
-from kernelkit.host.input_file import Inlet
-from mapper.formats.fastq.reader import Parsing
-from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, Inflation
-from mapper.formats.reads import Run
-from mapper.input.unaligned import Unaligned, holds_sam_records, lacks_last_block
+from kernelkit.host.input_file import InputFile
+from mapper.formats.fastq.reader import FastqReader
+from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, GzipReader
+from mapper.formats.reads import ReadChunk
+from mapper.input.unaligned import UnalignedReader, holds_sam_records, lacks_last_block
 
 log = logging.getLogger("sphyra")
 
@@ -43,19 +43,23 @@ class ReadFile:
         roles: int | None = None,
     ) -> None:
         self.roles = roles
-        self.inlet, self.host, self._block_bytes = Inlet(path), host, block_bytes
-        self.name, self.size, self.position = self.inlet.label, self.inlet.size, 0
-        self._parsing, self._closing = Parsing(self.name, host, longest_read), ExitStack()
+        self.input_file, self.host, self._block_bytes = InputFile(path), host, block_bytes
+        self.name, self.size, self.position = self.input_file.label, self.input_file.size, 0
+        self._reader, self._closing = FastqReader(self.name, host, longest_read), ExitStack()
 
     @cached_property
-    def unaligned(self) -> Unaligned | None:
+    def unaligned(self) -> UnalignedReader | None:
         """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
-        return Unaligned(self.inlet, self.roles) if holds_sam_records(self.inlet.head) else None
+        return (
+            UnalignedReader(self.input_file, self.roles) if holds_sam_records(self.input_file.head) else None
+        )
 
-    def runs(self, threads: int = 1) -> Iterator[Run]:
+    def chunks(self, threads: int = 1) -> Iterator[ReadChunk]:
         """Reading starts with this call. `threads` may read or inflate at once."""
         parsed = (
-            self.unaligned.runs(self._parsing, self._block_bytes) if self.unaligned else self._parsed(threads)
+            self.unaligned.chunks(self._reader, self._block_bytes)
+            if self.unaligned
+            else self._parsed(threads)
         )
         return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
 
@@ -63,26 +67,26 @@ class ReadFile:
         """End the threads that read ahead, without waiting for them."""
         self._closing.close()
 
-    def _parsed(self, threads: int) -> Iterator[tuple[Run, int]]:
+    def _parsed(self, threads: int) -> Iterator[tuple[ReadChunk, int]]:
         with closing(self._texts(threads)) as texts:
-            yield from self._parsing.runs(texts)
+            yield from self._reader.chunks(texts)
 
-    def _advance(self, run: Run, position: int) -> Run:
+    def _advance(self, chunk: ReadChunk, position: int) -> ReadChunk:
         self.position = position
-        return run
+        return chunk
 
-    def _texts(self, threads: int) -> Generator[Text]:
+    def _texts(self, threads: int) -> Generator[TextBlock]:
         with reading(self.name):
-            if self.inlet.head.startswith(GZIP_MAGIC):
-                yield from Inflation(self.inlet, self.host, threads, self._block_bytes).texts()
+            if self.input_file.head.startswith(GZIP_MAGIC):
+                yield from GzipReader(self.input_file, self.host, threads, self._block_bytes).texts()
             else:
                 yield from Background(self._read_other(threads), BLOCKS_AHEAD)
-        if lacks_last_block(self.inlet):  # Illumina's converter writes none
+        if lacks_last_block(self.input_file):  # Illumina's converter writes none
             log.warning("%s is BGZF with no end-of-file block: it may have been cut short", self.name)
 
-    def _read_other(self, threads: int) -> Iterator[Text]:
+    def _read_other(self, threads: int) -> Iterator[TextBlock]:
         """Plain text, or any other format that xopen knows."""
-        with BufferedReader(self.inlet) as stored, unpacked(stored) as file:
+        with BufferedReader(self.input_file) as stored, unpacked(stored) as file:
             if file is stored and self.size:
                 yield from self._read_plain(threads)
                 return
@@ -90,21 +94,21 @@ class ReadFile:
                 buffer = recycled(HEADROOM + self._block_bytes)
                 if not (size := file.readinto(buffer[HEADROOM:])):
                     return
-                yield Text(buffer[: HEADROOM + size], self.inlet.position)
+                yield TextBlock(buffer[: HEADROOM + size], self.input_file.position)
 
-    def _read_plain(self, threads: int) -> Iterator[Text]:
+    def _read_plain(self, threads: int) -> Iterator[TextBlock]:
         """One thread cannot copy from the page cache as fast as a GPU maps."""
-        jobs: deque[Future[Text]] = deque()
+        jobs: deque[Future[TextBlock]] = deque()
         with ThreadPoolExecutor(min(threads, MOST_READERS), "read") as readers:
-            for offset in count(self.inlet.start, self._block_bytes):
+            for offset in count(self.input_file.start, self._block_bytes):
                 jobs.append(readers.submit(self._read_at, offset))
                 if len(jobs) == min(threads, MOST_READERS):
                     yield (text := jobs.popleft().result())
                     if len(text.buffer) < HEADROOM + self._block_bytes:
                         return
 
-    def _read_at(self, offset: int) -> Text:
+    def _read_at(self, offset: int) -> TextBlock:
         buffer, filled = recycled(HEADROOM + self._block_bytes), HEADROOM
-        while size := read_into_at(self.inlet.fileno(), buffer[filled:].data, offset):
+        while size := read_into_at(self.input_file.fileno(), buffer[filled:].data, offset):
             filled, offset = filled + size, offset + size
-        return Text(buffer[:filled], offset)
+        return TextBlock(buffer[:filled], offset)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import open_stored, reading
-from mapper.formats.sam.header import Line, parse_line
+from mapper.formats.sam.header import HeaderLine, parse_line
 
 log = logging.getLogger("sphyra")
 
@@ -31,7 +31,7 @@ EXPECTED = "it needs a row of column names with r1, and with id or lane"
 
 class Lane(NamedTuple):
     reads: Sequence[Path]
-    read_group: Line | None
+    read_group: HeaderLine | None
 
 
 def column_of(title: str) -> str | None:

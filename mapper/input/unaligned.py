@@ -17,13 +17,13 @@ from typing import NamedTuple
 import numpy as np
 import pysam
 
-from kernelkit.host.buffers import HEADROOM, Text
+from kernelkit.host.buffers import HEADROOM, TextBlock
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
-from kernelkit.host.input_file import PIPE_BYTES, Inlet
-from mapper.formats.fastq.reader import Parsing
+from kernelkit.host.input_file import PIPE_BYTES, InputFile
+from mapper.formats.fastq.reader import FastqReader
 from mapper.formats.gzip import bgzf
-from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Run, joined
+from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, ReadChunk, joined
 
 log = logging.getLogger("sphyra")
 
@@ -42,7 +42,7 @@ FLOAT_TAG = re.compile(r"\t(\w\w):(f:|B:f,)[^\t]*")
 REMOTE_PLACE = re.compile(r"://|https?:|ftp:|URL=")
 
 
-class Entry(NamedTuple):
+class UnalignedRead(NamedTuple):
     name: str
     fastq: str
     role: int
@@ -56,12 +56,13 @@ def holds_sam_records(head: bytes) -> bool:
     return head.startswith(BAM_MAGIC) or bool(CRAM_MAGIC.match(head))
 
 
-def lacks_last_block(inlet: Inlet) -> bool:
+def lacks_last_block(input_file: InputFile) -> bool:
     """Whether a BGZF or CRAM file that has been read lacks the mark of its end."""
-    if BGZF_START.match(inlet.head):
-        return not inlet.tail.endswith(bgzf.END_OF_FILE)
+    if BGZF_START.match(input_file.head):
+        return not input_file.tail.endswith(bgzf.END_OF_FILE)
     return any(
-        inlet.head.startswith(start) and not inlet.tail.endswith(end) for start, end in CRAM_ENDS.items()
+        input_file.head.startswith(start) and not input_file.tail.endswith(end)
+        for start, end in CRAM_ENDS.items()
     )
 
 
@@ -75,7 +76,7 @@ def with_exact_floats(tags: str, record: pysam.AlignedSegment) -> str:
     return FLOAT_TAG.sub(exact, tags)
 
 
-def entry_of(record: pysam.AlignedSegment, flag: int) -> Entry:
+def entry_of(record: pysam.AlignedSegment, flag: int) -> UnalignedRead:
     line = record.to_string()
     name, *_, rest = line.split("\t", BASES_COLUMN)
     if "\n" in line or " " in name or name != record.query_name:
@@ -92,14 +93,14 @@ def entry_of(record: pysam.AlignedSegment, flag: int) -> Entry:
     if ":f" in tags:
         tags = with_exact_floats(tags, record)
     role = ROLES.get(flag & (PAIRED | FIRST | SECOND), SINGLE)
-    return Entry(name, f"@{name}{tags}\n{bases}\n+\n{qualities}\n", role, has_qualities)
+    return UnalignedRead(name, f"@{name}{tags}\n{bases}\n+\n{qualities}\n", role, has_qualities)
 
 
-class Unaligned:
+class UnalignedReader:
     """htslib reads from a pipe of our own, since the start of the input has been taken to tell its format."""
 
-    def __init__(self, inlet: Inlet, roles: int | None) -> None:
-        self._inlet, self._roles = inlet, roles
+    def __init__(self, input_file: InputFile, roles: int | None) -> None:
+        self._input_file, self._roles = input_file, roles
         self._fed: Future[None] = Future()
         if REMOTE_PLACE.search(os.environ.get("REF_PATH") or "://"):  # htslib would download references
             os.environ["REF_PATH"] = os.devnull
@@ -112,13 +113,13 @@ class Unaligned:
                 self._file = pysam.AlignmentFile(pipe, check_sq=False)
             self.header = str(self._file.header)
         except (OSError, ValueError) as error:
-            raise InputError(f"{inlet.label}: the header is truncated or damaged ({error})") from None
+            raise InputError(f"{input_file.label}: the header is truncated or damaged ({error})") from None
         self._may_need_reference = self._file.is_cram and self._file.nreferences > 0
 
     def _feed(self, intake: int) -> None:
         try:
-            with reading(self._inlet.label), closing(self._inlet), os.fdopen(intake, "wb") as pipe:
-                while data := self._inlet.read(PIPE_BYTES):
+            with reading(self._input_file.label), closing(self._input_file), os.fdopen(intake, "wb") as pipe:
+                while data := self._input_file.read(PIPE_BYTES):
                     pipe.write(data)
         except BaseException as error:
             self._fed.set_exception(error)
@@ -131,9 +132,9 @@ class Unaligned:
         own = bool(flag & FIRST) << FIRST_MATE | bool(flag & SECOND) << SECOND_MATE
         return (own or 1 << SINGLE) & self._roles != 0
 
-    def _entries(self) -> Iterator[tuple[Entry, int]]:
+    def _entries(self) -> Iterator[tuple[UnalignedRead, int]]:
         """The records that it takes, each with its number in the file."""
-        name, number, failed = self._inlet.label, 1, 0
+        name, number, failed = self._input_file.label, 1, 0
         try:
             for record in self._file.fetch(until_eof=True):
                 if self._takes(flag := record.flag):
@@ -154,12 +155,12 @@ class Unaligned:
             with suppress(OSError):  # it repeats a failure to read
                 self._file.close()
         self._fed.result()
-        if lacks_last_block(self._inlet):
+        if lacks_last_block(self._input_file):
             raise InputError(f"{name} is truncated: it has no end-of-file block after record {number - 1:,}")
         if failed:
             log.warning("%s flags %d reads as failing quality checks; the output does not", name, failed)
 
-    def _templates(self) -> Iterator[tuple[Entry, ...]]:
+    def _templates(self) -> Iterator[tuple[UnalignedRead, ...]]:
         entries = self._entries()
         for entry, number in entries:
             if entry.role == SINGLE or self._roles is not None:
@@ -168,13 +169,13 @@ class Unaligned:
             mate, _ = next(entries, (entry, number))
             if mate.name != entry.name or mate.role in (SINGLE, entry.role):
                 raise InputError(
-                    f"{self._inlet.label}, record {number:,} ({entry.name!a}): the read is paired, but its "
-                    "mate is not next to it; bring mates together with: samtools collate -Ou"
+                    f"{self._input_file.label}, record {number:,} ({entry.name!a}): the read is paired, "
+                    "but its mate is not next to it; bring mates together with: samtools collate -Ou"
                 )
             yield (entry, mate) if entry.role == FIRST_MATE else (mate, entry)
 
-    def _blocks(self, block_bytes: int) -> Iterator[list[Entry]]:
-        block: list[Entry] = []
+    def _blocks(self, block_bytes: int) -> Iterator[list[UnalignedRead]]:
+        block: list[UnalignedRead] = []
         size = 0
         for template in self._templates():
             block += template
@@ -185,11 +186,11 @@ class Unaligned:
         if block:
             yield block
 
-    def runs(self, parsing: Parsing, block_bytes: int) -> Iterator[tuple[Run, int]]:
+    def chunks(self, reader: FastqReader, block_bytes: int) -> Iterator[tuple[ReadChunk, int]]:
         """Each with its position. No run parts two mates."""
         for block in self._blocks(block_bytes):
             _, texts, roles, has_qualities = zip(*block, strict=True)
             buffer = np.frombuffer(bytearray(HEADROOM) + "".join(texts).encode(), np.uint8)
-            run = joined(*(run for run, _ in parsing.runs([Text(buffer, 0)])))
-            run.reads["role"], run.reads["has_qualities"] = roles, has_qualities
-            yield run, self._inlet.position
+            chunk = joined(*(chunk for chunk, _ in reader.chunks([TextBlock(buffer, 0)])))
+            chunk.reads["role"], chunk.reads["has_qualities"] = roles, has_qualities
+            yield chunk, self._input_file.position

@@ -8,7 +8,7 @@ import numpy as np
 from kernelkit.devices.cpu import borrow
 from kernelkit.language import Array, Record, dtype_of, host_kernel, i64
 from mapper.formats.reads import FIRST_MATE, SINGLE, Read
-from mapper.input.mates import Piece
+from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 
 UNBOUNDED = 1 << 62
@@ -22,7 +22,7 @@ class Window(NamedTuple):
 
 
 class HostBatch(NamedTuple):
-    pieces: list[Piece]
+    paired_chunks: list[PairedChunk]
     closes_window: bool
     singles: int  # in its window so far
     pairs: int
@@ -74,9 +74,12 @@ def take_reads(
 
 
 def batches(
-    pieces: Iterator[Piece], files: Sequence[ReadFile], window: Window, batch_bytes: Callable[[], int]
+    paired_chunks: Iterator[PairedChunk],
+    files: Sequence[ReadFile],
+    window: Window,
+    batch_bytes: Callable[[], int],
 ) -> Iterator[HostBatch]:
-    held: list[Piece] = []
+    held: list[PairedChunk] = []
     state = np.zeros(1, dtype_of(Filling))
     filling, limits = state[0], (window, batch_bytes())
 
@@ -84,12 +87,12 @@ def batches(
         position = sum(file.position for file in files)
         return HostBatch(held, closes_window, int(filling["singles"]), int(filling["pairs"]), position)
 
-    for piece in pieces:
-        while size := len(piece[0].reads):
-            reads, mates = borrow(piece[0].reads), borrow(piece[-1].reads)
-            files[0].host.launch(take_reads, 1, reads, mates, size, len(piece) == 2, *limits, borrow(state))
-            held.append(tuple(run.part(0, filling["taken"]) for run in piece))
-            piece = tuple(run.part(filling["taken"]) for run in piece)
+    for paired in paired_chunks:
+        while size := len(paired[0].reads):
+            reads, mates = borrow(paired[0].reads), borrow(paired[-1].reads)
+            files[0].host.launch(take_reads, 1, reads, mates, size, len(paired) == 2, *limits, borrow(state))
+            held.append(tuple(chunk.part(0, filling["taken"]) for chunk in paired))
+            paired = tuple(chunk.part(filling["taken"]) for chunk in paired)
             if filling["ends_batch"]:
                 yield batch(bool(filling["closes_window"]))
                 held, filling["batch_bytes"], limits = [], 0, (window, batch_bytes())

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from index.reference import Reference
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
 from mapper.formats.reads import Reads
 from mapper.mem.chain_tree import NONE
@@ -30,14 +30,14 @@ class Contender(Record):
 class Kept(NamedTuple):
     """From a read's offset on, its count of entries stand for the drafts that stay, heaviest first."""
 
-    entries: Array[Entry]
+    entries: Array[Keyed]
     counts: Array[i64]
 
 
 class Workspace(NamedTuple):
     """An item for each seed."""
 
-    entries: Array[Entry]
+    entries: Array[Keyed]
     contenders: Array[Contender]
 
 
@@ -141,7 +141,7 @@ def filter_drafts(
     while draft != NONE:
         weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)
         if weight >= options.min_chain_weight:
-            set_entry(entries[count], draft, -weight, 0)
+            set_keys(entries[count], draft, -weight, 0)
             count += 1
         draft = chains[draft].next
     sort(entries, count)
@@ -162,7 +162,7 @@ def filter_drafts(
 
 def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> Kept:
     device, room = context.device, len(drafts.positions)
-    workspace = Workspace(device.empty(Entry, room), device.empty(Contender, room))
+    workspace = Workspace(device.empty(Keyed, room), device.empty(Contender, room))
     counts = device.zeros(i64, reads.size + 1)
     device.launch(
         filter_drafts, drafts.order.size, drafts, context.reference, context.options, workspace, counts

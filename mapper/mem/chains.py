@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, f32, i32, i64, kernel
 from mapper.formats.reads import Reads
 from mapper.mem.chain_filter import Kept
@@ -53,7 +53,7 @@ def gather_chains(
     reads: Reads,
     drafts: Drafts,
     options: Options,
-    workspace: Array[Entry],
+    workspace: Array[Keyed],
     starts: Array[i64],
     chains: Array[Chain],
     seed_counts: Array[i64],
@@ -66,7 +66,7 @@ def gather_chains(
         chain.read, chain.contig, chain.draft = number, draft.contig, entries[rank].item
         chain.repeat_fraction, chain.seed_count = own.repeat_fraction, draft.seed_count
         seed_counts[first + rank] = draft.seed_count
-        set_entry(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
+        set_keys(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
     sort(entries, count)
     reach, start = reads.items[number].length + 2 * options.band, 0
     while start < count:

@@ -6,7 +6,7 @@ from align.kernels.sequence import COMPLEMENTED, PACKED, Sequence
 from index.reference import Reference, mirrored
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.introsort import Entry
+from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel
 from mapper.mem.options import Options, share_of
 
@@ -68,14 +68,14 @@ def compete(one: Hit, other: Hit, options: Options) -> bool:
 
 
 @kernel
-def copy_hits(number: int, pool: Array[Hit], entries: Array[Entry], offsets: Array[i64], hits: Hits) -> None:
+def copy_hits(number: int, pool: Array[Hit], entries: Array[Keyed], offsets: Array[i64], hits: Hits) -> None:
     own, count = hits_of(hits, number)
     for rank in range(count):
         own[rank] = pool[entries[offsets[number] + rank].item]
 
 
 def gather_hits(
-    device: Device, pool: Array[Hit], entries: Array[Entry], offsets: Array[i64], counts: Array[i64]
+    device: Device, pool: Array[Hit], entries: Array[Keyed], offsets: Array[i64], counts: Array[i64]
 ) -> Hits:
     """Read r gets the hits that counts[r] entries from offsets[r] on stand for. `counts` is used up."""
     hits = Hits(device.empty(Hit, sizes_to_starts(device, counts)), counts)

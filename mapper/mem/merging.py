@@ -4,7 +4,7 @@ from align.kernels.banded import align_globally, score_rows
 from align.kernels.sequence import Sequence
 from index.reference import Reference
 from kernelkit.collectives import Order
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Scratch, function, i64, inline, kernel, single
 from mapper.formats.reads import Reads, bases_of
 from mapper.mem.chains import Chains
@@ -91,7 +91,7 @@ def rank_key(hit: Hit) -> tuple[int, int]:
 @function
 def deduplicate(
     hits: Array[Hit],
-    entries: Array[Entry],
+    entries: Array[Keyed],
     count: int,
     bases: Sequence,
     reference: Reference,
@@ -129,7 +129,7 @@ def deduplicate(
     for at in range(count):
         if entries[at].minor != GONE:
             major, minor = rank_key(hits[entries[at].item])
-            set_entry(entries[staying], entries[at].item, major, minor)
+            set_keys(entries[staying], entries[at].item, major, minor)
             staying += 1
     sort(entries, staying)
     distinct = min(staying, 1)
@@ -160,7 +160,7 @@ def merge_hits(
     hits: Array[Hit],
     reference: Reference,
     options: Options,
-    workspace: Array[Entry],
+    workspace: Array[Keyed],
     offsets: Array[i64],
     counts: Array[i64],
     scratch: Scratch,
@@ -183,7 +183,7 @@ def merge_hits(
 
 def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Array[Hit]) -> Hits:
     device, _, reference, options = context
-    entries, offsets = device.empty(Entry, len(hits)), device.empty(i64, reads.size)
+    entries, offsets = device.empty(Keyed, len(hits)), device.empty(i64, reads.size)
     counts = device.zeros(i64, reads.size + 1)
     scratch = Scratch(score_rows(reads.longest * options.match + BAND_MARGIN))
     device.launch(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from index.reference import Reference, forward_position
 from kernelkit.arithmetic import scramble
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, i32, inline, kernel, stack
 from mapper.formats.reads import FIRST_MATE, Reads
 from mapper.mem.context import Context
@@ -45,7 +45,7 @@ class Line(NamedTuple):
     The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
     """
 
-    entries: Array[Entry]
+    entries: Array[Keyed]
     size: int
 
 
@@ -58,7 +58,7 @@ def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
             hit = hits[at]
             offset = forward_position(reference, hit.ref_start) - reference.contig_starts[hit.contig]
             reverse = hit.ref_start >= reference.length
-            set_entry(
+            set_keys(
                 entries[size], at, hit.contig << 32 | offset, hit.score << 32 | at << 2 | reverse << 1 | mate
             )
             size += 1

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from align.kernels.cells import MAX_SCORE
-from mapper.engine.algorithm import Method, Pipeline, Setting
+from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
 from mapper.formats.reads import Reads
-from mapper.formats.sam.encoder import Encoded
+from mapper.formats.sam.encoder import EncodedBatch
 from mapper.input.windows import Window
 from mapper.mem.chain_filter import filter_chains
 from mapper.mem.chaining import draft_chains
@@ -52,11 +52,15 @@ class Shared(NamedTuple):
 
 
 class MemPipeline(Pipeline[Hits, Tally, Shared]):
-    def __init__(self, options: Options, setting: Setting) -> None:
-        device = setting.allowance.device
-        options = replace(options, copy_comment=options.copy_comment or setting.has_tags)
-        self.context = Context(device, *setting.loaded, device.constant(options))
-        self.labels, self.form, self.most_seeds = setting.labels, setting.form, setting.allowance.seeds
+    def __init__(self, options: Options, setup: LaneSetup) -> None:
+        device = setup.budget.device
+        options = replace(options, copy_comment=options.copy_comment or setup.has_tags)
+        self.context = Context(device, *setup.loaded, device.constant(options))
+        self.labels, self.output_format, self.most_seeds = (
+            setup.labels,
+            setup.output_format,
+            setup.budget.seeds,
+        )
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
 
     def find_hits(self, reads: Reads) -> Hits:
@@ -71,7 +75,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[Encoded]:
+    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
         hits = rescue_mates(context, reads, hits, inserts)
         ranked = rank(context, reads, hits, ordinals)
@@ -79,7 +83,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         alignments = select(context, reads, ranked, verdicts)
         operations = find_cigars(context, reads, hits.items, alignments)
         source = Source(reads, hits.items, verdicts, alignments, operations, context.reference, self.labels)
-        return [encode(context, source, self.form)]
+        return [encode(context, source, self.output_format)]
 
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes
@@ -113,7 +117,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         return shared
 
 
-class Mem(Method):
+class Mem(Algorithm):
     options: Options
 
     def __init__(self, options: Options) -> None:
@@ -123,5 +127,5 @@ class Mem(Method):
     def window(self, may_have_pairs: bool) -> Window:
         return Window(self.options.window_bases)
 
-    def pipeline(self, setting: Setting) -> MemPipeline:
-        return MemPipeline(self.options, setting)
+    def pipeline(self, setup: LaneSetup) -> MemPipeline:
+        return MemPipeline(self.options, setup)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernelkit.arithmetic import scramble
 from kernelkit.collectives import Order, order_by_cost
-from kernelkit.introsort import Entry, set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, i32, inline, kernel, stack
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read, Reads
 from mapper.mem.context import Context
@@ -28,7 +28,7 @@ class Ordinals(NamedTuple):
 class Ranked(NamedTuple):
     hits: Hits
     primary_counts: Array[i32]  # how many of each read's hits are on the primary assembly
-    entries: Array[Entry]  # working room, one for each hit
+    entries: Array[Keyed]  # working room, one for each hit
     order: Order  # all reads
 
 
@@ -40,7 +40,7 @@ def ordinal_of(read: Read, ordinals: Ordinals) -> int:
 
 
 @inline
-def sort_hits(hits: Array[Hit], entries: Array[Entry], count: int) -> None:
+def sort_hits(hits: Array[Hit], entries: Array[Keyed], count: int) -> None:
     """Sort the entries, and move the hits to match along the cycles of the permutation."""
     sort(entries, count)
     held = stack(Hit, 1)
@@ -57,7 +57,7 @@ def sort_hits(hits: Array[Hit], entries: Array[Entry], count: int) -> None:
 
 
 @inline
-def cast_shadows(hits: Array[Hit], count: int, leaders: Array[Entry], options: Options) -> None:
+def cast_shadows(hits: Array[Hit], count: int, leaders: Array[Keyed], options: Options) -> None:
     leader_count = 0
     for number in range(count):
         hit = hits[number]
@@ -76,11 +76,11 @@ def cast_shadows(hits: Array[Hit], count: int, leaders: Array[Entry], options: O
 
 
 @inline
-def move_alt_hits_last(hits: Array[Hit], entries: Array[Entry], count: int, primary_count: int) -> None:
+def move_alt_hits_last(hits: Array[Hit], entries: Array[Keyed], count: int, primary_count: int) -> None:
     primaries, alts = 0, primary_count
     for number in range(count):
         is_alt = hits[number].is_alt
-        set_entry(entries[number], number, alts if is_alt else primaries, 0)
+        set_keys(entries[number], number, alts if is_alt else primaries, 0)
         primaries, alts = primaries + (not is_alt), alts + is_alt
     for number in range(count):
         hit = hits[number]
@@ -131,7 +131,7 @@ def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ran
         hit = hits[at]
         hit.close_rivals = hit.alt_score = 0
         primary_count += not hit.is_alt
-        set_entry(entries[at], at, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
+        set_keys(entries[at], at, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
     sort_hits(hits, entries, count)
     cast_shadows(hits, count, entries, options)
     for at in range(count):
@@ -151,7 +151,7 @@ def rank(context: Context, reads: Reads, hits: Hits, ordinals: Ordinals) -> Rank
     ranked = Ranked(
         hits,
         device.empty(i32, reads.size),
-        device.empty(Entry, len(hits.items)),
+        device.empty(Keyed, len(hits.items)),
         order_by_cost(device, work, isolate=True),
     )
     device.launch(rank_hits, reads.size, reads, ordinals, context.options, ranked)

@@ -9,12 +9,19 @@ from mapper.formats.sam.columns import (
     MATE_REVERSE,
     REVERSE,
     Columns,
-    Place,
+    Locus,
     close_record,
     mate_flags,
     open_record,
 )
-from mapper.formats.sam.encoder import Encoded, Form, Output, close_read, encode_in_bulk, open_read
+from mapper.formats.sam.encoder import (
+    EncodedBatch,
+    EncoderOutput,
+    OutputFormat,
+    close_read,
+    encode_in_bulk,
+    open_read,
+)
 from mapper.formats.sam.sink import Sink, letter_at, letters
 from mapper.mem.context import Context
 from mapper.mem.options import Options
@@ -26,13 +33,13 @@ KIND_FLAGS = letters("\0\0\x08\x01\x01")  # the flag's second byte, by the align
 
 
 @inline
-def place_of(source: Source, record: int, fallback: int) -> Place:
+def place_of(source: Source, record: int, fallback: int) -> Locus:
     """An unmapped read takes its mate's place and strand."""
     record = fallback if record == UNMAPPED else record
     if record == UNMAPPED:
-        return Place(-1, -1, False)
+        return Locus(-1, -1, False)
     alignment = source.alignments.items[record]
-    return Place(hit_of(source, record).contig, alignment.position, alignment.reverse)
+    return Locus(hit_of(source, record).contig, alignment.position, alignment.reverse)
 
 
 @inline
@@ -75,7 +82,7 @@ def columns_of(source: Source, number: int, record: int, mate: int, options: Opt
 
 
 @kernel
-def encode_read(number: int, source: Source, options: Options, output: Output) -> None:
+def encode_read(number: int, source: Source, options: Options, output: EncoderOutput) -> None:
     sink, read = stack(Sink, 1)[0], source.reads.items[number]
     open_read(sink, output, number)
     mate = UNMAPPED if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
@@ -89,8 +96,11 @@ def encode_read(number: int, source: Source, options: Options, output: Output) -
     close_read(sink, output, number, first != UNMAPPED, source.verdicts[number].proper)
 
 
-def encode(context: Context, source: Source, form: Form) -> Encoded:
+def encode(context: Context, source: Source, output_format: OutputFormat) -> EncodedBatch:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
-        device, size, form, lambda output: device.launch(encode_read, size, source, context.options, output)
+        device,
+        size,
+        output_format,
+        lambda output: device.launch(encode_read, size, source, context.options, output),
     )

@@ -12,7 +12,7 @@ from align.kernels.rules import Task
 from align.kernels.sequence import other_strand, part
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
-from kernelkit.introsort import Entry, insert_sorted
+from kernelkit.introsort import Keyed, insert_sorted
 from kernelkit.language import (
     Array,
     Record,
@@ -50,7 +50,7 @@ class Pool(NamedTuple):
 
     hits: Array[Hit]
     outcomes: Array[u8]
-    entries: Array[Entry]  # the read's list of hits, as a replay leaves it
+    entries: Array[Keyed]  # the read's list of hits, as a replay leaves it
     starts: Array[i64]
     counts: Array[i64]
 
@@ -87,7 +87,7 @@ def size_pool(
 
 @inline
 def partnered(
-    anchor: Hit, pool: Pool, entries: Array[Entry], count: int, reference: Reference, inserts: Inserts
+    anchor: Hit, pool: Pool, entries: Array[Keyed], count: int, reference: Reference, inserts: Inserts
 ) -> int:
     """A bit for each orientation in which a listed hit makes a proper pair with the anchor."""
     found = 0
@@ -115,7 +115,7 @@ def window(
 
 
 @inline
-def repeats_any(hit: Hit, pool: Pool, entries: Array[Entry], count: int) -> bool:
+def repeats_any(hit: Hit, pool: Pool, entries: Array[Keyed], count: int) -> bool:
     for at in range(count):
         other = pool.hits[entries[at].item]
         if is_redundant(other, hit) if other.ref_end <= hit.ref_end else is_redundant(hit, other):
@@ -124,7 +124,7 @@ def repeats_any(hit: Hit, pool: Pool, entries: Array[Entry], count: int) -> bool
 
 
 @inline
-def insert_by_score(slot: int, pool: Pool, entries: Array[Entry], count: int) -> None:
+def insert_by_score(slot: int, pool: Pool, entries: Array[Keyed], count: int) -> None:
     while count and pool.hits[entries[count - 1].item].score < pool.hits[slot].score:
         entries[count].item = entries[count - 1].item
         count -= 1
@@ -253,7 +253,7 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
     device.launch(size_pool, reads.size, reads, hits, inserts.used, options, starts, work)
     size, order = sizes_to_starts(device, starts), order_by_cost(device, work, isolate=True)
     counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
-    pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Entry, size), starts, counts)
+    pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Keyed, size), starts, counts)
     items, costs = device.empty(Search, size - len(hits.items)), device.empty(i32, size - len(hits.items))
     scratch = Scratch(line_rows(inserts.widest + reads.longest))
     search = (

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.introsort import Entry
+from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
 from mapper.formats.reads import Reads
 from mapper.mem.context import Context
@@ -62,7 +62,7 @@ def is_listable(hits: Array[Hit], hit: Hit, options: Options) -> bool:
 
 
 @inline
-def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Entry], options: Options) -> bool:
+def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Keyed], options: Options) -> bool:
     """A list that would be too long is left out whole."""
     if options.report_all or not is_listable(hits, hit, options):
         return False

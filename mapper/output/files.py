@@ -10,13 +10,13 @@ from typing import BinaryIO
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import (
     STANDARD_OUTPUT,
-    Temporary,
+    ScratchFile,
     is_plain_file,
     refuse_overwriting,
     replacing_all,
 )
 from mapper.formats.sam.cram import index_of
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 INDEX_SUFFIXES = {BAM: (".bai", ".csi"), CRAM: (".crai",), SAM: ()}
@@ -29,47 +29,69 @@ def format_of(output: Path | None) -> str:
     return suffix if suffix in (BAM, CRAM) else SAM
 
 
-def check_wishes(output: Path | None, wishes: Wishes) -> None:
+def check_options(output: Path | None, output_options: OutputOptions) -> None:
     if output is None and sys.stdout is None:
         raise InputError("standard output is closed; name a file with --output")
     if output and output.suffix.lower() in REFUSED_SUFFIXES:
         raise InputError(
             f"cannot write {output}: the output is SAM, or BAM or CRAM if its name ends in .bam or .cram"
         )
-    if format_of(output) == CRAM and not wishes.reference:
+    if format_of(output) == CRAM and not output_options.reference:
         raise InputError(f"cannot write {output}: CRAM needs the reference's FASTA, which --reference names")
-    if wishes.unmapped and wishes.unmapped.is_dir():
-        raise InputError(f"--unmapped takes the start of file names, such as {wishes.unmapped / 'clean'}")
-    if Path("-") in (wishes.metrics, wishes.stats, wishes.report, wishes.unmapped):
+    if output_options.unmapped and output_options.unmapped.is_dir():
+        raise InputError(
+            f"--unmapped takes the start of file names, such as {output_options.unmapped / 'clean'}"
+        )
+    if Path("-") in (
+        output_options.metrics,
+        output_options.stats,
+        output_options.report,
+        output_options.unmapped,
+    ):
         raise InputError("only the records go to '-'; name a file, or /dev/stdout")
 
 
-class Files:
+class OutputFiles:
     """Opening them here refuses early what could not be written late."""
 
     def __init__(
-        self, output: Path | None, wishes: Wishes, inputs: Sequence[Path], bam_index: str, stack: ExitStack
+        self,
+        output: Path | None,
+        output_options: OutputOptions,
+        inputs: Sequence[Path],
+        bam_index: str,
+        stack: ExitStack,
     ) -> None:
-        check_wishes(output, wishes)
+        check_options(output, output_options)
         self.format, self._stack = format_of(output), stack
         named = output if output and is_plain_file(output) else None
         self.name = output.name if output else "standard output"
-        self._temp_dir = wishes.temp_dir or (named.parent if named else Path(tempfile.gettempdir()))
+        self._temp_dir = output_options.temp_dir or (named.parent if named else Path(tempfile.gettempdir()))
         suffixes = INDEX_SUFFIXES[self.format] if named else ()
-        suffix = (bam_index if self.format == BAM else suffixes[0]) if wishes.sort and suffixes else ""
-        beside = named.with_suffix(METRICS_SUFFIX) if named and wishes.mark_duplicates else None
+        suffix = (
+            (bam_index if self.format == BAM else suffixes[0]) if output_options.sort and suffixes else ""
+        )
+        beside = named.with_suffix(METRICS_SUFFIX) if named and output_options.mark_duplicates else None
         wanted = {
             "records": output or STANDARD_OUTPUT,
             "index": Path(f"{named}{suffix}") if suffix else None,
-            "metrics": wishes.metrics or beside,
-            "stats": wishes.stats,
-            "report": wishes.report,
-        } | {f"unmapped {role}": path for role, path in enumerate(wishes.unmapped_files())}
+            "metrics": output_options.metrics or beside,
+            "stats": output_options.stats,
+            "report": output_options.report,
+        } | {f"unmapped {role}": path for role, path in enumerate(output_options.unmapped_files())}
         paths = {kind: path for kind, path in wanted.items() if path}
         taken: set[Path] = set()
         for path in paths.values():
             refuse_overwriting(
-                path, [*inputs, *([wishes.reference, index_of(wishes.reference)] if wishes.reference else [])]
+                path,
+                [
+                    *inputs,
+                    *(
+                        [output_options.reference, index_of(output_options.reference)]
+                        if output_options.reference
+                        else []
+                    ),
+                ],
             )
             if path.resolve() in taken and not path.is_char_device():
                 raise InputError(f"two of the outputs are the same file, {path}")
@@ -88,5 +110,5 @@ class Files:
     def __contains__(self, kind: str) -> bool:
         return kind in self._files
 
-    def temporary(self) -> Temporary:
-        return self._stack.enter_context(Temporary(self._temp_dir))
+    def temporary(self) -> ScratchFile:
+        return self._stack.enter_context(ScratchFile(self._temp_dir))

@@ -10,7 +10,7 @@ UNMAPPED_ENDINGS = "_single.fq.gz", "_1.fq.gz", "_2.fq.gz"  # by role
 
 
 @dataclass(frozen=True)
-class Wishes:
+class OutputOptions:
     reference: Path | None = None  # for CRAM
     sort: bool = False
     mark_duplicates: bool = False

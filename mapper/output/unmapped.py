@@ -17,7 +17,14 @@ from mapper.formats.sam.bam_record import (
     unsigned,
 )
 from mapper.formats.sam.columns import IS_UNMAPPED, NO_QUALITY, REVERSE
-from mapper.formats.sam.encoder import Form, Output, Records, close_read, encode_in_bulk, open_read
+from mapper.formats.sam.encoder import (
+    EncoderOutput,
+    OutputFormat,
+    Records,
+    close_read,
+    encode_in_bulk,
+    open_read,
+)
 from mapper.formats.sam.sink import NEWLINE, Sink, letter_at, letters, put, put_binary, put_bytes, take
 from mapper.output.sort.pool import Bytes
 
@@ -48,7 +55,7 @@ def put_fastq(sink: Sink, record: Array[u8]) -> None:
 
 
 @kernel
-def encode_unmapped(number: int, records: Records, role: int, output: Output) -> None:
+def encode_unmapped(number: int, records: Records, role: int, output: EncoderOutput) -> None:
     sink, record = stack(Sink, 1)[0], records.data + records.starts[number]
     open_read(sink, output, number)
     if role_of(record) == role:
@@ -61,9 +68,10 @@ def encode_unmapped(number: int, records: Records, role: int, output: Output) ->
 def unmapped_blocks(device: Device, records: Records) -> list[Bytes]:
     """BGZF for each role."""
 
-    def launch(role: int, output: Output) -> None:
+    def launch(role: int, output: EncoderOutput) -> None:
         device.launch(encode_unmapped, records.reads, records, role, output)
 
     return [
-        encode_in_bulk(device, records.reads, Form(False, True), partial(launch, role)).data for role in ROLES
+        encode_in_bulk(device, records.reads, OutputFormat(False, True), partial(launch, role)).data
+        for role in ROLES
     ]

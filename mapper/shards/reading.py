@@ -33,7 +33,7 @@ from mapper.shards.sharding import manifest_in
 SHOWN_MISSING = 10
 
 
-class Batch(NamedTuple):
+class ShardBatch(NamedTuple):
     """Whole templates, as BAM records."""
 
     data: NDArray[np.uint8]
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
     properly_paired: int
 
 
-class Found(Record):
+class ReadsFound(Record):
     reads: i64
     mapped: i64
     proper: i64
@@ -69,7 +69,7 @@ def find_reads(
     contigs: int,
     most: int,
     starts: Array[i64],
-    results: Array[Found],
+    results: Array[ReadsFound],
 ) -> None:
     """A read is its primary record and the others that follow. Only templates that are surely whole count."""
     found, at, reads, mapped, proper, awaits_mate = results[0], 0, 0, 0, 0, False
@@ -123,11 +123,13 @@ class ShardFile:
             f"{self.name} does not hold the records that it was written with; map that shard again"
         )
 
-    def take(self, host: Cpu, reads: int, lengths: NDArray[np.int64], batch_bytes: int) -> Iterator[Batch]:
+    def take(
+        self, host: Cpu, reads: int, lengths: NDArray[np.int64], batch_bytes: int
+    ) -> Iterator[ShardBatch]:
         size = batch_bytes
         while reads:
             self._fill(size)
-            data, found = self._data[:size], np.zeros(1, dtype_of(Found))
+            data, found = self._data[:size], np.zeros(1, dtype_of(ReadsFound))
             starts, is_all = (
                 np.empty(min(reads, len(data) // NAME_AT) + 1, np.int64),
                 self._is_all and len(self._data) <= size,
@@ -147,7 +149,7 @@ class ShardFile:
             if is_damaged or (is_all and not count):
                 raise self.changed()
             if count:
-                yield Batch(data[: starts[count]], starts[: count + 1], mapped, proper)
+                yield ShardBatch(data[: starts[count]], starts[: count + 1], mapped, proper)
                 self._data, self._taken = self._data[starts[count] :], self._taken + starts[count]
             reads, size = reads - count, batch_bytes if count else 2 * size
 
@@ -191,7 +193,7 @@ def merged_header(first: ShardFile, command: Sequence[str]) -> pysam.AlignmentHe
 
 def batches_in_order(
     host: Cpu, shards: Sequence[ShardFile], lengths: Sequence[int], batch_bytes: int
-) -> Iterator[Batch]:
+) -> Iterator[ShardBatch]:
     for window, reads in enumerate(shards[0].manifest.windows):
         yield from shards[window % len(shards)].take(host, reads, np.array(lengths, np.int64), batch_bytes)
     for shard in shards:

@@ -16,7 +16,7 @@ import pysam
 from kernelkit.arithmetic import scramble
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
-from kernelkit.host.outputs import Temporary
+from kernelkit.host.outputs import ScratchFile
 from kernelkit.language import Array, host_kernel, i64, inline, load_word, u8, unsigned_shift, wrapping_add
 from mapper.formats.gzip import bgzf
 from mapper.formats.reads import Read
@@ -90,23 +90,28 @@ class Sharding:
         """Another shard's window is left empty, and so only moves the ordinals on."""
         checksum = np.zeros(1, np.int64)
         for batch in batches:
-            for run in (run for piece in batch.pieces for run in piece):
+            for chunk in (chunk for paired in batch.paired_chunks for chunk in paired):
                 self.host.launch(
-                    add_checksums, 1, borrow(run.text), borrow(run.reads), len(run.reads), borrow(checksum)
+                    add_checksums,
+                    1,
+                    borrow(chunk.text),
+                    borrow(chunk.reads),
+                    len(chunk.reads),
+                    borrow(checksum),
                 )
             is_own = len(self.windows) % self.shard.shards == self.shard.number - 1
             if batch.closes_window:
                 self.windows.append(batch.singles + 2 * batch.pairs)
                 self.reads.update(checksum.tobytes())
             if is_own or batch.closes_window:
-                yield batch if is_own else batch._replace(pieces=[])
+                yield batch if is_own else batch._replace(paired_chunks=[])
 
     @contextmanager
     def writer(
         self,
         open_output: Callable[[pysam.AlignmentHeader], AbstractContextManager[Write]],
         header: pysam.AlignmentHeader,
-        waiting: Temporary,
+        waiting: ScratchFile,
     ) -> Iterator[Write]:
         size = 0
 

@@ -11,8 +11,8 @@ from mapper.aln.option_table import ALN, aln_options_from
 from mapper.aln.options import AlnOptions
 from sphyra.cli.mapping import (
     FIRST,
+    OUTPUT_OPTIONS,
     RUNNING,
-    WISHES,
     HeaderOption,
     LanesOption,
     PrefixArgument,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from mapper.job import Job
 
 
-@with_job(WISHES, RUNNING)
+@with_job(OUTPUT_OPTIONS, RUNNING)
 @with_rule_options(ALN, AlnOptions)
 def aln_command(
     job: "Job",

@@ -13,7 +13,7 @@ from sphyra.cli.console import log, progress
 FOR_BWA = "Accepted for bwa's sake; they never changed the files"
 
 
-class Algorithm(StrEnum):
+class IndexAlgorithm(StrEnum):
     BWTSW = "bwtsw"
     IS = "is"
     RB2 = "rb2"
@@ -28,7 +28,7 @@ def index_command(
     device: DeviceOption = "auto",
     gpu_memory: GpuMemoryOption = 0,
     threads: ThreadsOption = 0,
-    _algorithm: Annotated[Algorithm | None, Option("-a", "--algorithm", rich_help_panel=FOR_BWA)] = None,
+    _algorithm: Annotated[IndexAlgorithm | None, Option("-a", "--algorithm", rich_help_panel=FOR_BWA)] = None,
     _block_size: Annotated[
         int | None, Option("-b", "--block-size", parser=amount, metavar="BASES", rich_help_panel=FOR_BWA)
     ] = None,

@@ -13,8 +13,8 @@ from mapper.mem.options import Options
 from sphyra.cli.arguments import RUN, Two
 from sphyra.cli.mapping import (
     FIRST,
+    OUTPUT_OPTIONS,
     RUNNING,
-    WISHES,
     HeaderOption,
     LanesOption,
     PrefixArgument,
@@ -47,7 +47,7 @@ SHARD = option(
 SERIAL_IO = option(RUN, "-1 --serial-io", "Accepted for bwa's sake; it changes no record.")
 
 
-@with_job(WISHES, RUNNING)
+@with_job(OUTPUT_OPTIONS, RUNNING)
 @with_rule_options(PANELS, Options)
 def map_command(
     job: "Job",
@@ -69,7 +69,7 @@ def map_command(
     from mapper.session import Sources
     from mapper.shards.sharding import Shard
 
-    if shard and job.wishes.sort:
+    if shard and job.output_options.sort:
         raise BadParameter("a shard is not sorted; give --sort to 'sphyra merge'", param_hint="--shard")
     if shard and format_of(job.output) == CRAM:
         raise BadParameter("a shard is BAM or SAM; let 'sphyra merge' write the CRAM", param_hint="--shard")

@@ -14,13 +14,13 @@ from typer import Argument, BadParameter, Option
 
 from kernelkit.host.errors import InputError
 from mapper.mem.option_table import FILES
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, byte_count
 from sphyra.cli.console import log, progress, set_verbosity, summarise
 from sphyra.cli.option_table import Command, show_parameters
 
 if TYPE_CHECKING:
-    from mapper.engine.algorithm import Method
+    from mapper.engine.algorithm import Algorithm
     from mapper.input.sheet import Lane
     from mapper.job import Job
     from mapper.session import Sources
@@ -83,7 +83,7 @@ RUNNING = {  # by the fields of a Job: a type and a default
     "threads": (ThreadsOption, 0),
     "verbosity": (Annotated[int, VERBOSITY], 3),
 }
-WISHES = {
+OUTPUT_OPTIONS = {
     "reference": file_option(FILES, "--reference", "The FASTA that was indexed, for CRAM."),
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"
@@ -101,14 +101,15 @@ WISHES = {
 }
 
 
-def check_together(wishes: Wishes) -> None:
-    if wishes.mark_duplicates and not wishes.sort:
+def check_together(output_options: OutputOptions) -> None:
+    if output_options.mark_duplicates and not output_options.sort:
         raise BadParameter("it needs --sort", param_hint="--mark-duplicates")
-    if wishes.metrics and not wishes.mark_duplicates:
+    if output_options.metrics and not output_options.mark_duplicates:
         raise BadParameter("it needs --mark-duplicates", param_hint="--metrics")
-    if 0 < wishes.sort_bytes < LEAST_USUAL_SORT_BYTES:
+    if 0 < output_options.sort_bytes < LEAST_USUAL_SORT_BYTES:
         log.warning(
-            "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G", wishes.sort_bytes
+            "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G",
+            output_options.sort_bytes,
         )
 
 
@@ -123,11 +124,17 @@ def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command
 
             given, output = {name: arguments.pop(name) for name in shared}, arguments["output"]
             set_verbosity(given.pop("verbosity"))
-            wishes = Wishes(
-                **{field.name: given.pop(field.name) for field in fields(Wishes) if field.name in given}
+            output_options = OutputOptions(
+                **{
+                    field.name: given.pop(field.name)
+                    for field in fields(OutputOptions)
+                    if field.name in given
+                }
             )
-            check_together(wishes)
-            job = Job(None if str(output) == "-" else output, wishes, ["sphyra", *sys.argv[1:]], **given)
+            check_together(output_options)
+            job = Job(
+                None if str(output) == "-" else output, output_options, ["sphyra", *sys.argv[1:]], **given
+            )
             command(job=job, **arguments)
 
         own = [
@@ -160,9 +167,9 @@ def lanes_from(
     return [Lane([first, second] if second and not interleaved else [first], group)]
 
 
-def run_job(method: "Method", sources: "Sources", job: "Job") -> None:
+def run_job(algorithm: "Algorithm", sources: "Sources", job: "Job") -> None:
     from mapper.session import map_reads
 
     with progress(records_on_stdout=job.output is None) as show:
-        summary = map_reads(method, sources, job, show)
-    summarise(summary, method.outcome)
+        summary = map_reads(algorithm, sources, job, show)
+    summarise(summary, algorithm.outcome)

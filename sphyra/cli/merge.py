@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from sphyra.cli.console import progress, summarise
-from sphyra.cli.mapping import RUNNING, WISHES, output_option, with_job
+from sphyra.cli.mapping import OUTPUT_OPTIONS, RUNNING, output_option, with_job
 
 if TYPE_CHECKING:
     from mapper.job import Job
 
 
-@with_job(WISHES, RUNNING)
+@with_job(OUTPUT_OPTIONS, RUNNING)
 def merge_command(
     job: "Job",
     shards: Annotated[list[Path], Argument(metavar="SHARDS...", help="From 'map --shard', in any order.")],

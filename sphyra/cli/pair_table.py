@@ -20,7 +20,7 @@ DRAWN_COLUMNS = 60
 GAP = ord("-")
 
 
-class Batch(NamedTuple):
+class PairBatch(NamedTuple):
     first_number: int
     pairs: list[tuple[Named, Named]]
     job: Future[align.Alignments]
@@ -36,14 +36,16 @@ def pairs_of(queries: Path, targets: Path) -> Iterator[tuple[Named, Named]]:
         yield query, target
 
 
-def started_ahead(queries: Path, targets: Path, options: dict[str, Any]) -> Iterator[Batch]:
+def started_ahead(queries: Path, targets: Path, options: dict[str, Any]) -> Iterator[PairBatch]:
     """Each batch is given once the next is running."""
     first_number, running = 0, []
     for pairs in in_batches(
         pairs_of(queries, targets), lambda pair: len(pair[0].letters) + len(pair[1].letters)
     ):
         own, other = ([pair[side].letters for pair in pairs] for side in range(2))
-        running.append(Batch(first_number, pairs, align.pairwise_async(own, other, starts=True, **options)))
+        running.append(
+            PairBatch(first_number, pairs, align.pairwise_async(own, other, starts=True, **options))
+        )
         first_number += len(pairs)
         if len(running) > 1:
             yield running.pop(0)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kernelkit.host.outputs import refuse_overwriting, replacing_all
-from mapper.evaluate.simulate import Library, write_pairs
+from mapper.evaluate.simulate import SimulatedLibrary, write_pairs
 from sphyra.cli.arguments import amount
 from sphyra.cli.console import log
 
@@ -19,20 +19,28 @@ def simulate_command(
     ] = Path("sim"),
     pairs: Annotated[
         int, Option("-n", "--pairs", parser=amount, metavar="INT", help="How many.")
-    ] = Library.pairs,
-    length: Annotated[int, Option("-l", "--length", min=1, help="Bases in a read.")] = Library.read_length,
-    insert_mean: Annotated[float, Option(min=1, help="Mean length of a fragment.")] = Library.insert_mean,
-    insert_sd: Annotated[float, Option(min=0, help="Its standard deviation.")] = Library.insert_deviation,
-    substitution_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = Library.substitution_rate,
-    indel_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = Library.indel_rate,
-    seed: Annotated[int, Option(min=0, help="The same seed gives the same reads.")] = Library.seed,
+    ] = SimulatedLibrary.pairs,
+    length: Annotated[
+        int, Option("-l", "--length", min=1, help="Bases in a read.")
+    ] = SimulatedLibrary.read_length,
+    insert_mean: Annotated[
+        float, Option(min=1, help="Mean length of a fragment.")
+    ] = SimulatedLibrary.insert_mean,
+    insert_sd: Annotated[
+        float, Option(min=0, help="Its standard deviation.")
+    ] = SimulatedLibrary.insert_deviation,
+    substitution_rate: Annotated[
+        float, Option(min=0, max=0.5, help="Per base.")
+    ] = SimulatedLibrary.substitution_rate,
+    indel_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = SimulatedLibrary.indel_rate,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same reads.")] = SimulatedLibrary.seed,
 ) -> None:
     """Simulate read pairs with their origin in their names, for 'sphyra compare --truth'."""
     from isal import igzip
 
     from index.fasta import read_genome
 
-    library = Library(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
+    library = SimulatedLibrary(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
     genome, paths = read_genome(reference), simulated_paths(prefix)
     for path in paths:
         refuse_overwriting(path, [reference])

@@ -44,8 +44,8 @@ def bwa_aln_command(
     from mapper.session import Sources
 
     roles = sum(1 << role for role, name in enumerate(ROLE_OPTIONS) if rules[name])
-    method = FirstStep(Header(aln_options_from(rules, list(context.params)), bool(rules["bam"]), roles))
-    run_job(method, Sources(prefix, lanes_from(reads, None, "", None, False)), job)
+    algorithm = FirstStep(Header(aln_options_from(rules, list(context.params)), bool(rules["bam"]), roles))
+    run_job(algorithm, Sources(prefix, lanes_from(reads, None, "", None, False)), job)
 
 
 def run_second_step(
@@ -64,8 +64,8 @@ def run_second_step(
     if [str(path) for path in (*stored, first, second)].count("-") > 1:
         raise InputError("standard input can be only one of the files")
     with ExitStack() as closing:
-        method = SecondStep(aln_options_from(rules, []), [SaiFile(path, closing) for path in stored])
-        run_job(method, Sources(prefix, lanes_from(first, second, read_group, None, False)), job)
+        algorithm = SecondStep(aln_options_from(rules, []), [SaiFile(path, closing) for path in stored])
+        run_job(algorithm, Sources(prefix, lanes_from(first, second, read_group, None, False)), job)
 
 
 @with_job(RUNNING)

@@ -46,7 +46,7 @@ def found_records(path, block_bytes, threads):
     """As `plain_records`, with the message."""
     records = []
     try:
-        for text, reads in ReadFile(path, HOST, LONGEST, block_bytes).runs(threads):
+        for text, reads in ReadFile(path, HOST, LONGEST, block_bytes).chunks(threads):
             for read in reads:
                 name = text[read["name"] :][: read["name_length"]].tobytes()
                 comment = text[read["comment"] :][: read["comment_length"]].tobytes()

@@ -10,7 +10,7 @@ from index.loading import load_index
 from kernelkit.compiler.processes import compiler_count
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host import resources
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 from sphyra.cli.arguments import thread_count
 
 GB = 10**9
@@ -71,7 +71,11 @@ def container(tmp_path, monkeypatch):
 )
 def test_the_tightest_limit_of_any_enclosing_group_holds(container, membership, files, cores, memory):
     container(membership, files)
-    assert (thread_count(0), Cpu(1).capacity_bytes(), Wishes().sort_memory()) == (cores, memory, memory // 4)
+    assert (thread_count(0), Cpu(1).capacity_bytes(), OutputOptions().sort_memory()) == (
+        cores,
+        memory,
+        memory // 4,
+    )
 
 
 @pytest.mark.parametrize(

@@ -57,20 +57,20 @@ def expected(sample):
 def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
     """The card has so much room beside the index when mapping starts, and from then on."""
     whole, card, sizes = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), []
-    real_allowance, real_batches = session.make_allowance, session.batches
+    real_budget, real_batches = session.make_budget, session.batches
 
-    def make_allowance(*arguments):
+    def make_budget(*arguments):
         card.capacity = card.used + before
-        return real_allowance(*arguments)
+        return real_budget(*arguments)
 
     def batches(*arguments):
         card.capacity = card.used + after
         for batch in real_batches(*arguments):
-            sizes.append(uploaded_bytes(batch.pieces))
+            sizes.append(uploaded_bytes(batch.paired_chunks))
             yield batch
 
     monkeypatch.setattr(session, "open_device", lambda *_: card)
-    monkeypatch.setattr(session, "make_allowance", make_allowance)
+    monkeypatch.setattr(session, "make_allowance", make_budget)
     monkeypatch.setattr(session, "batches", batches)
     monkeypatch.setattr(budget, "cpu_limits", budget.gpu_limits)
     monkeypatch.setattr(budget, "BYTES_PER_TEXT_BYTE", 240 // threads)
@@ -98,11 +98,11 @@ def test_the_parts_of_a_batch_grow_once_the_other_job_has_left(sample, monkeypat
         card.capacity = card.used + (900 << 10)
         yield from real_batches(*arguments)
 
-    def upload_reads(device, pieces):
-        sizes.append(uploaded_bytes(pieces))
+    def upload_reads(device, paired_chunks):
+        sizes.append(uploaded_bytes(paired_chunks))
         if len(sizes) == 3:
             card.capacity = 1 << 30
-        return real_upload(device, pieces)
+        return real_upload(device, paired_chunks)
 
     monkeypatch.setattr(session, "open_device", lambda *_: card)
     monkeypatch.setattr(session, "batches", batches)
@@ -143,8 +143,8 @@ def test_a_batch_that_does_not_fit_the_device_is_uploaded_in_parts(
 ):
     real, sizes = scheduler.upload_reads, []
 
-    def short_of_memory(device, pieces):
-        reads = real(device, pieces)
+    def short_of_memory(device, paired_chunks):
+        reads = real(device, paired_chunks)
         sizes.append(reads.size)
         if reads.size > 25:
             raise OutOfDeviceMemoryError

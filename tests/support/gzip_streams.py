@@ -8,7 +8,7 @@ from support.samples import fastq, random_bases
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.buffers import HEADROOM
-from mapper.formats.gzip.inflate.stream import Inflation
+from mapper.formats.gzip.inflate.stream import GzipReader
 
 HOST = Cpu(1)
 STRATEGIES = zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED
@@ -16,7 +16,7 @@ FLUSHES = zlib.Z_NO_FLUSH, zlib.Z_PARTIAL_FLUSH, zlib.Z_SYNC_FLUSH, zlib.Z_FULL_
 
 
 def texts_of(data, threads, text_bytes):
-    inflation = Inflation(io.BytesIO(data), HOST, threads, text_bytes)
+    inflation = GzipReader(io.BytesIO(data), HOST, threads, text_bytes)
     return [text.buffer[HEADROOM:].tobytes() for text in inflation.texts()]
 
 

@@ -8,7 +8,7 @@ from align.kernels.rules import Task
 from align.kernels.sequence import PLAIN, Scoring, Sequence
 from index.fm import FmIndex, append, kmer_interval, load_three, prepend, store_three
 from kernelkit.arithmetic import log
-from kernelkit.introsort import Entry, sort
+from kernelkit.introsort import Keyed, sort
 from kernelkit.language import (
     Array,
     Record,
@@ -146,7 +146,7 @@ def unpack_numbers(item: int, words: Array[i64], numbers: Array[i64]) -> None:
 
 
 @kernel
-def run_sort(item: int, entries: Array[Entry], starts: Array[i64]) -> None:
+def run_sort(item: int, entries: Array[Keyed], starts: Array[i64]) -> None:
     sort(entries + starts[item], starts[item + 1] - starts[item])
 
 

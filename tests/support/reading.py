@@ -5,13 +5,13 @@ from kernelkit.devices.cpu import Cpu
 HOST = Cpu(1)
 
 
-def records_of(runs):
+def records_of(chunks):
     records = []
-    for run in runs:
-        for number, read in enumerate(run.reads):
-            bases = "".join("ACGTN"[code] for code in run.text[read["bases"] :][: read["length"]])
+    for chunk in chunks:
+        for number, read in enumerate(chunk.reads):
+            bases = "".join("ACGTN"[code] for code in chunk.text[read["bases"] :][: read["length"]])
             qualities = (
-                run.text[read["qualities"] :][: read["length"]].tobytes() if read["has_qualities"] else None
+                chunk.text[read["qualities"] :][: read["length"]].tobytes() if read["has_qualities"] else None
             )
-            records.append((run.name(number), bases, qualities))
+            records.append((chunk.name(number), bases, qualities))
     return records

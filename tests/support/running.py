@@ -50,9 +50,9 @@ def without_mq(records):
 
 
 def map_to(prefix, reads, output, options=Options(), read_group="", header_lines=(), **settings):  # noqa: B008
-    method = Mem(options) if isinstance(options, Options) else Aln(options)
+    algorithm = Mem(options) if isinstance(options, Options) else Aln(options)
     lane = Lane(reads, parse_read_group(read_group) if read_group else None)
-    return map_reads(method, Sources(prefix, [lane], header_lines), Job(output, **settings))
+    return map_reads(algorithm, Sources(prefix, [lane], header_lines), Job(output, **settings))
 
 
 def mapped(prefix, reads, device="cpu", **settings):

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.host.buffers import HEADROOM, Text, recycled
+from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK
 from kernelkit.language import dtype_of
 from mapper.formats.fastq import scanner
-from mapper.formats.reads import READ, Run
+from mapper.formats.reads import READ, ReadChunk
 
 LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that endless blanks can take
 USUAL_RECORD_BYTES = 100
@@ -46,7 +46,7 @@ OTHER_FORMATS = {  # by how a refused record starts
 }
 
 
-def continued(rest: NDArray[np.uint8], block: Text) -> NDArray[np.uint8]:
+def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
     """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
     if len(rest) > HEADROOM:
         return np.concatenate([rest, block.buffer[HEADROOM:]])
@@ -55,18 +55,18 @@ def continued(rest: NDArray[np.uint8], block: Text) -> NDArray[np.uint8]:
     return text
 
 
-class Parsing:
+class FastqReader:
     """Counts the records of one file, for its messages."""
 
     def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
         self._name, self._host, self._longest_read = name, host, longest_read
         self._taken = 0
 
-    def runs(self, texts: Iterable[Text]) -> Iterator[tuple[Run, int]]:
+    def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
         """Each with its text's position. The last text must end with a whole record."""
         text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
-        outcome = np.zeros(1, dtype_of(scanner.Progress))
-        ending = Text(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
+        outcome = np.zeros(1, dtype_of(scanner.ScanResult))
+        ending = TextBlock(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
         for block in chain(texts, [ending]):
             text, is_last, position = continued(text, block), block is ending, max(position, block.position)
             if may_have_mark:
@@ -82,11 +82,11 @@ class Parsing:
             fault = scanner.SOUND
             while len(text) and not fault:
                 reads = recycled(len(text) // USUAL_RECORD_BYTES + 1, READ)
-                whole = scanner.Block(borrow(text), len(text), is_last, marker, self._longest_read)
+                whole = scanner.ScanBlock(borrow(text), len(text), is_last, marker, self._longest_read)
                 self._host.launch(scanner.find_records, 1, whole, borrow(reads), len(reads), borrow(outcome))
                 found, offset, fault = outcome[0].tolist()
                 if found:
-                    yield Run(text, reads[:found]), position
+                    yield ReadChunk(text, reads[:found]), position
                 text = text[offset:]
                 self._taken += found
             if fault and (fault != scanner.INCOMPLETE or is_last):

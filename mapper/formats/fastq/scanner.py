@@ -46,7 +46,7 @@ LONGEST_TITLE = 1 << 20  # the name and the comment
 ) = range(11)
 
 
-class Progress(Record):
+class ScanResult(Record):
     """Where parsing stopped, and why."""
 
     count: i64
@@ -54,7 +54,7 @@ class Progress(Record):
     fault: i64
 
 
-class Block(NamedTuple):
+class ScanBlock(NamedTuple):
     """Text that, if it is the file's last, ends with a newline."""
 
     text: Array[u8]
@@ -73,7 +73,7 @@ class Lines(Record):
 
 
 @inline
-def line_at(block: Block, start: int) -> tuple[int, int]:
+def line_at(block: ScanBlock, start: int) -> tuple[int, int]:
     """Where the line ends, less trailing blanks, and where the next starts: past the block if it is cut."""
     end = find_byte(block.text, start, block.size, NEWLINE)
     following = end + 1
@@ -83,14 +83,14 @@ def line_at(block: Block, start: int) -> tuple[int, int]:
 
 
 @inline
-def add_line(block: Block, lines: Lines) -> None:
+def add_line(block: ScanBlock, lines: Lines) -> None:
     end, following = line_at(block, lines.end)
     lines.length += end - lines.end
     lines.end = following
 
 
 @inline
-def join_lines(block: Block, lines: Lines) -> None:
+def join_lines(block: ScanBlock, lines: Lines) -> None:
     if lines.end - lines.start == lines.length + 1 or not lines.length:
         return
     filled, start = line_at(block, lines.start)
@@ -190,7 +190,7 @@ def same_text(one: Array[u8], other: Array[u8], length: int) -> bool:
 
 
 @inline
-def find_qualities(block: Block, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
+def find_qualities(block: ScanBlock, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
     """The '+' line may repeat the title, or only the name."""
     end, following = line_at(block, bases.end)
     if following > block.size:
@@ -212,7 +212,7 @@ def find_qualities(block: Block, read: Read, title_end: int, bases: Lines, quali
 
 
 @inline
-def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
+def read_record(block: ScanBlock, start: int, read: Read) -> tuple[int, int]:
     """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
     text, fields = block.text, stack(Lines, 2)
     bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
@@ -254,7 +254,7 @@ def read_record(block: Block, start: int, read: Read) -> tuple[int, int]:
 
 @host_kernel
 def find_records(
-    _item: int, block: Block, reads: Array[Read], capacity: int, outcome: Array[Progress]
+    _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
 ) -> None:
     count, offset, fault = 0, 0, SOUND
     while count < capacity and offset < block.size and not fault:

@@ -22,7 +22,7 @@ from mapper.output.sort.pool import Bytes
 BLOCK_SHIFT = 16
 
 
-class Stretch(Record):
+class IndexChunk(Record):
     """Neighbouring records of one bin. A new one starts where a new window, or finest bin, is reached."""
 
     start: i64
@@ -34,12 +34,12 @@ class Stretch(Record):
     unmapped: i32
 
 
-Stretches = NDArray[np.void]
+IndexChunks = NDArray[np.void]
 
 
 @host_kernel
-def find_stretches(
-    _item: int, text: Array[u8], size: int, depth: int, stretches: Array[Stretch], found: Array[i64]
+def find_chunks(
+    _item: int, text: Array[u8], size: int, depth: int, chunks: Array[IndexChunk], found: Array[i64]
 ) -> None:
     at, count, contig, last_bin, window = 0, 0, -2, -1, -1
     while at < size:
@@ -50,58 +50,58 @@ def find_stretches(
             contig, window = signed(record, CONTIG_AT, 4), -1
         own_bin = index_bin(start, end, depth)
         if own_bin != last_bin or (end - 1) >> FINEST_BIN_SHIFT > window:
-            stretch, last_bin, window = stretches[count], own_bin, max((end - 1) >> FINEST_BIN_SHIFT, window)
-            stretch.start, stretch.contig, stretch.bin, stretch.last_window = at, contig, own_bin, window
-            stretch.mapped = stretch.unmapped = 0
+            chunk, last_bin, window = chunks[count], own_bin, max((end - 1) >> FINEST_BIN_SHIFT, window)
+            chunk.start, chunk.contig, chunk.bin, chunk.last_window = at, contig, own_bin, window
+            chunk.mapped = chunk.unmapped = 0
             count += 1
-        stretch, at = stretches[count - 1], at + record_size(record)
-        stretch.end, stretch.mapped, stretch.unmapped = (
+        chunk, at = chunks[count - 1], at + record_size(record)
+        chunk.end, chunk.mapped, chunk.unmapped = (
             at,
-            stretch.mapped + (not is_unmapped),
-            stretch.unmapped + is_unmapped,
+            chunk.mapped + (not is_unmapped),
+            chunk.unmapped + is_unmapped,
         )
     found[0] = count
 
 
-def stretches_in(host: Cpu, text: Bytes, records: int, blocks: Bytes, depth: int) -> Stretches:
+def chunks_in(host: Cpu, text: Bytes, records: int, blocks: Bytes, depth: int) -> IndexChunks:
     """Their virtual offsets count from the first of the blocks, which hold the text."""
-    stretches, found = np.empty(records, dtype_of(Stretch)), np.zeros(1, np.int64)
-    host.launch(find_stretches, 1, borrow(text), len(text), depth, borrow(stretches), borrow(found))
-    stretches, starts = stretches[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
+    chunks, found = np.empty(records, dtype_of(IndexChunk)), np.zeros(1, np.int64)
+    host.launch(find_chunks, 1, borrow(text), len(text), depth, borrow(chunks), borrow(found))
+    chunks, starts = chunks[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
     for field in "start", "end":
-        block, within = np.divmod(stretches[field], bgzf.BLOCK_BYTES)
-        stretches[field] = starts[block] << BLOCK_SHIFT | within
-    return stretches
+        block, within = np.divmod(chunks[field], bgzf.BLOCK_BYTES)
+        chunks[field] = starts[block] << BLOCK_SHIFT | within
+    return chunks
 
 
-def moved(stretches: Stretches, file_offset: int) -> Stretches:
+def moved(chunks: IndexChunks, file_offset: int) -> IndexChunks:
     for field in "start", "end":
-        stretches[field] += file_offset << BLOCK_SHIFT
-    return stretches
+        chunks[field] += file_offset << BLOCK_SHIFT
+    return chunks
 
 
-def packed_bins(own: Stretches, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
+def packed_bins(own: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
     """Stretches of a bin that touch in one block are joined into one chunk."""
     own = own.take(own["bin"].argsort(kind="stable"))
     opens_bin = np.append(True, np.diff(own["bin"]) != 0)
     opens = opens_bin | np.append(True, own["start"][1:] >> BLOCK_SHIFT > own["end"][:-1] >> BLOCK_SHIFT)
-    chunks = np.stack([own["start"][opens], own["end"][np.append(opens[1:], True)]], axis=1)
+    offsets = np.stack([own["start"][opens], own["end"][np.append(opens[1:], True)]], axis=1)
     firsts, bins = np.flatnonzero(opens_bin[opens]), own["bin"][opens_bin]
-    head = [bins, np.diff(firsts, append=len(chunks))]
+    head = [bins, np.diff(firsts, append=len(offsets))]
     if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
         levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
         level = levels.searchsorted(bins, "right") - 1
         offsets = windows[(bins - levels[level]) << 3 * (layout.depth - level)]
         head[1:1] = offsets & 0xFFFFFFFF, offsets >> 32
     words = np.insert(
-        chunks.view(np.uint32).ravel(),
+        offsets.view(np.uint32).ravel(),
         np.repeat(4 * firsts, len(head)),
         np.stack(head, axis=1).ravel().astype(np.uint32),
     )
     return len(bins), words.tobytes()
 
 
-def packed_contig(own: Stretches, layout: Layout) -> Iterator[bytes]:
+def packed_contig(own: IndexChunks, layout: Layout) -> Iterator[bytes]:
     is_bai = layout.depth == BAI_DEPTH
     if not len(own):
         yield bytes(8 if is_bai else 4)
@@ -116,11 +116,11 @@ def packed_contig(own: Stretches, layout: Layout) -> Iterator[bytes]:
         yield struct.pack("<i", len(windows)) + windows.tobytes()
 
 
-def packed_index(parts: Sequence[Stretches], contigs: int, layout: Layout) -> bytes:
-    stretches = np.concatenate([np.empty(0, dtype_of(Stretch)), *parts], dtype=dtype_of(Stretch))
-    bounds = stretches["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
-    body = [part for first, stop in pairwise(bounds) for part in packed_contig(stretches[first:stop], layout)]
-    body.append(struct.pack("<Q", stretches["unmapped"][bounds[-1] :].sum()))
+def packed_index(parts: Sequence[IndexChunks], contigs: int, layout: Layout) -> bytes:
+    chunks = np.concatenate([np.empty(0, dtype_of(IndexChunk)), *parts], dtype=dtype_of(IndexChunk))
+    bounds = chunks["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
+    body = [part for first, stop in pairwise(bounds) for part in packed_contig(chunks[first:stop], layout)]
+    body.append(struct.pack("<Q", chunks["unmapped"][bounds[-1] :].sum()))
     if layout.depth == BAI_DEPTH:
         return b"".join([struct.pack("<4si", b"BAI\1", contigs), *body])
     data = b"".join([struct.pack("<4s4i", b"CSI\1", FINEST_BIN_SHIFT, layout.depth, 0, contigs), *body])

@@ -30,7 +30,7 @@ BAM_BASES = letters("\x01\x02\x04\x08\x0f")
 NO_QUALITY = 0xFF
 
 
-class Place(NamedTuple):
+class Locus(NamedTuple):
     contig: int
     position: int
     reverse: bool
@@ -38,11 +38,11 @@ class Place(NamedTuple):
 
 class Columns(NamedTuple):
     flag: int
-    place: Place
+    place: Locus
     mapq: int
     cigar: Cigar
     span: int  # of that on the reference
-    mate: Place
+    mate: Locus
     template_length: int
     bases: Sequence  # SEQ, as a view of the read
 
@@ -62,7 +62,7 @@ def put_qualities(sink: Sink, read: Read, bases: Sequence, offset: int) -> None:
 
 
 @inline
-def put_text_place(sink: Sink, labels: Labels, place: Place, same_contig: bool) -> None:
+def put_text_place(sink: Sink, labels: Labels, place: Locus, same_contig: bool) -> None:
     if place.contig < 0 or same_contig:
         put(sink, STAR if place.contig < 0 else EQUALS)
     else:

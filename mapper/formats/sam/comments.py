@@ -43,7 +43,7 @@ ALPHABET = 26
 NAME_WORDS = 64  # of a set of tag names: a word for each first character, and in it a bit for each second
 
 
-class Cursor(Record):
+class CommentCursor(Record):
     """Reads one part of a comment. `valid` is cleared at the first thing that SAM does not allow."""
 
     text: Array[u8]
@@ -53,7 +53,7 @@ class Cursor(Record):
 
 
 @inline
-def peek(cursor: Cursor) -> int:
+def peek(cursor: CommentCursor) -> int:
     return cursor.text[cursor.at] if cursor.at < cursor.end else 0
 
 
@@ -73,14 +73,14 @@ def name_of(tag: Array[u8]) -> int:
 
 
 @inline
-def read_sign(cursor: Cursor) -> int:
+def read_sign(cursor: CommentCursor) -> int:
     byte = peek(cursor)
     cursor.at += byte in (MINUS, PLUS)
     return -1 if byte == MINUS else 1
 
 
 @function
-def read_integer(cursor: Cursor, least: int, most: int) -> int:
+def read_integer(cursor: CommentCursor, least: int, most: int) -> int:
     sign, value = read_sign(cursor), 0
     cursor.valid &= is_digit(peek(cursor))
     while is_digit(peek(cursor)):
@@ -91,7 +91,7 @@ def read_integer(cursor: Cursor, least: int, most: int) -> int:
 
 
 @function
-def read_float(cursor: Cursor) -> float:
+def read_float(cursor: CommentCursor) -> float:
     sign, digits, exponent, past_point, ends_in_digit = read_sign(cursor), 0, 0, False, False
     while is_digit(peek(cursor)) or (peek(cursor) == POINT and not past_point):
         ends_in_digit = peek(cursor) != POINT
@@ -113,7 +113,7 @@ def read_float(cursor: Cursor) -> float:
 
 
 @inline
-def put_array(sink: Sink, cursor: Cursor) -> None:
+def put_array(sink: Sink, cursor: CommentCursor) -> None:
     kind = peek(cursor)
     cursor.valid &= integer_size(kind) > 0 or kind == FLOAT
     size = integer_size(kind) or 4
@@ -134,7 +134,7 @@ def put_array(sink: Sink, cursor: Cursor) -> None:
 
 
 @inline
-def put_characters(sink: Sink, cursor: Cursor, kind: int) -> None:
+def put_characters(sink: Sink, cursor: CommentCursor, kind: int) -> None:
     length = cursor.end - cursor.at
     for at in range(cursor.at, cursor.end):
         byte = cursor.text[at]
@@ -153,7 +153,7 @@ def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
     """Put the text of a tag as BAM has it. Returns whether it was valid."""
     if length < VALUE_AT or not is_letter(text[0]) or not (is_letter(text[1]) or is_digit(text[1])):
         return False
-    cursor, name, kind = stack(Cursor, 1)[0], name_of(text), text[3]
+    cursor, name, kind = stack(CommentCursor, 1)[0], name_of(text), text[3]
     cursor.text, cursor.at, cursor.end, cursor.valid = text, VALUE_AT, length, text[2] == COLON == text[4]
     if kind == INTEGER:
         put_integer_tag(sink, name, read_integer(cursor, -(1 << 31), (1 << 32) - 1))

@@ -10,7 +10,7 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, u8
 from mapper.formats.gzip.deflate.blocks import compress
-from mapper.formats.gzip.deflate.text import WORD_BYTES, Text
+from mapper.formats.gzip.deflate.text import WORD_BYTES, DeflateInput
 from mapper.formats.sam.sink import Sink
 
 MAPPED_COUNT, PROPER_COUNT = range(2)
@@ -25,7 +25,7 @@ class Records(NamedTuple):
     reads: int
 
 
-class Form(NamedTuple):
+class OutputFormat(NamedTuple):
     """How a batch's records leave the device."""
 
     binary: bool  # as BAM, not as text
@@ -33,7 +33,7 @@ class Form(NamedTuple):
     inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
 
 
-class Encoded(NamedTuple):
+class EncodedBatch(NamedTuple):
     data: NDArray[np.uint8]
     reads: int
     mapped: int
@@ -41,7 +41,7 @@ class Encoded(NamedTuple):
     findings: Any  # of `inspect`
 
 
-class Output(NamedTuple):
+class EncoderOutput(NamedTuple):
     data: Array[u8]
     starts: Array[i64]  # of each read's records; until it is writing, their sizes
     counts: Array[i64]
@@ -50,13 +50,13 @@ class Output(NamedTuple):
 
 
 @inline
-def open_read(sink: Sink, output: Output, number: int) -> None:
+def open_read(sink: Sink, output: EncoderOutput, number: int) -> None:
     sink.data, sink.at = output.data, output.starts[number] if output.writing else 0
     sink.writing, sink.binary = output.writing, output.binary
 
 
 @inline
-def close_read(sink: Sink, output: Output, number: int, is_mapped: bool, is_proper: bool) -> None:
+def close_read(sink: Sink, output: EncoderOutput, number: int, is_mapped: bool, is_proper: bool) -> None:
     if output.writing:
         return
     output.starts[number] = sink.at
@@ -67,23 +67,29 @@ def close_read(sink: Sink, output: Output, number: int, is_mapped: bool, is_prop
 
 
 def packaged(
-    device: Device, form: Form, records: Records, as_bam: Records, mapped: int, proper: int
-) -> Encoded:
-    findings = form.inspect(as_bam) if form.inspect else None
-    text = Text(records.data, records.size)
-    data = compress(device, text) if form.compressed else device.download(text.data.part(0, text.size))
-    return Encoded(data, records.reads, mapped, proper, findings)
+    device: Device, output_format: OutputFormat, records: Records, as_bam: Records, mapped: int, proper: int
+) -> EncodedBatch:
+    findings = output_format.inspect(as_bam) if output_format.inspect else None
+    text = DeflateInput(records.data, records.size)
+    data = (
+        compress(device, text) if output_format.compressed else device.download(text.data.part(0, text.size))
+    )
+    return EncodedBatch(data, records.reads, mapped, proper, findings)
 
 
-def encode_in_bulk(device: Device, reads: int, form: Form, launch: Callable[[Output], None]) -> Encoded:
+def encode_in_bulk(
+    device: Device, reads: int, output_format: OutputFormat, launch: Callable[[EncoderOutput], None]
+) -> EncodedBatch:
     def encoded(binary: bool, counts: Array[i64]) -> Records:
         starts = device.empty(i64, reads + 1)
-        launch(Output(device.empty(u8, 0), starts, counts, False, binary))
+        launch(EncoderOutput(device.empty(u8, 0), starts, counts, False, binary))
         total = sizes_to_starts(device, starts)
         data = device.empty(u8, total + WORD_BYTES)
-        launch(Output(data, starts, counts, True, binary))
+        launch(EncoderOutput(data, starts, counts, True, binary))
         return Records(data, total, starts, reads)
 
-    records = encoded(form.binary, counts := device.zeros(i64, 2))
-    as_bam = encoded(True, device.zeros(i64, 2)) if form.inspect and not form.binary else records
-    return packaged(device, form, records, as_bam, *device.download(counts).tolist())
+    records = encoded(output_format.binary, counts := device.zeros(i64, 2))
+    as_bam = (
+        encoded(True, device.zeros(i64, 2)) if output_format.inspect and not output_format.binary else records
+    )
+    return packaged(device, output_format, records, as_bam, *device.download(counts).tolist())

@@ -29,25 +29,25 @@ SHARD_MARK = "@CO\tsphyra-shard "
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
-class Line(NamedTuple):
+class HeaderLine(NamedTuple):
     kind: str
     fields: Mapping[str, str]
     text: str
 
 
-def make_line(kind: str, fields: Mapping[str, str]) -> Line:
-    return Line(kind, fields, "\t".join([kind, *(f"{tag}:{value}" for tag, value in fields.items())]))
+def make_line(kind: str, fields: Mapping[str, str]) -> HeaderLine:
+    return HeaderLine(kind, fields, "\t".join([kind, *(f"{tag}:{value}" for tag, value in fields.items())]))
 
 
 def unescape(text: str) -> str:
     return re.sub(r"\\([tnr\\])", lambda escape: ESCAPES[escape[1]], text)
 
 
-def parse_line(text: str, option: str) -> Line:
+def parse_line(text: str, option: str) -> HeaderLine:
     if not text.isascii() and re.search(r"[\ud800-\udfff]", text):
         raise InputError(f"{option} has a line that is not UTF-8: {text!a}")
     if COMMENT.fullmatch(text):
-        return Line("@CO", {}, text)
+        return HeaderLine("@CO", {}, text)
     kind, *parts = text.rstrip("\t").split("\t")
     if kind not in IDENTIFIERS:
         raise InputError(rf"{option} needs @HD, @SQ, @RG, @PG or @CO and then a tab or \t, not {text!r}")
@@ -68,14 +68,14 @@ def parse_line(text: str, option: str) -> Line:
     return make_line(kind, fields)
 
 
-def parse_read_group(text: str) -> Line:
+def parse_read_group(text: str) -> HeaderLine:
     """Tabs may be real or written as \\t."""
     if not unescape(text).startswith("@RG\t"):
         raise InputError(rf"-R must start with @RG and a tab, as in '@RG\tID:lane1\tSM:sample', not {text!r}")
     return parse_line(unescape(text), "-R")
 
 
-def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
+def parse_additions(additions: Sequence[str]) -> Iterator[HeaderLine]:
     """Each is header text if it starts with @, and otherwise a file whose lines that do so are taken."""
     for addition in additions:
         if addition.startswith("@"):
@@ -89,7 +89,9 @@ def parse_additions(additions: Sequence[str]) -> Iterator[Line]:
                     )
 
 
-def inherited_lines(text: str, file: str, given: Sequence[Line], replace_groups: bool) -> list[Line]:
+def inherited_lines(
+    text: str, file: str, given: Sequence[HeaderLine], replace_groups: bool
+) -> list[HeaderLine]:
     """The @RG, @PG and @CO lines of the reads' own header. For each ID, a given line or the first stands."""
     found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
     found = [own for own in found if not own.startswith(SHARD_MARK)]  # it would be untrue
@@ -119,7 +121,9 @@ def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
     return lengths
 
 
-def contig_lines(contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line]) -> Sequence[Line]:
+def contig_lines(
+    contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[HeaderLine]
+) -> Sequence[HeaderLine]:
     """A user's @SQ lines replace ours. They may come in any order, but must cover the index."""
     lengths = contig_lengths(contigs)
     if not given:
@@ -139,7 +143,7 @@ def printable(word: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in word)
 
 
-def program_line(command: Sequence[str], earlier: Sequence[Line]) -> Line:
+def program_line(command: Sequence[str], earlier: Sequence[HeaderLine]) -> HeaderLine:
     taken = {line.fields["ID"] for line in earlier}
     name = next(name for n in count() if (name := f"sphyra.{n}" if n else "sphyra") not in taken)
     previous = {"PP": earlier[-1].fields["ID"]} if earlier else {}
@@ -147,9 +151,9 @@ def program_line(command: Sequence[str], earlier: Sequence[Line]) -> Line:
     return make_line("@PG", {"ID": name, "PN": "sphyra", **previous, "VN": __version__, "CL": words})
 
 
-def distinct(lines: Sequence[Line]) -> list[Line]:
+def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
     """A line that is given twice stands once. Comments may repeat."""
-    found: dict[object, Line] = {}
+    found: dict[object, HeaderLine] = {}
     for number, line in enumerate(lines):
         name = line.fields.get("SN" if line.kind == "@SQ" else "ID", "")
         if found.setdefault((line.kind, name) if line.fields else number, line) != line:
@@ -158,11 +162,11 @@ def distinct(lines: Sequence[Line]) -> list[Line]:
 
 
 def make_header(
-    contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[Line], command: Sequence[str]
+    contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[HeaderLine], command: Sequence[str]
 ) -> pysam.AlignmentHeader:
     given = distinct(given)
 
-    def of_kind(*kinds: str) -> list[Line]:
+    def of_kind(*kinds: str) -> list[HeaderLine]:
         return [line for line in given if line.kind in kinds]
 
     lines = [

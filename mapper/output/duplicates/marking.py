@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.introsort import Entry as Ranked
-from kernelkit.introsort import set_entry, sort
+from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
 from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, NO_TILE, ReadEnd
-from mapper.output.sort.pool import ENTRY, Entry, Slab, gathered
+from mapper.output.sort.pool import SORT_ENTRY, Slab, SortEntry, gathered
 
 OPTICAL_DISTANCE, MOST_OPTICAL_PAIRS = 100, 300_000
 FRAGMENT_DUPLICATES, PAIR_DUPLICATES, OPTICAL_DUPLICATES, KINDS = range(4)  # counted for each library
@@ -26,9 +25,9 @@ class Duplicates(NamedTuple):
     counts: NDArray[np.int64]
 
 
-class Job(NamedTuple):
+class Marking(NamedTuple):
     ends: Array[ReadEnd]
-    entries: Array[Entry]
+    entries: Array[SortEntry]
     marks: Array[i64]
     counts: Array[i64]
 
@@ -44,10 +43,10 @@ def mark(marks: Array[i64], read: int) -> None:
 
 
 @inline
-def rank_of(job: Job, at: int) -> tuple[int, int, int, int, int, int]:
+def rank_of(marking: Marking, at: int) -> tuple[int, int, int, int, int, int]:
     """The lowest is kept: the best qualities, then the first on the flow cell, then in the sorted file."""
-    end = job.ends[at]
-    return -end.score, end.tile, end.x, end.y, end.place, job.entries[at].read
+    end = marking.ends[at]
+    return -end.score, end.tile, end.x, end.y, end.place, marking.entries[at].read
 
 
 @inline
@@ -59,20 +58,20 @@ def root_of(parents: Array[i32], at: int) -> int:
 
 
 @inline
-def optical_duplicates(job: Job, pairs: Array[Ranked], count: int, parents: Array[i32]) -> int:
+def optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parents: Array[i32]) -> int:
     """All but one of each cluster, which is pairs of one read group, tile and strand linked by nearness."""
     for at in range(count):
-        end, parents[at] = job.ends[pairs[at].item], at
+        end, parents[at] = marking.ends[pairs[at].item], at
         pairs[at].major = end.group << 17 | (end.tile & 0xFFFF) << 1 | end.first_mate_is_reverse
         pairs[at].minor = end.x
     sort(pairs, count)
     links = 0
     for at in range(count):
-        end = job.ends[pairs[at].item]
+        end = marking.ends[pairs[at].item]
         for other in range(at + 1, at if end.tile == NO_TILE else count):
             if pairs[other].major != pairs[at].major or pairs[other].minor - end.x > OPTICAL_DISTANCE:
                 break
-            if abs(job.ends[pairs[other].item].y - end.y) <= OPTICAL_DISTANCE:
+            if abs(marking.ends[pairs[other].item].y - end.y) <= OPTICAL_DISTANCE:
                 one, two = root_of(parents, at), root_of(parents, other)
                 parents[two], links = one, links + (one != two)
     return links
@@ -80,37 +79,41 @@ def optical_duplicates(job: Job, pairs: Array[Ranked], count: int, parents: Arra
 
 @inline
 def mark_set(
-    job: Job, members: Array[Ranked], count: int, is_pair: bool, is_beaten: bool, parents: Array[i32]
+    marking: Marking, members: Array[Keyed], count: int, is_pair: bool, is_beaten: bool, parents: Array[i32]
 ) -> None:
     best = members[0].item
     for at in range(1, count):
-        if rank_of(job, members[at].item) < rank_of(job, best):
+        if rank_of(marking, members[at].item) < rank_of(marking, best):
             best = members[at].item
     for at in range(count):
         own = members[at].item
         if is_beaten or own != best:
-            mark(job.marks, job.entries[own].read)
+            mark(marking.marks, marking.entries[own].read)
             if is_pair:
-                mark(job.marks, job.entries[own].read + (1 if job.ends[own].is_first_mate else -1))
-    counts = job.counts + KINDS * job.ends[best].library
+                mark(
+                    marking.marks, marking.entries[own].read + (1 if marking.ends[own].is_first_mate else -1)
+                )
+    counts = marking.counts + KINDS * marking.ends[best].library
     atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not is_beaten))
     if is_pair and count <= MOST_OPTICAL_PAIRS:
-        atomic_add(counts, OPTICAL_DUPLICATES, optical_duplicates(job, members, count, parents))
+        atomic_add(counts, OPTICAL_DUPLICATES, optical_duplicates(marking, members, count, parents))
 
 
 @host_kernel
-def mark_at_key(first: int, job: Job, size: int, all_ranked: Array[Ranked], parents: Array[i32]) -> None:
+def mark_at_key(
+    first: int, marking: Marking, size: int, all_ranked: Array[Keyed], parents: Array[i32]
+) -> None:
     """The first end with a key works for all. A library's leaders sort by mate, and its fragments last."""
-    key, stop, ranked = job.entries[first].key, first + 1, all_ranked + first
-    if first and job.entries[first - 1].key == key:
+    key, stop, ranked = marking.entries[first].key, first + 1, all_ranked + first
+    if first and marking.entries[first - 1].key == key:
         return
-    while stop < size and job.entries[stop].key == key:
+    while stop < size and marking.entries[stop].key == key:
         stop += 1
     if stop - first == 1:
         return
     for at in range(first, stop):
-        end = job.ends[at]
-        set_entry(
+        end = marking.ends[at]
+        set_keys(
             all_ranked[at],
             at,
             end.library,
@@ -119,7 +122,7 @@ def mark_at_key(first: int, job: Job, size: int, all_ranked: Array[Ranked], pare
     sort(ranked, stop - first)
     start, paired_library = 0, -1
     while first + start < stop:
-        library, kind, count = ranked[start].major, job.ends[ranked[start].item].kind, 1
+        library, kind, count = ranked[start].major, marking.ends[ranked[start].item].kind, 1
         while first + start + count < stop and (ranked[start + count].major, ranked[start + count].minor) == (
             library,
             ranked[start].minor,
@@ -127,7 +130,7 @@ def mark_at_key(first: int, job: Job, size: int, all_ranked: Array[Ranked], pare
             count += 1
         if kind == FRAGMENT or (kind == LEADER and count > 1):
             is_beaten = kind == FRAGMENT and paired_library == library
-            mark_set(job, ranked + start, count, kind == LEADER, is_beaten, parents + first)
+            mark_set(marking, ranked + start, count, kind == LEADER, is_beaten, parents + first)
         start, paired_library = start + count, library
 
 
@@ -149,10 +152,10 @@ def find_duplicates(host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int
     def mark_slab(parts: list[Slab]) -> None:
         entries = np.concatenate(
             [np.empty(0, np.uint8), *(part.entries.view(np.uint8) for part in parts)]
-        ).view(ENTRY)
+        ).view(SORT_ENTRY)
         ends, size = gathered(host, entries).view(dtype_of(ReadEnd)), len(entries)
-        job = Job(borrow(ends), borrow(entries), borrow(found.marks), borrow(found.counts))
-        host.launch(mark_at_key, size, job, size, host.empty(Ranked, size), host.empty(i32, size))
+        marking = Marking(borrow(ends), borrow(entries), borrow(found.marks), borrow(found.counts))
+        host.launch(mark_at_key, size, marking, size, host.empty(Keyed, size), host.empty(i32, size))
 
     list(host.in_order(mark_slab, with_whole_keys(slabs)))
     return found

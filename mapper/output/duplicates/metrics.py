@@ -9,7 +9,7 @@ from mapper.formats.sam.header import printable
 HALVINGS, MOST_MULTIPLES = 40, 100
 
 
-class Library(NamedTuple):
+class LibraryMetrics(NamedTuple):
     """Upper-cased, the fields are the file's columns."""
 
     library: str
@@ -45,12 +45,12 @@ def library_size(pairs: int, distinct: int) -> int | None:
     return int(distinct * (low + high) / 2)
 
 
-def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int]) -> Library:
+def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int]) -> LibraryMetrics:
     (unpaired, paired, *others), (of_unpaired, of_pairs, optical) = examined, duplicates
     pairs = paired // 2
     share = (of_unpaired + 2 * of_pairs) / max(unpaired + 2 * pairs, 1)
     size = library_size(pairs - optical, pairs - of_pairs)
-    return Library._make([name, unpaired, pairs, *others, *duplicates, share, size])
+    return LibraryMetrics._make([name, unpaired, pairs, *others, *duplicates, share, size])
 
 
 def cell(value: object) -> str:
@@ -59,14 +59,14 @@ def cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def metrics_text(libraries: Sequence[Library], output_name: str) -> str:
+def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str) -> str:
     """MultiQC takes the sample's name from INPUT. A lone library gets the yield of sequencing it deeper."""
     rows: list[Sequence[object]] = [
         ["## htsjdk.samtools.metrics.StringHeader"],
         [f"# MarkDuplicates INPUT=[{printable(output_name)}] by the rules of Picard, in Sphyra"],
         [],
         ["## METRICS CLASS", "picard.sam.DuplicationMetrics"],
-        [name.upper() for name in Library._fields],
+        [name.upper() for name in LibraryMetrics._fields],
         *libraries,
         [],
     ]

@@ -29,7 +29,7 @@ from mapper.formats.sam.columns import FIRST, IS_UNMAPPED, MATE_UNMAPPED, NO_QUA
 from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.sink import COLON, MINUS, ZERO, letters
 from mapper.output.sort.keys import NO_READ, key_at, key_of
-from mapper.output.sort.pool import Bytes, Entries, Entry
+from mapper.output.sort.pool import Bytes, SortEntries, SortEntry
 
 UNKNOWN_LIBRARY = "Unknown Library"
 GOOD_QUALITY, TOP_SCORE = 15, (1 << 14) - 1
@@ -71,7 +71,7 @@ class Groups(NamedTuple):
 
 class Ends(NamedTuple):
     text: Bytes
-    entries: Entries
+    entries: SortEntries
     counts: NDArray[np.int64]
 
 
@@ -153,7 +153,7 @@ def describe_end(
     contigs: int,
     groups: Groups,
     ends: Array[ReadEnd],
-    entries: Array[Entry],
+    entries: Array[SortEntry],
     counts: Array[i64],
 ) -> None:
     record, end, entry = records.data + records.starts[number], ends[number], entries[number]
@@ -184,7 +184,7 @@ def describe_end(
 
 
 @kernel
-def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[Entry]) -> None:
+def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry]) -> None:
     if entries[number].read == NO_READ or ends[number].kind == FRAGMENT or not ends[number].is_first_mate:
         return
     if entries[number + 1].read == NO_READ:  # aln may flag it as unmapped and not tell its mate
@@ -205,7 +205,7 @@ def describe_ends(
     device: Device, records: Records, origins: Array[i64], groups: Groups, libraries: int
 ) -> Ends:
     size, counts = records.reads, device.zeros(i64, COUNTS * libraries)
-    ends, entries = device.zeros(ReadEnd, size), device.empty(Entry, size)
+    ends, entries = device.zeros(ReadEnd, size), device.empty(SortEntry, size)
     device.launch(describe_end, size, records, origins, len(origins) - 1, groups, ends, entries, counts)
     device.launch(choose_leader, size, ends, entries)
     listed = device.download(entries)

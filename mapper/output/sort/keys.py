@@ -11,7 +11,7 @@ from kernelkit.language import Array, i64, inline, kernel, u8
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, signed
 from mapper.formats.sam.columns import REVERSE
 from mapper.formats.sam.encoder import Records
-from mapper.output.sort.pool import Entries, Entry
+from mapper.output.sort.pool import SortEntries, SortEntry
 
 MARGIN = 1 << 15  # around a contig, for the clipped bases of a read at its end
 NO_READ = -1
@@ -46,7 +46,7 @@ def list_records(
     contigs: int,
     writing: bool,
     starts: Array[i64],
-    entries: Array[Entry],
+    entries: Array[SortEntry],
 ) -> None:
     """Unless it is writing, it leaves their number in `starts`. Only a primary record gets its read."""
     at, count = records.starts[number], 0
@@ -61,9 +61,9 @@ def list_records(
         starts[number] = count
 
 
-def sort_entries(device: Device, records: Records, origins: Array[i64]) -> Entries:
+def sort_entries(device: Device, records: Records, origins: Array[i64]) -> SortEntries:
     starts, listing = device.empty(i64, records.reads + 1), (records, origins, len(origins) - 1)
-    device.launch(list_records, records.reads, *listing, False, starts, device.empty(Entry, 0))
-    entries = device.empty(Entry, sizes_to_starts(device, starts))
+    device.launch(list_records, records.reads, *listing, False, starts, device.empty(SortEntry, 0))
+    entries = device.empty(SortEntry, sizes_to_starts(device, starts))
     device.launch(list_records, records.reads, *listing, True, starts, entries)
     return device.download(entries)

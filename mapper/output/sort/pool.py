@@ -18,12 +18,12 @@ PREFETCHED, CACHE_LINE = 8, 64
 SMALLEST_SPLIT = 1 << 16
 HOST_MEMORY: Array[u8] = Array(0, 1 << 62, np.dtype(np.uint8), None)  # an address is an offset into it
 
-Entries = NDArray[np.void]
+SortEntries = NDArray[np.void]
 Bytes = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
 
 
-class Entry(Record):
+class SortEntry(Record):
     """In a batch, its address and read count from the batch's."""
 
     key: i64
@@ -32,7 +32,7 @@ class Entry(Record):
     read: i64  # below 0 for none
 
 
-class Origin(Record):
+class BatchOrigin(Record):
     """Of a batch."""
 
     first: i64  # its first string's number
@@ -41,17 +41,17 @@ class Origin(Record):
     reads_before: i64
 
 
-ENTRY = dtype_of(Entry)
-BYTES_PER_ENTRY = ENTRY.itemsize + 8  # with its place in the order
+SORT_ENTRY = dtype_of(SortEntry)
+BYTES_PER_ENTRY = SORT_ENTRY.itemsize + 8  # with its place in the order
 
 
 class Slab(NamedTuple):
-    entries: Entries  # in order
+    entries: SortEntries  # in order
     owners: Any  # of the memory that they point into
 
 
 @inline
-def origin_of(origins: Array[Origin], batches: int, number: int) -> Origin:
+def origin_of(origins: Array[BatchOrigin], batches: int, number: int) -> BatchOrigin:
     low = 0
     while batches > 1:
         half = batches >> 1
@@ -63,12 +63,12 @@ def origin_of(origins: Array[Origin], batches: int, number: int) -> Origin:
 def take_entries(
     _item: int,
     words: Array[i64],
-    origins: Array[Origin],
+    origins: Array[BatchOrigin],
     batches: int,
     order: Array[i64],
     mask: int,
     count: int,
-    entries: Array[Entry],
+    entries: Array[SortEntry],
 ) -> None:
     """In two passes, so that the second knows what to fetch ahead. `words` is all of the host's memory."""
     for at in range(count):
@@ -83,7 +83,9 @@ def take_entries(
 
 
 @host_kernel
-def gather_strings(_item: int, memory: Array[u8], entries: Array[Entry], count: int, text: Array[u8]) -> None:
+def gather_strings(
+    _item: int, memory: Array[u8], entries: Array[SortEntry], count: int, text: Array[u8]
+) -> None:
     filled = 0
     for number in range(count):
         ahead = entries[min(number + PREFETCHED, count - 1)]
@@ -95,7 +97,7 @@ def gather_strings(_item: int, memory: Array[u8], entries: Array[Entry], count: 
         filled += size
 
 
-def gathered(host: Cpu, entries: Entries, front: int = 0) -> Bytes:
+def gathered(host: Cpu, entries: SortEntries, front: int = 0) -> Bytes:
     """The strings one after the other, behind so many free bytes."""
     text = recycled(front + int(entries["size"].sum()))
     host.launch(gather_strings, 1, HOST_MEMORY, borrow(entries), len(entries), borrow(text[front:]))
@@ -113,19 +115,19 @@ def sort_on_threads(host: Cpu, numbers: Numbers) -> None:
     list(host.in_order(np.ndarray.sort, parts))
 
 
-class Pool:
+class SortPool:
     def __init__(self, host: Cpu, largest_key: int) -> None:
         self._host, self._number_bits = host, ORDER_BITS - largest_key.bit_length()
-        self._batches: list[tuple[Bytes, Entries, int]] = []
+        self._batches: list[tuple[Bytes, SortEntries, int]] = []
         self.size = self.nbytes = 0
         self.capacity = 1 << self._number_bits  # the most strings that it can number
 
-    def has_room(self, text: Bytes, entries: Entries, most_bytes: int) -> bool:
+    def has_room(self, text: Bytes, entries: SortEntries, most_bytes: int) -> bool:
         """Return whether the batch may be added. An empty pool may exceed `most_bytes`, never `capacity`."""
         fits = not self.size or self.nbytes + len(text) + BYTES_PER_ENTRY * len(entries) <= most_bytes
         return fits and self.size + len(entries) <= self.capacity
 
-    def add(self, text: Bytes, entries: Entries, reads_before: int) -> None:
+    def add(self, text: Bytes, entries: SortEntries, reads_before: int) -> None:
         """Neither is copied, so neither may change from now on."""
         self._batches.append((text, entries, reads_before))
         self.size, self.nbytes = (
@@ -147,7 +149,7 @@ class Pool:
             for first, (text, own, reads) in zip(firsts, batches, strict=False)
         ]
         origins, step = (
-            np.array(places, dtype_of(Origin)),
+            np.array(places, dtype_of(BatchOrigin)),
             max(slab_bytes * self.size // max(self.nbytes, 1), 1),
         )
         words: Array[i64] = Array(0, HOST_MEMORY.size // 8, order.dtype, None)
@@ -159,7 +161,7 @@ class Pool:
 
         def load(first: int) -> Slab:
             own = order[first : first + step]
-            entries = recycled(len(own), ENTRY)
+            entries = recycled(len(own), SORT_ENTRY)
             host.launch(
                 take_entries,
                 1,

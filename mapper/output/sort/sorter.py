@@ -18,13 +18,13 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device
 from kernelkit.host.buffers import recycled
 from kernelkit.host.files import reading
-from kernelkit.host.outputs import Temporary
+from kernelkit.host.outputs import ScratchFile
 from kernelkit.language import u8
 from mapper.engine.budget import in_parts
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.blocks import compress
-from mapper.formats.gzip.deflate.text import WORD_BYTES, Text
-from mapper.output.sort.pool import ENTRY, Bytes, Entries, Pool, Slab, gathered
+from mapper.formats.gzip.deflate.text import WORD_BYTES, DeflateInput
+from mapper.output.sort.pool import SORT_ENTRY, Bytes, Slab, SortEntries, SortPool, gathered
 
 CHUNKS_IN_MEMORY = 128  # so that about as many runs can be merged within it
 MOST_CHUNKS_PER_SLAB = 2  # of the merge; a GPU compresses small slabs slowly
@@ -32,7 +32,7 @@ SMALLEST_SLAB, CPU_SLAB_BYTES, GPU_SLAB_BYTES = 32 << 10, 2 << 20, 48 << 20
 NO_MORE = 1 << 62  # as a key
 
 
-class Chunk(NamedTuple):
+class RunChunk(NamedTuple):
     first_key: int
     run: int
     load: Callable[[], Slab]
@@ -44,7 +44,7 @@ def compressed(device: Device, text: Bytes) -> Bytes:
     def work(part: Bytes) -> Bytes:
         data = device.empty(u8, len(part) + WORD_BYTES)
         device.copy_in(data.part(0, len(part)), part)
-        return compress(device, Text(data, len(part)))
+        return compress(device, DeflateInput(data, len(part)))
 
     def halves(part: Bytes) -> list[Bytes]:
         middle = len(part) // 2 // BLOCK_BYTES * BLOCK_BYTES
@@ -58,17 +58,17 @@ class Sorter:
     """`most_bytes` bounds its pool. The host's workers move strings, and the device's compress them."""
 
     def __init__(
-        self, device: Device, host: Cpu, largest_key: int, most_bytes: int, spill: Temporary
+        self, device: Device, host: Cpu, largest_key: int, most_bytes: int, spill: ScratchFile
     ) -> None:
         self._device, self._host, self._most_bytes, self._spill = device, host, most_bytes, spill
-        self._new_pool = partial(Pool, host, largest_key)
+        self._new_pool = partial(SortPool, host, largest_key)
         largest_slab = GPU_SLAB_BYTES if device.is_gpu else CPU_SLAB_BYTES
         self._chunk_bytes = min(max(most_bytes // CHUNKS_IN_MEMORY, SMALLEST_SLAB), largest_slab)
         self._chunks_per_slab = min(largest_slab // self._chunk_bytes, MOST_CHUNKS_PER_SLAB)
-        self._pool, self._spilled = self._new_pool(), list[Chunk]()
+        self._pool, self._spilled = self._new_pool(), list[RunChunk]()
         self.runs = self.size = 0  # runs that were spilled, and strings so far
 
-    def add(self, text: Bytes, entries: Entries, reads_before: int) -> None:
+    def add(self, text: Bytes, entries: SortEntries, reads_before: int) -> None:
         for first in range(0, len(entries), self._pool.capacity):
             part = entries[first : first + self._pool.capacity]
             if not self._pool.has_room(text, part, self._most_bytes):
@@ -76,11 +76,11 @@ class Sorter:
             self._pool.add(text, part, reads_before)
         self.size += len(entries)
 
-    def _held_run(self) -> list[Chunk]:
+    def _held_run(self) -> list[RunChunk]:
         pool, self._pool = self._pool, self._new_pool()
-        return [Chunk(key, self.runs, load) for key, load in pool.slabs(self._chunk_bytes)]
+        return [RunChunk(key, self.runs, load) for key, load in pool.slabs(self._chunk_bytes)]
 
-    def _laid_out(self, chunk: Chunk) -> tuple[int, int, Bytes]:
+    def _laid_out(self, chunk: RunChunk) -> tuple[int, int, Bytes]:
         """A chunk is stored as its entries, with offsets for addresses, and then its strings."""
         entries = chunk.load().entries
         text = gathered(self._host, entries, entries.nbytes)
@@ -94,7 +94,7 @@ class Sorter:
             stored = io.BytesIO(os.pread(self._spill.file.fileno(), stored_bytes, offset))
             if igzip.IGzipFile(fileobj=stored).readinto(text.data) < size:
                 raise EOFError
-        entries = text[: count * ENTRY.itemsize].view(ENTRY)
+        entries = text[: count * SORT_ENTRY.itemsize].view(SORT_ENTRY)
         entries["address"] += text.ctypes.data
         return Slab(entries, text)
 
@@ -105,7 +105,7 @@ class Sorter:
         laid_out = self._host.in_order(self._laid_out, self._held_run())
         for first_key, count, size, data in self._device.in_order(packed, laid_out):
             load = partial(self._read_back, self._spill.append(data.data), len(data), size, count)
-            self._spilled.append(Chunk(first_key, self.runs, load))
+            self._spilled.append(RunChunk(first_key, self.runs, load))
         self.runs += 1
 
     def slabs(self) -> Iterator[Slab]:
@@ -116,7 +116,7 @@ class Sorter:
         loaded = self._host.in_order(lambda chunk: chunk.load(), chunks)
         return self._merged(chunks, loaded) if self._spilled else loaded
 
-    def _merged(self, chunks: list[Chunk], loaded: Iterator[Slab]) -> Iterator[Slab]:
+    def _merged(self, chunks: list[RunChunk], loaded: Iterator[Slab]) -> Iterator[Slab]:
         """What comes before the next chunk's first entry is final."""
         waiting: list[tuple[int, Slab]] = []
         for at, slab in enumerate(loaded):
@@ -129,7 +129,7 @@ class Sorter:
                 for own_run, own in waiting
             ]
             taken = [own.entries[:cut].view(np.uint8) for (_, own), cut in zip(waiting, cuts, strict=True)]
-            ready, owners = np.concatenate(taken).view(ENTRY), tuple(own.owners for _, own in waiting)
+            ready, owners = np.concatenate(taken).view(SORT_ENTRY), tuple(own.owners for _, own in waiting)
             ready = ready.take(ready["key"].argsort(kind="stable"))
             parts = round(int(ready["size"].sum()) / (self._chunks_per_slab * self._chunk_bytes))
             yield from (Slab(part, owners) for part in np.array_split(ready, max(parts, 1)) if len(part))

@@ -9,20 +9,28 @@ import pysam
 
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.devices.device import Device
-from kernelkit.host.outputs import Temporary
+from kernelkit.host.outputs import ScratchFile
 from kernelkit.language import Array, host_kernel, i64, u8
-from mapper.formats.sam.bai import Stretches, find_stretches, stretches_in
+from mapper.formats.sam.bai import IndexChunks, chunks_in, find_chunks
 from mapper.formats.sam.bam_record import FLAG_AT
 from mapper.formats.sam.bins import layout_for
 from mapper.formats.sam.columns import DUPLICATE
 from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.header import read_group_fields
 from mapper.output.duplicates.marking import find_duplicates, is_marked, mark_at_key
-from mapper.output.duplicates.metrics import Library, library_metrics
+from mapper.output.duplicates.metrics import LibraryMetrics, library_metrics
 from mapper.output.duplicates.read_ends import COUNTS, UNKNOWN_LIBRARY, Ends, describe_ends, place_groups
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 from mapper.output.sort.keys import NO_READ, contig_origins, largest_key, sort_entries
-from mapper.output.sort.pool import Bytes, Entries, Entry, Slab, gather_strings, gathered, take_entries
+from mapper.output.sort.pool import (
+    Bytes,
+    Slab,
+    SortEntries,
+    SortEntry,
+    gather_strings,
+    gathered,
+    take_entries,
+)
 from mapper.output.sort.sorter import Sorter, compressed
 
 log = logging.getLogger("sphyra")
@@ -31,19 +39,19 @@ ENDS_SHARE = 4  # of the memory, the read ends get this part
 
 
 class Keys(NamedTuple):
-    entries: Entries
+    entries: SortEntries
     ends: Ends | None
 
 
 class Sorted(NamedTuple):
     blocks: Bytes
-    stretches: Stretches
+    chunks: IndexChunks
     share_done: float
 
 
 @host_kernel
 def flag_duplicates(
-    _item: int, text: Array[u8], entries: Array[Entry], count: int, marks: Array[i64]
+    _item: int, text: Array[u8], entries: Array[SortEntry], count: int, marks: Array[i64]
 ) -> None:
     at = 0
     for number in range(count):
@@ -54,19 +62,26 @@ def flag_duplicates(
 
 class Sorting:
     def __init__(
-        self, device: Device, host: Cpu, header: pysam.AlignmentHeader, wishes: Wishes, spill: Temporary
+        self,
+        device: Device,
+        host: Cpu,
+        header: pysam.AlignmentHeader,
+        output_options: OutputOptions,
+        spill: ScratchFile,
     ) -> None:
-        origins, memory = contig_origins(header.lengths), wishes.sort_memory()
-        for_ends = memory // ENDS_SHARE if wishes.mark_duplicates else 0
+        origins, memory = contig_origins(header.lengths), output_options.sort_memory()
+        for_ends = memory // ENDS_SHARE if output_options.mark_duplicates else 0
         self.device, self.host, self.origins = device, host, device.upload(origins)
         self.records = Sorter(device, host, largest_key(origins), memory - for_ends, spill)
         self.ends = (
-            Sorter(device, host, largest_key(origins), for_ends, spill) if wishes.mark_duplicates else None
+            Sorter(device, host, largest_key(origins), for_ends, spill)
+            if output_options.mark_duplicates
+            else None
         )
         self.groups, self.libraries = place_groups(device, read_group_fields(header))
         self.examined, self.reads = np.zeros((len(self.libraries), COUNTS), np.int64), 0
         self.marks, self.depth = np.empty(0, np.int64), layout_for(header.lengths).depth
-        host.load([take_entries, gather_strings, mark_at_key, flag_duplicates, find_stretches])
+        host.load([take_entries, gather_strings, mark_at_key, flag_duplicates, find_chunks])
 
     def inspect(self, records: Records) -> Keys:
         device, libraries = self.device, len(self.libraries)
@@ -80,7 +95,7 @@ class Sorting:
             self.examined += keys.ends.counts
         self.reads += reads
 
-    def mark_duplicates(self) -> list[Library]:
+    def mark_duplicates(self) -> list[LibraryMetrics]:
         """Returns the metrics of the libraries that the header or a record names."""
         assert self.ends
         self.marks, counts = find_duplicates(self.host, self.ends.slabs(), self.reads, len(self.libraries))
@@ -99,16 +114,16 @@ class Sorting:
             )
         return text, count
 
-    def _finished(self, marked: tuple[Bytes, int]) -> tuple[Bytes, Stretches, int]:
+    def _finished(self, marked: tuple[Bytes, int]) -> tuple[Bytes, IndexChunks, int]:
         (text, count), blocks = marked, compressed(self.device, marked[0])
-        return blocks, stretches_in(self.host, text, count, blocks, self.depth), count
+        return blocks, chunks_in(self.host, text, count, blocks, self.depth), count
 
     def sorted_blocks(self) -> Iterator[Sorted]:
         slabs, done = self.records.slabs(), 0
         if self.records.runs:
             log.info("merging %d sorted runs; more --sort-memory would make fewer", self.records.runs)
-        for blocks, stretches, count in self.device.in_order(
+        for blocks, chunks, count in self.device.in_order(
             self._finished, self.host.in_order(self._marked, slabs)
         ):
             done += count
-            yield Sorted(blocks, stretches, done / self.records.size)
+            yield Sorted(blocks, chunks, done / self.records.size)

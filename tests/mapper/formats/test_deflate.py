@@ -13,7 +13,7 @@ from mapper.formats.gzip.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
 from mapper.formats.gzip.deflate.links import GPU_SHARE_BITS, KEY_BYTES, NO_LINK, link_positions
 from mapper.formats.gzip.deflate.matches import WINDOW
 from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS, TALLY_BYTES
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, Text
+from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, DeflateInput
 
 STORED, CODED = 0, 2
 
@@ -24,7 +24,7 @@ def compiled_together(device):
 
 
 def placed(device, data, padding=b"\0"):
-    return Text(device.upload(np.frombuffer(data + padding * WORD_BYTES, np.uint8)), len(data))
+    return DeflateInput(device.upload(np.frombuffer(data + padding * WORD_BYTES, np.uint8)), len(data))
 
 
 def checked_blocks(device, data):

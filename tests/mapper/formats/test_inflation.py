@@ -16,7 +16,7 @@ from support.gzip_streams import (
 )
 
 from kernelkit.host.buffers import SMALLEST_RECYCLED, recycled
-from mapper.formats.gzip.inflate.stream import Inflation
+from mapper.formats.gzip.inflate.stream import GzipReader
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -55,13 +55,13 @@ def bgzf(text, folder):
 
 @pytest.mark.parametrize("pack", [bgzf, lambda text, _: gzip.compress(text, 4)], ids=["bgzf", "gzip"])
 def test_workers_decode_most_of_an_ordinary_file(tmp_path, monkeypatch, pack):
-    guessed, finish = [], Inflation._finish
+    guessed, finish = [], GzipReader._finish
 
     def counted(self, text, stretch, guess):
         guessed.append(guess.stretch.size if guess else 0)
         return finish(self, text, stretch, guess)
 
-    monkeypatch.setattr(Inflation, "_finish", counted)
+    monkeypatch.setattr(GzipReader, "_finish", counted)
     text = reads_text(random.Random(1), 500_000) * 8
     assert inflated(pack(text, tmp_path), 2, 1 << 20) == text
     assert sum(guessed) > 0.7 * len(text)

@@ -76,10 +76,14 @@ def test_lanes_give_the_records_of_their_own_runs(tmp_path, sample):
     for name, path in ("one.fq", one), ("two.fq", two), ("single.fq", one):
         (tmp_path / name).write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:1200]))
     (tmp_path / "sheet.csv").write_text(f"id,r1,r2\na,one.fq,two.fq\nb,single.fq\nc,{one},{two}\n")
-    runs = {"a": [tmp_path / "one.fq", tmp_path / "two.fq"], "b": [tmp_path / "single.fq"], "c": sample.reads}
+    chunks = {
+        "a": [tmp_path / "one.fq", tmp_path / "two.fq"],
+        "b": [tmp_path / "single.fq"],
+        "c": sample.reads,
+    }
     expected = [
         row
-        for name, reads in runs.items()
+        for name, reads in chunks.items()
         for row in sphyra_records("-R", f"@RG\tID:{name}", sample.prefix, *reads)
     ]
     assert sphyra_records(sample.prefix, "--lanes", tmp_path / "sheet.csv") == expected

@@ -14,7 +14,7 @@ from support.running import SPHYRA, mapped, rows
 from support.samples import fastq, random_bases
 
 from kernelkit.host import input_file
-from mapper.input.mates import pieces_of
+from mapper.input.mates import paired_chunks_of
 from mapper.input.read_file import ReadFile
 
 SMALL_PIPE = 4096
@@ -45,12 +45,16 @@ def in_turns(paths, texts, rng):
 def test_one_producer_may_open_and_feed_the_pipes_in_any_order(tmp_path, monkeypatch, produce, order, pack):
     for name, value in {"PIPE_BYTES": SMALL_PIPE, "BACKLOG_MEMORY": 10_000, "PATIENCE_SECONDS": 0.02}.items():
         monkeypatch.setattr(input_file, name, value)
-    paths, texts, pieces = [tmp_path / "mate 1", tmp_path / "mate 2"], [pack(fastq(one)) for one in MATES], []
+    paths, texts, paired_chunks = (
+        [tmp_path / "mate 1", tmp_path / "mate 2"],
+        [pack(fastq(one)) for one in MATES],
+        [],
+    )
     for path in paths:
         os.mkfifo(path)
 
     def consume():
-        pieces.extend(pieces_of([ReadFile(path, HOST, 100, 2000) for path in paths], False))
+        paired_chunks.extend(paired_chunks_of([ReadFile(path, HOST, 100, 2000) for path in paths], False))
 
     reader = threading.Thread(target=consume, daemon=True)
     reader.start()
@@ -58,7 +62,9 @@ def test_one_producer_may_open_and_feed_the_pipes_in_any_order(tmp_path, monkeyp
         target=produce, args=[paths[::order], texts[::order], random.Random(1)], daemon=True
     ).start()
     reader.join(120)
-    assert [[record[:2] for record in records_of(runs)] for runs in zip(*pieces, strict=True)] == MATES
+    assert [
+        [record[:2] for record in records_of(chunks)] for chunks in zip(*paired_chunks, strict=True)
+    ] == MATES
 
 
 def test_a_backlog_gives_its_bytes_in_order(monkeypatch):

@@ -19,7 +19,7 @@ from kernelkit.host.errors import InputError
 from mapper.formats.fastq.scanner import LONGEST_TITLE
 from mapper.formats.gzip import bgzf
 from mapper.formats.reads import FIRST_MATE
-from mapper.input.mates import pieces_of
+from mapper.input.mates import paired_chunks_of
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window, batches
 
@@ -38,7 +38,7 @@ def opened(path, data, block_bytes=1000):
 
 
 def parsed(path, data, block_bytes=1000, threads=1):
-    return records_of(opened(path, data, block_bytes).runs(threads))
+    return records_of(opened(path, data, block_bytes).chunks(threads))
 
 
 def rewritten(change):
@@ -89,8 +89,8 @@ def test_a_pipe_may_give_a_byte_at_a_time(tmp_path, form):
 
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=drip, daemon=True).start()
-    runs = ReadFile(tmp_path / "pipe", HOST, 100, 500).runs(2)
-    assert records_of(runs) == parsed(tmp_path / "file", CLEAN)
+    chunks = ReadFile(tmp_path / "pipe", HOST, 100, 500).chunks(2)
+    assert records_of(chunks) == parsed(tmp_path / "file", CLEAN)
 
 
 def test_a_record_may_be_longer_than_the_room_before_a_block(tmp_path):
@@ -246,7 +246,7 @@ from mapper.input.read_file import ReadFile
 (host := Cpu(1)).load(READING_KERNELS)
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 30),) * 2)
-list(ReadFile(Path("-"), host, 1000).runs())
+list(ReadFile(Path("-"), host, 1000).chunks())
 """
 
 
@@ -284,7 +284,7 @@ def test_an_endless_record_is_refused_in_bounded_memory(start, filling, pack, me
 
 
 def batched(files, window=10**6, interleaved=False):
-    return list(batches(pieces_of(files, interleaved), files, Window(window), lambda: 10**6))
+    return list(batches(paired_chunks_of(files, interleaved), files, Window(window), lambda: 10**6))
 
 
 def paired(folder, first, second, window=10**6):
@@ -302,7 +302,12 @@ def test_mates_must_keep_step(tmp_path):
 
 def test_mate_names_may_end_in_dot_one_and_dot_two(tmp_path):
     (batch,) = paired(tmp_path, [("run.7.1", "ACGT"), ("run.1", "A")], [("run.7.2", "ACGT"), ("run.1", "A")])
-    names = [run.name(at) for piece in batch.pieces for at in range(len(piece[0].reads)) for run in piece]
+    names = [
+        chunk.name(at)
+        for paired in batch.paired_chunks
+        for at in range(len(paired[0].reads))
+        for chunk in paired
+    ]
     assert names == ["run.7", "run.7", "run.1", "run.1"]
 
 
@@ -323,8 +328,12 @@ def test_interleaved_reads_get_the_same_windows_and_ranks_however_they_are_cut(t
 
     def ranks(block_bytes, batch_bytes):
         files, found = [opened(tmp_path / "r", fastq(reads), block_bytes)], []
-        for batch in batches(pieces_of(files, interleaved=True), files, Window(70), lambda: batch_bytes):
-            found += [pair for (run,) in batch.pieces for pair in run.reads[["role", "rank"]].tolist()]
+        for batch in batches(
+            paired_chunks_of(files, interleaved=True), files, Window(70), lambda: batch_bytes
+        ):
+            found += [
+                pair for (chunk,) in batch.paired_chunks for pair in chunk.reads[["role", "rank"]].tolist()
+            ]
             assert found[-1][0] != FIRST_MATE
             found += [(batch.singles, batch.pairs, "closed")] * batch.closes_window
         return found

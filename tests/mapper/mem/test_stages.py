@@ -11,7 +11,7 @@ from index.fasta import read_genome
 from index.files import read_index
 from index.loading import load_index
 from kernelkit.devices.cpu import Cpu
-from kernelkit.introsort import Entry
+from kernelkit.introsort import Keyed
 from kernelkit.language import dtype_of, f64, i64
 from mapper.formats.reads import upload_reads
 from mapper.input.read_file import ReadFile
@@ -62,7 +62,7 @@ def test_seeding_finds_the_matches_of_the_definitions(tmp_path, device, shortest
     forward = "".join("ACGT"[code] for code in read_genome(sample.prefix).codes)
     options = Options(min_seed_length=shortest)
     index = load_index(device, sample.prefix, read_index(sample.prefix), sample_bytes=sample_bytes)
-    reads = upload_reads(device, [(run,) for run in ReadFile(sample.reads[0], Cpu(1), 1000).runs()])
+    reads = upload_reads(device, [(run,) for run in ReadFile(sample.reads[0], Cpu(1), 1000).chunks()])
     matches = find_matches(Context(device, index.fm, index.reference, device.constant(options)), reads)
     items, starts = device.download(matches.items), device.download(matches.starts)
     for number, (_, read, _) in enumerate(sample.pairs):
@@ -76,7 +76,7 @@ def test_the_sort_orders_any_keys(device):
     lists = [rng.integers(0, top, size) for size in sizes for top in (2, 10**12)]
     lists += [np.arange(3000), np.arange(3000)[::-1]]  # too deep for partitions, so they are combed
     starts, keys = np.cumsum([0, *map(len, lists)]), np.concatenate(lists)
-    entries = np.zeros(len(keys), dtype_of(Entry))
+    entries = np.zeros(len(keys), dtype_of(Keyed))
     entries["major"], entries["minor"], entries["item"] = keys // 7, keys % 7, np.arange(len(keys))
     stored = device.upload(entries)
     device.launch(probes.run_sort, len(lists), stored, device.upload(starts))

@@ -15,11 +15,11 @@ from support.running import SPHYRA, map_to, refusal, rows, sphyra, viewed
 from support.samples import fasta
 
 from kernelkit.devices.cpu import Cpu
-from kernelkit.host.outputs import Temporary
+from kernelkit.host.outputs import ScratchFile
 from mapper.aln.options import AlnOptions
 from mapper.mem.options import Options
-from mapper.output.options import Wishes
-from mapper.output.sort.pool import ENTRY, gathered
+from mapper.output.options import OutputOptions
+from mapper.output.sort.pool import SORT_ENTRY, gathered
 from mapper.output.sort.sorter import Sorter
 
 SMALL = {"limits": {"batch_bytes": 8000}, "threads": 2}
@@ -62,10 +62,10 @@ def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, mo
     rng = np.random.default_rng(seed)
     keys = rng.integers(0, [2, 50, 10**9][seed % 3], 6000)
     strings = [b"%d," % number * int(rng.integers(1, 40)) for number in range(len(keys))]
-    with Cpu(3) as host, Temporary(tmp_path) as spill:
+    with Cpu(3) as host, ScratchFile(tmp_path) as spill:
         sorter = Sorter(device, host, 1 << 54 if seed == 5 else 10**9, [20_000, 10**8][seed // 3], spill)
         for first in range(0, len(keys), 100):
-            entries, own = np.zeros(100, ENTRY), strings[first : first + 100]
+            entries, own = np.zeros(100, SORT_ENTRY), strings[first : first + 100]
             entries["key"], entries["size"] = keys[first : first + 100], list(map(len, own))
             entries["address"] = np.cumsum(entries["size"]) - entries["size"]
             sorter.add(np.frombuffer(b"".join(own), np.uint8), entries, first)
@@ -77,10 +77,10 @@ def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, mo
 @pytest.mark.parametrize("count", [255, 256, 257, 1000])
 def test_one_batch_may_have_more_records_than_the_bits_below_a_key_can_count(tmp_path, device, count):
     """A key of 55 bits leaves 8 to number the records, as one for 17 M contigs leaves 21."""
-    entries, numbers = np.zeros(count, ENTRY), np.arange(count)
+    entries, numbers = np.zeros(count, SORT_ENTRY), np.arange(count)
     keys = np.random.default_rng(1).integers(0, 20, count) << 49
     entries["key"], entries["address"], entries["size"] = keys, 8 * numbers, 8
-    with Cpu(2) as host, Temporary(tmp_path) as spill:
+    with Cpu(2) as host, ScratchFile(tmp_path) as spill:
         sorter = Sorter(device, host, 1 << 54, 10**8, spill)
         sorter.add(numbers.view(np.uint8), entries, 0)
         found = np.concatenate([gathered(host, slab.entries) for slab in sorter.slabs()]).view(np.int64)
@@ -95,7 +95,7 @@ def test_order_and_index_are_those_of_samtools(tmp_path, sample, expected, devic
         sample.prefix,
         sample.reads,
         output,
-        wishes=Wishes(sort=True, sort_bytes=memory),
+        output_options=OutputOptions(sort=True, sort_bytes=memory),
         device=device_name,
         **SMALL,
     )
@@ -109,13 +109,13 @@ def test_a_contig_too_long_for_bai_gets_csi(tmp_path, sample, expected):
     lines = [f"@SQ\tSN:{name}\tLN:{len(bases)}" for name, bases in sample.genome.items()] + [
         f"@SQ\tSN:huge\tLN:{2**29}"
     ]
-    for name, wishes in ("plain.bam", Wishes()), ("out.bam", Wishes(sort=True)):
+    for name, output_options in ("plain.bam", OutputOptions()), ("out.bam", OutputOptions(sort=True)):
         map_to(
             sample.prefix,
             sample.reads,
             tmp_path / name,
             header_lines=lines[::-1],
-            wishes=wishes,
+            output_options=output_options,
             device="cpu",
         )
     assert {path.suffix for path in tmp_path.glob("out.*")} == {".bam", ".csi"}
@@ -147,13 +147,16 @@ def test_indexes_of_records_all_along_the_longest_contigs(tmp_path, length):
 
 def test_aln_and_secondary_records_are_sorted_too(tmp_path, sample, device_name):
     for options in AlnOptions(0, 2), Options(report_all=True):
-        for name, wishes in ("plain.bam", Wishes()), ("out.bam", Wishes(sort=True, sort_bytes=100_000)):
+        for name, output_options in (
+            ("plain.bam", OutputOptions()),
+            ("out.bam", OutputOptions(sort=True, sort_bytes=100_000)),
+        ):
             map_to(
                 sample.prefix,
                 sample.reads,
                 tmp_path / name,
                 options,
-                wishes=wishes,
+                output_options=output_options,
                 device=device_name,
                 **SMALL,
             )
@@ -181,7 +184,7 @@ def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
         sample.prefix,
         sample.reads[:1],
         tmp_path / "link.bam",
-        wishes=Wishes(None, True, True, sort_bytes=1),
+        output_options=OutputOptions(None, True, True, sort_bytes=1),
         device="cpu",
     )
     assert {path.name for path in tmp_path.glob("*.bam*")} == {"real.bam", "link.bam", "link.bam.bai"}
@@ -189,17 +192,30 @@ def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
 
 def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
     (tmp_path / "none.fq").touch()
-    wishes = Wishes(sort=True, mark_duplicates=True, report=tmp_path / "out.html")
-    map_to(sample.prefix, [tmp_path / "none.fq"], tmp_path / "out.bam", wishes=wishes, device="cpu")
+    output_options = OutputOptions(sort=True, mark_duplicates=True, report=tmp_path / "out.html")
+    map_to(
+        sample.prefix,
+        [tmp_path / "none.fq"],
+        tmp_path / "out.bam",
+        output_options=output_options,
+        device="cpu",
+    )
     assert viewed(tmp_path / "out.bam", "contig1") == []
-    assert "There were no reads" in wishes.report.read_text()
+    assert "There were no reads" in output_options.report.read_text()
 
 
 @pytest.mark.parametrize("sort", [False, True])
 def test_cram_reads_back_equal(tmp_path, sample, sort):
-    wishes, group = Wishes(sample.prefix, sort), r"@RG\tID:a"
+    output_options, group = OutputOptions(sample.prefix, sort), r"@RG\tID:a"
     for name in "out.bam", "out.cram":
-        map_to(sample.prefix, sample.reads, tmp_path / name, read_group=group, wishes=wishes, device="cpu")
+        map_to(
+            sample.prefix,
+            sample.reads,
+            tmp_path / name,
+            read_group=group,
+            output_options=output_options,
+            device="cpu",
+        )
     for region in [[]] + [["contig1:3000-9000"]] * sort:
         theirs, ours = (
             viewed(tmp_path / name, *region, "-T", sample.prefix) for name in ("out.bam", "out.cram")

@@ -14,7 +14,7 @@ from support.running import map_to
 from support.samples import Sample, fastq
 
 from mapper.mem.options import Options
-from mapper.output.options import Wishes
+from mapper.output.options import OutputOptions
 
 OPTIONS = Options(interleaved=True, report_all=True)
 HOSTILE = "<script>alert($x_1$)</script>&"
@@ -26,18 +26,20 @@ def run(tmp_path_factory, sample, device_name):
     folder = tmp_path_factory.mktemp("run")
     reads = [(name, bases) for name, *mates in sample.pairs for bases in mates[: 1 + (name[-1] != "3")]]
     (folder / "r.fq").write_bytes(fastq(reads + [(f"{name}again", bases) for name, bases in reads[:201]]))
-    wishes = Wishes(sort=True, mark_duplicates=True, unmapped=folder / "un", stats=folder / "s.json")
+    output_options = OutputOptions(
+        sort=True, mark_duplicates=True, unmapped=folder / "un", stats=folder / "s.json"
+    )
     map_to(
         sample.prefix,
         [folder / "r.fq"],
         folder / "o.bam",
         OPTIONS,
-        wishes=wishes,
+        output_options=output_options,
         device=device_name,
         limits={"batch_bytes": 90_000},
     )
     with pysam.AlignmentFile(folder / "o.bam") as file:
-        return folder, json.loads(wishes.stats.read_text()), list(file)
+        return folder, json.loads(output_options.stats.read_text()), list(file)
 
 
 def as_counter(counts):
@@ -100,7 +102,7 @@ def test_sam_output_is_counted_alike(run, sample):
         [folder / "r.fq"],
         folder / "o.sam",
         OPTIONS,
-        wishes=Wishes(stats=folder / "t.json"),
+        output_options=OutputOptions(stats=folder / "t.json"),
         device="cpu",
     )
     found = json.loads((folder / "t.json").read_text())
@@ -124,17 +126,17 @@ class Page(HTMLParser):
 
 def test_the_report_stands_alone_and_names_stay_text(tmp_path, sample):
     own = Sample.write(tmp_path, {"<b>$a_$&": sample.genome["contig0"]}, sample.pairs[:400])
-    wishes = Wishes(sort=True, mark_duplicates=True, report=tmp_path / "r.html")
+    output_options = OutputOptions(sort=True, mark_duplicates=True, report=tmp_path / "r.html")
     map_to(
         own.prefix,
         own.reads,
         tmp_path / "<i>{0}.bam",
         read_group=f"@RG\tID:a\tLB:{HOSTILE}",
-        wishes=wishes,
+        output_options=output_options,
         command=[HOSTILE],
         device="cpu",
     )
-    page = Page(wishes.report.read_text())
+    page = Page(output_options.report.read_text())
     assert not page.tags & {"script", "b", "i"}
     assert page.text.count(HOSTILE) == 2 and "<i>{0}.bam" in page.text
     assert all(source.startswith("data:") for source in page.sources)

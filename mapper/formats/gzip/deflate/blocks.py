@@ -30,7 +30,7 @@ from mapper.formats.gzip.deflate.text import (
     SEGMENT_BYTES,
     SEGMENTS_PER_BLOCK,
     WORD_BYTES,
-    Text,
+    DeflateInput,
     bounds,
     pieces,
 )
@@ -51,7 +51,7 @@ CODED_OPENING_BITS = 17
 
 
 class Coded(NamedTuple):
-    text: Text
+    text: DeflateInput
     cells: Array[i32]
     codes: Array[i32]
 
@@ -84,13 +84,13 @@ def bits_of_code_length(codes: Array[i32], symbol: int) -> Bits:
 
 
 @inline
-def stored_size(text: Text, block: int) -> int:
+def stored_size(text: DeflateInput, block: int) -> int:
     start, end = bounds(text, block, BLOCK_BYTES)
     return HEADER_BYTES + STORED_OPENING_BYTES + end - start + TRAILER_BYTES
 
 
 @inline
-def is_stored(text: Text, starts: Array[i64], block: int) -> bool:
+def is_stored(text: DeflateInput, starts: Array[i64], block: int) -> bool:
     return starts[block + 1] - starts[block] == stored_size(text, block)
 
 
@@ -153,7 +153,7 @@ def put_codes(sink: BitSink, codes: Array[i32]) -> None:
 
 
 @inline
-def block_checksum(text: Text, tables: Array[u32], segments: Array[Segment], block: int) -> int:
+def block_checksum(text: DeflateInput, tables: Array[u32], segments: Array[Segment], block: int) -> int:
     checksum = 0
     for segment in range(block * SEGMENTS_PER_BLOCK, (block + 1) * SEGMENTS_PER_BLOCK):
         start, end = bounds(text, segment, SEGMENT_BYTES)
@@ -190,7 +190,7 @@ def write_frame(
     flush(sink)
 
 
-def compress(device: Device, text: Text) -> NDArray[np.uint8]:
+def compress(device: Device, text: DeflateInput) -> NDArray[np.uint8]:
     """The text as BGZF blocks, on the host. Every device gives the same bytes."""
     blocks = pieces(text, BLOCK_BYTES)
     if not blocks:

@@ -13,16 +13,16 @@ FEWEST_SYMBOLS = 2  # decoders want a complete code, so an alphabet's first two 
 MOST_NODES = 2 * FIRST_DISTANCE
 
 
-class Alphabet(NamedTuple):
+class CodeAlphabet(NamedTuple):
     first: int
     size: int
     longest_code: int
 
 
 ALPHABETS = (  # the last is counted while the others' codes are made
-    Alphabet(0, FIRST_DISTANCE, LONGEST_CODE),
-    Alphabet(FIRST_DISTANCE, FIRST_CODE_LENGTH - FIRST_DISTANCE, LONGEST_CODE),
-    Alphabet(FIRST_CODE_LENGTH, SYMBOLS - FIRST_CODE_LENGTH, LONGEST_LENGTH_CODE),
+    CodeAlphabet(0, FIRST_DISTANCE, LONGEST_CODE),
+    CodeAlphabet(FIRST_DISTANCE, FIRST_CODE_LENGTH - FIRST_DISTANCE, LONGEST_CODE),
+    CodeAlphabet(FIRST_CODE_LENGTH, SYMBOLS - FIRST_CODE_LENGTH, LONGEST_LENGTH_CODE),
 )
 
 
@@ -39,7 +39,7 @@ def weight_of(counts: Array[i32], symbol: int) -> int:
 
 
 @kernel
-def rank_symbol(item: int, alphabet: Alphabet, counts: Array[i32], order: Array[u16]) -> None:
+def rank_symbol(item: int, alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16]) -> None:
     """`order` gets the alphabet's symbols, the rarest first."""
     first, symbol = item // alphabet.size * SYMBOLS + alphabet.first, item % alphabet.size
     weight, rank = weight_of(counts + first, symbol), 0
@@ -72,7 +72,7 @@ def grow_tree(nodes: Scratch, leaves: int) -> None:
 
 @inline
 def find_sizes(
-    alphabet: Alphabet, counts: Array[i32], order: Array[u16], nodes: Scratch, sizes: Array[i32]
+    alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16], nodes: Scratch, sizes: Array[i32]
 ) -> None:
     """While a code is too long, the least weight is raised, which keeps the symbols in order."""
     unused = 0
@@ -99,7 +99,12 @@ def mirrored(code: int, size: int) -> int:
 
 @kernel
 def make_code(
-    block: int, alphabet: Alphabet, counts: Array[i32], order: Array[u16], rows: Scratch, codes: Array[i32]
+    block: int,
+    alphabet: CodeAlphabet,
+    counts: Array[i32],
+    order: Array[u16],
+    rows: Scratch,
+    codes: Array[i32],
 ) -> None:
     """Codes of one size are consecutive, in the order of their symbols, and follow the shorter ones."""
     first = block * SYMBOLS + alphabet.first

@@ -22,7 +22,7 @@ from kernelkit.language import (
     u16,
 )
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
-from mapper.formats.gzip.deflate.text import WORD_BITS, Text, bounds, pieces
+from mapper.formats.gzip.deflate.text import WORD_BITS, DeflateInput, bounds, pieces
 
 KEY_BYTES = 4
 KEY_BITS = 8 * KEY_BYTES
@@ -45,7 +45,7 @@ def hash_of(word: int) -> int:
 
 
 @kernel
-def mark_shares(group: int, text: Text, share_bits: int, marks: Array[i64]) -> None:
+def mark_shares(group: int, text: DeflateInput, share_bits: int, marks: Array[i64]) -> None:
     """A group's marks are a word of the positions to visit, and a word for each bit of their shares."""
     first, _ = bounds(text, group, GROUP)
     block_start, block_end = bounds(text, first // BLOCK_BYTES, BLOCK_BYTES)
@@ -93,7 +93,7 @@ def relink(table: Scratch, hashed: int, share_bits: int, place: int) -> int:
 
 @kernel
 def link_share(
-    item: int, text: Text, share_bits: int, marks: Array[i64], table: Scratch, links: Array[u16]
+    item: int, text: DeflateInput, share_bits: int, marks: Array[i64], table: Scratch, links: Array[u16]
 ) -> None:
     start, end = bounds(text, item >> share_bits, BLOCK_BYTES)
     for row in range((1 << SLOT_BITS - share_bits) // lane_count()):
@@ -116,7 +116,7 @@ def link_share(
             links[at] = relink(table, hash_of(load_word(text.data, at)), share_bits, at - start)
 
 
-def link_positions(device: Device, text: Text, share_bits: int) -> Array[u16]:
+def link_positions(device: Device, text: DeflateInput, share_bits: int) -> Array[u16]:
     groups = pieces(text, TILE) * TILE_GROUPS
     marks, links = device.empty(i64, groups * (share_bits + 1)), device.zeros(u16, text.size)
     table = Scratch(device.lane_groups(link_share, 1 << SLOT_BITS - share_bits), on_chip=True)

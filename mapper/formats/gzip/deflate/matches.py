@@ -16,7 +16,7 @@ from kernelkit.language import (
 )
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.links import GPU_SHARE_BITS, link_positions
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, Text, bounds, pieces
+from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, DeflateInput, bounds, pieces
 
 CELL_BITS = 2
 SHORTEST_MATCH = 1 << CELL_BITS  # so at most one starts in a cell of that many positions
@@ -29,17 +29,17 @@ BYTE_WORTH, LEAST_WORTH = 5, 8
 OFFSET_MASK, LENGTH_SHIFT, DISTANCE_SHIFT = SHORTEST_MATCH - 1, CELL_BITS, CELL_BITS + 9
 
 
-class Match(NamedTuple):
+class BackReference(NamedTuple):
     length: int
     distance: int
 
 
 @inline
-def match_at(cells: Array[i32], at: int) -> Match:
+def match_at(cells: Array[i32], at: int) -> BackReference:
     """Of length 0 if none starts there."""
     cell = cells[at >> CELL_BITS]
     cell = 0 if (cell ^ at) & OFFSET_MASK else cell
-    return Match((cell & (1 << DISTANCE_SHIFT) - 1) >> LENGTH_SHIFT, cell >> DISTANCE_SHIFT)
+    return BackReference((cell & (1 << DISTANCE_SHIFT) - 1) >> LENGTH_SHIFT, cell >> DISTANCE_SHIFT)
 
 
 @inline
@@ -54,8 +54,8 @@ def common_length(data: Array[u8], earlier: int, at: int, most: int) -> int:
 
 
 @inline
-def best_match(text: Text, links: Array[u16], at: int, earliest: int, most: int) -> Match:
-    best, best_worth, earlier = Match(0, 0), LEAST_WORTH - 1, at
+def best_match(text: DeflateInput, links: Array[u16], at: int, earliest: int, most: int) -> BackReference:
+    best, best_worth, earlier = BackReference(0, 0), LEAST_WORTH - 1, at
     for _ in range(CANDIDATES):
         earlier -= links[earlier] + 1
         if earlier < earliest:
@@ -63,12 +63,12 @@ def best_match(text: Text, links: Array[u16], at: int, earliest: int, most: int)
         length = common_length(text.data, earlier, at, most)
         worth = BYTE_WORTH * length - bit_length(at - earlier)
         if worth > best_worth and length >= SHORTEST_MATCH:
-            best, best_worth = Match(length, at - earlier), worth
+            best, best_worth = BackReference(length, at - earlier), worth
     return best
 
 
 @kernel
-def match_segment(segment: int, text: Text, links: Array[u16], cells: Array[i32]) -> None:
+def match_segment(segment: int, text: DeflateInput, links: Array[u16], cells: Array[i32]) -> None:
     """A match may copy from earlier segments of the block, but ends within its own."""
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start = at - at % BLOCK_BYTES
@@ -80,7 +80,7 @@ def match_segment(segment: int, text: Text, links: Array[u16], cells: Array[i32]
         at += max(match.length, 1)
 
 
-def choose_matches(device: Device, text: Text) -> Array[i32]:
+def choose_matches(device: Device, text: DeflateInput) -> Array[i32]:
     """The cells that `match_at` reads."""
     links = link_positions(device, text, GPU_SHARE_BITS if device.is_gpu else 0)
     cells = device.zeros(i32, pieces(text, SHORTEST_MATCH))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Scratch, atomic_add, bit_length, i32, inline, kernel
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
-from mapper.formats.gzip.deflate.matches import Match, match_at
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, Text, bounds, pieces
+from mapper.formats.gzip.deflate.matches import BackReference, match_at
+from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, DeflateInput, bounds, pieces
 
 # A block's symbols are numbered through: bytes, the end, match lengths; distances; the lengths of codes.
 END_OF_BLOCK, FIRST_LENGTH, FIRST_DISTANCE, FIRST_CODE_LENGTH, SYMBOLS = 256, 257, 286, 316, 335
@@ -33,7 +33,7 @@ def number_of(value: int, precision: int, first_symbol: int) -> Number:
 
 
 @inline
-def numbers_of(match: Match) -> tuple[Number, Number]:
+def numbers_of(match: BackReference) -> tuple[Number, Number]:
     length = number_of(match.length - LEAST_LENGTH, LENGTH_PRECISION, FIRST_LENGTH)
     return length, number_of(match.distance - LEAST_DISTANCE, DISTANCE_PRECISION, FIRST_DISTANCE)
 
@@ -44,7 +44,9 @@ def tally_symbol(tally: Scratch, symbol: int) -> None:
 
 
 @kernel
-def tally_symbols(piece: int, text: Text, cells: Array[i32], tally: Scratch, counts: Array[i32]) -> None:
+def tally_symbols(
+    piece: int, text: DeflateInput, cells: Array[i32], tally: Scratch, counts: Array[i32]
+) -> None:
     at, end = bounds(text, piece, TALLY_BYTES)
     counts = counts + at // BLOCK_BYTES * SYMBOLS
     for row in range(TALLY_ROWS):
@@ -67,7 +69,7 @@ def tally_symbols(piece: int, text: Text, cells: Array[i32], tally: Scratch, cou
             atomic_add(counts, symbol, count)
 
 
-def count_symbols(device: Device, text: Text, cells: Array[i32]) -> Array[i32]:
+def count_symbols(device: Device, text: DeflateInput, cells: Array[i32]) -> Array[i32]:
     """SYMBOLS counts for each block. Those of the code lengths are still 0."""
     counts, tally = device.zeros(i32, pieces(text, BLOCK_BYTES) * SYMBOLS), Scratch(TALLY_ROWS, on_chip=True)
     device.launch(tally_symbols, pieces(text, TALLY_BYTES), text, cells, tally, counts)

@@ -10,18 +10,18 @@ SEGMENT_BYTES = BLOCK_BYTES // SEGMENTS_PER_BLOCK  # must divide the block, and 
 WORD_BYTES, WORD_BITS = 8, 64
 
 
-class Text(NamedTuple):
+class DeflateInput(NamedTuple):
     """WORD_BYTES bytes of any value follow the `size` that count, so that a word can be loaded anywhere."""
 
     data: Array[u8]
     size: int
 
 
-def pieces(text: Text, piece_bytes: int) -> int:
+def pieces(text: DeflateInput, piece_bytes: int) -> int:
     return -(-text.size // piece_bytes)
 
 
 @inline
-def bounds(text: Text, piece: int, piece_bytes: int) -> tuple[int, int]:
+def bounds(text: DeflateInput, piece: int, piece_bytes: int) -> tuple[int, int]:
     """The first position and the end of a block, a segment or the like."""
     return min(piece * piece_bytes, text.size), min((piece + 1) * piece_bytes, text.size)

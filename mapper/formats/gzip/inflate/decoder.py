@@ -66,7 +66,7 @@ class Decoder(Record):
     is_final: i64  # whether the block is its member's last
 
 
-class Stretch(Record):
+class Progress(Record):
     """The output of one launch, and what the trailers in it claim. Offsets count items after the window."""
 
     size: i64
@@ -77,7 +77,7 @@ class Stretch(Record):
     later_checksum: i64  # of all from first_end to last_end
 
 
-class Output(NamedTuple):
+class DecoderOutput(NamedTuple):
     data: Array[u8]  # the window, then room + OVERRUN items
     room: int
     is_wide: int  # 1 for 16-bit items, else 0
@@ -119,7 +119,7 @@ def end_block(decoder: Decoder) -> None:
 
 @function
 def decode_symbols(
-    decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int, output: Output, size: int
+    decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int, output: DecoderOutput, size: int
 ) -> int:
     """Returns the output's new size. A match takes at most 48 bits, which leaves enough to look ahead."""
     text, is_wide, distances = output.data + (WINDOW << output.is_wide), output.is_wide, tables + TABLE_SIZE
@@ -160,7 +160,7 @@ def decode_symbols(
 
 
 @inline
-def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: Output, size: int) -> int:
+def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: DecoderOutput, size: int) -> int:
     start = decoder.position >> 3
     count = min(decoder.remaining, limit - start, output.room - size)
     text = output.data + ((WINDOW + size) << output.is_wide)
@@ -247,18 +247,18 @@ def joined_checksum(first: int, second: int, second_size: int) -> int:
 
 
 @inline
-def end_member(decoder: Decoder, data: Array[u8], stretch: Stretch) -> None:
+def end_member(decoder: Decoder, data: Array[u8], progress: Progress) -> None:
     start = (decoder.position + 7) >> 3
     trailer = load_word(data, start)
     checksum, size = trailer & 0xFFFFFFFF, unsigned_shift(trailer, 32)
     decoder.position, decoder.phase = 8 * (start + MEMBER_TRAILER_BYTES), MEMBER
-    if stretch.first_end == NOWHERE:
-        stretch.first_end, stretch.first_checksum, stretch.first_size = stretch.size, checksum, size
-    elif size == stretch.size - stretch.last_end:
-        stretch.later_checksum = joined_checksum(stretch.later_checksum, checksum, size)
+    if progress.first_end == NOWHERE:
+        progress.first_end, progress.first_checksum, progress.first_size = progress.size, checksum, size
+    elif size == progress.size - progress.last_end:
+        progress.later_checksum = joined_checksum(progress.later_checksum, checksum, size)
     else:
         decoder.phase = BAD_SIZE
-    stretch.last_end = stretch.size
+    progress.last_end = progress.size
 
 
 @inline
@@ -292,19 +292,19 @@ def decode(
     limit: int,
     goal_phase: int,
     goal_position: int,
-    output: Output,
-    outcome: Array[Stretch],
+    output: DecoderOutput,
+    outcome: Array[Progress],
 ) -> None:
     """Goes on until it is at the goal, has passed `limit` bytes, has filled the room, or has given up.
 
     A decoder that is LOST only looks for a place to start. One kernel does both, as they share most code.
     """
-    decoder, stretch = state[0], outcome[0]
+    decoder, progress = state[0], outcome[0]
     if decoder.phase == LOST:
         guess_start(decoder, tables, data, limit)
         return
-    stretch.size, stretch.first_end, stretch.last_end, stretch.later_checksum = 0, NOWHERE, 0, 0
-    while decoder.position < 8 * limit and stretch.size < output.room and decoder.phase < BAD_MEMBER:
+    progress.size, progress.first_end, progress.last_end, progress.later_checksum = 0, NOWHERE, 0, 0
+    while decoder.position < 8 * limit and progress.size < output.room and decoder.phase < BAD_MEMBER:
         if decoder.phase == goal_phase and decoder.position == goal_position:
             return
         if decoder.phase == MEMBER:
@@ -314,11 +314,11 @@ def decode(
         elif decoder.phase == BLOCK:
             start_block(decoder, tables, data)
         elif decoder.phase == STORED:
-            stretch.size = copy_stored(decoder, data, limit, output, stretch.size)
+            progress.size = copy_stored(decoder, data, limit, output, progress.size)
         elif decoder.phase == CODED:
-            stretch.size = decode_symbols(decoder, tables, data, limit, output, stretch.size)
+            progress.size = decode_symbols(decoder, tables, data, limit, output, progress.size)
         else:
-            end_member(decoder, data, stretch)
+            end_member(decoder, data, progress)
 
 
 @host_kernel

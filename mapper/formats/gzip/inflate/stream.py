@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.background import Background
-from kernelkit.host.buffers import HEADROOM, Text, recycled
-from kernelkit.host.input_file import Inlet
+from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
+from kernelkit.host.input_file import InputFile
 from kernelkit.language import dtype_of
 from mapper.formats.gzip.inflate import decoder
 from mapper.formats.gzip.inflate.decoder import LOOKAHEAD, LOST, MEMBER, NOWHERE, OVERRUN, WINDOW
@@ -42,14 +42,14 @@ FAULTS = {
 assert HEADROOM == WINDOW  # a text is decoded in place
 
 
-class Chunk(NamedTuple):
+class CompressedChunk(NamedTuple):
     data: NDArray[np.uint8]  # its own bytes, then LOOKAHEAD of those that follow, or zeros
     size: int
     available: int  # how much of `data` is the stream's
 
 
-class Stretch(NamedTuple):
-    """As `decoder.Stretch`."""
+class HostProgress(NamedTuple):
+    """As `decoder.Progress`."""
 
     size: int
     first_end: int
@@ -59,7 +59,7 @@ class Stretch(NamedTuple):
     later_checksum: int
 
 
-class Cursor:
+class DecoderCursor:
     """A decoder, at some place in a chunk."""
 
     def __init__(self, host: Cpu, phase: int) -> None:
@@ -74,66 +74,68 @@ class Cursor:
         phase, position, *_ = self._state.item()
         return phase, position
 
-    def guess_start(self, chunk: Chunk) -> None:
+    def guess_start(self, chunk: CompressedChunk) -> None:
         self.decode(chunk._replace(size=min(chunk.size, SEARCHED_BYTES)), BYTES, 0, NO_GOAL)
 
-    def decode(self, chunk: Chunk, items: NDArray[Any], room: int, goal: tuple[int, int]) -> Stretch:
-        outcome = np.zeros(1, dtype_of(decoder.Stretch))
-        output = decoder.Output(borrow(items), room, items.itemsize - 1)
+    def decode(
+        self, chunk: CompressedChunk, items: NDArray[Any], room: int, goal: tuple[int, int]
+    ) -> HostProgress:
+        outcome = np.zeros(1, dtype_of(decoder.Progress))
+        output = decoder.DecoderOutput(borrow(items), room, items.itemsize - 1)
         source = borrow(chunk.data), chunk.size
         self._host.launch(decoder.decode, 1, *self._arguments, *source, *goal, output, borrow(outcome))
-        return Stretch(*outcome.item())
+        return HostProgress(*outcome.item())
 
-    def check(self, chunk: Chunk) -> None:
+    def check(self, chunk: CompressedChunk) -> None:
         phase, position = self.place
         if position > 8 * chunk.available and chunk.available < len(chunk.data):
             raise EOFError
         if phase in FAULTS:
             raise zlib.error(FAULTS[phase])
 
-    def leave(self, chunk: Chunk) -> None:
+    def leave(self, chunk: CompressedChunk) -> None:
         self._state["position"] -= 8 * chunk.size
 
 
 class Guess(NamedTuple):
     start: tuple[int, int]
-    cursor: Cursor  # where it stopped
+    cursor: DecoderCursor  # where it stopped
     items: NDArray[Any]  # the window, then the output: bytes if it starts a member, else 16 bits each
-    stretch: Stretch
+    progress: HostProgress
 
 
 class Summed(NamedTuple):
     """A stretch, with the true checksums of its text before the first member's end and after the last."""
 
-    stretch: Stretch
+    progress: HostProgress
     head: int
     tail: int
 
 
-def summed(text: NDArray[np.uint8], stretch: Stretch) -> Summed:
+def summed(text: NDArray[np.uint8], progress: HostProgress) -> Summed:
     """The members that lie wholly in the stretch are checked here."""
     head = 0
-    if stretch.first_end != NOWHERE:
-        head = isal_zlib.crc32(text[: stretch.first_end].data)
-        if isal_zlib.crc32(text[stretch.first_end : stretch.last_end].data) != stretch.later_checksum:
+    if progress.first_end != NOWHERE:
+        head = isal_zlib.crc32(text[: progress.first_end].data)
+        if isal_zlib.crc32(text[progress.first_end : progress.last_end].data) != progress.later_checksum:
             raise zlib.error(WRONG_CHECKSUM)
-    return Summed(stretch, head, isal_zlib.crc32(text[stretch.last_end : stretch.size].data))
+    return Summed(progress, head, isal_zlib.crc32(text[progress.last_end : progress.size].data))
 
 
-class Inflation:
+class GzipReader:
     """Raises EOFError if the stream is cut, and zlib.error if it is damaged.
 
     Chunks are sized to give about `text_bytes` each. No text is much over twice that, whatever the stream.
     """
 
-    def __init__(self, file: Inlet, host: Cpu, threads: int, text_bytes: int) -> None:
+    def __init__(self, file: InputFile, host: Cpu, threads: int, text_bytes: int) -> None:
         self._file, self._host, self._threads, self._text_bytes = file, host, threads, text_bytes
         self._workers = ThreadPoolExecutor(threads, "inflate")
         self._expansion: float = FIRST_EXPANSION
         self._guess_room = text_bytes + text_bytes // 2
         self._room = self._guess_room + text_bytes // 4 + 1
 
-    def texts(self) -> Iterator[Text]:
+    def texts(self) -> Iterator[TextBlock]:
         """Yield the stream's text in blocks. Its threads end when this generator does."""
         try:
             with (
@@ -144,7 +146,7 @@ class Inflation:
         finally:
             self._workers.shutdown(wait=False, cancel_futures=True)
 
-    def _read_chunks(self) -> Iterator[Chunk]:
+    def _read_chunks(self) -> Iterator[CompressedChunk]:
         ahead = np.empty(0, np.uint8)
         with closing(self._file):
             while True:
@@ -156,46 +158,46 @@ class Inflation:
                     return
                 data[available : available + LOOKAHEAD] = 0
                 ahead = data[size:available]
-                yield Chunk(data, min(size, available), available)
+                yield CompressedChunk(data, min(size, available), available)
 
-    def _start_guesses(self) -> Iterator[tuple[Chunk, Future[Guess | None] | None]]:
+    def _start_guesses(self) -> Iterator[tuple[CompressedChunk, Future[Guess | None] | None]]:
         guesses = self._threads >= FEWEST_GUESSING_THREADS
         for chunk in self._read_chunks():
             yield chunk, self._workers.submit(self._guess, chunk) if guesses else None
 
-    def _guess(self, chunk: Chunk) -> Guess | None:
-        cursor = Cursor(self._host, LOST)
+    def _guess(self, chunk: CompressedChunk) -> Guess | None:
+        cursor = DecoderCursor(self._host, LOST)
         cursor.guess_start(chunk)
         phase, position = cursor.place
         if phase == LOST:
             return None
         items = recycled(WINDOW + self._guess_room + OVERRUN, np.uint8 if phase == MEMBER else np.uint16)
         items[:WINDOW] = 0 if phase == MEMBER else MARKERS
-        stretch = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
-        return Guess((phase, position), cursor, items[: WINDOW + stretch.size], stretch)
+        progress = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
+        return Guess((phase, position), cursor, items[: WINDOW + progress.size], progress)
 
     def _follow(
-        self, chunks: Iterator[tuple[Chunk, Future[Guess | None] | None]]
-    ) -> Iterator[Future[tuple[Text, list[Summed]]]]:
-        cursor, window, position = Cursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
+        self, chunks: Iterator[tuple[CompressedChunk, Future[Guess | None] | None]]
+    ) -> Iterator[Future[tuple[TextBlock, list[Summed]]]]:
+        cursor, window, position = DecoderCursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
         for chunk, guessing in chunks:
             guess, produced = guessing.result() if guessing else None, 0
             position += chunk.size
             while cursor.place[1] < 8 * chunk.size:
                 buffer = recycled(WINDOW + self._room + 2 * OVERRUN)
                 buffer[:WINDOW] = window
-                room = self._room - min(guess.stretch.size, self._guess_room) if guess else self._room
-                stretch = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
-                window, size, taken = buffer[stretch.size :][:WINDOW].copy(), stretch.size, None
+                room = self._room - min(guess.progress.size, self._guess_room) if guess else self._room
+                progress = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
+                window, size, taken = buffer[progress.size :][:WINDOW].copy(), progress.size, None
                 if guess and cursor.place == guess.start:
-                    taken, cursor, size = guess, guess.cursor, size + guess.stretch.size
+                    taken, cursor, size = guess, guess.cursor, size + guess.progress.size
                     self._resolve(guess.items[-WINDOW:], window, window)
                 if guess and (taken or cursor.place[1] > guess.start[1]):
                     guess = None
                 cursor.check(chunk)
                 produced += size
                 yield self._workers.submit(
-                    self._finish, Text(buffer[: WINDOW + size], position), stretch, taken
+                    self._finish, TextBlock(buffer[: WINDOW + size], position), progress, taken
                 )
             cursor.leave(chunk)
             self._expansion = min(max(produced / chunk.size, 1), MOST_EXPANSION)
@@ -209,26 +211,28 @@ class Inflation:
             meanings = np.concatenate([BYTES, window])
             self._host.launch(decoder.resolve, 1, borrow(items), len(items), borrow(meanings), borrow(text))
 
-    def _finish(self, text: Text, stretch: Stretch, guess: Guess | None) -> tuple[Text, list[Summed]]:
+    def _finish(
+        self, text: TextBlock, progress: HostProgress, guess: Guess | None
+    ) -> tuple[TextBlock, list[Summed]]:
         """The text has the stretch, and is given the guess after it."""
-        sums = [summed(text.buffer[WINDOW:], stretch)]
+        sums = [summed(text.buffer[WINDOW:], progress)]
         if guess:
-            window, rest = text.buffer[stretch.size :][:WINDOW], text.buffer[WINDOW + stretch.size :]
+            window, rest = text.buffer[progress.size :][:WINDOW], text.buffer[WINDOW + progress.size :]
             self._resolve(guess.items[WINDOW:], window, rest)
-            sums.append(summed(rest, guess.stretch))
+            sums.append(summed(rest, guess.progress))
         return text, sums
 
-    def _check_members(self, jobs: Iterator[Future[tuple[Text, list[Summed]]]]) -> Iterator[Text]:
+    def _check_members(self, jobs: Iterator[Future[tuple[TextBlock, list[Summed]]]]) -> Iterator[TextBlock]:
         checksum = size = 0  # of the member that is open
         for job in jobs:
             text, sums = job.result()
-            for stretch, head, tail in sums:
-                if stretch.first_end != NOWHERE:
-                    if isal_zlib.crc32_combine(checksum, head, stretch.first_end) != stretch.first_checksum:
+            for progress, head, tail in sums:
+                if progress.first_end != NOWHERE:
+                    if isal_zlib.crc32_combine(checksum, head, progress.first_end) != progress.first_checksum:
                         raise zlib.error(WRONG_CHECKSUM)
-                    if (size + stretch.first_end) % (1 << 32) != stretch.first_size:
+                    if (size + progress.first_end) % (1 << 32) != progress.first_size:
                         raise zlib.error(WRONG_SIZE)
                     checksum = size = 0
-                checksum = isal_zlib.crc32_combine(checksum, tail, stretch.size - stretch.last_end)
-                size += stretch.size - stretch.last_end
+                checksum = isal_zlib.crc32_combine(checksum, tail, progress.size - progress.last_end)
+                size += progress.size - progress.last_end
             yield text
