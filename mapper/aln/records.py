@@ -13,16 +13,7 @@ from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.formats.reads import SINGLE, Reads, bases_of, mate_of
 from mapper.formats.sam.cigar import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
-from mapper.formats.sam.columns import (
-    IS_UNMAPPED,
-    MATE_REVERSE,
-    REVERSE,
-    Columns,
-    Locus,
-    close_record,
-    mate_flags,
-    open_record,
-)
+from mapper.formats.sam.columns import Columns, Locus, close_record, mate_flags, open_record
 from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
 from mapper.formats.sam.encoder import (
     EncodedBatch,
@@ -31,6 +22,11 @@ from mapper.formats.sam.encoder import (
     close_read,
     encode_in_bulk,
     open_read,
+)
+from mapper.formats.sam.flags import (
+    MATE_REVERSE,
+    REVERSE,
+    UNMAPPED,
 )
 from mapper.formats.sam.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
 from mapper.formats.sam.sink import (
@@ -138,7 +134,7 @@ def columns_of(source: Source, number: int, mate: int) -> Columns:
         own_alignment(source, number),
     )
     is_placed, trimmed = placement.kind != UNPLACED, read.length - own.length
-    flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | IS_UNMAPPED * (not is_placed)
+    flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | UNMAPPED * (not is_placed)
     bases, nowhere = bases_of(source.reads, number), Locus(-1, -1, False)
     if not is_placed and mate == NO_MATE:
         return Columns(flag, nowhere, 0, no_cigar(source.operations), 0, nowhere, 0, bases)
@@ -149,7 +145,7 @@ def columns_of(source: Source, number: int, mate: int) -> Columns:
     )
     flag |= REVERSE * place.reverse | MATE_REVERSE * (mate != NO_MATE and other.reverse)
     if is_placed and own.position + own.span > source.reference.contig_starts[place.contig + 1]:
-        flag |= IS_UNMAPPED
+        flag |= UNMAPPED
     length = (
         five_prime_edge(other) - five_prime_edge(own)
         if is_placed and place.contig == mate_place.contig
@@ -251,7 +247,7 @@ def encode_record(number: int, source: Source, options: AlnOptions, output: Enco
     if options.copy_comment:
         put_own_comment(sink, source, number, length < read.length)
     close_record(sink, start)
-    close_read(sink, output, number, not columns.flag & IS_UNMAPPED, placement.proper)
+    close_read(sink, output, number, not columns.flag & UNMAPPED, placement.proper)
 
 
 def encode(context: AlnContext, source: Source, output_format: OutputFormat) -> EncodedBatch:

@@ -15,7 +15,6 @@ from mapper.formats.sam.bam_record import (
     MATE_CONTIG_AT,
     MATE_POSITION_AT,
     NAME_AT,
-    NOT_PRIMARY,
     POSITION_AT,
     bases_at,
     cigar_at,
@@ -28,7 +27,11 @@ from mapper.formats.sam.bam_record import (
     tags_at,
     unsigned,
 )
-from mapper.formats.sam.columns import IS_UNMAPPED, REVERSE
+from mapper.formats.sam.flags import (
+    NOT_PRIMARY,
+    REVERSE,
+    UNMAPPED,
+)
 from mapper.formats.sam.sink import integer_size
 from mapper.mem.tags import MQ
 
@@ -146,7 +149,7 @@ def same_part(
 @function
 def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
     flags = unsigned(one, FLAG_AT, 2) ^ unsigned(other, FLAG_AT, 2)
-    if flags & IS_UNMAPPED:
+    if flags & UNMAPPED:
         return MAPPED_IN_ONE
     same_contig = a.contigs[signed(one, CONTIG_AT, 4) + 1] == b.contigs[signed(other, CONTIG_AT, 4) + 1]
     if not same_contig or not same_text(one + POSITION_AT, other + POSITION_AT, 4):

@@ -24,6 +24,15 @@ from kernelkit.host.input_file import PIPE_BYTES, InputFile
 from mapper.formats.fastq.reader import FastqReader
 from mapper.formats.gzip import bgzf
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, ReadChunk, joined
+from mapper.formats.sam.flags import (
+    PAIRED,
+    QC_FAIL,
+    READ1,
+    READ2,
+    REVERSE,
+    SECONDARY,
+    SUPPLEMENTARY,
+)
 
 log = logging.getLogger("sphyra")
 
@@ -33,8 +42,7 @@ CRAM_ENDS = {  # the last container, by the version; earlier versions have none
     b"CRAM\2\1": bytes.fromhex("e0454f460000000001000001000606010001000100"),
     b"CRAM\3": bytes.fromhex("e0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
 }
-PAIRED, REVERSE, FIRST, SECOND, SECONDARY, FAILED, SUPPLEMENTARY = 0x1, 0x10, 0x40, 0x80, 0x100, 0x200, 0x800
-ROLES = {PAIRED | FIRST: FIRST_MATE, PAIRED | SECOND: SECOND_MATE}
+ROLES = {PAIRED | READ1: FIRST_MATE, PAIRED | READ2: SECOND_MATE}
 BASES_COLUMN = 9
 COMPLEMENT = str.maketrans("ACGT", "TGCA")  # any other letter is read as N
 OLD_ALIGNMENT = re.compile(r"\t(?:A[MS]|C[CGP]|H[012I]|IH|M[CDQ]|N[HM]|PQ|S[AM]|TS|UQ|X[AS]|ms|pa):[^\t]*")
@@ -92,7 +100,7 @@ def entry_of(record: pysam.AlignedSegment, flag: int) -> UnalignedRead:
     tags = OLD_ALIGNMENT.sub("", f"\t{tags}")
     if ":f" in tags:
         tags = with_exact_floats(tags, record)
-    role = ROLES.get(flag & (PAIRED | FIRST | SECOND), SINGLE)
+    role = ROLES.get(flag & (PAIRED | READ1 | READ2), SINGLE)
     return UnalignedRead(name, f"@{name}{tags}\n{bases}\n+\n{qualities}\n", role, has_qualities)
 
 
@@ -129,7 +137,7 @@ class UnalignedReader:
     def _takes(self, flag: int) -> bool:
         if self._roles is None:
             return not flag & (SECONDARY | SUPPLEMENTARY)
-        own = bool(flag & FIRST) << FIRST_MATE | bool(flag & SECOND) << SECOND_MATE
+        own = bool(flag & READ1) << FIRST_MATE | bool(flag & READ2) << SECOND_MATE
         return (own or 1 << SINGLE) & self._roles != 0
 
     def _entries(self) -> Iterator[tuple[UnalignedRead, int]]:
@@ -138,7 +146,7 @@ class UnalignedReader:
         try:
             for record in self._file.fetch(until_eof=True):
                 if self._takes(flag := record.flag):
-                    failed += bool(flag & FAILED)
+                    failed += bool(flag & QC_FAIL)
                     yield entry_of(record, flag), number
                 number += 1
         except (ValueError, KeyError) as error:

@@ -10,7 +10,7 @@ from mapper.mem.hits import Hit
 from mapper.mem.pairing import Verdict
 from mapper.mem.selection import UNREPORTED, Alignments
 
-UNMAPPED = -1  # in place of an alignment's number
+NO_ALIGNMENT = -1  # in place of an alignment's number
 
 
 class Source(NamedTuple):
@@ -34,4 +34,4 @@ def first_record(source: Source, number: int) -> int:
     for alignment in range(source.alignments.starts[number], source.alignments.starts[number + 1]):
         if source.alignments.items[alignment].kind != UNREPORTED:
             return alignment
-    return UNMAPPED
+    return NO_ALIGNMENT

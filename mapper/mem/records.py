@@ -4,16 +4,7 @@ from align.kernels.sequence import Sequence, other_strand, part
 from kernelkit.language import inline, kernel, stack
 from mapper.formats.reads import SINGLE, bases_of, mate_of
 from mapper.formats.sam.cigar import HARD_CLIP, no_cigar
-from mapper.formats.sam.columns import (
-    IS_UNMAPPED,
-    MATE_REVERSE,
-    REVERSE,
-    Columns,
-    Locus,
-    close_record,
-    mate_flags,
-    open_record,
-)
+from mapper.formats.sam.columns import Columns, Locus, close_record, mate_flags, open_record
 from mapper.formats.sam.encoder import (
     EncodedBatch,
     EncoderOutput,
@@ -22,21 +13,26 @@ from mapper.formats.sam.encoder import (
     encode_in_bulk,
     open_read,
 )
-from mapper.formats.sam.sink import Sink, letter_at, letters
+from mapper.formats.sam.flags import (
+    MATE_REVERSE,
+    REVERSE,
+    SECONDARY,
+    SUPPLEMENTARY,
+    UNMAPPED,
+)
+from mapper.formats.sam.sink import Sink
 from mapper.mem.context import Context
 from mapper.mem.options import Options
-from mapper.mem.record_source import UNMAPPED, Source, first_record, hit_of
-from mapper.mem.selection import SECONDARY, UNREPORTED, Alignment
+from mapper.mem.record_source import NO_ALIGNMENT, Source, first_record, hit_of
+from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, AS_SUPPLEMENTARY, UNREPORTED, Alignment
 from mapper.mem.tags import cigar_of, clip_kind, put_tags
-
-KIND_FLAGS = letters("\0\0\x08\x01\x01")  # the flag's second byte, by the alignment's kind
 
 
 @inline
 def place_of(source: Source, record: int, fallback: int) -> Locus:
     """An unmapped read takes its mate's place and strand."""
-    record = fallback if record == UNMAPPED else record
-    if record == UNMAPPED:
+    record = fallback if record == NO_ALIGNMENT else record
+    if record == NO_ALIGNMENT:
         return Locus(-1, -1, False)
     alignment = source.alignments.items[record]
     return Locus(hit_of(source, record).contig, alignment.position, alignment.reverse)
@@ -52,10 +48,10 @@ def shown_bases(source: Source, number: int, record: int, reverse: bool, options
     """SEQ, as a view of the read."""
     bases = bases_of(source.reads, number)
     bases = other_strand(bases) if reverse else bases
-    if record == UNMAPPED:
+    if record == NO_ALIGNMENT:
         return bases
     alignment = source.alignments.items[record]
-    if alignment.kind == SECONDARY:
+    if alignment.kind == AS_SECONDARY:
         return part(bases, 0, 0)
     if clip_kind(source, record, record, options) == HARD_CLIP:
         return part(bases, alignment.clipped_before, bases.length - alignment.clipped_after)
@@ -66,17 +62,23 @@ def shown_bases(source: Source, number: int, record: int, reverse: bool, options
 def columns_of(source: Source, number: int, record: int, mate: int, options: Options) -> Columns:
     role, alignments = source.reads.items[number].role, source.alignments.items
     place = place_of(source, record, mate)
-    mate_place = place_of(source, mate, UNMAPPED if role == SINGLE else record)
+    mate_place = place_of(source, mate, NO_ALIGNMENT if role == SINGLE else record)
     bases = shown_bases(source, number, record, place.reverse, options)
     flag = REVERSE * place.reverse | MATE_REVERSE * mate_place.reverse
-    flag |= mate_flags(role, source.verdicts[number].proper, mate == UNMAPPED)
-    if record == UNMAPPED:
-        return Columns(flag | IS_UNMAPPED, place, 0, no_cigar(source.operations), 0, mate_place, 0, bases)
+    flag |= mate_flags(role, source.verdicts[number].proper, mate == NO_ALIGNMENT)
+    if record == NO_ALIGNMENT:
+        return Columns(flag | UNMAPPED, place, 0, no_cigar(source.operations), 0, mate_place, 0, bases)
     alignment, length = alignments[record], 0
-    if mate != UNMAPPED and place.contig == mate_place.contig:
+    if mate != NO_ALIGNMENT and place.contig == mate_place.contig:
         length = five_prime_end(alignments[mate]) - five_prime_end(alignment)
         length += (length > 0) - (length < 0)
-    flag |= letter_at(KIND_FLAGS, alignment.kind) << 8
+    flag |= (
+        SUPPLEMENTARY
+        if alignment.kind == AS_SUPPLEMENTARY
+        else 0
+        if alignment.kind == AS_PRIMARY
+        else SECONDARY
+    )
     cigar = cigar_of(source, alignment, clip_kind(source, record, record, options))
     return Columns(flag, place, alignment.mapq, cigar, alignment.ref_length, mate_place, length, bases)
 
@@ -85,15 +87,15 @@ def columns_of(source: Source, number: int, record: int, mate: int, options: Opt
 def encode_read(number: int, source: Source, options: Options, output: EncoderOutput) -> None:
     sink, read = stack(Sink, 1)[0], source.reads.items[number]
     open_read(sink, output, number)
-    mate = UNMAPPED if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
+    mate = NO_ALIGNMENT if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
     first = first_record(source, number)
-    for record in range(first, 0 if first == UNMAPPED else source.alignments.starts[number + 1]):
-        if record == UNMAPPED or source.alignments.items[record].kind != UNREPORTED:
+    for record in range(first, 0 if first == NO_ALIGNMENT else source.alignments.starts[number + 1]):
+        if record == NO_ALIGNMENT or source.alignments.items[record].kind != UNREPORTED:
             columns = columns_of(source, number, record, mate, options)
             start = open_record(sink, source.labels, source.reads.text, read, columns)
             put_tags(sink, source, read, record, mate, columns.place.contig, options)
             close_record(sink, start)
-    close_read(sink, output, number, first != UNMAPPED, source.verdicts[number].proper)
+    close_read(sink, output, number, first != NO_ALIGNMENT, source.verdicts[number].proper)
 
 
 def encode(context: Context, source: Source, output_format: OutputFormat) -> EncodedBatch:

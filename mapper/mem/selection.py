@@ -13,7 +13,7 @@ from mapper.mem.options import Options, share_of
 from mapper.mem.pairing import Verdict
 from mapper.mem.ranking import Ranked
 
-UNREPORTED, PRIMARY, SUPPLEMENTARY, SECONDARY = range(4)
+UNREPORTED, AS_PRIMARY, AS_SUPPLEMENTARY, AS_SECONDARY = range(4)
 SPLIT_AS_SECONDARY = 4  # supplementary in all but its flag
 UNLISTED = -1
 
@@ -112,16 +112,16 @@ def list_alignments(
         alignment.read, alignment.hit, alignment.mapq = number, offset + at, 0
         alignment.listed_under = offset + hit.listed_under if listed else UNLISTED
         if not tallies[at].item or hit.shadowed_by != UNSHADOWED:
-            alignment.kind = SECONDARY if tallies[at].item else UNREPORTED
+            alignment.kind = AS_SECONDARY if tallies[at].item else UNREPORTED
             continue
         alignment.mapq = (
             verdict.mapq if verdict.paired and at == verdict.chosen else single_mapq(hit, options)
         )
         if primary_mapq < 0:
-            alignment.kind, primary_mapq = PRIMARY, alignment.mapq
+            alignment.kind, primary_mapq = AS_PRIMARY, alignment.mapq
             continue
         alignment.kind = (
-            SPLIT_AS_SECONDARY if options.split_as_secondary and not verdict.paired else SUPPLEMENTARY
+            SPLIT_AS_SECONDARY if options.split_as_secondary and not verdict.paired else AS_SUPPLEMENTARY
         )
         if not (hit.is_alt or options.keep_split_mapq or options.five_prime_primary):
             alignment.mapq = min(alignment.mapq, primary_mapq)

@@ -31,8 +31,8 @@ from mapper.formats.sam.sink import (
 )
 from mapper.mem.cigars import sequences_of
 from mapper.mem.options import Options
-from mapper.mem.record_source import UNMAPPED, Source, hit_of
-from mapper.mem.selection import PRIMARY, SECONDARY, UNREPORTED, Alignment
+from mapper.mem.record_source import NO_ALIGNMENT, Source, hit_of
+from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, UNREPORTED, Alignment
 
 AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG SA XA XR XS".split())  # noqa: SIM905
 
@@ -40,7 +40,7 @@ AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG 
 @inline
 def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
     """How a record shows an alignment's clips: its own, or its mate's in MC."""
-    if record == UNMAPPED or source.alignments.items[record].kind == PRIMARY:
+    if record == NO_ALIGNMENT or source.alignments.items[record].kind == AS_PRIMARY:
         return SOFT_CLIP
     return SOFT_CLIP if options.soft_clip_split or hit_of(source, shown).is_alt else HARD_CLIP
 
@@ -74,7 +74,7 @@ def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> b
     own, start = source.alignments.items[record], sink.at
     for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
         other = source.alignments.items[number]
-        is_part = number != record and other.kind != UNREPORTED and other.kind != SECONDARY
+        is_part = number != record and other.kind != UNREPORTED and other.kind != AS_SECONDARY
         if not (is_part if tag == SA else other.listed_under == own.hit):
             continue
         if sink.at == start:
@@ -114,12 +114,12 @@ def printed_thousandths(numerator: int, denominator: int) -> int:
 
 @inline
 def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: Options) -> None:
-    if mate != UNMAPPED:
+    if mate != NO_ALIGNMENT:
         open_tag(sink, MC, STRING)
         clip = clip_kind(source, mate, record, options)
         put_cigar(sink, cigar_of(source, source.alignments.items[mate], clip), False)
         close_string(sink)
-    put_integer_tag(sink, MQ, source.alignments.items[mate].mapq if mate != UNMAPPED else 0)
+    put_integer_tag(sink, MQ, source.alignments.items[mate].mapq if mate != NO_ALIGNMENT else 0)
 
 
 @inline
@@ -134,10 +134,10 @@ def put_tags(
 ) -> None:
     score = rival_score = alt_score = 0
     secondary = has_parts = has_alternatives = False
-    if record != UNMAPPED:
+    if record != NO_ALIGNMENT:
         alignment, hit = source.alignments.items[record], hit_of(source, record)
         score, rival_score, alt_score = hit.score, max(hit.rival_score, hit.tandem_score), hit.alt_score
-        secondary = alignment.kind == SECONDARY
+        secondary = alignment.kind == AS_SECONDARY
         put_integer_tag(sink, NM, alignment.edits)
         put_md(sink, source, alignment)
     if read.role != SINGLE:
@@ -146,7 +146,7 @@ def put_tags(
     if not secondary:
         put_integer_tag(sink, XS, rival_score)
     put_label_tag(sink, source.labels, RG, READ_GROUP)
-    if record != UNMAPPED and not secondary:
+    if record != NO_ALIGNMENT and not secondary:
         has_parts = put_other_alignments(sink, source, record, SA)
         if alt_score > 0:
             put_thousandths_tag(sink, PA, printed_thousandths(score, alt_score))
@@ -156,9 +156,9 @@ def put_tags(
         taken = stack(int, NAME_WORDS)
         claim_none(taken)
         claim(taken, AS)
-        claim_if(taken, NM, record != UNMAPPED)
-        claim_if(taken, MD, record != UNMAPPED)
-        claim_if(taken, MC, read.role != SINGLE and mate != UNMAPPED)
+        claim_if(taken, NM, record != NO_ALIGNMENT)
+        claim_if(taken, MD, record != NO_ALIGNMENT)
+        claim_if(taken, MC, read.role != SINGLE and mate != NO_ALIGNMENT)
         claim_if(taken, MQ, read.role != SINGLE)
         claim_if(taken, XS, not secondary)
         claim_if(taken, RG, label_length(source.labels, READ_GROUP) > 0)

@@ -16,7 +16,7 @@ from mapper.formats.sam.bam_record import (
     tags_at,
     unsigned,
 )
-from mapper.formats.sam.columns import IS_UNMAPPED, NO_QUALITY, REVERSE
+from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import (
     EncoderOutput,
     OutputFormat,
@@ -24,6 +24,10 @@ from mapper.formats.sam.encoder import (
     close_read,
     encode_in_bulk,
     open_read,
+)
+from mapper.formats.sam.flags import (
+    REVERSE,
+    UNMAPPED,
 )
 from mapper.formats.sam.sink import NEWLINE, Sink, letter_at, letters, put, put_binary, put_bytes, take
 from mapper.output.sort.pool import Bytes
@@ -60,7 +64,7 @@ def encode_unmapped(number: int, records: Records, role: int, output: EncoderOut
     open_read(sink, output, number)
     if role_of(record) == role:
         mate = records.data + records.starts[number + (role == FIRST_MATE) - (role == SECOND_MATE)]
-        if flag_of(record) & flag_of(mate) & IS_UNMAPPED:
+        if flag_of(record) & flag_of(mate) & UNMAPPED:
             put_fastq(sink, record)
     close_read(sink, output, number, False, False)
 

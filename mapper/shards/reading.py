@@ -17,7 +17,6 @@ from mapper.formats.reads import FIRST_MATE, SECOND_MATE
 from mapper.formats.sam.bam_record import (
     CONTIG_AT,
     NAME_AT,
-    NOT_PRIMARY,
     POSITION_AT,
     flag_of,
     is_sound,
@@ -25,7 +24,11 @@ from mapper.formats.sam.bam_record import (
     role_of,
     signed,
 )
-from mapper.formats.sam.columns import IS_UNMAPPED, PROPER
+from mapper.formats.sam.flags import (
+    NOT_PRIMARY,
+    PROPER_PAIR,
+    UNMAPPED,
+)
 from mapper.formats.sam.header import SHARD_MARK, parse_line, program_line
 from mapper.formats.sam.reader import bam_stream
 from mapper.shards.sharding import manifest_in
@@ -53,9 +56,7 @@ class ReadsFound(Record):
 def is_on_contig(record: Array[u8], lengths: Array[i64]) -> bool:
     contig, position = signed(record, CONTIG_AT, 4), signed(record, POSITION_AT, 4)
     return (
-        0 <= position < lengths[contig]
-        if contig >= 0
-        else position == -1 and flag_of(record) & IS_UNMAPPED != 0
+        0 <= position < lengths[contig] if contig >= 0 else position == -1 and flag_of(record) & UNMAPPED != 0
     )
 
 
@@ -88,8 +89,8 @@ def find_reads(
                 found.is_damaged = awaits_mate
                 return
             mapped, proper = (
-                mapped + (not flag_of(record) & IS_UNMAPPED),
-                proper + (flag_of(record) & PROPER != 0),
+                mapped + (not flag_of(record) & UNMAPPED),
+                proper + (flag_of(record) & PROPER_PAIR != 0),
             )
             reads, awaits_mate = reads + 1, role_of(record) == FIRST_MATE
         at += record_size(record)

@@ -16,7 +16,9 @@ from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u
 from mapper.formats.gzip import bgzf
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
 from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
-from mapper.formats.sam.columns import IS_UNMAPPED
+from mapper.formats.sam.flags import (
+    UNMAPPED,
+)
 from mapper.output.sort.pool import Bytes
 
 BLOCK_SHIFT = 16
@@ -44,7 +46,7 @@ def find_chunks(
     at, count, contig, last_bin, window = 0, 0, -2, -1, -1
     while at < size:
         record = text + at
-        is_unmapped, start = flag_of(record) & IS_UNMAPPED != 0, max(signed(record, POSITION_AT, 4), 0)
+        is_unmapped, start = flag_of(record) & UNMAPPED != 0, max(signed(record, POSITION_AT, 4), 0)
         end = start + (1 if is_unmapped else max(reference_span(record), 1))
         if signed(record, CONTIG_AT, 4) != contig:
             contig, window = signed(record, CONTIG_AT, 4), -1

@@ -4,13 +4,15 @@ from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
 from kernelkit.language import Array, inline, u8
 from mapper.formats.fastq.scanner import same_text
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE
-from mapper.formats.sam.columns import FIRST, IS_SECONDARY, IS_SUPPLEMENTARY, SECOND
+from mapper.formats.sam.flags import (
+    READ1,
+    READ2,
+)
 from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
 # Offsets in a record, which starts with the size of its rest.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
-NOT_PRIMARY = IS_SECONDARY | IS_SUPPLEMENTARY
 
 
 @inline
@@ -43,7 +45,7 @@ def flag_of(record: Array[u8]) -> int:
 
 @inline
 def role_of(record: Array[u8]) -> int:
-    return FIRST_MATE if flag_of(record) & FIRST else SECOND_MATE if flag_of(record) & SECOND else SINGLE
+    return FIRST_MATE if flag_of(record) & READ1 else SECOND_MATE if flag_of(record) & READ2 else SINGLE
 
 
 @inline
@@ -128,4 +130,4 @@ def read_order(one: Array[u8], other: Array[u8]) -> int:
         for at in range(NAME_AT, NAME_AT + size):
             if one[at] != other[at]:
                 return one[at] - other[at]
-    return (one[FLAG_AT] & (FIRST | SECOND)) - (other[FLAG_AT] & (FIRST | SECOND))
+    return (one[FLAG_AT] & (READ1 | READ2)) - (other[FLAG_AT] & (READ1 | READ2))

@@ -7,6 +7,14 @@ from kernelkit.language import Array, inline, u8
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
 from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
+from mapper.formats.sam.flags import (
+    MATE_UNMAPPED,
+    PAIRED,
+    PROPER_PAIR,
+    READ1,
+    READ2,
+    UNMAPPED,
+)
 from mapper.formats.sam.labels import Labels, name_label, put_label
 from mapper.formats.sam.sink import (
     NEWLINE,
@@ -21,10 +29,6 @@ from mapper.formats.sam.sink import (
     take,
 )
 
-PAIRED, PROPER, IS_UNMAPPED, MATE_UNMAPPED, REVERSE, MATE_REVERSE, FIRST, SECOND = (
-    1 << bit for bit in range(8)
-)
-IS_SECONDARY, DUPLICATE, IS_SUPPLEMENTARY = 0x100, 0x400, 0x800
 STAR, EQUALS = b"*="
 BAM_BASES = letters("\x01\x02\x04\x08\x0f")
 NO_QUALITY = 0xFF
@@ -49,8 +53,8 @@ class Columns(NamedTuple):
 
 @inline
 def mate_flags(role: int, is_proper: bool, is_mate_unmapped: bool) -> int:
-    flags = PAIRED | PROPER * is_proper | MATE_UNMAPPED * is_mate_unmapped
-    return 0 if role == SINGLE else flags | (FIRST if role == FIRST_MATE else SECOND)
+    flags = PAIRED | PROPER_PAIR * is_proper | MATE_UNMAPPED * is_mate_unmapped
+    return 0 if role == SINGLE else flags | (READ1 if role == FIRST_MATE else READ2)
 
 
 @inline
@@ -103,7 +107,7 @@ def put_sam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
 
 @inline
 def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> None:
-    cigar, bases, span = columns.cigar, columns.bases, 1 if columns.flag & IS_UNMAPPED else columns.span
+    cigar, bases, span = columns.cigar, columns.bases, 1 if columns.flag & UNMAPPED else columns.span
     operations = cigar.size + (cigar.clipped_before > 0) + (cigar.clipped_after > 0)
     contigs = labels.header_numbers + 1
     put_binary(sink, contigs[columns.place.contig], 4)

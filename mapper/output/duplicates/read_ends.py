@@ -25,8 +25,15 @@ from mapper.formats.sam.bam_record import (
     unsigned,
 )
 from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP
-from mapper.formats.sam.columns import FIRST, IS_UNMAPPED, MATE_UNMAPPED, NO_QUALITY, PAIRED, REVERSE
+from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import Records
+from mapper.formats.sam.flags import (
+    MATE_UNMAPPED,
+    PAIRED,
+    READ1,
+    REVERSE,
+    UNMAPPED,
+)
 from mapper.formats.sam.sink import COLON, MINUS, ZERO, letters
 from mapper.output.sort.keys import NO_READ, key_at, key_of
 from mapper.output.sort.pool import Bytes, SortEntries, SortEntry
@@ -161,7 +168,7 @@ def describe_end(
     end.library = groups.libraries[end.group]
     counts, is_paired = counts + COUNTS * end.library, flag & (PAIRED | MATE_UNMAPPED) == PAIRED
     atomic_add(
-        counts, UNMAPPED_READS if flag & IS_UNMAPPED else PAIRED_READS if is_paired else UNPAIRED_READS, 1
+        counts, UNMAPPED_READS if flag & UNMAPPED else PAIRED_READS if is_paired else UNPAIRED_READS, 1
     )
     at = records.starts[number] + record_size(record)
     while at < records.starts[number + 1]:
@@ -170,14 +177,14 @@ def describe_end(
     entry.address, entry.size, entry.read = (
         number * END_BYTES,
         END_BYTES,
-        NO_READ if flag & IS_UNMAPPED else number,
+        NO_READ if flag & UNMAPPED else number,
     )
-    if flag & IS_UNMAPPED:
+    if flag & UNMAPPED:
         return
     entry.key, end.place = five_prime_key(record, origins, contigs), key_of(record, origins, contigs)
     end.kind, end.is_first_mate, end.score = (
         FOLLOWER if is_paired else FRAGMENT,
-        flag & FIRST != 0,
+        flag & READ1 != 0,
         quality_score(record),
     )
     locate_cluster(end, record)

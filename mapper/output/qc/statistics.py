@@ -14,7 +14,6 @@ from mapper.formats.sam.bam_record import (
     LENGTH_AT,
     MAPQ_AT,
     MATE_CONTIG_AT,
-    NOT_PRIMARY,
     OPERATIONS_AT,
     TEMPLATE_LENGTH_AT,
     find_text_tag,
@@ -25,18 +24,19 @@ from mapper.formats.sam.bam_record import (
     unsigned,
 )
 from mapper.formats.sam.cigar import CARET
-from mapper.formats.sam.columns import (
-    FIRST,
-    IS_SECONDARY,
-    IS_SUPPLEMENTARY,
-    IS_UNMAPPED,
-    MATE_UNMAPPED,
-    PAIRED,
-    PROPER,
-    REVERSE,
-    SECOND,
-)
 from mapper.formats.sam.encoder import Records
+from mapper.formats.sam.flags import (
+    MATE_UNMAPPED,
+    NOT_PRIMARY,
+    PAIRED,
+    PROPER_PAIR,
+    READ1,
+    READ2,
+    REVERSE,
+    SECONDARY,
+    SUPPLEMENTARY,
+    UNMAPPED,
+)
 from mapper.formats.sam.sink import ZERO, letters
 
 FLAGS, MAPQS, CYCLES = 1 << 12, 1 << 8, 1 << 14
@@ -79,7 +79,7 @@ def count_cycles(record: Array[u8], tallies: Tallies) -> None:
     length, md_at, flag = unsigned(record, LENGTH_AT, 4), find_text_tag(record, MD), flag_of(record)
     if not md_at or length >= CYCLES:
         return
-    mate, column = CYCLES * (flag & SECOND != 0), 0
+    mate, column = CYCLES * (flag & READ2 != 0), 0
     ahead, md_at = next_mismatch(record, md_at)
     for number in range(unsigned(record, OPERATIONS_AT, 2)):
         operation = operation_at(record, number)
@@ -102,7 +102,7 @@ def count_cycles(record: Array[u8], tallies: Tallies) -> None:
 def count_primary(record: Array[u8], tallies: Tallies) -> None:
     flag, size = flag_of(record), signed(record, TEMPLATE_LENGTH_AT, 4)
     atomic_add(tallies.mapqs, record[MAPQ_AT], 1)
-    if flag & (PROPER | FIRST) == PROPER | FIRST:
+    if flag & (PROPER_PAIR | READ1) == PROPER_PAIR | READ1:
         atomic_add(tallies.inserts, min(abs(size), LONGEST_INSERT), 1)
     if flag & (PAIRED | MATE_UNMAPPED) == PAIRED and signed(record, CONTIG_AT, 4) != signed(
         record, MATE_CONTIG_AT, 4
@@ -119,7 +119,7 @@ def count_read(number: int, records: Records, tallies: Tallies) -> None:
         record = records.data + at
         flag, at, aligned = flag_of(record), at + record_size(record), 0
         atomic_add(tallies.flags, flag % FLAGS, 1)
-        if flag & (IS_UNMAPPED | IS_SECONDARY):
+        if flag & (UNMAPPED | SECONDARY):
             continue
         for place in range(unsigned(record, OPERATIONS_AT, 2)):
             operation = operation_at(record, place)
@@ -138,18 +138,18 @@ def flag_counts(flags: Counts, apart: Counts, duplicates: int) -> dict[str, int]
     return {
         "total": having(0, 0),
         "primary": having(0, NOT_PRIMARY),
-        "secondary": having(IS_SECONDARY, 0),
-        "supplementary": having(IS_SUPPLEMENTARY, IS_SECONDARY),
+        "secondary": having(SECONDARY, 0),
+        "supplementary": having(SUPPLEMENTARY, SECONDARY),
         "duplicates": duplicates,
         "primary duplicates": duplicates,
-        "mapped": having(0, IS_UNMAPPED),
-        "primary mapped": having(0, NOT_PRIMARY | IS_UNMAPPED),
+        "mapped": having(0, UNMAPPED),
+        "primary mapped": having(0, NOT_PRIMARY | UNMAPPED),
         "paired in sequencing": having(PAIRED, NOT_PRIMARY),
-        "read1": having(PAIRED | FIRST, NOT_PRIMARY),
-        "read2": having(PAIRED | SECOND, NOT_PRIMARY),
-        "properly paired": having(PAIRED | PROPER, NOT_PRIMARY | IS_UNMAPPED),
-        "with itself and mate mapped": having(PAIRED, NOT_PRIMARY | IS_UNMAPPED | MATE_UNMAPPED),
-        "singletons": having(PAIRED | MATE_UNMAPPED, NOT_PRIMARY | IS_UNMAPPED),
+        "read1": having(PAIRED | READ1, NOT_PRIMARY),
+        "read2": having(PAIRED | READ2, NOT_PRIMARY),
+        "properly paired": having(PAIRED | PROPER_PAIR, NOT_PRIMARY | UNMAPPED),
+        "with itself and mate mapped": having(PAIRED, NOT_PRIMARY | UNMAPPED | MATE_UNMAPPED),
+        "singletons": having(PAIRED | MATE_UNMAPPED, NOT_PRIMARY | UNMAPPED),
         "with mate mapped to a different chr": int(apart[0]),
         "with mate mapped to a different chr (mapQ >= 5)": int(apart[1]),
     }

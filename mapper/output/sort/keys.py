@@ -9,8 +9,10 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, signed
-from mapper.formats.sam.columns import REVERSE
 from mapper.formats.sam.encoder import Records
+from mapper.formats.sam.flags import (
+    REVERSE,
+)
 from mapper.output.sort.pool import SortEntries, SortEntry
 
 MARGIN = 1 << 15  # around a contig, for the clipped bases of a read at its end

@@ -14,8 +14,10 @@ from kernelkit.language import Array, host_kernel, i64, u8
 from mapper.formats.sam.bai import IndexChunks, chunks_in, find_chunks
 from mapper.formats.sam.bam_record import FLAG_AT
 from mapper.formats.sam.bins import layout_for
-from mapper.formats.sam.columns import DUPLICATE
 from mapper.formats.sam.encoder import Records
+from mapper.formats.sam.flags import (
+    DUPLICATE,
+)
 from mapper.formats.sam.header import read_group_fields
 from mapper.output.duplicates.marking import find_duplicates, is_marked, mark_at_key
 from mapper.output.duplicates.metrics import LibraryMetrics, library_metrics

@@ -195,7 +195,7 @@ def compress(device: Device, text: DeflateInput) -> NDArray[np.uint8]:
     blocks = pieces(text, BLOCK_BYTES)
     if not blocks:
         return np.empty(0, np.uint8)
-    tables = device.share(checksum_tables())
+    tables = device.share(checksum_tables(SEGMENT_BYTES))
     cells = choose_matches(device, text)
     coded = Coded(text, cells, make_codes(device, count_symbols(device, text, cells)))
     segments, starts = device.empty(Segment, blocks * SEGMENTS_PER_BLOCK), device.empty(i64, blocks + 1)

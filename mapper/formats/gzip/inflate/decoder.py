@@ -24,6 +24,7 @@ from kernelkit.language import (
     u32,
     unsigned_shift,
 )
+from mapper.formats.gzip.crc import joined_checksum
 from mapper.formats.gzip.inflate.huffman import (
     DISTANCE_BITS,
     DISTANCE_TABLE_MASK,
@@ -51,7 +52,7 @@ MEMBER_START, MEMBER_START_MASK = 0x00088B1F, 0xE0FFFFFF  # the magic, the metho
 MEMBER_HEADER_BYTES, MEMBER_TRAILER_BYTES = 10, 8
 HAS_HEADER_CHECKSUM, HAS_EXTRA, HAS_NAME, HAS_COMMENT = 2, 4, 8, 16
 STORED_BLOCK, FIXED_BLOCK, DYNAMIC_BLOCK = range(3)
-POLYNOMIAL, POLYNOMIAL_ONE = 0xEDB88320, 1 << 31  # of CRC-32, whose highest bit is the lowest power
+
 STARTS_PER_WORD = 48
 # What a decoder expects next, or from BAD_MEMBER on, why it has given up.
 LOST, MEMBER, FIELDS, BLOCK, STORED, CODED, TRAILER, BAD_MEMBER, BAD_BLOCK, BAD_SYMBOL, BAD_SIZE = range(11)
@@ -223,27 +224,6 @@ def skip_field(decoder: Decoder, data: Array[u8]) -> None:
     else:
         decoder.position += 16 if decoder.fields & HAS_HEADER_CHECKSUM else 0
         decoder.phase = BLOCK
-
-
-@function
-def multiply(one: int, other: int) -> int:
-    """Two polynomials, modulo that of CRC-32."""
-    product = 0
-    while one:
-        product ^= other & -(one >> 31)
-        one, other = one << 1 & 0xFFFFFFFF, other >> 1 ^ POLYNOMIAL & -(other & 1)
-    return product
-
-
-@inline
-def joined_checksum(first: int, second: int, second_size: int) -> int:
-    """The CRC-32 of two texts end to end. Each byte of the second multiplies the first's by x to the 8."""
-    factor = POLYNOMIAL_ONE >> 8
-    while second_size:
-        if second_size & 1:
-            first = multiply(first, factor)
-        factor, second_size = multiply(factor, factor), second_size >> 1
-    return first ^ second
 
 
 @inline
