@@ -20,7 +20,9 @@ from kernelkit.language import Kernel
 log = logging.getLogger("sphyra")
 
 # Once installed, the packages lie among the libraries, whose sources must stay out of a digest.
-OWN_IMPORT = re.compile(rb"^from ((?:align|index|kernelkit|mapper)\.[\w.]+) import", re.MULTILINE)
+OWN_IMPORT = re.compile(
+    rb"^from ((?:align|index|kernelkit|mapper)\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE
+)
 CHECKSUM_BYTES = 32
 LONGEST_WAIT, POLLS_PER_SECOND = 600, 5  # seconds
 
@@ -34,12 +36,19 @@ def cache_folder() -> Path:
         return Path(os.devnull) / "sphyra"
 
 
+def imported_files(text: bytes) -> Iterator[Path]:
+    """Yield the project's modules that a source imports from, or imports from their package."""
+    for module, names in OWN_IMPORT.findall(text):
+        path = SOURCE_ROOT / module.decode().replace(".", "/")
+        paths = [path / name for name in re.findall(r"\w+", names.decode())] if path.is_dir() else [path]
+        yield from filter(Path.exists, (own.with_suffix(".py") for own in paths))
+
+
 @cache
 def source_digest(source: Path) -> bytes:
-    """Covers the file and every file of this project that it imports, however indirectly."""
+    """Return a hash of the file and of every file of this project that it imports, however indirectly."""
     text = source.read_bytes()
-    imported = (SOURCE_ROOT / f"{name.decode().replace('.', '/')}.py" for name in OWN_IMPORT.findall(text))
-    return hashlib.sha256(text + b"".join(source_digest(file) for file in imported if file.exists())).digest()
+    return hashlib.sha256(text + b"".join(map(source_digest, imported_files(text)))).digest()
 
 
 @cache

@@ -2,22 +2,14 @@
 
 import weakref
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 SMALLEST_RECYCLED = 1 << 17  # bytes; the allocator keeps smaller ones by itself
-HEADROOM = 1 << 15
 
 _idle: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # by size
-
-
-class TextBlock(NamedTuple):
-    """The next bytes of a file are buffer[HEADROOM:]. Whoever takes them may write to all of the buffer."""
-
-    buffer: NDArray[np.uint8]
-    position: int  # how many bytes, as stored, have been read
 
 
 def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from mapper.aln.hits import Hits, gap_bases_in, mismatches_in, shift_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed, places_of
 from mapper.aln.placing import ACROSS_STRANDS, UNPLACED, Placement, forward_place
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 
 BAND = 50  # at least
 UNGAPPED = 0  # in place of a band

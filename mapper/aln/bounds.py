@@ -23,7 +23,7 @@ from kernelkit.language import (
     u8,
 )
 from mapper.aln.options import MOST_EDITS, AlnOptions
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 
 NO_LIMIT = -1 << 15  # as a need
 

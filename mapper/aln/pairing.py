@@ -27,7 +27,7 @@ from mapper.aln.inserts import Inserts
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed
 from mapper.aln.placing import ACROSS_STRANDS, Placement, forward_place, rivalry, take_edits
-from mapper.formats.reads import Reads, mate_of
+from mapper.input.batch import Reads, mate_of
 
 SECOND, ON_REVERSE, HIT_SHIFT = 1, 2, 2  # an entry's `minor` is its hit among its read's, then these bits
 NONE = -1

@@ -24,8 +24,9 @@ from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
 from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
-from mapper.formats.reads import SINGLE, Reads, halves
+from mapper.formats.reads import SINGLE
 from mapper.formats.sam.encoder import EncodedBatch
+from mapper.input.batch import Reads, halves
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window

@@ -9,7 +9,8 @@ from kernelkit.language import Array, i32, i64, inline, kernel
 from mapper.aln.hits import Hits, hits_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import UNPLACED, Placement
-from mapper.formats.reads import SINGLE, Reads, mate_of
+from mapper.formats.reads import SINGLE
+from mapper.input.batch import Reads, mate_of
 
 
 class Places(NamedTuple):

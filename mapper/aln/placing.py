@@ -8,7 +8,8 @@ from kernelkit.arithmetic import log
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, u8
 from mapper.aln.hits import Hits, extensions_in, hits_of, mismatches_in, opens_in, shift_of
 from mapper.aln.options import AlnContext
-from mapper.formats.reads import SECOND_MATE, SINGLE, Reads
+from mapper.formats.reads import SECOND_MATE, SINGLE
+from mapper.input.batch import Reads
 
 UNPLACED, UNIQUE, REPEATED, RESCUED = range(4)  # kinds, in the order of XT's letters
 ACROSS_STRANDS = -1  # the position of a row whose text runs from one strand's end into the other

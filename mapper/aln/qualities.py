@@ -6,7 +6,8 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i32, i64, kernel, u8
 from mapper.aln.options import AlnContext, AlnOptions
-from mapper.formats.reads import PHRED_OFFSET, SECOND_MATE, Read, ReadChunk, Reads
+from mapper.formats.reads import PHRED_OFFSET, SECOND_MATE, Read, ReadChunk
+from mapper.input.batch import Reads
 from mapper.input.read_file import ReadFile
 
 SHORTEST_TRIMMED = 35

@@ -11,7 +11,7 @@ from kernelkit.language import Array, i32, i64, inline, kernel, stack
 from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
-from mapper.formats.reads import SINGLE, Reads, bases_of, mate_of
+from mapper.formats.reads import SINGLE
 from mapper.formats.sam.cigar import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
 from mapper.formats.sam.columns import Columns, Locus, close_record, mate_flags, open_record
 from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
@@ -45,6 +45,7 @@ from mapper.formats.sam.sink import (
     put_decimal,
     put_integer_tag,
 )
+from mapper.input.batch import Reads, bases_of, mate_of
 
 AM, MD, NM, RG, SM = map(letters, ("AM", "MD", "NM", "RG", "SM"))
 X0, X1, XA, XC, XG, XM, XN, XO, XT = (letters(f"X{second}") for second in "01ACGMNOT")

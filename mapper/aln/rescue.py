@@ -24,7 +24,8 @@ from mapper.aln.alignments import (
 from mapper.aln.inserts import InsertModel
 from mapper.aln.options import AlnContext
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
-from mapper.formats.reads import FIRST_MATE, SINGLE, Reads, mate_of
+from mapper.formats.reads import FIRST_MATE, SINGLE
+from mapper.input.batch import Reads, mate_of
 from mapper.mem.options import rounded
 
 ANCHOR_MAPQ = 17  # one of the ends needs so much

@@ -18,9 +18,10 @@ from kernelkit.host.files import label_of, open_stored, reading
 from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_word, stack, u8, unsigned_shift
 from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
 from mapper.aln.options import MOST_EDITS, AlnOptions
-from mapper.formats.reads import Read, Reads
+from mapper.formats.reads import Read
 from mapper.formats.sam.encoder import EncoderOutput, close_read, open_read
 from mapper.formats.sam.sink import Sink, put_binary
+from mapper.input.batch import Reads
 
 MAGIC = b"SAI\1"
 HEADER = struct.Struct("<4s7if8i")

@@ -33,7 +33,7 @@ from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.queue import HITS, Fork, Queue, clear, make_queues, own_queue, page_bytes, place_in
 from mapper.aln.rounds import search_read
 from mapper.aln.walk import FORKS_PER_BASE, round_size
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 
 TEAMS, TAKEN, FILLED = range(3)  # counters
 UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits

@@ -32,8 +32,9 @@ from mapper.aln.sai import (
 )
 from mapper.aln.search import Searcher
 from mapper.engine.algorithm import LaneSetup, Pipeline
-from mapper.formats.reads import SECOND_MATE, Read, ReadChunk, Reads, bases_of
+from mapper.formats.reads import SECOND_MATE, Read, ReadChunk
 from mapper.formats.sam.encoder import EncodedBatch, EncoderOutput, OutputFormat, encode_in_bulk
+from mapper.input.batch import Reads, bases_of
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window

@@ -8,9 +8,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from index.gaps import Gaps
 from index.loading import DeviceIndex
 from mapper.engine.budget import MemoryBudget
-from mapper.formats.reads import Reads
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.labels import Labels
+from mapper.input.batch import Reads
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window

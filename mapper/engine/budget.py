@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from kernelkit.devices.device import Device, scratch_for
 from kernelkit.host.errors import OutOfDeviceMemoryError
-from mapper.formats.reads import SECOND_MATE, uploaded_bytes
+from mapper.formats.reads import SECOND_MATE
+from mapper.input.batch import uploaded_bytes
 from mapper.input.mates import PairedChunk
 
 T = TypeVar("T")

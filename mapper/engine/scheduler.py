@@ -15,8 +15,8 @@ from kernelkit.host.background import Background
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper.engine.algorithm import H, Pipeline, S, W
 from mapper.engine.budget import MemoryBudget, halves_of_chunks, in_parts, no_larger_than
-from mapper.formats.reads import Reads, halves, upload_reads, uploaded_bytes
 from mapper.formats.sam.encoder import EncodedBatch
+from mapper.input.batch import Reads, halves, upload_reads, uploaded_bytes
 from mapper.input.mates import PairedChunk
 from mapper.input.windows import HostBatch
 

@@ -1,4 +1,4 @@
-"""A batch of reads on a device."""
+"""Reads as every parser gives them: a text, and a table of where each read's fields lie in it."""
 
 from collections.abc import Sequence as Several
 from typing import Any, NamedTuple
@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from align.kernels.sequence import PLAIN, Sequence
-from kernelkit.devices.device import Device
 from kernelkit.host.buffers import recycled
-from kernelkit.language import Array, Record, dtype_of, fields_of, i32, inline, u8
+from kernelkit.language import Record, dtype_of, fields_of, i32
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
 PHRED_OFFSET = 33
@@ -54,24 +52,6 @@ class ReadChunk(NamedTuple):
         return self.text[read["name"] :][: read["name_length"]].tobytes().decode(errors="replace")
 
 
-class Reads(NamedTuple):
-    text: Array[u8]
-    items: Array[Read]
-    size: int
-    longest: int
-
-
-@inline
-def bases_of(reads: Reads, number: int) -> Sequence:
-    read = reads.items[number]
-    return Sequence(reads.text, read.bases, 1, read.length, PLAIN)
-
-
-@inline
-def mate_of(reads: Reads, number: int) -> int:
-    return number + 1 if reads.items[number].role == FIRST_MATE else number - 1
-
-
 def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
     """The text that the runs use, and their reads with offsets into all of it end to end.
 
@@ -96,23 +76,3 @@ def joined(*chunks: ReadChunk) -> ReadChunk:
 
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))
-
-
-def uploaded_bytes(paired_chunks: Several[tuple[ReadChunk, ...]]) -> int:
-    return sum(len(chunk.used_text()) + chunk.reads.nbytes for paired in paired_chunks for chunk in paired)
-
-
-def upload_reads(device: Device, paired_chunks: Several[tuple[ReadChunk, ...]]) -> Reads:
-    texts, reads = gather(paired_chunks)
-    return Reads(device.upload(*texts), device.share(reads), len(reads), int(reads["length"].max()))
-
-
-def halves(device: Device, reads: Reads) -> list[Reads]:
-    """The batch cut in two between templates; nothing if it holds only one."""
-    middle = reads.size // 2
-    if device.download(reads.items.part(middle, 1))["role"][0] == SECOND_MATE:
-        middle += 1
-    if not 0 < middle < reads.size:
-        return []
-    bounds = (0, middle), (middle, reads.size - middle)
-    return [reads._replace(items=reads.items.part(first, size), size=size) for first, size in bounds]

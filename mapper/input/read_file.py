@@ -12,12 +12,13 @@ from pathlib import Path
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.background import Background
-from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
+from kernelkit.host.buffers import recycled
 from kernelkit.host.files import read_into_at, reading, unpacked
 from kernelkit.host.input_file import InputFile
 from mapper.formats.fastq.reader import FastqReader
 from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, GzipReader
 from mapper.formats.reads import ReadChunk
+from mapper.formats.text_block import HEADROOM, TextBlock
 from mapper.input.unaligned import UnalignedReader, holds_sam_records, lacks_last_block
 
 log = logging.getLogger("sphyra")

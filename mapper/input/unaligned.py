@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 import pysam
 
-from kernelkit.host.buffers import HEADROOM, TextBlock
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
 from kernelkit.host.input_file import PIPE_BYTES, InputFile
@@ -33,6 +32,7 @@ from mapper.formats.sam.flags import (
     SECONDARY,
     SUPPLEMENTARY,
 )
+from mapper.formats.text_block import HEADROOM, TextBlock
 
 log = logging.getLogger("sphyra")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from index.reference import Reference
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chaining import Draft, Drafts, Link
 from mapper.mem.context import Context

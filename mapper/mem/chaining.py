@@ -5,7 +5,7 @@ from typing import NamedTuple
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Record, converge, f32, i32, i64, inline, kernel, single, stack
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE, Slot, Tree, find_nearest, insert_chain, plant, tree_offset
 from mapper.mem.context import Context
 from mapper.mem.locating import Occurrences

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, f32, i32, i64, kernel
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.chain_filter import Kept
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chaining import Drafts

@@ -8,7 +8,7 @@ from align.kernels.sequence import Sequence
 from index.reference import Reference, forward_position
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 from mapper.mem.context import Context
 from mapper.mem.hits import Hit
 from mapper.mem.options import Options, scoring_of

@@ -9,7 +9,7 @@ from align.kernels.sequence import backwards, part
 from index.reference import Reference
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel, lane_count, stack
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import Hit, text_between

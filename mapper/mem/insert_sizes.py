@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from index.reference import Reference, mirrored
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, atomic_add, dtype_of, f64, i32, i64, inline, kernel
-from mapper.formats.reads import FIRST_MATE, Reads
+from mapper.formats.reads import FIRST_MATE
+from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import Hit, Hits, compete, hits_of
 from mapper.mem.options import Options, rounded

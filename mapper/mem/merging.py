@@ -6,7 +6,7 @@ from index.reference import Reference
 from kernelkit.collectives import Order
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Scratch, function, i64, inline, kernel, single
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import Hit, Hits, gather_hits

@@ -6,7 +6,8 @@ from index.reference import Reference, forward_position
 from kernelkit.arithmetic import scramble
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, i32, inline, kernel, stack
-from mapper.formats.reads import FIRST_MATE, Reads
+from mapper.formats.reads import FIRST_MATE
+from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import UNSHADOWED, Hit, hits_of
 from mapper.mem.insert_sizes import Inserts, is_proper, relation

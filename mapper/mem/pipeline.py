@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from align.kernels.cells import MAX_SCORE
 from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
-from mapper.formats.reads import Reads
 from mapper.formats.sam.encoder import EncodedBatch
+from mapper.input.batch import Reads
 from mapper.input.windows import Window
 from mapper.mem.chain_filter import filter_chains
 from mapper.mem.chaining import draft_chains

@@ -10,7 +10,8 @@ from kernelkit.arithmetic import scramble
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, i32, inline, kernel, stack
-from mapper.formats.reads import SECOND_MATE, SINGLE, Read, Reads
+from mapper.formats.reads import SECOND_MATE, SINGLE, Read
+from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import SHADOWED_ALT, UNSHADOWED, Hit, Hits, compete, hits_of
 from mapper.mem.options import Options, one_edit

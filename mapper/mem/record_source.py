@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from index.reference import Reference
 from kernelkit.language import Array, i32, inline
-from mapper.formats.reads import Reads
 from mapper.formats.sam.labels import Labels
+from mapper.input.batch import Reads
 from mapper.mem.hits import Hit
 from mapper.mem.pairing import Verdict
 from mapper.mem.selection import UNREPORTED, Alignments

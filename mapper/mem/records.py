@@ -2,7 +2,7 @@
 
 from align.kernels.sequence import Sequence, other_strand, part
 from kernelkit.language import inline, kernel, stack
-from mapper.formats.reads import SINGLE, bases_of, mate_of
+from mapper.formats.reads import SINGLE
 from mapper.formats.sam.cigar import HARD_CLIP, no_cigar
 from mapper.formats.sam.columns import Columns, Locus, close_record, mate_flags, open_record
 from mapper.formats.sam.encoder import (
@@ -21,6 +21,7 @@ from mapper.formats.sam.flags import (
     UNMAPPED,
 )
 from mapper.formats.sam.sink import Sink
+from mapper.input.batch import bases_of, mate_of
 from mapper.mem.context import Context
 from mapper.mem.options import Options
 from mapper.mem.record_source import NO_ALIGNMENT, Source, first_record, hit_of

@@ -27,7 +27,8 @@ from kernelkit.language import (
     stack,
     u8,
 )
-from mapper.formats.reads import SINGLE, Reads, bases_of, mate_of
+from mapper.formats.reads import SINGLE
+from mapper.input.batch import Reads, bases_of, mate_of
 from mapper.mem.context import Context
 from mapper.mem.hits import Hit, Hits, gather_hits, hits_of, text_between
 from mapper.mem.insert_sizes import FF, FR, RF, Inserts, is_proper, relation

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from align.kernels.sequence import affordable_gaps
 from index.reference import Reference, clamp_to_contig
 from kernelkit.language import Array, atomic_add, i32, i64, inline, kernel, stack
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chains import Chains, Seed
 from mapper.mem.hits import Hit

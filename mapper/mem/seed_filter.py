@@ -9,7 +9,7 @@ from align.kernels.sequence import part
 from index.reference import Reference, clamp_to_contig
 from kernelkit.arithmetic import log
 from kernelkit.language import Scratch, inline, kernel, lane_count, stack
-from mapper.formats.reads import Reads, bases_of
+from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import text_between

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from index.locating import items_for
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.language import Array, converge, i64, inline, kernel, stack, walks_at_once
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.options import rounded, share_of
 from mapper.mem.search import DONE, Found, Match, Search, Seeker, advance, start_forward, start_leftward

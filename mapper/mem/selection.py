@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
-from mapper.formats.reads import Reads
+from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import UNSHADOWED, Hit, hits_of
 from mapper.mem.mapq import single_mapq

@@ -44,16 +44,19 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path, monkeypat
     assert "set SPHYRA_CACHE" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "line", ["from {}.inner.bottom import (\n    x,\n)", "from {}.inner import a, bottom"]
+)
 @pytest.mark.parametrize(("package", "keys"), [("index", 2), ("numba", 1)])
-def test_the_key_follows_indirect_imports_but_not_into_libraries(tmp_path, monkeypatch, package, keys):
+def test_the_key_follows_indirect_imports_but_not_into_libraries(tmp_path, monkeypatch, package, keys, line):
     monkeypatch.setattr(cache, "SOURCE_ROOT", tmp_path)
     for folder in "mapper", package:
-        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "inner").mkdir(parents=True)
     (tmp_path / "top.py").write_text("from mapper.middle import x\n")
-    (tmp_path / "mapper/middle.py").write_text(f"from {package}.bottom import (\n    x,\n)\n")
+    (tmp_path / "mapper/middle.py").write_text(line.format(package))
     digests = set()
     for text in ("x = 1\n", "x = 2\n"):
-        (tmp_path / package / "bottom.py").write_text(text)
+        (tmp_path / package / "inner/bottom.py").write_text(text)
         cache.source_digest.cache_clear()
         digests.add(cache.source_digest(tmp_path / "top.py"))
     assert len(digests) == keys

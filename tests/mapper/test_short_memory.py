@@ -15,7 +15,7 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper import session
 from mapper.engine import budget, scheduler
-from mapper.formats.reads import uploaded_bytes
+from mapper.input.batch import uploaded_bytes
 from mapper.mem import pipeline
 from mapper.mem.options import Options
 

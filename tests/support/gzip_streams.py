@@ -7,8 +7,8 @@ import zlib
 from support.samples import fastq, random_bases
 
 from kernelkit.devices.cpu import Cpu
-from kernelkit.host.buffers import HEADROOM
 from mapper.formats.gzip.inflate.stream import GzipReader
+from mapper.formats.text_block import HEADROOM
 
 HOST = Cpu(1)
 STRATEGIES = zlib.Z_DEFAULT_STRATEGY, zlib.Z_FILTERED, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
+from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK
 from kernelkit.language import dtype_of
 from mapper.formats.fastq import scanner
 from mapper.formats.reads import READ, ReadChunk
+from mapper.formats.text_block import HEADROOM, TextBlock
 
 LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that endless blanks can take
 USUAL_RECORD_BYTES = 100

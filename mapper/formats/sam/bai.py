@@ -19,7 +19,6 @@ from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_b
 from mapper.formats.sam.flags import (
     UNMAPPED,
 )
-from mapper.output.sort.pool import Bytes
 
 BLOCK_SHIFT = 16
 
@@ -65,7 +64,9 @@ def find_chunks(
     found[0] = count
 
 
-def chunks_in(host: Cpu, text: Bytes, records: int, blocks: Bytes, depth: int) -> IndexChunks:
+def chunks_in(
+    host: Cpu, text: NDArray[np.uint8], records: int, blocks: NDArray[np.uint8], depth: int
+) -> IndexChunks:
     """Their virtual offsets count from the first of the blocks, which hold the text."""
     chunks, found = np.empty(records, dtype_of(IndexChunk)), np.zeros(1, np.int64)
     host.launch(find_chunks, 1, borrow(text), len(text), depth, borrow(chunks), borrow(found))

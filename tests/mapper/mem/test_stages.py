@@ -13,7 +13,7 @@ from index.loading import load_index
 from kernelkit.devices.cpu import Cpu
 from kernelkit.introsort import Keyed
 from kernelkit.language import dtype_of, f64, i64
-from mapper.formats.reads import upload_reads
+from mapper.input.batch import upload_reads
 from mapper.input.read_file import ReadFile
 from mapper.mem.context import Context
 from mapper.mem.insert_sizes import FR, LARGEST_INSERT, estimate

@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.background import Background
-from kernelkit.host.buffers import HEADROOM, TextBlock, recycled
+from kernelkit.host.buffers import recycled
 from kernelkit.host.input_file import InputFile
 from kernelkit.language import dtype_of
 from mapper.formats.gzip.inflate import decoder
 from mapper.formats.gzip.inflate.decoder import LOOKAHEAD, LOST, MEMBER, NOWHERE, OVERRUN, WINDOW
 from mapper.formats.gzip.inflate.huffman import TABLE_SIZE
+from mapper.formats.text_block import HEADROOM, TextBlock
 
 GZIP_MAGIC = b"\x1f\x8b"
 FEWEST_GUESSING_THREADS = 2

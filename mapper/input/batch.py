@@ -1,0 +1,47 @@
+"""A batch of reads on a device."""
+
+from collections.abc import Sequence as Several
+from typing import NamedTuple
+
+from align.kernels.sequence import PLAIN, Sequence
+from kernelkit.devices.device import Device
+from kernelkit.language import Array, inline, u8
+from mapper.formats.reads import FIRST_MATE, SECOND_MATE, Read, ReadChunk, gather
+
+
+class Reads(NamedTuple):
+    text: Array[u8]
+    items: Array[Read]
+    size: int
+    longest: int
+
+
+@inline
+def bases_of(reads: Reads, number: int) -> Sequence:
+    read = reads.items[number]
+    return Sequence(reads.text, read.bases, 1, read.length, PLAIN)
+
+
+@inline
+def mate_of(reads: Reads, number: int) -> int:
+    return number + 1 if reads.items[number].role == FIRST_MATE else number - 1
+
+
+def uploaded_bytes(paired_chunks: Several[tuple[ReadChunk, ...]]) -> int:
+    return sum(len(chunk.used_text()) + chunk.reads.nbytes for paired in paired_chunks for chunk in paired)
+
+
+def upload_reads(device: Device, paired_chunks: Several[tuple[ReadChunk, ...]]) -> Reads:
+    texts, reads = gather(paired_chunks)
+    return Reads(device.upload(*texts), device.share(reads), len(reads), int(reads["length"].max()))
+
+
+def halves(device: Device, reads: Reads) -> list[Reads]:
+    """The batch cut in two between templates; nothing if it holds only one."""
+    middle = reads.size // 2
+    if device.download(reads.items.part(middle, 1))["role"][0] == SECOND_MATE:
+        middle += 1
+    if not 0 < middle < reads.size:
+        return []
+    bounds = (0, middle), (middle, reads.size - middle)
+    return [reads._replace(items=reads.items.part(first, size), size=size) for first, size in bounds]
