@@ -65,7 +65,9 @@ def ready(files: list[io.FileIO], milliseconds: int | None) -> list[io.FileIO]:
 
 
 class InputFile(io.RawIOBase):
-    """ "-" is standard input. A pipe has size 0, and opening it does not wait for its writer."""
+    """A file, a pipe, or "-" for standard input. A pipe has size 0, and opening it does not wait."""
+
+    _is_open = False
 
     def __init__(self, path: Path) -> None:
         self.label = label_of(path)
@@ -81,6 +83,7 @@ class InputFile(io.RawIOBase):
         self._backlog, self._backlog_limit = Backlog(), BACKLOG_MEMORY
         self._unread, self._has_ended = b"", False
         self._lock = threading.Lock()  # held by whoever reads from the file
+        self._is_open = True
         with suppress(OSError):  # only a pipe can be widened, and only within the user's quota
             fcntl.fcntl(self.fileno(), SET_PIPE_SIZE, PIPE_BYTES)
 
@@ -155,7 +158,8 @@ class InputFile(io.RawIOBase):
             self._lock.release()
 
     def close(self) -> None:
-        with self._lock:
-            self._has_ended = True
-            self._file.close()
+        if self._is_open:  # Python also closes an object whose __init__ has failed
+            with self._lock:
+                self._has_ended = True
+                self._file.close()
         super().close()

@@ -123,6 +123,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a new temporary folder. It is removed when the block ends, or when a signal ends the process."""
+    with ExitStack() as stack:
+        with uninterrupted:
+            folder = Path(tempfile.mkdtemp(prefix="sphyra-"))
+            stack.enter_context(cleaned_by(partial(shutil.rmtree, folder, ignore_errors=True)))
+        yield folder
+
+
 class ScratchFile:
     """A file with no name, so that no ending can leave it behind."""
 

@@ -6,10 +6,10 @@ on disk, and the comparison starts again.
 
 import logging
 import re
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +18,12 @@ import pysam
 
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
+from kernelkit.host.input_file import InputFile
+from kernelkit.host.outputs import scratch_folder
 from kernelkit.language import dtype_of
 from mapper.evaluate import differences as d
 from mapper.evaluate.provenance import window_warning
-from mapper.formats.gzip import bgzf
-from mapper.formats.sam.reader import BamStream, bam_stream, unreadable
+from mapper.formats.sam.reader import BamReader, decoded_records
 
 log = logging.getLogger("sphyra")
 
@@ -39,6 +40,7 @@ KIND_NAMES = {
     d.SEQUENCE: "bases or qualities",
     d.OTHER_RECORDS: "non-primary records",
 }
+MALFORMED = "a record is cut short or malformed"
 LARGEST_READ_BYTES = 1 << 30  # a larger size can only be damage
 
 
@@ -71,20 +73,20 @@ class Comparison:
 
     @property
     def agreement(self) -> float:
-        """In per cent; two files without reads agree."""
+        """The percentage of reads with identical records. Two files without reads agree."""
         return 100 * sum(self.identical) / self.reads if self.reads else 100.0
 
 
 class StreamBuffer:
     """The part of a stream that the kernel has yet to take."""
 
-    def __init__(self, stream: BamStream, contig_numbers: dict[bytes, int]) -> None:
-        self.stream, self.data, self.is_last = stream, np.empty(0, np.uint8), False
+    def __init__(self, stream: BamReader, contig_numbers: dict[bytes, int]) -> None:
+        self.blocks, self.data, self.is_last = stream.blocks(), np.empty(0, np.uint8), False
         numbers = [contig_numbers.setdefault(name, len(contig_numbers)) for name in stream.contigs]
         self.contigs = np.array([-1, *numbers], np.int32)
 
     def refill(self, taken: int) -> None:
-        block = next(self.stream.blocks, b"")
+        block = next(self.blocks, b"")
         self.data = np.concatenate([self.data[taken:], np.frombuffer(block, np.uint8)])
         self.is_last = not block
 
@@ -94,13 +96,13 @@ class StreamBuffer:
         )
 
 
-def decoded(stream: BamStream, reads: Sequence[bytes]) -> list[list[pysam.AlignedSegment]]:
-    """Each read's records, by way of a small BAM file."""
-    with tempfile.TemporaryFile() as file:
-        file.write(bgzf.compress(memoryview(stream.header + b"".join(reads))) + bgzf.END_OF_FILE)
-        file.seek(0)
-        records = pysam.AlignmentFile(file, "rb", check_sq=False)
-        return [[next(records) for _ in range(record_count(read))] for read in reads]
+def decoded(stream: BamReader, reads: Sequence[bytes]) -> list[list[pysam.AlignedSegment]]:
+    """Return the records in each read's bytes, which come from the stream."""
+    try:
+        records = iter(list(decoded_records(stream.header, reads)))
+    except (OSError, ValueError):
+        raise stream.unreadable(MALFORMED) from None
+    return [list(islice(records, record_count(read))) for read in reads]
 
 
 def record_count(data: bytes) -> int:
@@ -117,7 +119,7 @@ def kind_name(outcome: int) -> str:
     return "tag " + re.sub(r"\W", "?", letters)
 
 
-def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: bool) -> Comparison:
+def side_by_side(streams: Sequence[BamReader], by_name: bool) -> Comparison:
     contig_numbers: dict[bytes, int] = {}
     readers = [StreamBuffer(stream, contig_numbers) for stream in streams]
     counts = np.zeros((d.OUTCOMES, d.BANDS), np.int64)
@@ -136,7 +138,7 @@ def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: b
                 spans = zip(readers, sides["start"], sides["end"], strict=True)
                 shown.append((detail, [reader.data[start:end].tobytes() for reader, start, end in spans]))
             elif reason == d.DAMAGED or len(readers[detail].data) > LARGEST_READ_BYTES:
-                raise unreadable(paths[detail], "a record is cut short or malformed")
+                raise streams[detail].unreadable(MALFORMED)
             elif reason == d.NEEDS_MORE:
                 readers[detail].refill(sides["end"][detail])
                 sides["end"][detail] = 0
@@ -158,10 +160,10 @@ def side_by_side(paths: Sequence[Path], streams: Sequence[BamStream], by_name: b
 def compare_streams(paths: Sequence[Path], reference: Path | None, sort_in: Path | None) -> Comparison:
     with ExitStack() as stack:
         streams = [
-            stack.enter_context(bam_stream(path, reference, sort_in and sort_in / f"{side}"))
+            stack.enter_context(BamReader(InputFile(path), reference, sort_in and sort_in / f"{side}"))
             for side, path in enumerate(paths)
         ]
-        return side_by_side(paths, streams, by_name=sort_in is not None)
+        return side_by_side(streams, by_name=sort_in is not None)
 
 
 def compare_files(a: Path, b: Path, reference: Path | None = None) -> Comparison:
@@ -172,6 +174,6 @@ def compare_files(a: Path, b: Path, reference: Path | None = None) -> Comparison
             raise InputError(
                 f"the reads differ in order or number, so {pipe} must be a file that can be sorted"
             ) from None
-    with tempfile.TemporaryDirectory(prefix="sphyra-") as folder:
+    with scratch_folder() as folder:
         log.info("the files do not list the same reads in the same order; sorting them by name in %s", folder)
-        return compare_streams([a, b], reference, Path(folder))
+        return compare_streams([a, b], reference, folder)

@@ -8,8 +8,9 @@ from pathlib import Path
 import pysam
 
 from kernelkit.host.errors import InputError
+from kernelkit.host.input_file import InputFile
 from mapper.evaluate.differences import BAND_STARTS
-from mapper.formats.sam.reader import open_alignments
+from mapper.formats.sam.reader import BamReader
 
 ORIGIN = re.compile(r"sim:\d+:(\d+):(\d+):(\d+)")
 TOLERANCE = 20  # bases, for indels near a read's end
@@ -38,7 +39,7 @@ class Placements:
 
 
 def is_at_origin(record: pysam.AlignedSegment, contig: int, first: int, last: int) -> bool:
-    """The read's 5' end, clipped bases included, lies at its strand's start of the fragment."""
+    """Return whether the read's unclipped 5' end lies where the fragment starts on its strand."""
     cigar = record.cigartuples or [(pysam.CMATCH, 0)]
     kind, length = cigar[-1 if record.is_reverse else 0]
     clipped = length if kind in (pysam.CSOFT_CLIP, pysam.CHARD_CLIP) else 0
@@ -51,8 +52,8 @@ def is_at_origin(record: pysam.AlignedSegment, contig: int, first: int, last: in
 
 def check_placements(path: Path, reference: Path | None = None) -> Placements:
     placements = Placements()
-    with open_alignments(path, reference) as file:
-        for record in file.fetch(until_eof=True):
+    with BamReader(InputFile(path), reference) as file:
+        for record in file.records():
             if record.is_secondary or record.is_supplementary:
                 continue
             origin = ORIGIN.fullmatch(record.query_name or "")

@@ -9,8 +9,8 @@ from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
 from mapper.formats.fastq.scanner import same_text
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Read, ReadChunk, joined
+from mapper.formats.sam.magic import is_bam_or_cram
 from mapper.input.read_file import ReadFile
-from mapper.input.unaligned import holds_sam_records
 
 POINT, ONE, TWO = b".12"
 MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
@@ -114,7 +114,7 @@ def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int 
     if len(files) == 2:
         files[0].input_file.partner, files[1].input_file.partner = files[1].input_file, files[0].input_file
         for file in files:
-            if file.roles is None and holds_sam_records(file.input_file.head):
+            if file.roles is None and is_bam_or_cram(file.input_file.head):
                 raise InputError(
                     f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
                 )

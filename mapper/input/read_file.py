@@ -1,4 +1,4 @@
-"""A file of reads, in any format, as a stream of runs. One thread parses what others read or unpack."""
+"""A file of reads, in any format, as a stream of chunks. One thread parses what others read or decompress."""
 
 import logging
 from collections import deque
@@ -18,8 +18,9 @@ from kernelkit.host.input_file import InputFile
 from mapper.formats.fastq.reader import FastqReader
 from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, GzipReader
 from mapper.formats.reads import ReadChunk
+from mapper.formats.sam.magic import is_bam_or_cram, lacks_last_block
 from mapper.formats.text_block import HEADROOM, TextBlock
-from mapper.input.unaligned import UnalignedReader, holds_sam_records, lacks_last_block
+from mapper.input.unaligned import UnalignedReader
 
 log = logging.getLogger("sphyra")
 
@@ -29,10 +30,11 @@ MOST_READERS = 3  # of one plain file
 
 
 class ReadFile:
-    """ "-" is standard input. `position` and `size` count bytes as stored; a pipe has size 0.
+    """A FASTQ, FASTA, BAM or CRAM file, or "-" for standard input.
 
-    With `roles`, a bit for each, a BAM file is read as bwa aln does: every record of those roles is a single
-    read, in the file's order.
+    `position` and `size` count bytes as stored, and a pipe has size 0. `roles` has a bit for single reads,
+    first mates and second mates. With it, a BAM file is read as by bwa aln: every record of those roles is a
+    single read, in the file's order.
     """
 
     def __init__(
@@ -52,11 +54,13 @@ class ReadFile:
     def unaligned(self) -> UnalignedReader | None:
         """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
         return (
-            UnalignedReader(self.input_file, self.roles) if holds_sam_records(self.input_file.head) else None
+            UnalignedReader(self.input_file, self.roles, self._closing)
+            if is_bam_or_cram(self.input_file.head)
+            else None
         )
 
     def chunks(self, threads: int = 1) -> Iterator[ReadChunk]:
-        """Reading starts with this call. `threads` may read or inflate at once."""
+        """Start to read ahead, with up to so many threads reading or inflating, and return the chunks."""
         parsed = (
             self.unaligned.chunks(self._reader, self._block_bytes)
             if self.unaligned
@@ -86,7 +90,7 @@ class ReadFile:
             log.warning("%s is BGZF with no end-of-file block: it may have been cut short", self.name)
 
     def _read_other(self, threads: int) -> Iterator[TextBlock]:
-        """Plain text, or any other format that xopen knows."""
+        """Yield the blocks of plain text, or of any compressed format but gzip."""
         with BufferedReader(self.input_file) as stored, unpacked(stored) as file:
             if file is stored and self.size:
                 yield from self._read_plain(threads)
@@ -98,7 +102,7 @@ class ReadFile:
                 yield TextBlock(buffer[: HEADROOM + size], self.input_file.position)
 
     def _read_plain(self, threads: int) -> Iterator[TextBlock]:
-        """One thread cannot copy from the page cache as fast as a GPU maps."""
+        """Yield a plain file's blocks. Several threads read, as one cannot copy as fast as a GPU maps."""
         jobs: deque[Future[TextBlock]] = deque()
         with ThreadPoolExecutor(min(threads, MOST_READERS), "read") as readers:
             for offset in count(self.input_file.start, self._block_bytes):

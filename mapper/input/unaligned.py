@@ -3,25 +3,18 @@
 Flags tell what FASTQ cannot: which reads are mates, and which have no qualities.
 """
 
-import io
 import logging
-import os
 import re
-import threading
-import zlib
 from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import closing, redirect_stderr, suppress
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import numpy as np
 import pysam
 
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import reading
-from kernelkit.host.input_file import PIPE_BYTES, InputFile
+from kernelkit.host.input_file import InputFile
 from mapper.formats.fastq.reader import FastqReader
-from mapper.formats.gzip import bgzf
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, ReadChunk, joined
 from mapper.formats.sam.flags import (
     PAIRED,
@@ -32,22 +25,17 @@ from mapper.formats.sam.flags import (
     SECONDARY,
     SUPPLEMENTARY,
 )
+from mapper.formats.sam.magic import CRAM_MAGIC
+from mapper.formats.sam.reader import NO_END_BLOCK, BamReader, UnreadableError
 from mapper.formats.text_block import HEADROOM, TextBlock
 
 log = logging.getLogger("sphyra")
 
-BAM_MAGIC, CRAM_MAGIC = b"BAM\1", re.compile(rb"CRAM[\x01-\x04]")
-BGZF_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
-CRAM_ENDS = {  # the last container, by the version; earlier versions have none
-    b"CRAM\2\1": bytes.fromhex("e0454f460000000001000001000606010001000100"),
-    b"CRAM\3": bytes.fromhex("e0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
-}
 ROLES = {PAIRED | READ1: FIRST_MATE, PAIRED | READ2: SECOND_MATE}
 BASES_COLUMN = 9
 COMPLEMENT = str.maketrans("ACGT", "TGCA")  # any other letter is read as N
 OLD_ALIGNMENT = re.compile(r"\t(?:A[MS]|C[CGP]|H[012I]|IH|M[CDQ]|N[HM]|PQ|S[AM]|TS|UQ|X[AS]|ms|pa):[^\t]*")
 FLOAT_TAG = re.compile(r"\t(\w\w):(f:|B:f,)[^\t]*")
-REMOTE_PLACE = re.compile(r"://|https?:|ftp:|URL=")
 
 
 class UnalignedRead(NamedTuple):
@@ -57,25 +45,8 @@ class UnalignedRead(NamedTuple):
     has_qualities: bool
 
 
-def holds_sam_records(head: bytes) -> bool:
-    if BGZF_START.match(head):
-        with suppress(zlib.error):  # whoever reads it as gzip will say what is wrong
-            head = zlib.decompressobj(bgzf.AS_GZIP).decompress(head, len(BAM_MAGIC))
-    return head.startswith(BAM_MAGIC) or bool(CRAM_MAGIC.match(head))
-
-
-def lacks_last_block(input_file: InputFile) -> bool:
-    """Whether a BGZF or CRAM file that has been read lacks the mark of its end."""
-    if BGZF_START.match(input_file.head):
-        return not input_file.tail.endswith(bgzf.END_OF_FILE)
-    return any(
-        input_file.head.startswith(start) and not input_file.tail.endswith(end)
-        for start, end in CRAM_ENDS.items()
-    )
-
-
 def with_exact_floats(tags: str, record: pysam.AlignedSegment) -> str:
-    """htslib prints six digits, and a float may need nine."""
+    """Return the tags with every digit of their floats. htslib prints six, and a float may need nine."""
 
     def exact(tag: re.Match[str]) -> str:
         values = np.array(record.get_tag(tag[1]), np.float32, ndmin=1)
@@ -84,7 +55,8 @@ def with_exact_floats(tags: str, record: pysam.AlignedSegment) -> str:
     return FLOAT_TAG.sub(exact, tags)
 
 
-def entry_of(record: pysam.AlignedSegment, flag: int) -> UnalignedRead:
+def read_of(record: pysam.AlignedSegment, flag: int) -> UnalignedRead:
+    """Return a record as the read that was sequenced, without the tags of an earlier alignment."""
     line = record.to_string()
     name, *_, rest = line.split("\t", BASES_COLUMN)
     if "\n" in line or " " in name or name != record.query_name:
@@ -105,34 +77,25 @@ def entry_of(record: pysam.AlignedSegment, flag: int) -> UnalignedRead:
 
 
 class UnalignedReader:
-    """htslib reads from a pipe of our own, since the start of the input has been taken to tell its format."""
+    """The reads of a BAM or CRAM file. `roles` is as in `ReadFile`, and `stack` closes the file."""
 
-    def __init__(self, input_file: InputFile, roles: int | None) -> None:
+    def __init__(self, input_file: InputFile, roles: int | None, stack: ExitStack) -> None:
         self._input_file, self._roles = input_file, roles
-        self._fed: Future[None] = Future()
-        if REMOTE_PLACE.search(os.environ.get("REF_PATH") or "://"):  # htslib would download references
-            os.environ["REF_PATH"] = os.devnull
-        pysam.set_verbosity(0)
-        outlet, intake = os.pipe()
-        threading.Thread(target=self._feed, args=[intake], daemon=True).start()
         try:
-            # After a damaged header, pysam's destructor prints a traceback.
-            with os.fdopen(outlet, "rb") as pipe, redirect_stderr(io.StringIO()):
-                self._file = pysam.AlignmentFile(pipe, check_sq=False)
-            self.header = str(self._file.header)
-        except (OSError, ValueError) as error:
-            raise InputError(f"{input_file.label}: the header is truncated or damaged ({error})") from None
-        self._may_need_reference = self._file.is_cram and self._file.nreferences > 0
+            self._bam = stack.enter_context(BamReader(input_file))
+        except UnreadableError as error:
+            raise InputError(f"{input_file.label}: {self._problem(error, 'the header')}") from None
+        self.header = self._bam.text
 
-    def _feed(self, intake: int) -> None:
-        try:
-            with reading(self._input_file.label), closing(self._input_file), os.fdopen(intake, "wb") as pipe:
-                while data := self._input_file.read(PIPE_BYTES):
-                    pipe.write(data)
-        except BaseException as error:
-            self._fed.set_exception(error)
-        else:
-            self._fed.set_result(None)
+    def _problem(self, error: UnreadableError, part: str) -> str:
+        if error.reason == NO_END_BLOCK:
+            return error.reason
+        if CRAM_MAGIC.match(self._input_file.head) and "reference" in error.reason.lower():
+            return (
+                "the reference that this CRAM was made with is not found, or the file is truncated or "
+                "damaged; decode it with: samtools collate -Ou --reference FASTA"
+            )
+        return f"{part} is truncated or damaged"
 
     def _takes(self, flag: int) -> bool:
         if self._roles is None:
@@ -140,47 +103,36 @@ class UnalignedReader:
         own = bool(flag & READ1) << FIRST_MATE | bool(flag & READ2) << SECOND_MATE
         return (own or 1 << SINGLE) & self._roles != 0
 
-    def _entries(self) -> Iterator[tuple[UnalignedRead, int]]:
-        """The records that it takes, each with its number in the file."""
+    def _reads(self) -> Iterator[tuple[UnalignedRead, int]]:
+        """Yield the records that count as reads, each with its number in the file."""
         name, number, failed = self._input_file.label, 1, 0
         try:
-            for record in self._file.fetch(until_eof=True):
-                if self._takes(flag := record.flag):
-                    failed += bool(flag & QC_FAIL)
-                    yield entry_of(record, flag), number
-                number += 1
+            with closing(self._bam.records()) as records:
+                for record in records:
+                    if self._takes(flag := record.flag):
+                        failed += bool(flag & QC_FAIL)
+                        yield read_of(record, flag), number
+                    number += 1
+        except UnreadableError as error:
+            raise InputError(f"{name}, record {number:,}: {self._problem(error, 'the file')}") from None
         except (ValueError, KeyError) as error:
             raise InputError(f"{name}, record {number:,}: it is not valid SAM: {error}") from None
-        except OSError:
-            problem = "the file is truncated or damaged"
-            if self._may_need_reference:
-                problem = (
-                    "the reference that this CRAM was made with is not found, or the file is truncated or "
-                    "damaged; decode it with: samtools collate -Ou --reference FASTA"
-                )
-            raise InputError(f"{name}, record {number:,}: {problem}") from None
-        finally:
-            with suppress(OSError):  # it repeats a failure to read
-                self._file.close()
-        self._fed.result()
-        if lacks_last_block(self._input_file):
-            raise InputError(f"{name} is truncated: it has no end-of-file block after record {number - 1:,}")
         if failed:
             log.warning("%s flags %d reads as failing quality checks; the output does not", name, failed)
 
     def _templates(self) -> Iterator[tuple[UnalignedRead, ...]]:
-        entries = self._entries()
-        for entry, number in entries:
-            if entry.role == SINGLE or self._roles is not None:
-                yield (entry._replace(role=SINGLE),)
+        reads = self._reads()
+        for read, number in reads:
+            if read.role == SINGLE or self._roles is not None:
+                yield (read._replace(role=SINGLE),)
                 continue
-            mate, _ = next(entries, (entry, number))
-            if mate.name != entry.name or mate.role in (SINGLE, entry.role):
+            mate, _ = next(reads, (read, number))
+            if mate.name != read.name or mate.role in (SINGLE, read.role):
                 raise InputError(
-                    f"{self._input_file.label}, record {number:,} ({entry.name!a}): the read is paired, "
+                    f"{self._input_file.label}, record {number:,} ({read.name!a}): the read is paired, "
                     "but its mate is not next to it; bring mates together with: samtools collate -Ou"
                 )
-            yield (entry, mate) if entry.role == FIRST_MATE else (mate, entry)
+            yield (read, mate) if read.role == FIRST_MATE else (mate, read)
 
     def _blocks(self, block_bytes: int) -> Iterator[list[UnalignedRead]]:
         block: list[UnalignedRead] = []
@@ -195,7 +147,7 @@ class UnalignedReader:
             yield block
 
     def chunks(self, reader: FastqReader, block_bytes: int) -> Iterator[tuple[ReadChunk, int]]:
-        """Each with its position. No run parts two mates."""
+        """Yield chunks that never part two mates, each with how many bytes of the file have been read."""
         for block in self._blocks(block_bytes):
             _, texts, roles, has_qualities = zip(*block, strict=True)
             buffer = np.frombuffer(bytearray(HEADROOM) + "".join(texts).encode(), np.uint8)

@@ -21,11 +21,10 @@ from kernelkit.language import device_kernels
 from mapper import __version__
 from mapper.formats.gzip import bgzf
 from mapper.formats.sam.bins import layout_for
-from mapper.formats.sam.cram import check_reference
+from mapper.formats.sam.cram import check_reference, index_cram
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.formats.sam.header import printable, sorted_header
-from mapper.formats.sam.samtools import converting_writer, index_cram
-from mapper.formats.sam.writers import Write, bam_writer, plain_writer, pysam_writer
+from mapper.formats.sam.writers import Write, bam_writer, converting_writer, plain_writer, pysam_writer
 from mapper.job import OnProgress
 from mapper.output.duplicates.metrics import LibraryMetrics, metrics_text
 from mapper.output.files import BAM, CRAM, SAM, OutputFiles

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
+from kernelkit.host.input_file import InputFile
 from kernelkit.language import Array, Record, dtype_of, host_kernel, i64, inline, u8
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE
 from mapper.formats.sam.bam_record import (
@@ -30,7 +31,7 @@ from mapper.formats.sam.flags import (
     UNMAPPED,
 )
 from mapper.formats.sam.header import SHARD_MARK, parse_line, program_line
-from mapper.formats.sam.reader import bam_stream
+from mapper.formats.sam.reader import BamReader
 from mapper.shards.sharding import manifest_in
 
 SHOWN_MISSING = 10
@@ -106,16 +107,17 @@ def find_reads(
 
 class ShardFile:
     def __init__(self, path: Path, reference: Path | None, stack: ExitStack) -> None:
-        self.name, self.stream = str(path), stack.enter_context(bam_stream(path, reference))
+        self.name, self.stream = str(path), stack.enter_context(BamReader(InputFile(path), reference))
         self.manifest = manifest_in(self.stream.text, self.name)
         if re.match(r"@HD\t.*\bSO:(coordinate|queryname)", self.stream.text):
             raise InputError(f"{path} has been sorted; merge needs a shard as it was written")
+        self._blocks = self.stream.blocks()
         self._data, self._is_all, self._taken = np.empty(0, np.uint8), False, 0
 
     def _fill(self, size: int) -> None:
         parts, held = [self._data], len(self._data)
         while held < size and not self._is_all:
-            parts.append(np.frombuffer(next(self.stream.blocks, b""), np.uint8))
+            parts.append(np.frombuffer(next(self._blocks, b""), np.uint8))
             held, self._is_all = held + len(parts[-1]), not len(parts[-1])
         self._data = np.concatenate(parts) if len(parts) > 1 else self._data
 
@@ -187,7 +189,11 @@ def open_shards(paths: Sequence[Path], reference: Path | None, stack: ExitStack)
 
 
 def merged_header(first: ShardFile, command: Sequence[str]) -> pysam.AlignmentHeader:
-    lines = [line for line in first.stream.text.rstrip("\0\n").split("\n") if not line.startswith(SHARD_MARK)]
+    lines = [
+        line
+        for line in first.stream.text.encode(errors="replace").decode().rstrip("\n").split("\n")
+        if not line.startswith(SHARD_MARK)
+    ]
     programs = [parse_line(line, f"the header of {first.name}") for line in lines if line.startswith("@PG")]
     return pysam.AlignmentHeader.from_text("\n".join([*lines, program_line(command, programs).text, ""]))
 

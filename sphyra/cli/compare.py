@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import pysam
 from typer import Argument, BadParameter, Exit, Option
 
 from sphyra.cli.console import log
@@ -121,6 +122,7 @@ def compare_command(
     from mapper.evaluate.compare import compare_files
     from mapper.evaluate.truth import check_placements
 
+    pysam.set_verbosity(0)  # Sphyra words htslib's failures itself
     if truth == (b is not None):
         raise BadParameter("give two files, or one with --truth")
     a, b = (Path("/dev/stdin") if str(a) == "-" else a), (Path("/dev/stdin") if str(b) == "-" else b)

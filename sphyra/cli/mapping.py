@@ -10,6 +10,7 @@ from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import pysam
 from typer import Argument, BadParameter, Option
 
 from kernelkit.host.errors import InputError
@@ -123,6 +124,7 @@ def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command
             from mapper.job import Job
 
             given, output = {name: arguments.pop(name) for name in shared}, arguments["output"]
+            pysam.set_verbosity(0)  # Sphyra words htslib's failures itself
             set_verbosity(given.pop("verbosity"))
             output_options = OutputOptions(
                 **{

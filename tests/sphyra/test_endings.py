@@ -219,6 +219,23 @@ def test_a_signal_during_compiling_leaves_no_compiler(tmp_path):
     assert names(tmp_path) == []
 
 
+def test_a_signal_during_the_sort_of_compare_leaves_no_samtools_and_no_folder(tmp_path):
+    lines = [f"r{number}\t4\t*\t0\t0\t*\t*\t0\t0\tA\tI\n" for number in range(300_000)]
+    (tmp_path / "a.sam").write_text("".join(lines))
+    (tmp_path / "b.sam").write_text("".join(lines[::-1]))
+    (temporary := tmp_path / "temporary").mkdir()
+    command, environment = [*SPHYRA, "compare", "a.sam", "b.sam"], os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, cwd=tmp_path) as run:
+        assert any(b"sorting them by name" in line for line in run.stderr)
+        wait_for(lambda: any(b"\0sort\0" in command_of(child) for child in children_of(run.pid)))
+        sorters = children_of(run.pid)
+        for sorter in sorters:
+            os.kill(sorter, signal.SIGSTOP)  # so that it cannot end by itself
+        ended_by(signal.SIGTERM, run)
+    assert not sorters & running_processes().keys()
+    assert names(temporary) == []
+
+
 def running_processes():
     """Each one's parent."""
     parents = {}
@@ -228,6 +245,12 @@ def running_processes():
             if state != "Z":
                 parents[int(path.parent.name)] = int(parent)
     return parents
+
+
+def command_of(process):
+    with suppress(OSError):
+        return Path(f"/proc/{process}/cmdline").read_bytes()
+    return b""
 
 
 def children_of(process):

@@ -11,9 +11,11 @@ import threading
 import time
 from functools import partial
 
+import pysam
 import pytest
 from support.running import ROOT, sphyra_records
 from support.samples import fastq, reverse_complement
+from support.unaligned_files import record, written
 
 import index
 import mapper
@@ -148,6 +150,28 @@ def test_a_call_that_fails_or_is_abandoned_leaves_no_thread(tmp_path, sample, mo
         else:
             with pytest.raises(mapper.SphyraError, match=refused) as _kept:
                 list(records)
+        assert set(wait_for_threads(len(before))) <= set(before)
+
+
+@pytest.mark.parametrize("name", ["reads.bam", "reads.cram"])
+def test_reading_bam_or_cram_changes_no_setting_of_the_callers_process(tmp_path, loaded, monkeypatch, name):
+    path = written(tmp_path / name, [record("a")])
+    monkeypatch.delenv("REF_PATH", raising=False)
+    environment, earlier = dict(os.environ), pysam.set_verbosity(2)
+    try:
+        assert [found.query_name for found in loaded.map_files(path)] == ["a"]
+    finally:
+        assert pysam.set_verbosity(earlier) == 2
+    assert os.environ == environment
+
+
+@pytest.mark.parametrize("name", ["reads.bam", "reads.cram"])
+def test_an_abandoned_bam_or_cram_leaves_no_thread(tmp_path, sample, monkeypatch, name):
+    monkeypatch.setattr("mapper.api.BLOCK_BYTES", 5000)
+    path = written(tmp_path / name, [record(name, 4, bases) for name, bases, _ in sample.pairs * 10])
+    with mapper.Mapper(sample.prefix, "cpu", threads=1, window=10_000) as opened:
+        before = wait_for_threads(math.inf)
+        assert next(opened.map_files(path)).query_name == "pair0"
         assert set(wait_for_threads(len(before))) <= set(before)
 
 

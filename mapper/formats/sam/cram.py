@@ -1,6 +1,7 @@
-"""Checking the FASTA that a CRAM file is made with. With the wrong one, the right one could not decode it."""
+"""CRAM's side files: the FASTA that its bases refer to, and its index."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import pysam
 
@@ -8,6 +9,7 @@ from index.files import IndexFiles
 from index.text import BASES, Text
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
+from mapper.formats.sam.samtools import writing_through
 
 BASES_AT_A_TIME = 1 << 22
 PLAIN = bytes(byte & ~0x20 if byte & ~0x20 in BASES else ord("N") for byte in range(256))
@@ -18,7 +20,6 @@ def index_of(fasta: Path) -> Path:
 
 
 def open_fasta(fasta: Path) -> pysam.FastaFile:
-    pysam.set_verbosity(0)
     with reading(fasta):
         fasta.open("rb").close()
     had_index = index_of(fasta).exists()
@@ -35,7 +36,10 @@ def open_fasta(fasta: Path) -> pysam.FastaFile:
 
 
 def check_reference(fasta: Path, header: pysam.AlignmentHeader, stored: IndexFiles | None) -> None:
-    """Without an index, only by names and lengths."""
+    """Refuse a FASTA that is not the index's, since the right one could not decode the CRAM file.
+
+    Without an index, only the contigs' names and lengths are compared.
+    """
     wrong = f"{fasta} is not the index's reference"
     with open_fasta(fasta) as file, reading(fasta):
         lengths = dict(zip(file.references, file.lengths, strict=True))
@@ -51,3 +55,10 @@ def check_reference(fasta: Path, header: pysam.AlignmentHeader, stored: IndexFil
                 own = text.between(contig.start + first, contig.start + stop)
                 if file.fetch(contig.name, first, stop).encode().translate(PLAIN) != own.translate(PLAIN):
                     raise InputError(f"{wrong}: the bases of {contig.name} differ")
+
+
+def index_cram(file: BinaryIO, index: BinaryIO, name: str) -> None:
+    """Write the .crai of a complete CRAM file."""
+    file.flush()
+    with writing_through(["index", "-o", "-", str(file.name)], index, f"the index of {name}"):
+        pass

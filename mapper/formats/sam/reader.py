@@ -1,118 +1,182 @@
-"""A SAM, BAM or CRAM file as blocks of uncompressed BAM, in its own order or sorted by name."""
+"""Reading a SAM, BAM or CRAM file as uncompressed BAM: in blocks for kernels, or as pysam's records.
 
+BAM is inflated here. Anything else, and a file that must be sorted by name, passes through samtools first.
+Nothing here changes a setting of the process, such as htslib's verbosity or the environment.
+"""
+
+import os
 import struct
-import subprocess
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, Self
 
 import pysam
 from isal import igzip
 
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import reading
-from mapper.formats.sam.samtools import SAMTOOLS
+from kernelkit.host.files import UNREADABLE
+from kernelkit.host.input_file import PIPE_BYTES, InputFile
+from kernelkit.host.outputs import abandon
+from mapper.formats.gzip import bgzf
+from mapper.formats.sam.magic import BAM_MAGIC, BGZF_START, CRAM_MAGIC, is_bam, lacks_last_block
+from mapper.formats.sam.samtools import Samtools, samtools
 
 BLOCK_BYTES = 1 << 20
 BLOCKS_AHEAD = 4
 SORT_MEMORY = "500M"
+TRUNCATED = "the file is truncated"
+NO_END_BLOCK = "the file is truncated: it has no end-of-file block"
 
 
-class BamStream(NamedTuple):
-    header: bytes  # as stored, from the magic to the last contig
-    text: str
-    contigs: list[bytes]
-    blocks: Iterator[bytes]
+class UnreadableError(InputError):
+    """A file is not whole and valid. The `reason` lets a caller word the message for its own options."""
+
+    def __init__(self, file: InputFile, reason: str) -> None:
+        hint = "; CRAM needs its reference, which --reference names" if CRAM_MAGIC.match(file.head) else ""
+        super().__init__(f"{file.label} is not whole, valid SAM, BAM or CRAM: {reason}{hint}")
+        self.reason = reason
 
 
-@contextmanager
-def open_alignments(path: Path, reference: Path | None) -> Iterator[pysam.AlignmentFile]:
-    pysam.set_verbosity(0)
-    with reading(path):
-        path.stat()
-    try:
-        fasta = str(reference) if reference else None
-        with pysam.AlignmentFile(str(path), check_sq=False, reference_filename=fasta) as file:
-            yield file
-    except (OSError, ValueError) as error:
-        raise unreadable(path, str(error)) from None
+def feed(pipe: IO[bytes], blocks: Iterable[bytes]) -> Future[None]:
+    """Write the blocks to a pipe and close it, on a thread of their own.
 
+    The future has the outcome by the time that the pipe's reader sees its end.
+    """
+    fed: Future[None] = Future()
 
-def unreadable(path: Path, reason: str) -> InputError:
-    hint = "; CRAM needs its reference, which --reference names" if path.suffix == ".cram" else ""
-    return InputError(f"{path} is not whole, valid SAM, BAM or CRAM: {reason}{hint}")
-
-
-def is_bam_file(path: Path) -> bool:
-    """A pipe can be read only once, so it counts as unknown."""
-    if path.exists() and not path.is_file():
-        return False
-    with open_alignments(path, None) as file:
-        return bool(file.is_bam)
-
-
-@contextmanager
-def converted(path: Path, reference: Path | None, sort_in: Path | None) -> Iterator[IO[bytes]]:
-    """The file as BAM from samtools, whose own message explains a stream that stops short."""
-    command = ["sort", "-N", "-m", SORT_MEMORY, "-T", str(sort_in)] if sort_in else ["view"]
-    command += ["--reference", str(reference)] if reference else []
-    command += ["-u", "--no-PG", str(path.absolute())]
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as errors,
-        subprocess.Popen(
-            [*SAMTOOLS, *command],
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            close_fds=False,  # the path may be that of an inherited pipe
-        ) as process,
-    ):
-        assert process.stdout
+    def write() -> None:
         try:
-            yield process.stdout
-        except EOFError:
-            if not process.wait():
-                raise
-        except BaseException:
-            process.kill()
-            raise
-        if process.wait():
-            errors.seek(0)
-            raise unreadable(path, " ".join(errors.read().split())[-300:])
+            for block in blocks:
+                pipe.write(block)
+                pipe.flush()
+        except BaseException as error:
+            fed.set_exception(error)
+        else:
+            fed.set_result(None)
+        abandon(pipe)
+
+    threading.Thread(target=write, daemon=True).start()
+    return fed
 
 
-def parse_header(file: igzip.IGzipFile) -> tuple[bytes, str, list[bytes]]:
-    parts = []
-
-    def take(size: int) -> bytes:
-        parts.append(file.read(max(size, 0)))
-        if len(parts[-1]) != size:
+def inflated_blocks(file: Any) -> Iterator[bytes]:
+    """Yield the data of each BGZF block, so that all that lies before a damaged one can be used."""
+    while start := file.read(len(bgzf.HEADER) + 2):
+        if len(start) < len(bgzf.HEADER) + 2:
             raise EOFError
-        return parts[-1]
-
-    def sized() -> bytes:
-        return take(struct.unpack("<i", take(4))[0])
-
-    take(len(b"BAM\1"))
-    text, contigs = sized().decode(errors="replace"), []
-    for _ in range(struct.unpack("<i", take(4))[0]):
-        contigs.append(sized())
-        take(4)
-    return b"".join(parts), text, contigs
+        if not BGZF_START.match(start):
+            raise OSError("what should be a BGZF block is not")
+        size = int.from_bytes(start[-2:], "little") + 1
+        yield igzip.decompress(start + file.read(max(size - len(start), 0)))
 
 
-@contextmanager
-def bam_stream(path: Path, reference: Path | None, sort_in: Path | None = None) -> Iterator[BamStream]:
-    """With `sort_in`, a prefix for temporary files, the records come sorted by name."""
-    with reading(path), ExitStack() as stack:
-        direct = is_bam_file(path) and not sort_in
-        raw = stack.enter_context(path.open("rb") if direct else converted(path, reference, sort_in))
-        file = igzip.IGzipFile(fileobj=raw, mode="rb")
+def decoded_records(header: bytes, blocks: Iterable[bytes]) -> Generator[pysam.AlignedSegment]:
+    """Yield the records in uncompressed BAM. A malformed one raises OSError or ValueError."""
+    outlet, intake = os.pipe()
+    fed = feed(os.fdopen(intake, "wb"), chain([header], blocks))
+    try:
+        with os.fdopen(outlet, "rb") as pipe:
+            file = pysam.AlignmentFile(pipe, check_sq=False)
+        try:
+            yield from file.fetch(until_eof=True)
+        finally:
+            with suppress(OSError):  # it repeats a failure to read
+                file.close()
+    except OSError:
+        if fed.done() and isinstance(fed.exception(), InputError):
+            fed.result()  # the blocks' own failure tells more than htslib's
+        raise
+    fed.result()
 
-        def blocks() -> Iterator[bytes]:
-            with reading(path):
-                yield from iter(lambda: file.read(BLOCK_BYTES), b"")
 
-        yield BamStream(*parse_header(file), Background(blocks(), BLOCKS_AHEAD))
+class BamReader:
+    """An open file whose header has been read. Its rest is taken once, by `blocks` or by `records`.
+
+    With `sort_in`, a prefix for temporary files, the records come sorted by name. `reference` is for CRAM.
+    """
+
+    def __init__(self, file: InputFile, reference: Path | None = None, sort_in: Path | None = None) -> None:
+        self.file, converter = file, None
+        with ExitStack() as stack:
+            if sort_in or not is_bam(file.head):
+                command = ["sort", "-N", "-m", SORT_MEMORY, "-T", str(sort_in)] if sort_in else ["view"]
+                command += ["--reference", str(reference)] if reference else []
+                converter = stack.enter_context(samtools([*command, "-u", "--no-PG", "-"]))
+                self._fed = feed(converter.input, iter(partial(file.read, PIPE_BYTES), b""))
+            self._inflated, self._unread = self._checked_blocks(converter), bytearray()
+            self._read_header()
+            self._closing = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def unreadable(self, reason: str) -> UnreadableError:
+        return UnreadableError(self.file, reason)
+
+    def _checked_blocks(self, converter: Samtools | None) -> Iterator[bytes]:
+        try:
+            yield from inflated_blocks(converter.output if converter else self.file)
+            if converter and not converter.failure():
+                self._fed.result()
+        except EOFError:
+            raise self.unreadable((converter and converter.failure()) or TRUNCATED) from None
+        except UNREADABLE as error:
+            raise self.unreadable(f"the file is damaged ({error})") from None
+        if converter and (reason := converter.failure()):
+            raise self.unreadable(reason)
+        if lacks_last_block(self.file):
+            raise self.unreadable(NO_END_BLOCK)
+
+    def _read_header(self) -> None:
+        """Set `header` to the stored bytes up to the first record, and `text` and `contigs` from them."""
+        data, taken = self._unread, 0
+
+        def take(size: int) -> bytes:
+            nonlocal taken
+            while len(data) < taken + size and (block := next(self._inflated, None)) is not None:
+                data.extend(block)
+            if not 0 <= size <= len(data) - taken:
+                raise self.unreadable("the header is truncated or damaged")
+            taken += size
+            return bytes(data[taken - size : taken])
+
+        def number() -> int:
+            return int(struct.unpack("<i", take(4))[0])
+
+        take(len(BAM_MAGIC))
+        self.text = take(number()).partition(b"\0")[0].decode(errors="surrogateescape")
+        self.contigs: list[bytes] = []
+        for _ in range(number()):
+            self.contigs.append(take(number()))
+            number()  # the contig's length
+        self.header = bytes(data[:taken])
+        del data[:taken]
+
+    def _joined_blocks(self) -> Iterator[bytes]:
+        data = self._unread
+        for block in self._inflated:
+            data += block
+            while len(data) >= BLOCK_BYTES:
+                yield bytes(data[:BLOCK_BYTES])
+                del data[:BLOCK_BYTES]
+        if data:
+            yield bytes(data)
+
+    def blocks(self) -> Iterator[bytes]:
+        """Return the records' bytes in blocks, none empty, which another thread reads ahead."""
+        return self._closing.enter_context(Background(self._joined_blocks(), BLOCKS_AHEAD))
+
+    def records(self) -> Generator[pysam.AlignedSegment]:
+        try:
+            yield from decoded_records(self.header + self._unread, self._inflated)
+        except (OSError, ValueError) as error:
+            raise self.unreadable(f"a record is cut short or malformed ({error})") from None

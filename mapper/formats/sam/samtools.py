@@ -1,5 +1,10 @@
-"""pysam's samtools, for what only htslib writes: CRAM and its index, and SAM from BAM."""
+"""Running the samtools that is part of pysam, for what only htslib does: CRAM, SAM text and sorting by name.
 
+It gets a process of its own, since it writes to standard output and takes settings from the environment.
+"""
+
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,72 +12,81 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, BinaryIO, cast
-
-import pysam
+from subprocess import PIPE
+from typing import IO, NamedTuple
 
 from kernelkit.host.cleanup import cleaned_by
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import abandon
-from mapper.formats.sam.writers import Write, bam_writer
 
-# It writes to the process's standard output, so it gets a process of its own.
 SCRIPT = """import sys, pysam
 try: getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
 except pysam.SamtoolsError as error: sys.exit(error.value.partition("stderr=")[2])"""
-SAMTOOLS = sys.executable, "-P", "-c", SCRIPT
-# Picard and GATK read no later version. MD and NM are stored, as bwa's differ from htslib's over N.
-CRAM_FORMAT = "cram,version=3.0,store_md=1,store_nm=1"
-MESSAGE_BYTES = 300
+REMOTE_PLACE = re.compile(r"://|https?:|ftp:|URL=")
+MESSAGE_LENGTH = 300
+
+
+class Samtools(NamedTuple):
+    """A running samtools command. Whoever writes to its input must close that."""
+
+    process: "subprocess.Popen[bytes]"
+    input: IO[bytes]
+    output: IO[bytes]
+    messages: IO[str]
+
+    def failure(self) -> str:
+        """Wait for it to end, and return why it failed, or nothing if it succeeded."""
+        if not (status := self.process.wait()):
+            return ""
+        self.messages.seek(0)
+        return " ".join(self.messages.read().split())[-MESSAGE_LENGTH:] or f"samtools ended with {status}"
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+def offline_environment() -> dict[str, str]:
+    """Return this process's environment, with a REF_PATH from which htslib can download no reference."""
+    is_remote = REMOTE_PLACE.search(os.environ.get("REF_PATH") or "://")
+    return os.environ | ({"REF_PATH": os.devnull} if is_remote else {})
 
 
 @contextmanager
-def samtools(arguments: Sequence[str], output: BinaryIO, name: str) -> Iterator[IO[bytes]]:
-    """Yields its input. Its output passes through here, as htslib would hide why a write failed."""
+def samtools(arguments: Sequence[str]) -> Iterator[Samtools]:
+    """Start a command. It is stopped when the block ends, or when a signal ends this process."""
+    command = [sys.executable, "-P", "-c", SCRIPT, *arguments]
+    with tempfile.TemporaryFile("w+", errors="replace") as messages:
+        process = subprocess.Popen(
+            command, stdin=PIPE, stdout=PIPE, stderr=messages, env=offline_environment()
+        )
+        assert process.stdin and process.stdout
+        running = Samtools(process, process.stdin, process.stdout, messages)
+        with running.output, cleaned_by(running.stop):
+            yield running
 
-    def pass_on() -> None:
-        assert process.stdout
-        with process.stdout:
-            shutil.copyfileobj(process.stdout, output)
 
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as errors,
-        subprocess.Popen(
-            [*SAMTOOLS, *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
-        ) as process,
-        ThreadPoolExecutor(1) as thread,
-        cleaned_by(process.kill),
-    ):
-        assert process.stdin
-        passing = thread.submit(pass_on)
-        with suppress(BrokenPipeError):  # one of the two below tells why
+@contextmanager
+def writing_through(arguments: Sequence[str], output: IO[bytes], name: str) -> Iterator[IO[bytes]]:
+    """Yield the input of a command whose output goes to a file.
+
+    This process copies that output, as htslib would hide why a write failed.
+    """
+
+    def copy_output() -> None:
+        with running.output:
+            shutil.copyfileobj(running.output, output)
+
+    with samtools(arguments) as running, ThreadPoolExecutor(1) as thread:
+        copying = thread.submit(copy_output)
+        with suppress(BrokenPipeError):  # the copying or samtools will say why
             try:
-                yield process.stdin
+                yield running.input
             except BaseException:
-                process.kill()
+                running.process.kill()
                 raise
             finally:
-                abandon(process.stdin)
-        passing.result()
-        if process.wait():
-            errors.seek(0)
-            reason = " ".join(errors.read().split())[-MESSAGE_BYTES:]
-            raise InputError(f"cannot write {name}: {reason or f'samtools ended with {process.returncode}'}")
-
-
-@contextmanager
-def converting_writer(
-    file: BinaryIO, name: str, header: pysam.AlignmentHeader, reference: Path | None, threads: int
-) -> Iterator[Write]:
-    """Takes BGZF blocks, and writes CRAM if there is a reference, and otherwise SAM."""
-    form = ["-O", CRAM_FORMAT, "-T", str(reference.absolute())] if reference else ["-h"]
-    arguments = ["view", "--no-PG", "-@", str(threads), *form, "-"]
-    with samtools(arguments, file, name) as pipe, bam_writer(cast(BinaryIO, pipe), header) as write:
-        yield write
-
-
-def index_cram(file: BinaryIO, index: BinaryIO, name: str) -> None:
-    file.flush()
-    with samtools(["index", "-o", "-", str(file.name)], index, f"the index of {name}"):
-        pass
+                abandon(running.input)
+        copying.result()
+        if reason := running.failure():
+            raise InputError(f"cannot write {name}: {reason}")

@@ -1,20 +1,26 @@
-"""Writing encoded batches, in order, to a SAM or BAM file."""
+"""Writing encoded batches, in order, to a SAM, BAM or CRAM file."""
 
 import struct
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from pathlib import Path
+from typing import IO, BinaryIO
 
 import pysam
 
 from mapper.formats.gzip import bgzf
+from mapper.formats.sam.samtools import writing_through
 
 Write = Callable[[memoryview], object]
+
+# Picard and GATK read no later version. MD and NM are stored, as bwa's differ from htslib's over N.
+CRAM_FORMAT = "cram,version=3.0,store_md=1,store_nm=1"
 
 
 @contextmanager
 def plain_writer(file: BinaryIO, header: bytes) -> Iterator[Write]:
+    """Yield a function that takes the file's bytes as they are."""
     file.write(header)
     yield file.write
 
@@ -29,8 +35,11 @@ def bam_header(header: pysam.AlignmentHeader) -> bytes:
 
 
 @contextmanager
-def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]:
-    """Takes BGZF blocks. A run that fails leaves out the end-of-file block, so that readers notice."""
+def bam_writer(file: IO[bytes], header: pysam.AlignmentHeader) -> Iterator[Write]:
+    """Yield a function that takes BGZF blocks.
+
+    A run that fails leaves out the end-of-file block, so that readers notice.
+    """
     file.write(bgzf.compress(memoryview(bam_header(header))))
     yield file.write
     file.write(bgzf.END_OF_FILE)
@@ -38,7 +47,7 @@ def bam_writer(file: BinaryIO, header: pysam.AlignmentHeader) -> Iterator[Write]
 
 @contextmanager
 def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, bam: bool) -> Iterator[Write]:
-    """Takes SAM lines, and leaves the encoding of each record to htslib.
+    """Yield a function that takes SAM lines, and leaves the encoding of each record to htslib.
 
     htslib writes to a temporary file, as it would hide why a write failed, and end a failed BAM as whole.
     """
@@ -60,3 +69,14 @@ def pysam_writer(file: BinaryIO, header: pysam.AlignmentHeader, threads: int, ba
 
             yield write
         pass_on()
+
+
+@contextmanager
+def converting_writer(
+    file: BinaryIO, name: str, header: pysam.AlignmentHeader, reference: Path | None, threads: int
+) -> Iterator[Write]:
+    """Yield a function that takes BAM in BGZF blocks, and writes CRAM if there is a reference, else SAM."""
+    form = ["-O", CRAM_FORMAT, "-T", str(reference.absolute())] if reference else ["-h"]
+    arguments = ["view", "--no-PG", "-@", str(threads), *form, "-"]
+    with writing_through(arguments, file, name) as pipe, bam_writer(pipe, header) as write:
+        yield write
