@@ -11,15 +11,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from index.building import build_index
 from index.files import read_index
 from index.fm import FmIndex, Interval, prepend
-from index.loading import load_index
-from index.locating import locate
+from index.loading import LOADING_KERNELS, load_index
+from index.locating import locate, locate_rows
 from index.text import BASES, Text
 from kernelkit.devices.choice import open_named
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.resources import usable_cores
-from kernelkit.language import Array, host_kernel, i64, u8
+from kernelkit.language import Array, Kernels, host_kernel, i64, u8
 
 CODES = bytes.maketrans(BASES, bytes(range(len(BASES))))
 ROWS_AT_A_TIME = 1 << 22
@@ -45,6 +46,9 @@ def find_rows(
     found[0], found[1] = interval.first, interval.first + interval.size
 
 
+QUERY_KERNELS: Kernels = find_rows, locate_rows
+
+
 class Index:
     """A reference in the host's memory, as `load` gives it.
 
@@ -54,6 +58,7 @@ class Index:
     def __init__(self, prefix: Name) -> None:
         stored = read_index(Path(prefix))
         with Cpu(usable_cores()) as host:
+            host.load([*LOADING_KERNELS, *QUERY_KERNELS])
             self._fm, self._reference = load_index(host, Path(prefix), stored, is_lean=True)
         self._host = Cpu(1)
         self._names, self._text = [contig.name for contig in stored.contigs], Text(stored)
@@ -62,11 +67,14 @@ class Index:
 
     @property
     def contigs(self) -> Mapping[str, int]:
-        """Their lengths by name, in the reference's order."""
+        """The contigs' lengths by name, in the reference's order."""
         return MappingProxyType(self._lengths)
 
     def _matches(self, pattern: str) -> Iterator[tuple[NDArray[np.int64], NDArray[np.bool_]]]:
-        """Starts among all contigs end to end, and strands. The rows also match over joints and N."""
+        """Yield the matches' starts in the joined contigs, and their strands.
+
+        The index also matches across contigs' ends and over N, so those rows are left out here.
+        """
         if not isinstance(pattern, str):
             raise TypeError(f"a pattern is a str, not {type(pattern).__name__}")
         if not re.fullmatch("[ACGTacgt]+", pattern):
@@ -90,11 +98,11 @@ class Index:
             yield starts[is_whole], is_reverse[is_whole]
 
     def count(self, pattern: str) -> int:
-        """How many places `locate` would give. Each is checked, so the time grows with their number."""
+        """Return how many places `locate` would give. Each is checked, so many take longer."""
         return sum(len(starts) for starts, _ in self._matches(pattern))
 
     def locate(self, pattern: str) -> list[Place]:
-        """Every exact match, in the reference's order."""
+        """Return every exact match, in the reference's order."""
         keys = np.sort(
             np.concatenate(
                 [np.empty(0, np.int64), *(2 * starts + reverse for starts, reverse in self._matches(pattern))]
@@ -106,7 +114,7 @@ class Index:
         return [Place(self._names[contig], key >> 1, "-" if key & 1 else "+") for contig, key in found]
 
     def fetch(self, contig: str, start: int = 0, end: int | None = None) -> str:
-        """The bases from `start` up to `end`, in upper case. Like a slice, it stops at the contig's end."""
+        """Return the bases from `start` up to `end` or the contig's end, in upper case."""
         length, origin = self._lengths[contig], self._starts[contig]
         start, end = operator.index(start), max(length, start) if end is None else operator.index(end)
         if not 0 <= start <= end:
@@ -118,8 +126,6 @@ def build(
     fasta: Name, prefix: Name | None = None, *, device: str = "auto", threads: int | None = None
 ) -> Path:
     """Write the five files, as `sphyra index` does, and return their prefix: by default, the FASTA's name."""
-    from index.building import build_index
-
     with open_named(device, threads) as opened:
         build_index(opened, Path(fasta), Path(prefix or fasta))
     return Path(prefix or fasta)

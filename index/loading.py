@@ -1,11 +1,11 @@
 """Laying the index out in a device's memory, and checking it on the way."""
 
-from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from index import gap_check, spectrum, walks
 from index.files import (
     COUNT_WORDS,
     GROUP_WORDS,
@@ -32,7 +32,7 @@ from index.walks import Findings, follow_samples
 from kernelkit.devices.device import PIECE_BYTES, Device
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.host.files import forget_pages
-from kernelkit.language import Array, i64, inline, kernel, popcount, u32
+from kernelkit.language import Array, Kernels, i64, inline, kernel, kernels_in, popcount, u32
 
 ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
 LONGEST_KMER = 14
@@ -45,13 +45,15 @@ BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 
 
 class DeviceIndex(NamedTuple):
+    """An index in a device's memory."""
+
     fm: FmIndex
     reference: Reference
 
 
 @inline
 def even_bits_reversed(word: int) -> int:
-    """Bits 30, 28 ... 0 of a 32-bit word, as bits 0 to 15."""
+    """Return bits 30, 28 ... 0 of a 32-bit word, as bits 0 to 15."""
     word &= 0x55555555
     word = (word >> 2 | word << 1) & 0x33333333
     word = (word >> 4 | word << 2) & 0x0F0F0F0F
@@ -114,7 +116,14 @@ def tabulate_empty_kmer(_item: int, index: FmIndex, rows: int) -> None:
     store_three(index.kmers, 0, 0, 0, rows)
 
 
+LOADING_KERNELS: Kernels = (
+    *(convert_group, check_position, tabulate_kmer, tabulate_empty_kmer),
+    *kernels_in(gap_check, spectrum, walks),
+)
+
+
 def with_kmers(device: Device, index: FmIndex, rows: int, most_bytes: int) -> FmIndex:
+    """Return the index with a table of the intervals of all k-mers, as long as fit in so many bytes."""
     most = min(rows // ROWS_PER_KMER, most_bytes // KMER_BYTES * 3 // 4)  # of the longest
     length = min(max(most.bit_length() - 1, 0) // 2, LONGEST_KMER)
     index = index._replace(kmers=device.empty(i64, 2 * kmers_shorter_than(length + 1)), kmer_length=length)
@@ -125,7 +134,7 @@ def with_kmers(device: Device, index: FmIndex, rows: int, most_bytes: int) -> Fm
 
 
 def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
-    """A piece at a time, so that the device never holds both layouts whole."""
+    """Return the BWT in blocks. It is converted piece by piece, so both layouts never lie there whole."""
     symbols = 2 * files.length
     groups = symbols // SYMBOLS_PER_GROUP + 1
     blocks = device.empty(i64, 2 * groups * BLOCK_WORDS)
@@ -152,7 +161,7 @@ def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[
 
 
 def spare_bytes(device: Device) -> int:
-    """What the tables that only add speed may take, beside the room for batches."""
+    """Return the memory for the tables that only add speed. The rest is left for batches."""
     free = device.free_bytes()
     return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free // 2, CPU_TABLE_BYTES)
 
@@ -160,7 +169,7 @@ def spare_bytes(device: Device) -> int:
 def with_tables(
     device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None, is_lean: bool
 ) -> Findings:
-    """Another job on the card may take the memory that was spare a moment ago."""
+    """Add the k-mer table and a denser suffix array, with smaller ones if another job takes the memory."""
     rows, spare = 2 * reference.length + 1, spare_bytes(device)
     spare = min(spare, LEAN_TABLE_BYTES) if is_lean else spare
     while True:
@@ -191,17 +200,18 @@ def load_index(
     device: Device,
     prefix: Path,
     files: IndexFiles,
-    alt_names: Set[str] = frozenset(),
     sample_bytes: int | None = None,
     is_lean: bool = False,
 ) -> DeviceIndex:
-    """The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare.
+    """Check the index and return it on the device.
 
+    The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare.
     A lean index has only such small tables as its checks need.
     """
     check_room(device, files)
     faults = device.zeros(i64, 1)
-    reference = place_reference(device, files.contigs, files.packed, alt_names)
+    reference = place_reference(device, files.contigs, files.packed)
+    forget_pages(files.packed)
     fm = FmIndex(
         load_blocks(device, prefix, files, faults),
         device.upload(np.array([0, *files.cumulative[:3]]) + 1),

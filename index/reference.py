@@ -25,18 +25,27 @@ class Reference(NamedTuple):
     is_alt: Array[u8]
 
 
-def place_reference(
-    device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8], alt_names: Set[str] = frozenset()
-) -> Reference:
+def place_reference(device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8]) -> Reference:
+    """Return the reference on a device, with no contig marked as ALT."""
     length = contigs[-1].start + contigs[-1].length
     starts = device.upload(np.array([*(contig.start for contig in contigs), length]))
-    is_alt = device.upload(np.array([contig.name in alt_names for contig in contigs], np.uint8))
-    return Reference(device.upload_large(packed), length, starts, len(contigs), is_alt)
+    return Reference(
+        device.upload_large(packed), length, starts, len(contigs), device.zeros(u8, len(contigs))
+    )
+
+
+def with_alt_contigs(
+    device: Device, reference: Reference, contigs: Sequence[Contig], names: Set[str]
+) -> Reference:
+    """Return the same reference with the named contigs marked as ALT."""
+    return reference._replace(
+        is_alt=device.upload(np.array([contig.name in names for contig in contigs], np.uint8))
+    )
 
 
 @inline
 def mirrored(reference: Reference, position: int) -> int:
-    """The same base pair's position on the other strand."""
+    """Return the same base pair's position on the other strand."""
     return 2 * reference.length - 1 - position
 
 
@@ -54,7 +63,7 @@ def base_at(reference: Reference, position: int) -> int:
 
 @inline
 def other_strand(bases: int, count: int) -> int:
-    """The reverse complement of so many bases, the last in the low bits."""
+    """Return the reverse complement of so many bases, the last in the low bits."""
     word = byte_swap(~bases)
     word = word >> 4 & 0x0F0F0F0F0F0F0F0F | (word & 0x0F0F0F0F0F0F0F0F) << 4
     word = word >> 2 & 0x3333333333333333 | (word & 0x3333333333333333) << 2
@@ -63,7 +72,7 @@ def other_strand(bases: int, count: int) -> int:
 
 @inline
 def window_at(reference: Reference, start: int) -> int:
-    """WINDOW_BASES bases of the text, the last in the low bits. Any outside it are A."""
+    """Return WINDOW_BASES bases of the text, the last in the low bits. Any outside the text are A."""
     at = start if start < reference.length else mirrored(reference, start + WINDOW_BASES - 1)
     bases = 0
     if 0 <= at <= reference.length - 32:
@@ -89,7 +98,7 @@ def contig_at(reference: Reference, position: int) -> int:
 
 @inline
 def clamp_to_contig(reference: Reference, contig: int, inside: int, start: int, end: int) -> tuple[int, int]:
-    """The part of a range that lies on the contig, on the strand of the position `inside`."""
+    """Return the part of a range that lies on the contig, on the strand of the position `inside`."""
     first, stop = reference.contig_starts[contig], reference.contig_starts[contig + 1]
     if inside >= reference.length:
         first, stop = 2 * reference.length - stop, 2 * reference.length - first

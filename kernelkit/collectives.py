@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelkit.devices.device import Device
-from kernelkit.language import WARP, Array, atomic_add, bit_length, i32, i64, inline, kernel
+from kernelkit.language import WARP, Array, Kernels, atomic_add, bit_length, i32, i64, inline, kernel
 
 SCAN_SPAN = 64
 MOST_LEADERS = 4096
@@ -30,7 +30,11 @@ def scan_spans(span: int, values: Array[i64], count: int, span_starts: Array[i64
         total += value
 
 
+SCAN_KERNELS: Kernels = sum_spans, scan_spans
+
+
 def scan(device: Device, values: Array[i64]) -> None:
+    """Replace each value by the sum of those before it. The last value is a spare, and gets the total."""
     count = len(values) - 1
     spans = count // SCAN_SPAN + 1
     sums = device.empty(i64, spans)

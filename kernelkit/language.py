@@ -9,9 +9,10 @@ This module only declares. `kernelkit.compiler.lowering` gives the declarations 
 compiler process, so that a run from the cache never imports Numba.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -159,47 +160,49 @@ class Kernel(Generic[P]):
         return self.body.__name__
 
 
-KERNELS: list[Kernel[...]] = []
 HELPERS: dict[Callable[..., Any], bool] = {}  # whether each is always inlined
 
 
 def kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
     """Declare work that either device runs once for each item number."""
-    KERNELS.append(made := Kernel(body, host_only=False))
-    return made
+    return Kernel(body, host_only=False)
 
 
 def kernel_within(registers: int) -> Callable[[Callable[Concatenate[int, P], None]], Kernel[P]]:
     """Like `kernel`, for work that waits on memory, and so gains more from threads than from registers."""
 
     def declare(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
-        KERNELS.append(made := Kernel(body, host_only=False, registers=registers))
-        return made
+        return Kernel(body, host_only=False, registers=registers)
 
     return declare
 
 
 def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
     """Declare a kernel that runs on the CPU whichever device maps."""
-    KERNELS.append(made := Kernel(body, host_only=True))
-    return made
+    return Kernel(body, host_only=True)
 
 
 def narrowed(wide: Kernel[P]) -> Kernel[P]:
     """Declare the same kernel with twice as many lanes of half the bits, on the devices that have such."""
-    KERNELS.append(made := Kernel(wide.body, wide.host_only, NARROW))
-    return made
+    return Kernel(wide.body, wide.host_only, NARROW)
 
 
 def bytewise(wide: Kernel[P]) -> Kernel[P]:
     """Declare the same kernel with TINY lanes, whose sums saturate. Only a CPU has such."""
-    KERNELS.append(made := Kernel(wide.body, True, TINY))
-    return made
+    return Kernel(wide.body, True, TINY)
 
 
-def device_kernels() -> list[Kernel[...]]:
-    """Those that the modules imported so far declare."""
-    return [declared for declared in KERNELS if not declared.host_only]
+Kernels = Sequence[Kernel[...]]
+
+
+def kernels_in(*modules: ModuleType) -> list[Kernel[...]]:
+    """Return the kernels that the modules declare, so that a pipeline can have its own compiled together."""
+    return [
+        value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, Kernel) and value.body.__module__ == module.__name__
+    ]
 
 
 def function(body: F) -> F:

@@ -1,6 +1,6 @@
-"""Sphyra, a GPU short-read mapper.
+"""The read mapper.
 
-Its public interface is the `sphyra` command and the names below. The modules are internal.
+The names below are the public interface, which `import sphyra` also gives. The modules are internal.
 """
 
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from mapper.api import Mapper
 
 __all__ = ["Mapper", "SphyraError", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__ = lazy_names(__name__, {"mapper.api": ("Mapper",), "kernelkit.host.errors": ("SphyraError",)})
 
 

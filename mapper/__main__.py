@@ -1,4 +1,4 @@
-"""`python -m mapper` is the `sphyra` command, for a checkout that is not installed."""
+"""`python -m mapper` is the `sphyra` command. Users' launchers call it, so it must stay."""
 
 from sphyra.cli.main import main
 

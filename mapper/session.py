@@ -1,202 +1,206 @@
-"""One mapping run, from file names to a summary."""
+"""A device with an index on it, which runs many jobs. The command and the Python API both use it."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence, Set
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import pysam
 
 from index.alt import read_alt_names
-from index.files import SUFFIXES, Contig, file_of, read_index
-from index.gaps import Gaps
-from index.loading import DeviceIndex, load_index
+from index.files import SUFFIXES, IndexFiles, file_of, read_index
+from index.loading import LOADING_KERNELS, DeviceIndex, load_index
+from index.reference import with_alt_contigs
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.cpu import Cpu
-from kernelkit.devices.device import Device
-from kernelkit.host.errors import InputError
-from kernelkit.language import device_kernels
+from kernelkit.devices.device import Device, load_kernels
+from kernelkit.language import Kernels
 from mapper import __version__
 from mapper.engine.algorithm import Algorithm, LaneSetup
-from mapper.engine.budget import MemoryBudget
+from mapper.engine.budget import MemoryBudget, resident_bytes
+from mapper.engine.lane import LaneReader, with_inherited_lines
+from mapper.engine.progress import OnProgress, Summary
+from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
-from mapper.formats.sam.encoder import OutputFormat
-from mapper.formats.sam.header import HeaderLine, inherited_lines, make_header, parse_additions
+from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
+from mapper.formats.sam.header import HeaderLine, make_header, parse_additions
 from mapper.formats.sam.labels import place_labels
 from mapper.input.kernels import READING_KERNELS
-from mapper.input.mates import PairedChunk, paired_chunks_of
-from mapper.input.read_file import ReadFile
 from mapper.input.sheet import Lane
-from mapper.input.windows import HostBatch, batches
-from mapper.job import Job, OnProgress, Summary
+from mapper.input.windows import HostBatch
+from mapper.output.options import OutputOptions
 from mapper.output.pipeline import OutputPipeline
-from mapper.shards.sharding import Shard, Sharding
+from mapper.shards.manifest import Shard
+from mapper.shards.writing import WriteShard
+
+SelectBatches = Callable[[Iterator[HostBatch]], Iterator[HostBatch]]
 
 
 @dataclass(frozen=True)
-class Sources:
-    prefix: Path
+class Job:
+    """Reads to map, and the outputs to make of them. Each lane is mapped as if it were alone."""
+
+    algorithm: Algorithm
     lanes: Sequence[Lane]
-    header_lines: Sequence[str] = ()  # or files of them
+    output: OutputOptions = field(default_factory=OutputOptions)
+    header_lines: Sequence[str] = ()  # as -H takes them: lines, or the names of files of lines
     sheet: Path | None = None  # that the lanes are from
     shard: Shard | None = None
+    command: Sequence[str] = ("sphyra",)  # for the @PG line
 
-    def files(self) -> list[Path]:
-        index = (file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt"))
+    def inputs(self) -> list[Path]:
         reads = (path for lane in self.lanes for path in lane.reads)
-        return [*reads, *index, self.prefix, *map(Path, self.header_lines), *filter(None, [self.sheet])]
+        return [
+            *reads,
+            *map(Path, self.header_lines),
+            *filter(None, [self.sheet]),
+            *self.algorithm.other_inputs,
+        ]
 
 
-class Loaded(NamedTuple):
-    """An index on a device."""
+class Session:
+    """Opens its device and loads its index when a job first needs them, and keeps them until it is closed.
 
-    tables: DeviceIndex
-    contigs: Sequence[Contig]
-    gaps: Gaps
-    budget: MemoryBudget
-
-
-class Opened(NamedTuple):
-    """A lane."""
-
-    files: Sequence[ReadFile]
-    read_group: HeaderLine | None
-
-
-def open_lane(lane: Lane, algorithm: Algorithm, host: Cpu, block_bytes: int) -> Opened:
-    if [str(path) for path in lane.reads] == ["-", "-"]:
-        raise InputError(
-            "standard input cannot be both files; for interleaved mates, give it once, with --interleaved"
-        )
-    files = [
-        ReadFile(path, host, algorithm.longest_read, block_bytes, algorithm.roles_from_bam(at))
-        for at, path in enumerate(lane.reads)
-    ]
-    return Opened(files, lane.read_group)
-
-
-def start_reading(lane: Opened, algorithm: Algorithm, device: Device, threads: int) -> Iterator[PairedChunk]:
-    return paired_chunks_of(lane.files, algorithm.interleaved, threads if device.is_gpu else 1)
-
-
-def with_inherited(lanes: Sequence[Opened], lines: Sequence[HeaderLine]) -> list[HeaderLine]:
-    """After the header lines of those that are BAM or CRAM. This waits for the first bytes of a pipe."""
-    inherited: list[HeaderLine] = []
-    for (file, *others), group in lanes:
-        if not others and file.roles is None and file.unaligned:
-            inherited += inherited_lines(
-                file.unaligned.header, file.name, [*inherited, *lines], group is not None
-            )
-    return [*inherited, *lines]
-
-
-def make_budget(device: Device, algorithm: Algorithm, limits: Mapping[str, int]) -> MemoryBudget:
-    """Once the index is loaded."""
-    return MemoryBudget(device, limits, algorithm.batch_divisor)
-
-
-def make_scheduler(
-    algorithm: Algorithm,
-    loaded: Loaded,
-    lane: Opened,
-    header: pysam.AlignmentHeader,
-    output_format: OutputFormat,
-) -> Scheduler[Any, Any, Any]:
-    device, group = loaded.budget.device, lane.read_group.fields["ID"] if lane.read_group else ""
-    labels = place_labels(device, group, loaded.contigs, header.references)
-    pipeline = algorithm.pipeline(
-        LaneSetup(
-            loaded.tables, loaded.gaps, labels, loaded.budget, output_format, bool(lane.files[0].unaligned)
-        )
-    )
-    device.synchronize()
-    return Scheduler(pipeline, loaded.budget)
-
-
-def lane_batches(
-    algorithm: Algorithm, lane: Opened, paired_chunks: Iterator[PairedChunk], budget: MemoryBudget
-) -> Iterator[HostBatch]:
-    window = algorithm.window(len(lane.files) == 2 or algorithm.interleaved or bool(lane.files[0].unaligned))
-    return batches(algorithm.prepared(paired_chunks, lane.files), lane.files, window, budget.batch_bytes)
-
-
-def map_reads(
-    algorithm: Algorithm, sources: Sources, job: Job, on_progress: OnProgress = lambda *_: None
-) -> Summary:
-    """What can be refused quickly is refused before anything is compiled or loaded.
-
-    Each lane is mapped as if it were alone.
+    A job that fails leaves it ready for the next. Once `load` has returned for an algorithm, several threads
+    may map with that algorithm at once.
     """
-    lines = [
-        *parse_additions(sources.header_lines),
-        *(lane.read_group for lane in sources.lanes if lane.read_group),
-    ]
-    with ExitStack() as stack:
-        host = stack.enter_context(Cpu(1))
-        lanes = [open_lane(lane, algorithm, host, job.block_bytes) for lane in sources.lanes]
-        stored = read_index(sources.prefix)
-        alt_names = set() if algorithm.ignores_alt else read_alt_names(sources.prefix, stored.contigs)
-        header = make_header(stored.contigs, alt_names, lines, job.command)
-        output = OutputPipeline(
-            job.output,
-            job.output_options,
-            [*sources.files(), *algorithm.other_inputs],
-            header,
-            job.threads,
-            stack,
-            stored,
+
+    def __init__(self, prefix: Path, resources: Resources) -> None:
+        self.prefix, self.resources = prefix, resources
+        self._closing = ExitStack()
+        self._host = self._closing.enter_context(Cpu(1))
+        self._index: DeviceIndex | None = None
+        self._index_with_alt: DeviceIndex | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Give up the device and its memory."""
+        self._index = self._index_with_alt = None
+        self._closing.close()
+
+    @cached_property
+    def index_files(self) -> IndexFiles:
+        return read_index(self.prefix)
+
+    @cached_property
+    def device(self) -> Device:
+        wanted = self.resources
+        return self._closing.enter_context(open_device(wanted.device, wanted.threads, wanted.gpu_bytes))
+
+    @cached_property
+    def _alt_names(self) -> Set[str]:
+        return read_alt_names(self.prefix, self.index_files.contigs)
+
+    def alt_names(self, algorithm: Algorithm) -> Set[str]:
+        return frozenset() if algorithm.ignores_alt else self._alt_names
+
+    def header(
+        self, algorithm: Algorithm, lines: Sequence[HeaderLine], command: Sequence[str]
+    ) -> pysam.AlignmentHeader:
+        return make_header(self.index_files.contigs, self.alt_names(algorithm), lines, command)
+
+    def load_kernels(self, algorithm: Algorithm, others: Kernels = ()) -> None:
+        """Open the device, and load the kernels together, so that those not in the cache compile at once."""
+        kernels = [*LOADING_KERNELS, *READING_KERNELS, *algorithm.kernels, *others]
+        load_kernels(kernels, self.device, self._host)
+
+    def load(self, algorithm: Algorithm) -> DeviceIndex:
+        """Return the index on the device. The first algorithm decides the size of its optional tables."""
+        device, files = self.device, self.index_files
+        if not self._index:
+            self._index = load_index(device, self.prefix, files, is_lean=not algorithm.gains_from_tables)
+            self._resident_bytes = resident_bytes(device)
+        if not (names := self.alt_names(algorithm)):
+            return self._index
+        if not self._index_with_alt:
+            reference = with_alt_contigs(device, self._index.reference, files.contigs, names)
+            self._index_with_alt = self._index._replace(reference=reference)
+            device.synchronize()
+        return self._index_with_alt
+
+    def open_lane(self, lane: Lane, algorithm: Algorithm) -> LaneReader:
+        return LaneReader(lane, algorithm, self._host, self.resources.block_bytes)
+
+    def start_reading(self, lane: LaneReader) -> None:
+        """Without a GPU the cores are better spent on mapping, so one thread inflates each file."""
+        lane.start(self.resources.threads if self.device.is_gpu else 1)
+
+    def scheduler(
+        self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat
+    ) -> Scheduler[Any, Any, Any]:
+        """Return a scheduler for the lane's batches, with a new pipeline and a memory budget of its own."""
+        device, files, algorithm = self.device, self.index_files, lane.algorithm
+        index, group = self.load(algorithm), lane.read_group.fields["ID"] if lane.read_group else ""
+        budget = MemoryBudget(device, self._resident_bytes, self.resources.limits, algorithm.batch_divisor)
+        labels = place_labels(device, group, files.contigs, header.references)
+        pipeline = algorithm.pipeline(
+            LaneSetup(index, files.gaps, labels, budget, output_format, lane.has_tags)
         )
-        device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
-        device.load(device_kernels())
-        host.load(READING_KERNELS)
-        output.passed("start")
+        device.synchronize()
+        return Scheduler(pipeline, budget)
 
-        summary = Summary(device.name, time.perf_counter(), algorithm.interleaved)
-        first_chunks = start_reading(lanes[0], algorithm, device, job.threads)
-        if (all_lines := with_inherited(lanes, lines)) != lines:
-            header = make_header(stored.contigs, alt_names, all_lines, job.command)
-        index = load_index(device, sources.prefix, stored, alt_names, is_lean=not algorithm.gains_from_tables)
-        output.prepare(device, header)
-        loaded = Loaded(index, stored.contigs, stored.gaps, make_budget(device, algorithm, job.limits))
-        own: Callable[[Iterator[HostBatch]], Iterator[HostBatch]] = iter
-        if sources.shard:
-            texts = [line.text for line in all_lines]
-            setup = (
-                __version__,
-                algorithm.options,
-                stored.contigs,
-                stored.primary,
-                stored.cumulative,
-                sorted(alt_names),
-                texts,
-            )
-            sharding = Sharding(sources.shard, setup, host)
-            own, output_format = (
-                sharding.own,
-                output.begin(sharding.writer(output.block_writer, header, output.files.temporary())),
-            )
-        else:
-            output_format = output.begin_mapping(job.through_pysam, algorithm.preamble)
-        del stored
-        output.passed("load the index")
+    def map_lane(
+        self,
+        lane: LaneReader,
+        header: pysam.AlignmentHeader,
+        output_format: OutputFormat,
+        select: SelectBatches = iter,
+    ) -> Generator[tuple[EncodedBatch, int]]:
+        """Return the lane's records in input order, each batch with how many bytes of input are then done."""
+        self.start_reading(lane)
+        scheduler = self.scheduler(lane, header, output_format)
+        return scheduler.run(select(lane.batches(scheduler.budget.batch_bytes)))
 
-        files = [file for lane in lanes for file in lane.files]
-        size, before = sum(file.size for file in files) if all(file.size for file in files) else 0, 0
-        for lane in lanes:
-            paired_chunks = (
-                first_chunks if lane is lanes[0] else start_reading(lane, algorithm, device, job.threads)
-            )
-            summary.is_paired |= len(lane.files) == 2
-            scheduler = make_scheduler(algorithm, loaded, lane, header, output_format)
-            for encoded, position in scheduler.run(
-                own(lane_batches(algorithm, lane, paired_chunks, loaded.budget))
-            ):
-                output.take(encoded)
-                summary.count(encoded)
-                on_progress(summary.progress(), (before + position) / size if size else None)
-            before += sum(file.size for file in lane.files)
-        output.passed("map")
-        summary.duplicates = output.finish(job.command, on_progress)
-    return summary.ended()
+    def _shard_writer(self, job: Job, shard: Shard) -> WriteShard:
+        files, alt_names = self.index_files, sorted(self.alt_names(job.algorithm))
+        setup = __version__, job.algorithm.options, files.contigs, files.primary, files.cumulative, alt_names
+        return WriteShard(job.output, shard, setup)
+
+    def run(self, job: Job, on_progress: OnProgress = lambda *_: None) -> Summary:
+        """Run a job to its end. Its files and options are checked before anything is compiled or loaded."""
+        algorithm, groups = job.algorithm, filter(None, (lane.read_group for lane in job.lanes))
+        lines = [*parse_additions(job.header_lines), *groups]
+        inputs = [
+            *job.inputs(),
+            self.prefix,
+            *(file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt")),
+        ]
+        with ExitStack() as stack:
+            lanes = [stack.enter_context(self.open_lane(lane, algorithm)) for lane in job.lanes]
+            header = self.header(algorithm, lines, job.command)
+            shard = self._shard_writer(job, job.shard) if job.shard else None
+            options = replace(job.output, preamble=algorithm.preamble)
+            output = OutputPipeline(options, header, inputs, stack, self.index_files, shard)
+            self.load_kernels(algorithm, output.kernels)
+            output.stopwatch.end_phase("start")
+
+            summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
+            self.start_reading(lanes[0])  # it goes on while the index loads
+            if (all_lines := with_inherited_lines(lanes, lines)) != lines:
+                header = self.header(algorithm, all_lines, job.command)
+            self.load(algorithm)
+            threads = self.resources.threads
+            output_format = output.start(self.device, header, job.command, threads, summary, on_progress)
+            output.stopwatch.end_phase("load the index")
+
+            sizes = [file.size for lane in lanes for file in lane.files]
+            total, before = sum(sizes) if all(sizes) else 0, 0  # a pipe has no size
+            for lane in lanes:
+                summary.is_paired |= len(lane.files) == 2
+                select = shard.own_batches if shard else iter
+                with closing(self.map_lane(lane, header, output_format, select)) as batches:
+                    for batch, position in batches:
+                        output.take(batch)
+                        on_progress(summary.progress(), (before + position) / total if total else None)
+                before += sum(file.size for file in lane.files)
+            output.stopwatch.end_phase("map")
+            output.finish()
+        return summary.ended()

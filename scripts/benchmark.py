@@ -27,23 +27,18 @@ from typing import NamedTuple
 from typer.main import get_command
 from xopen import xopen
 
-from index.files import read_index
-from index.loading import load_index
-from kernelkit.devices.choice import open_device
-from kernelkit.devices.cpu import Cpu
 from kernelkit.host.resources import usable_cores
 from mapper.aln.option_table import aln_options_from
 from mapper.aln.pipeline import Aln
 from mapper.engine.algorithm import Algorithm
-from mapper.formats.sam.encoder import OutputFormat
-from mapper.formats.sam.header import make_header
-from mapper.input.read_file import BLOCK_BYTES
+from mapper.engine.option_values import amount
+from mapper.engine.resources import Resources
+from mapper.formats.sam.encoder import BAM_BLOCKS
 from mapper.input.sheet import Lane
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
-from mapper.session import Loaded, lane_batches, make_budget, make_scheduler, open_lane, start_reading
-from sphyra.cli.app import app
-from sphyra.cli.arguments import amount
+from mapper.session import Session
+from sphyra.cli.app import COMMANDS, program_for
 
 STAGES = {
     "bound": ("mapper.aln.bounds.", "mapper.aln.qualities."),
@@ -119,23 +114,21 @@ def report_stages(kernel_seconds: dict[str, float], device: str) -> None:
 
 
 def aln_algorithm(options: list[str]) -> Aln:
-    given = get_command(app).commands["aln"].make_context("aln", [*options, "PREFIX", "R1"]).params  # type: ignore[attr-defined]
+    commands = get_command(program_for("sphyra", COMMANDS, ["aln"])).commands  # type: ignore[attr-defined]
+    given = commands["aln"].make_context("aln", [*options, "PREFIX", "R1"]).params
     return Aln(aln_options_from(given, list(given)))
 
 
 def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
-    """From parsed reads in the host's memory to BAM blocks there, which are dropped."""
-    with open_device(args.device, args.threads, args.gpu_memory) as device, Cpu(1) as host:
-        stored, lane = (
-            read_index(args.prefix),
-            open_lane(Lane(args.reads, None), algorithm, host, BLOCK_BYTES),
-        )
-        index = load_index(device, args.prefix, stored, is_lean=not algorithm.gains_from_tables)
-        loaded = Loaded(index, stored.contigs, stored.gaps, make_budget(device, algorithm, {}))
-        header = make_header(stored.contigs, set(), [], [])
-        scheduler = make_scheduler(algorithm, loaded, lane, header, OutputFormat(True, True))
-        paired_chunks = start_reading(lane, algorithm, device, args.threads)
-        parsed = list(lane_batches(algorithm, lane, paired_chunks, loaded.budget))
+    """Time the device alone, from parsed reads in the host's memory to BAM blocks there."""
+    with (
+        Session(args.prefix, Resources(args.device, args.threads, args.gpu_memory)) as session,
+        session.open_lane(Lane(args.reads, None), algorithm) as lane,
+    ):
+        device = session.device
+        scheduler = session.scheduler(lane, session.header(algorithm, [], []), BAM_BLOCKS)
+        session.start_reading(lane)
+        parsed = list(lane.batches(scheduler.budget.batch_bytes))
         deque(scheduler.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in scheduler.run(iter(parsed)))

@@ -23,8 +23,8 @@ import numpy as np
 import align
 from align.api.devices import device_for
 from align.api.sequences import sequences_of
+from mapper.engine.option_values import amount
 from mapper.formats.fastq.sequences import named_sequences
-from sphyra.cli.arguments import amount
 
 BASES = np.frombuffer(b"ACGT", np.uint8)
 CASES: dict[str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -15,7 +15,7 @@ from pathlib import Path
 from kernelkit.compiler.processes import GPU_TARGET, SOURCE_ROOT, compile_all
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import replacing
-from kernelkit.language import Kernel
+from kernelkit.language import Kernel, Kernels
 
 log = logging.getLogger("sphyra")
 
@@ -109,7 +109,7 @@ def turn_to_compile(folder: Path) -> Iterator[None]:
         yield
 
 
-def machine_code(kernels: Sequence[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
+def machine_code(kernels: Kernels, target: str) -> dict[Kernel[...], bytes]:
     """Each kernel's object code or cubin, compiled now if the cache lacks it."""
     folder, found, all_stored = cache_folder(), cached(kernels, target), True
     if found.keys() >= set(kernels):

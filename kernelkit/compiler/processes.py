@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +14,7 @@ from subprocess import PIPE
 from kernelkit.host.cleanup import cleaned_by
 from kernelkit.host.errors import DeviceError
 from kernelkit.host.resources import usable_cores, usable_memory
-from kernelkit.language import NARROW, TINY, WIDE, Kernel
+from kernelkit.language import NARROW, TINY, WIDE, Kernel, Kernels
 
 ENTRY = "kernel"
 GPU_TARGET = "sm_"  # followed by the compute capability
@@ -82,7 +82,7 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
             compiled.append((kernel, code))
 
 
-def compile_all(kernels: Sequence[Kernel[...]], target: str) -> Iterator[Compiled]:
+def compile_all(kernels: Kernels, target: str) -> Iterator[Compiled]:
     """A process compiles for one width of lane."""
     processes = compiler_count()
     queues = {

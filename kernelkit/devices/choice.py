@@ -41,7 +41,7 @@ def open_gpu(number: int = 0, most_bytes: int = 0) -> Device:
 
 
 def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
-    """Open "gpu", "gpu:N", "cpu", or for "auto" the GPU if there is a usable one. Says which it took."""
+    """Open "gpu", "gpu:N", "cpu", or for "auto" the GPU if there is a usable one. Log which it took."""
     kind, _, number = choice.partition(":")
     try:
         device = Cpu(threads) if kind == "cpu" else open_gpu(int(number or 0), gpu_bytes)
@@ -56,10 +56,15 @@ def open_device(choice: str, threads: int, gpu_bytes: int = 0) -> Device:
     return device
 
 
-def open_named(name: str, threads: int | None, gpu_bytes: int = 0) -> Device:
-    """`open_device` for a Python caller's arguments. No threads are as many as there are cores."""
+def checked_choice(name: str, threads: int | None) -> tuple[str, int]:
+    """Return a Python caller's arguments as `open_device` takes them. None means a thread for each core."""
     if not isinstance(name, str) or not DEVICE_NAME.fullmatch(name):
         raise ValueError(f"device must be 'auto', 'cpu', 'gpu' or such as 'gpu:1', not {name!r}")
     if threads is not None and operator.index(threads) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    return open_device(name, threads or usable_cores(), gpu_bytes)
+    return name, threads or usable_cores()
+
+
+def open_named(name: str, threads: int | None) -> Device:
+    """Open the device that a Python caller's arguments name."""
+    return open_device(*checked_choice(name, threads))

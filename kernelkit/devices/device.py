@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from kernelkit.compiler.cache import machine_code
 from kernelkit.compiler.processes import lane_bits_on
-from kernelkit.language import WARP, Array, Kernel, Record, Scratch, dtype_of, fields_of
+from kernelkit.language import WARP, Array, Kernel, Kernels, Record, Scratch, dtype_of, fields_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -232,3 +232,9 @@ class Device(ABC):
 
     @abstractmethod
     def _clear(self, array: Array[Any]) -> None: ...
+
+
+def load_kernels(kernels: Kernels, device: Device, host: Device) -> None:
+    """Load each kernel where it runs: on the host if it is only for that, and otherwise on the device."""
+    device.load(kernel for kernel in kernels if not kernel.host_only)
+    host.load(kernel for kernel in kernels if kernel.host_only)

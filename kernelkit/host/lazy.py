@@ -1,4 +1,4 @@
-"""Public names that are imported on first use, so that a run loads and compiles only its own kernels."""
+"""Public names that are imported on first use, so that importing a package is quick."""
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def lazy_names(package: str, homes: Mapping[str, Sequence[str]]) -> Callable[[str], Any]:
-    """A `__getattr__` for the package. `homes` has the names that each module gives it."""
+    """Return a `__getattr__` for the package. `homes` has the names that each module gives it."""
 
     def find(name: str) -> Any:
         for module, names in homes.items():

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.language import i64
+from kernelkit.language import Kernels, i64
 from mapper.aln.alignments import gather_alignments, trace_paths
 from mapper.aln.draws import Draws
 from mapper.aln.hits import Hits
 from mapper.aln.inserts import NO_PAIR_FITS, Fit, Inserts, fit, insert_sizes, place_inserts
+from mapper.aln.kernels import RECORD_KERNELS, SEARCH_KERNELS
 from mapper.aln.options import LONGEST_READ, AlnContext, AlnOptions, allowed_differences
 from mapper.aln.pairing import pair_mates
 from mapper.aln.places import locate_places
@@ -38,8 +39,8 @@ BATCH_DIVISOR = 4
 PLACES_PER_SEED = 4  # in the same memory
 
 
-class Survey(NamedTuple):
-    """On the host."""
+class BatchSummary(NamedTuple):
+    """A batch's hits and insert sizes on the host, where the random draws are made."""
 
     hits: NDArray[np.void]
     starts: NDArray[np.int64]
@@ -48,7 +49,9 @@ class Survey(NamedTuple):
     longest_mate: int
 
 
-class Shared(NamedTuple):
+class AlnWindow(NamedTuple):
+    """What the batches of a window share."""
+
     drawn: Drawn
     inserts: Inserts
     has_pairs: bool
@@ -56,10 +59,10 @@ class Shared(NamedTuple):
 
 def make_context(options: AlnOptions, setup: LaneSetup) -> AlnContext:
     device, allowed = setup.budget.device, allowed_differences(options)
-    return AlnContext(device, *setup.loaded, device.constant(options), device.upload(allowed))
+    return AlnContext(device, *setup.tables, device.constant(options), device.upload(allowed))
 
 
-class AlnPipeline(Pipeline[Hits, Survey, Shared]):
+class AlnPipeline(Pipeline[Hits, BatchSummary, AlnWindow]):
     def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
         self.context, self.setup = make_context(options, setup), setup
         self.ambiguous = place_ambiguous(self.context.device, setup.gaps)
@@ -74,7 +77,7 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
     def find_hits(self, reads: Reads) -> Hits:
         return Searcher(self.context, reads, self.setup.budget.limits.queue_bytes).find_hits()
 
-    def records_of(self, window: Shared, batch: tuple[Reads, Hits]) -> EncodedBatch:
+    def records_of(self, window: AlnWindow, batch: tuple[Reads, Hits]) -> EncodedBatch:
         context, setup, (reads, hits) = self.context, self.setup, batch
         placements = place_reads(context, reads, hits, window.drawn)
         places = locate_places(context, reads, hits, placements, PLACES_PER_SEED * setup.budget.seeds())
@@ -98,14 +101,14 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             for reads, first in zip(parts, firsts, strict=True)
         ]
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
-        """Hits cost far more than the rest, so they are kept if that must be done in parts."""
+    def make_records(self, reads: Reads, hits: Hits, window: AlnWindow) -> list[EncodedBatch]:
+        """If memory is short, only this half is done in parts, since the hits cost far more to find."""
         return list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
 
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes + hits.starts.nbytes + hits.lengths.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> Survey:
+    def summarize(self, reads: Reads, hits: Hits) -> BatchSummary:
         """A read with a confident place has only one, so insert sizes need not wait for the draws."""
         device = self.context.device
         is_single, sizes, longest = device.download(reads.items)["role"] == SINGLE, np.empty(0, np.int32), 0
@@ -113,17 +116,19 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             placements = place_reads(self.context, reads, hits, Drawn(device.empty(i64, 0), 0, 0))
             sizes = insert_sizes(device, reads, hits.lengths, placements)
             longest = int(device.download(hits.lengths)[~is_single].max())
-        return Survey(device.download(hits.items), device.download(hits.starts), is_single, sizes, longest)
+        return BatchSummary(
+            device.download(hits.items), device.download(hits.starts), is_single, sizes, longest
+        )
 
-    def note(self, survey: Survey) -> None:
-        drawn = self.draws.take(survey.hits, survey.starts)
-        self.single_draws.append(drawn[survey.is_single])
-        self.mate_draws.append(drawn[~survey.is_single])
-        self.sizes.append(survey.insert_sizes)
-        self.longest_mate = max(self.longest_mate, survey.longest_mate)
+    def add_to_window(self, summary: BatchSummary) -> None:
+        drawn = self.draws.take(summary.hits, summary.starts)
+        self.single_draws.append(drawn[summary.is_single])
+        self.mate_draws.append(drawn[~summary.is_single])
+        self.sizes.append(summary.insert_sizes)
+        self.longest_mate = max(self.longest_mate, summary.longest_mate)
 
     def fit_inserts(self, pairs: int) -> Fit | None:
-        """A window that gives no estimate keeps the last one."""
+        """Return the window's insert sizes, or the last window's if this one gives no estimate."""
         options = self.context.options
         if not pairs or options.skip_insert_estimate:
             return None
@@ -135,14 +140,14 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
             log.debug("insert sizes of %d pairs: no estimate", pairs)
         return self.last_fit or fitted
 
-    def close_window(self, singles: int, pairs: int) -> Shared:
+    def close_window(self, singles: int, pairs: int) -> AlnWindow:
         device, _, reference, options, _ = self.context
         drawn, fitted = np.concatenate([*self.single_draws, *self.mate_draws]), self.fit_inserts(pairs)
         self.open_window()
 
-        def place(_: None) -> Shared:
+        def place(_: None) -> AlnWindow:
             inserts = place_inserts(device, fitted, reference.length, options)
-            return Shared(Drawn(device.upload(drawn), len(drawn), singles), inserts, pairs > 0)
+            return AlnWindow(Drawn(device.upload(drawn), len(drawn), singles), inserts, pairs > 0)
 
         shared = next(in_parts(place, None, lambda _: ()))
         device.synchronize()
@@ -150,7 +155,10 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
 
 
 class Aln(Algorithm):
+    """The algorithm of bwa aln followed by samse or sampe."""
+
     options: AlnOptions
+    kernels: Kernels = (*SEARCH_KERNELS, *RECORD_KERNELS)
     longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
 
     def __init__(self, options: AlnOptions) -> None:
@@ -169,7 +177,7 @@ class Aln(Algorithm):
     def window(self, may_have_pairs: bool) -> Window:
         return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)
 
-    def pipeline(self, setup: LaneSetup) -> Pipeline[Hits, Survey, Shared]:
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Hits, BatchSummary, AlnWindow]:
         return AlnPipeline(
             replace(self.options, copy_comment=self.options.copy_comment or setup.has_tags), setup
         )

@@ -17,6 +17,7 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, atomic_max, host_kernel, i32, i64, inline, kernel, u8
 from mapper.aln.hits import Hit, Hits, hits_of, mismatches_in, opens_in
+from mapper.aln.kernels import RECORD_KERNELS, SEARCH_KERNELS
 from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln, AlnPipeline, make_context
 from mapper.aln.qualities import trimmed_lengths
@@ -26,6 +27,7 @@ from mapper.aln.sai import (
     HIT_BYTES,
     Header,
     SaiFile,
+    find_ends,
     pack_hits,
     packed_header,
     unpack_hit,
@@ -39,7 +41,7 @@ from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
-READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits they have
+READS_AT_A_TIME = 4096  # keeps a chunk's text within 32 bits, however many hits they have
 
 
 class SaiPipeline(Pipeline[Hits, None, None]):
@@ -52,10 +54,10 @@ class SaiPipeline(Pipeline[Hits, None, None]):
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> None:
+    def summarize(self, reads: Reads, hits: Hits) -> None:
         """No read waits for another."""
 
-    def note(self, survey: None) -> None: ...
+    def add_to_window(self, summary: None) -> None: ...
 
     def close_window(self, singles: int, pairs: int) -> None: ...
 
@@ -67,7 +69,10 @@ class SaiPipeline(Pipeline[Hits, None, None]):
 
 
 class FirstStep(Aln):
+    """bwa aln: search for the reads, and write their hits as a .sai file."""
+
     outcome = "with hits"
+    kernels = (*SEARCH_KERNELS, pack_hits)
 
     def __init__(self, header: Header) -> None:
         super().__init__(header.options)
@@ -100,6 +105,7 @@ def attach_records(
     ends: Array[i64],
     text: Array[u8],
 ) -> None:
+    """Copy the reads to a new text, each with its stored hits in place of its comment."""
     filled = 0
     for number in range(count):
         read, first = reads[number], min(ends[number] + COUNT_BYTES, ends[number + 1])
@@ -139,7 +145,7 @@ def count_stored(number: int, reads: Reads, counts: Array[i64]) -> None:
 def unpack_stored(
     number: int, reads: Reads, hits: Hits, rows: int, firsts: Array[i64], fault: Array[i32]
 ) -> None:
-    """`firsts` gets a row of each read's first hit."""
+    """Unpack a read's stored hits, and put a row of the first in `firsts`."""
     (own, count), stored = hits_of(hits, number), reads.text + reads.items[number].comment
     for at in range(count):
         if not unpack_hit(own[at], stored + at * HIT_BYTES, rows, hits.lengths[number]):
@@ -151,7 +157,7 @@ def unpack_stored(
 def check_stored(
     number: int, reads: Reads, hits: Hits, reference: Reference, starts: Array[i64], fault: Array[i32]
 ) -> None:
-    """A first hit with no gap must have just its mismatches."""
+    """Check that a read's first hit, if it has no gap, has exactly the mismatches that it states."""
     own, count = hits_of(hits, number)
     if not count or opens_in(own[0].edits):
         return
@@ -190,7 +196,9 @@ class StoredPipeline(AlnPipeline):
 
 
 class SecondStep(Aln):
-    """As in bwa, the last file's header gives the options of the search."""
+    """bwa samse or sampe. As in bwa, the last .sai file's header gives the options of the search."""
+
+    kernels = (*RECORD_KERNELS, find_ends, attach_records, count_stored, unpack_stored, check_stored)
 
     def __init__(self, options: AlnOptions, sai_files: Sequence[SaiFile]) -> None:
         first, last = sai_files[0].header.options, sai_files[-1].header.options

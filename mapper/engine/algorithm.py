@@ -1,4 +1,4 @@
-"""What a run needs to know of the rules that it follows: those of `map`, or of `aln`."""
+"""What a mapping algorithm, such as BWA-MEM or aln, must offer. It turns batches of reads into records."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from index.gaps import Gaps
 from index.loading import DeviceIndex
+from kernelkit.language import Kernels
 from mapper.engine.budget import MemoryBudget
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.labels import Labels
@@ -15,64 +16,84 @@ from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
-H = TypeVar("H")  # a batch's hits
-S = TypeVar("S")  # what its window must know of them
-W = TypeVar("W")  # what the window's batches share
+H = TypeVar("H")  # a batch's hits, on the device
+S = TypeVar("S")  # a summary of them on the host, such as the counts of insert sizes
+W = TypeVar("W")  # what all batches of a window share, such as the estimated insert sizes
 
 
 class LaneSetup(NamedTuple):
-    loaded: DeviceIndex
+    """What a pipeline is given for one lane."""
+
+    tables: DeviceIndex
     gaps: Gaps
     labels: Labels
-    budget: MemoryBudget  # and its device
+    budget: MemoryBudget  # which also has the device
     output_format: OutputFormat
     has_tags: bool  # whether the reads' comments are the tags of a BAM or CRAM file
 
 
 class Pipeline(ABC, Generic[H, S, W]):
-    """One thread calls `note` and `close_window`, in the order of the input. Workers call the rest."""
+    """An algorithm's stages for one lane, in two halves. A batch waits between them for its window to close.
+
+    Device workers call `find_hits`, `summarize` and `make_records`, for several batches at once. Each of them
+    may raise OutOfDeviceMemoryError; the scheduler then calls it again on parts of the batch, so they must
+    keep no state. One other thread calls `add_to_window` and `close_window`, in input order.
+    """
 
     @abstractmethod
-    def find_hits(self, reads: Reads) -> H: ...
+    def find_hits(self, reads: Reads) -> H:
+        """Return each read's hits. They depend on that read alone, so that they can be found again."""
 
     @abstractmethod
-    def bytes_of(self, hits: H) -> int: ...
+    def bytes_of(self, hits: H) -> int:
+        """Return the device memory that the hits take while they wait for their window."""
 
     @abstractmethod
-    def survey(self, reads: Reads, hits: H) -> S: ...
+    def summarize(self, reads: Reads, hits: H) -> S:
+        """Return what the window must know of the batch. This must not change the hits."""
 
     @abstractmethod
-    def note(self, survey: S) -> None: ...
+    def add_to_window(self, summary: S) -> None:
+        """Take the next batch's summary. How the window was cut into batches must not affect the result."""
 
     @abstractmethod
-    def close_window(self, singles: int, pairs: int) -> W: ...
+    def close_window(self, singles: int, pairs: int) -> W:
+        """Return what the window's batches share, ready on the device, and start the next window.
+
+        The counts are those of the whole window, also where another shard maps it and no batch was added.
+        """
 
     @abstractmethod
-    def make_records(self, reads: Reads, hits: H, window: W) -> list[EncodedBatch]: ...
+    def make_records(self, reads: Reads, hits: H, window: W) -> list[EncodedBatch]:
+        """Return the records of all the reads, in order, in one or more parts. This may change the hits."""
 
 
 class Algorithm(ABC):
+    """A mapping algorithm with its options. It holds no device, and may serve any number of jobs."""
+
     options: object  # all that can change a record
+    kernels: Kernels  # all that its pipeline may launch
     longest_read: int
     interleaved: bool
     ignores_alt = False
-    gains_from_tables = True  # of k-mers, and of a denser suffix array
-    batch_divisor = 1  # slower rules take smaller batches, to keep every worker busy and progress showing
-    outcome = "mapped"  # what the summary says of the reads that `EncodedBatch` counts so
-    other_inputs: Sequence[Path] = ()
-    preamble = b""  # if there is one, the output is no SAM and has this for a header
+    gains_from_tables = True  # whether a k-mer table and a denser suffix array make it faster
+    batch_divisor = 1  # a slower algorithm takes smaller batches, so that every worker stays busy
+    outcome = "mapped"  # the summary's word for the reads that a batch counts as mapped
+    other_inputs: Sequence[Path] = ()  # files that no output may overwrite
+    preamble = b""  # if not empty, the output is not SAM, and starts with this in place of a header
 
     def roles_from_bam(self, file: int) -> int | None:
-        """For `ReadFile`."""
+        """Return the `roles` of the `ReadFile` with that number."""
         return None
 
-    def prepared(
-        self, paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile]
-    ) -> Iterator[PairedChunk]:
-        return paired_chunks
+    def prepared(self, chunks: Iterator[PairedChunk], files: Sequence[ReadFile]) -> Iterator[PairedChunk]:
+        """Return the parsed reads with any changes that the algorithm makes on the host."""
+        return chunks
 
     @abstractmethod
-    def window(self, may_have_pairs: bool) -> Window: ...
+    def window(self, may_have_pairs: bool) -> Window:
+        """Return where a window of reads closes."""
 
     @abstractmethod
-    def pipeline(self, setup: LaneSetup) -> Pipeline[Any, Any, Any]: ...
+    def pipeline(self, setup: LaneSetup) -> Pipeline[Any, Any, Any]:
+        """Return a new pipeline, which maps a lane as if it were the only input."""

@@ -1,6 +1,5 @@
 """How much work a device takes at once, and how work that does not fit is cut down."""
 
-import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,7 +23,7 @@ ROOM_PER_SCRATCH_BYTE = 48  # every worker may take scratch at once
 
 
 class Limits(NamedTuple):
-    """None of them changes a record."""
+    """The sizes of batches and queues. None of them changes a record."""
 
     batch_bytes: int  # of read text
     seeds: int  # of a batch
@@ -45,22 +44,27 @@ def gpu_limits(workers: int, room: int) -> Limits:
     return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 4, GPU_UPLOADS, workers)
 
 
-class MemoryBudget:
-    """The limits as they stand. They follow the room beside the index, which other jobs take and give up."""
+def resident_bytes(device: Device) -> int:
+    """Return the memory that batches cannot have. Call it after loading the index and before any batch."""
+    return device.capacity_bytes() - device.free_bytes()
 
-    def __init__(self, device: Device, fixed: Mapping[str, int], batch_divisor: int = 1) -> None:
-        self.device, self._fixed, self._batch_divisor = device, fixed, batch_divisor
-        self._resident = device.capacity_bytes() - device.free_bytes()
+
+class MemoryBudget:
+    """The current limits of one lane. They follow the memory beside the index, which other programs share.
+
+    `fixed` replaces some of the limits, and `batch_divisor` makes the batches smaller.
+    """
+
+    def __init__(
+        self, device: Device, resident: int, fixed: Mapping[str, int], batch_divisor: int = 1
+    ) -> None:
+        self.device, self._resident = device, resident
+        self._fixed, self._batch_divisor = fixed, batch_divisor
         self._held, self._lock = 0, threading.Lock()
         self.refresh()
 
-    def renewed(self) -> "MemoryBudget":
-        """For another run on the same index, which must not count what an abandoned one held."""
-        fresh = copy.copy(self)
-        fresh._held = 0
-        return fresh
-
     def refresh(self) -> None:
+        """Set the limits from the memory that the device has now."""
         device = self.device
         room = max(device.capacity_bytes() - self._resident, 0)
         limits = (gpu_limits if device.is_gpu else cpu_limits)(device.workers, room)
@@ -75,19 +79,22 @@ class MemoryBudget:
         return self.limits.seeds
 
     def hold(self, size: int) -> bool:
-        """Whether there was room for so much more to wait on the device."""
+        """Reserve memory for a batch that waits on the device, and return whether there was room."""
         with self._lock:
             fits = self._held + size <= self.limits.held_bytes
             self._held += size * fits
         return fits
 
-    def let_go(self, size: int) -> None:
+    def release(self, size: int) -> None:
         with self._lock:
             self._held -= size
 
 
 def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]) -> Iterator[T]:
-    """What cannot be halved waits a while for others to free memory."""
+    """Yield the result of `work` on the whole, or on ever smaller halves if memory runs out.
+
+    What cannot be halved is tried again after some pauses, in which other programs may free memory.
+    """
     for pause in (*PAUSES, None):
         try:
             result = work(whole)
@@ -105,7 +112,7 @@ def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]
 
 
 def halves_of_chunks(paired_chunks: list[PairedChunk]) -> list[list[PairedChunk]]:
-    """Nothing if they hold only one template."""
+    """Return the reads in two halves, or no halves if there is only one template."""
     if len(paired_chunks) > 1:
         return [paired_chunks[: len(paired_chunks) // 2], paired_chunks[len(paired_chunks) // 2 :]]
     (paired,), roles = paired_chunks, paired_chunks[0][0].reads["role"]
@@ -119,7 +126,7 @@ def halves_of_chunks(paired_chunks: list[PairedChunk]) -> list[list[PairedChunk]
 
 
 def no_larger_than(size: Callable[[], int], paired_chunks: list[PairedChunk]) -> Iterator[list[PairedChunk]]:
-    """Parts of at most `size()` bytes, or of one template. That is asked anew for each."""
+    """Yield parts of at most `size()` bytes, or of one template. The size is asked anew for each part."""
     if not paired_chunks:
         return
     if uploaded_bytes(paired_chunks) > size() and (parts := halves_of_chunks(paired_chunks)):

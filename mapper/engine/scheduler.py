@@ -1,11 +1,12 @@
 """Keeping a device's workers busy with batches, in bounded memory.
 
-A batch is uploaded and started, waits for the insert sizes of its window, and is finished. Short memory
-costs only time: work that does not fit is done in halves, and what cannot be held meanwhile is made again.
+A batch is uploaded, has its hits found, waits for its window to close, and is made into records. A shortage
+of memory costs only time: work that does not fit is done in halves, and hits that cannot be held while they
+wait are found again.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -24,8 +25,8 @@ T = TypeVar("T")
 LEEWAY = 2  # how far a batch may pass its limit, which counts only text, before it is cut
 
 
-class Started(NamedTuple):
-    """The batch in parts on the device, as far as there was room to hold them; else as the host has it."""
+class WaitingBatch(NamedTuple):
+    """A batch between two stages: in parts on the device if there was room, and otherwise on the host."""
 
     parts: list[tuple[Reads, Any]]  # with their hits, or None
     held_bytes: int
@@ -33,6 +34,8 @@ class Started(NamedTuple):
 
 
 class Scheduler(Generic[H, S, W]):
+    """Runs a pipeline over a lane's batches. Its three threads only hand work to the device's workers."""
+
     def __init__(self, pipeline: Pipeline[H, S, W], budget: MemoryBudget) -> None:
         self.pipeline, self.budget, self.device = pipeline, budget, budget.device
 
@@ -49,31 +52,31 @@ class Scheduler(Generic[H, S, W]):
 
     def place(self, reads: Reads) -> tuple[Reads, H, S]:
         hits = self.pipeline.find_hits(reads)
-        return reads, hits, self.pipeline.survey(reads, hits)
+        return reads, hits, self.pipeline.summarize(reads, hits)
 
-    def upload(self, paired_chunks: list[PairedChunk]) -> Started:
+    def upload(self, paired_chunks: list[PairedChunk]) -> WaitingBatch:
         self.budget.refresh()
         if paired_chunks and self.budget.hold(size := uploaded_bytes(paired_chunks)):
             try:
-                return Started([(upload_reads(self.device, paired_chunks), None)], size, [])
+                return WaitingBatch([(upload_reads(self.device, paired_chunks), None)], size, [])
             except OutOfDeviceMemoryError:
-                self.budget.let_go(size)
-        return Started([], 0, paired_chunks)
+                self.budget.release(size)
+        return WaitingBatch([], 0, paired_chunks)
 
-    def start(self, uploaded: Started) -> tuple[Started, list[S]]:
-        surveys, held = [], uploaded.held_bytes
+    def start(self, uploaded: WaitingBatch) -> tuple[WaitingBatch, list[S]]:
+        summaries, held = [], uploaded.held_bytes
         parts: list[tuple[Reads, H | None]] = []
         for whole in [reads for reads, _ in uploaded.parts] or self.uploaded(uploaded.paired_chunks):
-            for reads, hits, survey in self.mapped(self.place, whole):
-                surveys.append(survey)
+            for reads, hits, summary in self.mapped(self.place, whole):
+                summaries.append(summary)
                 if not uploaded.paired_chunks:
                     fits = self.budget.hold(size := self.pipeline.bytes_of(hits))
                     parts.append((reads, hits if fits else None))
                     held += size * fits
-        return Started(parts, held, uploaded.paired_chunks), surveys
+        return WaitingBatch(parts, held, uploaded.paired_chunks), summaries
 
-    def finish(self, started: Started, shared: W) -> list[EncodedBatch]:
-        """The later stages may reorder the hits, so a part that fails in them starts again from its reads."""
+    def finish(self, started: WaitingBatch, shared: W) -> list[EncodedBatch]:
+        """Return a batch's records. A part that runs out of memory has its changed hits found again."""
         pipeline = self.pipeline
 
         def map_again(reads: Reads) -> list[EncodedBatch]:
@@ -90,37 +93,37 @@ class Scheduler(Generic[H, S, W]):
         ]
         while started.parts:
             encoded += complete(*started.parts.pop(0))
-        self.budget.let_go(started.held_bytes)
+        self.budget.release(started.held_bytes)
         return encoded
 
-    def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[Started], HostBatch]]:
+    def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[WaitingBatch], HostBatch]]:
         for batch in batches:
             yield self.device.submit(self.upload, batch.paired_chunks), batch._replace(paired_chunks=[])
 
     def start_all(
-        self, uploading: Iterator[tuple[Future[Started], HostBatch]]
-    ) -> Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]:
+        self, uploading: Iterator[tuple[Future[WaitingBatch], HostBatch]]
+    ) -> Iterator[tuple[Future[tuple[WaitingBatch, list[S]]], HostBatch]]:
         for job, batch in uploading:
             yield self.device.submit(self.start, job.result()), batch
 
     def finish_all(
-        self, starting: Iterator[tuple[Future[tuple[Started, list[S]]], HostBatch]]
+        self, starting: Iterator[tuple[Future[tuple[WaitingBatch, list[S]]], HostBatch]]
     ) -> Iterator[tuple[Future[list[EncodedBatch]], int]]:
-        """This thread does the waiting for a window, so that no worker has to."""
-        window: deque[tuple[Started, int]] = deque()
+        """Submit each window's batches once it has closed. This thread waits, so that no worker has to."""
+        window: deque[tuple[WaitingBatch, int]] = deque()
         for job, batch in starting:
-            started, surveys = job.result()
+            started, summaries = job.result()
             window.append((started, batch.bytes_read))
-            for survey in surveys:
-                self.pipeline.note(survey)
+            for summary in summaries:
+                self.pipeline.add_to_window(summary)
             if batch.closes_window:
                 shared = self.pipeline.close_window(batch.singles, batch.pairs)
                 while window:
                     started, position = window.popleft()
                     yield self.device.submit(self.finish, started, shared), position
 
-    def run(self, batches: Iterator[HostBatch]) -> Iterator[tuple[EncodedBatch, int]]:
-        """Records in input order, each batch's with how many bytes of input it brings the run to."""
+    def run(self, batches: Iterator[HostBatch]) -> Generator[tuple[EncodedBatch, int]]:
+        """Yield the records in input order, each batch with how many bytes of input are then done."""
         limits = self.budget.limits
         with (
             Background(self.upload_all(batches), limits.uploads) as uploading,

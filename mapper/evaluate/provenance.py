@@ -2,7 +2,8 @@
 
 import re
 
-from mapper.mem.options import SUFFIXES, Options
+from mapper.engine.option_values import SUFFIXES
+from mapper.mem.options import Options
 
 BWA_BASES_PER_THREAD = 10_000_000
 FLAGS = "[15qpaMCSPVYju]*"  # may be clustered before a letter that takes a value

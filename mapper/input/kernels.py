@@ -1,8 +1,8 @@
-"""The host kernels that reading needs, so that they can be compiled together."""
+"""The kernels that reading needs. All run on the host."""
 
-from mapper.formats.fastq.scanner import find_records
-from mapper.formats.gzip.inflate.decoder import decode, resolve
-from mapper.input.mates import match_mates, pair_neighbours
-from mapper.input.windows import take_reads
+from kernelkit.language import kernels_in
+from mapper.formats.fastq import scanner
+from mapper.formats.gzip.inflate import decoder
+from mapper.input import mates, windows
 
-READING_KERNELS = decode, find_records, match_mates, pair_neighbours, take_reads, resolve
+READING_KERNELS = kernels_in(decoder, scanner, mates, windows)

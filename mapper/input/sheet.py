@@ -5,6 +5,8 @@ import io
 import logging
 import re
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +41,7 @@ def column_of(title: str) -> str | None:
 
 
 def rows_of(sheet: Path) -> list[tuple[int, dict[str, str]]]:
-    """Each with its line. Rows above the column names, empty rows and other columns are passed over."""
+    """Return each row with its line number. Empty rows and those above the column names are left out."""
     with reading(sheet), open_stored(sheet) as file:
         data = file.read()
     try:
@@ -74,7 +76,7 @@ def rows_of(sheet: Path) -> list[tuple[int, dict[str, str]]]:
 
 
 def lane_of(sheet: Path, line: int, row: dict[str, str]) -> Lane:
-    """Without an ID, the read group is named after its sample, library and lane."""
+    """Return a row's lane. Without an ID, its read group is named after its sample, library and lane."""
     where = f"{sheet}, line {line}"
     if "r1" not in row or not ("ID" in row or "lane" in row):
         raise InputError(f"{where}: it has no {'id or lane' if 'r1' in row else 'r1'}")
@@ -91,7 +93,7 @@ def lane_of(sheet: Path, line: int, row: dict[str, str]) -> Lane:
 
 
 def read_lanes(sheet: Path) -> list[Lane]:
-    """Paths count from the sheet's folder."""
+    """Return the sheet's lanes. A relative path in it starts from the sheet's folder."""
     lanes, seen = [], dict[object, int]()
     for line, row in rows_of(sheet):
         lanes.append(lane := lane_of(sheet, line, row))
@@ -104,3 +106,18 @@ def read_lanes(sheet: Path) -> list[Lane]:
     if not lanes:
         raise InputError(f"{sheet} lists no lanes")
     return lanes
+
+
+def sheet_text(lanes: Sequence[Lane]) -> str:
+    """Return the lanes as a CSV sheet, with the fields of each read group in their own order."""
+    rows, columns = [], TopologicalSorter[str]()
+    for lane in lanes:
+        assert lane.read_group
+        rows.append({**lane.read_group.fields, **dict(zip(("r1", "r2"), map(str, lane.reads), strict=False))})
+        for before, after in pairwise([*lane.read_group.fields, "r1", "r2"]):
+            columns.add(after, before)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(columns.static_order()), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()

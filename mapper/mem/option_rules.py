@@ -46,7 +46,7 @@ def insert_values(mean: float, *rest: float) -> dict[str, float]:
 
 
 def options_from(arguments: Mapping[str, Any]) -> Options:
-    """`arguments` has None for an option that was not given. A preset turns the scaling by -A off."""
+    """Return the options. `arguments` has None for those not given. A preset turns the scaling by -A off."""
     given: dict[str, Any] = {
         field.name: arguments[field.name]
         for field in fields(Options)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from align.kernels.sequence import Scoring
 from kernelkit.language import Record, f32, inline, single
 
-SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}  # of -K
-
 
 @dataclass(frozen=True)
 class Options(Record):

@@ -1,4 +1,4 @@
-"""The stages of `map` in order."""
+"""The stages of BWA-MEM in order: those of mem_align1_core, and then those of mem_sam_pe."""
 
 import logging
 from dataclasses import replace
@@ -29,6 +29,7 @@ from mapper.mem.insert_sizes import (
     place_inserts,
     tally_inserts,
 )
+from mapper.mem.kernels import MEM_KERNELS
 from mapper.mem.locating import locate_matches
 from mapper.mem.merging import merge
 from mapper.mem.options import Options
@@ -46,16 +47,18 @@ log = logging.getLogger("sphyra")
 Tally = NDArray[np.int32]  # of insert sizes
 
 
-class Shared(NamedTuple):
+class MemWindow(NamedTuple):
+    """What the batches of a window share."""
+
     inserts: Inserts
     ordinals: Ordinals
 
 
-class MemPipeline(Pipeline[Hits, Tally, Shared]):
+class MemPipeline(Pipeline[Hits, Tally, MemWindow]):
     def __init__(self, options: Options, setup: LaneSetup) -> None:
         device = setup.budget.device
         options = replace(options, copy_comment=options.copy_comment or setup.has_tags)
-        self.context = Context(device, *setup.loaded, device.constant(options))
+        self.context = Context(device, *setup.tables, device.constant(options))
         self.labels, self.output_format, self.most_seeds = (
             setup.labels,
             setup.output_format,
@@ -75,7 +78,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
+    def make_records(self, reads: Reads, hits: Hits, window: MemWindow) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
         hits = rescue_mates(context, reads, hits, inserts)
         ranked = rank(context, reads, hits, ordinals)
@@ -88,11 +91,11 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
     def bytes_of(self, hits: Hits) -> int:
         return hits.items.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> Tally:
+    def summarize(self, reads: Reads, hits: Hits) -> Tally:
         return tally_inserts(self.context, reads, hits)
 
-    def note(self, survey: Tally) -> None:
-        self.tally += survey
+    def add_to_window(self, summary: Tally) -> None:
+        self.tally += summary
 
     def fit_inserts(self, pairs: int) -> Inserts:
         distributions = estimate(self.tally, self.context.options)
@@ -108,8 +111,8 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         self.context.device.synchronize()
         return inserts
 
-    def close_window(self, singles: int, pairs: int) -> Shared:
-        shared = Shared(
+    def close_window(self, singles: int, pairs: int) -> MemWindow:
+        shared = MemWindow(
             self.fit_inserts(pairs), Ordinals(self.reads_before, (self.reads_before + singles) // 2)
         )
         self.reads_before += singles + 2 * pairs
@@ -118,7 +121,10 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
 
 
 class Mem(Algorithm):
+    """The algorithm of bwa mem."""
+
     options: Options
+    kernels = MEM_KERNELS
 
     def __init__(self, options: Options) -> None:
         self.options, self.longest_read = options, MAX_SCORE // options.match

@@ -1,1 +1,1 @@
-"""What follows mapping: sorting, duplicates, indexes, statistics and the files that hold them."""
+"""The steps that records pass after mapping: writing, sorting, duplicates, indexes and statistics."""

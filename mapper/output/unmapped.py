@@ -1,10 +1,16 @@
-"""The templates of which no read mapped, as FASTQ."""
+"""The step that writes the templates of which no read mapped as FASTQ."""
 
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
-from kernelkit.devices.device import Device
-from kernelkit.language import Array, inline, kernel, stack, u8
+import pysam
+
+from kernelkit.host.errors import InputError
+from kernelkit.language import Array, Kernels, inline, kernel, stack, u8
 from mapper.formats.fastq.scanner import AT
+from mapper.formats.gzip import bgzf
+from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SECOND_MATE, SINGLE
 from mapper.formats.sam.bam_record import (
     LENGTH_AT,
@@ -18,6 +24,7 @@ from mapper.formats.sam.bam_record import (
 )
 from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import (
+    EncodedBatch,
     EncoderOutput,
     OutputFormat,
     Records,
@@ -30,9 +37,11 @@ from mapper.formats.sam.flags import (
     UNMAPPED,
 )
 from mapper.formats.sam.sink import NEWLINE, Sink, letter_at, letters, put, put_binary, put_bytes, take
+from mapper.output.files import ONLY_RECORDS_TO_STDOUT
 from mapper.output.sort.pool import Bytes
+from mapper.output.step import Step
 
-ROLES = SINGLE, FIRST_MATE, SECOND_MATE
+ENDINGS = {SINGLE: "_single.fq.gz", FIRST_MATE: "_1.fq.gz", SECOND_MATE: "_2.fq.gz"}
 SEPARATOR = letters("\n+\n")
 LETTERS, COMPLEMENTS = letters("ACGTN"), letters("TGCAN")
 ASSUMED_QUALITY = 1  # for a read that has none, as in samtools fastq
@@ -69,13 +78,40 @@ def encode_unmapped(number: int, records: Records, role: int, output: EncoderOut
     close_read(sink, output, number, False, False)
 
 
-def unmapped_blocks(device: Device, records: Records) -> list[Bytes]:
-    """BGZF for each role."""
+class WriteUnmapped(Step[list[Bytes]]):
+    """Writes a BGZF file for each role: single reads, first mates and second mates."""
 
-    def launch(role: int, output: EncoderOutput) -> None:
-        device.launch(encode_unmapped, records.reads, records, role, output)
+    inspects = True
 
-    return [
-        encode_in_bulk(device, records.reads, OutputFormat(False, True), partial(launch, role)).data
-        for role in ROLES
-    ]
+    def is_wanted(self) -> bool:
+        return bool(self.options.unmapped)
+
+    def kernels(self) -> Kernels:
+        return (encode_unmapped, *DEFLATE_KERNELS)
+
+    def paths(self, header: pysam.AlignmentHeader) -> Mapping[str, Path]:
+        prefix = self.options.unmapped
+        if prefix == Path("-"):
+            raise InputError(ONLY_RECORDS_TO_STDOUT)
+        if prefix and prefix.is_dir():
+            raise InputError(f"--unmapped takes the start of file names, such as {prefix / 'clean'}")
+        return {ending: Path(f"{prefix}{ending}") for ending in ENDINGS.values()}
+
+    def inspect(self, records: Records) -> list[Bytes]:
+        device, compressed_text = self.context.device, OutputFormat(binary=False, compressed=True)
+
+        def launch(role: int, output: EncoderOutput) -> None:
+            device.launch(encode_unmapped, records.reads, records, role, output)
+
+        return [
+            encode_in_bulk(device, records.reads, compressed_text, partial(launch, role)).data
+            for role in ENDINGS
+        ]
+
+    def take(self, batch: EncodedBatch, found: list[Bytes]) -> None:
+        for ending, blocks in zip(ENDINGS.values(), found, strict=True):
+            self.context.files[ending].write(blocks.data)
+
+    def finish(self) -> None:
+        for ending in ENDINGS.values():
+            self.context.files[ending].write(bgzf.END_OF_FILE)

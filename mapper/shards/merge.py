@@ -8,20 +8,26 @@ from pathlib import Path
 
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.cpu import Cpu
-from kernelkit.devices.device import Device
+from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
 from kernelkit.language import u8
-from mapper.engine.budget import MemoryBudget, in_parts
+from mapper.engine.budget import MemoryBudget, in_parts, resident_bytes
+from mapper.engine.progress import OnProgress, Summary
+from mapper.engine.resources import Resources
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
-from mapper.job import Job, OnProgress, Summary
+from mapper.output.options import OutputOptions
 from mapper.output.pipeline import OutputPipeline
-from mapper.shards.reading import ShardBatch, batches_in_order, merged_header, open_shards
+from mapper.output.records import CopyRecords
+from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
 
-BATCH_DIVISOR = 4
+BATCH_DIVISOR = 4  # on a GPU
+MERGE_KERNELS = (find_reads,)
 
 
 def encoded_again(device: Device, output_format: OutputFormat, batch: ShardBatch) -> EncodedBatch:
+    """Return a shard's batch as if it had just been mapped on the device."""
+
     def work(batch: ShardBatch) -> EncodedBatch:
         data = device.empty(u8, len(batch.data) + WORD_BYTES)
         device.copy_in(data.part(0, len(batch.data)), batch.data)
@@ -31,23 +37,33 @@ def encoded_again(device: Device, output_format: OutputFormat, batch: ShardBatch
     return next(in_parts(work, batch, lambda _: ()))
 
 
-def merge_shards(paths: Sequence[Path], job: Job, on_progress: OnProgress) -> Summary:
+def merge_shards(
+    paths: Sequence[Path],
+    options: OutputOptions,
+    resources: Resources,
+    command: Sequence[str] = ("sphyra",),
+    on_progress: OnProgress = lambda *_: None,
+) -> Summary:
+    """Pass the shards' records through the output steps, in the order of the run that they are parts of."""
     with ExitStack() as stack:
         host = stack.enter_context(Cpu(1))
-        shards = open_shards(paths, job.output_options.reference, stack)
-        header = merged_header(shards[0], job.command)
-        output = OutputPipeline(job.output, job.output_options, paths, header, job.threads, stack)
-        device = stack.enter_context(open_device(job.device, job.threads, job.gpu_bytes))
-        output.prepare(device, header)
-        output.passed("start")
+        shards = open_shards(paths, options.reference, stack)
+        header = merged_header(shards[0], command)
+        output = OutputPipeline(options, header, paths, stack, writer=CopyRecords(options))
+        device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
+        load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
+        output.stopwatch.end_phase("start")
 
-        summary, total = Summary(device.name, started=time.perf_counter()), sum(shards[0].manifest.windows)
-        batch_bytes = MemoryBudget(device, job.limits, BATCH_DIVISOR if device.is_gpu else 1).batch_bytes()
-        batches = Background(batches_in_order(host, shards, header.lengths, batch_bytes), device.workers)
-        for encoded in device.in_order(partial(encoded_again, device, output.begin()), batches):
-            output.take(encoded)
-            summary.count(encoded)
-            on_progress(summary.progress(), summary.reads / total)
-        output.passed("merge")
-        summary.duplicates = output.finish(job.command, on_progress)
+        summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
+        output_format = output.start(device, header, command, resources.threads, summary, on_progress)
+        divisor = BATCH_DIVISOR if device.is_gpu else 1
+        batch_bytes = MemoryBudget(device, resident_bytes(device), resources.limits, divisor).batch_bytes()
+        with Background(
+            batches_in_order(host, shards, header.lengths, batch_bytes), device.workers
+        ) as batches:
+            for batch in device.in_order(partial(encoded_again, device, output_format), batches):
+                output.take(batch)
+                on_progress(summary.progress(), summary.reads / total)
+        output.stopwatch.end_phase("merge")
+        output.finish()
     return summary.ended()

@@ -1,4 +1,4 @@
-"""The shards of one run, checked, and read in that run's order."""
+"""Checking that shards belong to one run, and reading them in that run's order."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ from mapper.formats.sam.flags import (
 )
 from mapper.formats.sam.header import SHARD_MARK, parse_line, program_line
 from mapper.formats.sam.reader import BamReader
-from mapper.shards.sharding import manifest_in
+from mapper.shards.manifest import manifest_in
 
 SHOWN_MISSING = 10
 
@@ -73,7 +73,10 @@ def find_reads(
     starts: Array[i64],
     results: Array[ReadsFound],
 ) -> None:
-    """A read is its primary record and the others that follow. Only templates that are surely whole count."""
+    """Find where each read's records start, for up to `most` reads.
+
+    A read is a primary record and the others that follow it. Only templates that are surely whole count.
+    """
     found, at, reads, mapped, proper, awaits_mate = results[0], 0, 0, 0, 0, False
     while at + 4 <= size and at + record_size(data + at) <= size:
         record = data + at
@@ -163,7 +166,7 @@ class ShardFile:
 
 
 def open_shards(paths: Sequence[Path], reference: Path | None, stack: ExitStack) -> list[ShardFile]:
-    """In the order of their numbers."""
+    """Return the shards in the order of their numbers. All of one run must be there, each once."""
     shards: dict[int, ShardFile] = {}
     files = [ShardFile(path, reference, stack) for path in paths]
     first = files[0].manifest

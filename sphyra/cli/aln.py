@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Context
 
 from kernelkit.host.errors import InputError
 from mapper.aln.option_table import ALN, aln_options_from
 from mapper.aln.options import AlnOptions
+from mapper.aln.pipeline import Aln
+from mapper.engine.resources import Resources
+from mapper.output.options import OutputOptions
+from mapper.session import Job
 from sphyra.cli.mapping import (
     FIRST,
     OUTPUT_OPTIONS,
@@ -23,18 +27,16 @@ from sphyra.cli.mapping import (
     output_option,
     read_group_option,
     run_job,
-    with_job,
+    with_run_options,
 )
-from sphyra.cli.option_table import with_rule_options
-
-if TYPE_CHECKING:
-    from mapper.job import Job
+from sphyra.cli.option_table import with_option_table
 
 
-@with_job(OUTPUT_OPTIONS, RUNNING)
-@with_rule_options(ALN, AlnOptions)
+@with_run_options(OUTPUT_OPTIONS, RUNNING)
+@with_option_table(ALN, AlnOptions)
 def aln_command(
-    job: "Job",
+    resources: Resources,
+    outputs: OutputOptions,
     context: Context,
     prefix: PrefixArgument,
     first: Annotated[Path | None, FIRST] = None,
@@ -44,19 +46,20 @@ def aln_command(
     read_group: Annotated[str, read_group_option("--read-group")] = "",
     header: HeaderOption = None,
     writer: WriterOption = Writer.BULK,
-    **rules: Any,
+    **given: Any,
 ) -> None:
     """Map very short or ancient reads as 'bwa aln' with samse or sampe does. SAM goes to standard output."""
-    from mapper.aln.pipeline import Aln
-    from mapper.session import Sources
-
     if output and output.suffix.lower() == ".sai":
         raise InputError(
             f"cannot write {output}: this gives SAM or BAM in one step; "
             "for .sai files, see 'sphyra install-launcher'"
         )
-    options = aln_options_from(rules, list(context.params))
-    sources = Sources(
-        prefix, lanes_from(first, second, read_group, lanes, options.interleaved), header or [], lanes
+    options = aln_options_from(given, list(context.params))
+    job = Job(
+        Aln(options),
+        lanes_from(first, second, read_group, lanes, options.interleaved),
+        replace(outputs, through_pysam=writer == Writer.PYSAM),
+        header_lines=header or [],
+        sheet=lanes,
     )
-    run_job(Aln(options), sources, replace(job, through_pysam=writer == Writer.PYSAM))
+    run_job(prefix, resources, job)

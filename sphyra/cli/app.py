@@ -1,44 +1,59 @@
-"""The `sphyra` command: its subcommands."""
+"""The subcommands of `sphyra`, and those of the `bwa` launcher."""
 
 import sys
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from mapper import __version__
-from sphyra.cli.aln import aln_command
-from sphyra.cli.compare import compare_command
-from sphyra.cli.demo import demo_command
-from sphyra.cli.index import index_command
-from sphyra.cli.launcher import AS_BWA, check_bwa_call, install_launcher_command
-from sphyra.cli.map import map_command
-from sphyra.cli.merge import merge_command
-from sphyra.cli.pairwise import pairwise_command
-from sphyra.cli.search import search_command
-from sphyra.cli.simulate import simulate_command
-from sphyra.cli.two_steps import bwa_aln_command, sampe_command, samse_command
-from sphyra.cli.warmup import warmup_command
+from sphyra.cli.launcher import AS_BWA, check_bwa_call
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command("index")(index_command)
-app.command("map")(map_command)
-app.command("mem", short_help="Another name for 'map'.")(map_command)
-app.command("aln")(aln_command)
-app.command("merge")(merge_command)
-app.command("pairwise")(pairwise_command)
-app.command("search")(search_command)
-app.command("compare")(compare_command)
-app.command("simulate")(simulate_command)
-app.command("install-launcher")(install_launcher_command)
-app.command("warmup")(warmup_command)
-app.command("demo")(demo_command)
+COMMANDS = {
+    "index": "index:index_command",
+    "map": "map:map_command",
+    "mem": "map:map_command",
+    "aln": "aln:aln_command",
+    "merge": "merge:merge_command",
+    "sheet": "sheet:sheet_command",
+    "pairwise": "pairwise:pairwise_command",
+    "search": "search:search_command",
+    "compare": "compare:compare_command",
+    "simulate": "simulate:simulate_command",
+    "install-launcher": "launcher:install_launcher_command",
+    "warmup": "warmup:warmup_command",
+    "demo": "demo:demo_command",
+}
+BWA_COMMANDS = {
+    "index": "index:index_command",
+    "mem": "map:map_command",
+    "aln": "two_steps:bwa_aln_command",
+    "samse": "two_steps:samse_command",
+    "sampe": "two_steps:sampe_command",
+}
+OTHER_NAMES = {"sphyra mem": "Another name for 'map'."}
 
-bwa_app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-bwa_app.command("index")(index_command)
-bwa_app.command("mem")(map_command)
-bwa_app.command("aln")(bwa_aln_command)
-bwa_app.command("samse")(samse_command)
-bwa_app.command("sampe")(sampe_command)
+
+class PlainFlags:
+    """Keeps Typer from showing a type, `<bool>`, beside each flag in --help."""
+
+    params: list[Any]
+
+    def format_help(self, *arguments: Any) -> None:
+        for parameter in self.params:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        super().format_help(*arguments)  # type: ignore[misc]
+
+
+class Command(PlainFlags, TyperCommand):
+    pass
+
+
+class Group(PlainFlags, TyperGroup):
+    pass
 
 
 def show_version(wanted: bool) -> None:
@@ -47,7 +62,6 @@ def show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def sphyra(
     _version: Annotated[
         bool, typer.Option("--version", callback=show_version, help="Show the version.")
@@ -56,12 +70,34 @@ def sphyra(
     """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
 
 
+def program_for(name: str, commands: Mapping[str, str], arguments: Sequence[str]) -> typer.Typer:
+    """Return the program with only the subcommand that is called, since importing all would slow a start."""
+    program = typer.Typer(
+        cls=Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    program.callback()(sphyra)
+    for command in [first for first in arguments[:1] if first in commands] or commands:
+        declare = program.command(command, cls=Command, short_help=OTHER_NAMES.get(f"{name} {command}"))
+        declare(resolve_name(f"sphyra.cli.{commands[command]}"))
+    return program
+
+
+def app(arguments: Sequence[str], **settings: Any) -> None:
+    """Run `sphyra` with these arguments. The settings are those of Click's `main`."""
+    program_for("sphyra", COMMANDS, arguments)(list(arguments), prog_name="sphyra", **settings)
+
+
+def bwa_app(arguments: Sequence[str], **settings: Any) -> None:
+    """Run the launcher's `bwa` with these arguments."""
+    check_bwa_call(arguments, BWA_COMMANDS)
+    program_for("bwa", BWA_COMMANDS, arguments)(list(arguments), prog_name="bwa", **settings)
+
+
 def run_command() -> None:
     if sys.argv[1:2] == [AS_BWA]:
         del sys.argv[1]
-        check_bwa_call(sys.argv[1:])
-        bwa_app(prog_name="bwa")
+        bwa_app(sys.argv[1:])
         return
     if not sys.argv[1:]:  # pipelines look here for bwa's version
         print(f"\nProgram: sphyra\nVersion: {__version__}", file=sys.stderr)
-    app(prog_name="sphyra")
+    app(sys.argv[1:])

@@ -4,25 +4,21 @@ import json
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import pysam
+from pysam import AlignedSegment
 from typer import Argument, BadParameter, Exit, Option
 
+from mapper.evaluate.compare import Comparison, compare_files
+from mapper.evaluate.differences import BAND_STARTS
+from mapper.evaluate.truth import Placements, check_placements
 from sphyra.cli.console import log
-
-if TYPE_CHECKING:
-    from pysam import AlignedSegment
-
-    from mapper.evaluate.compare import Comparison
-    from mapper.evaluate.truth import Placements
 
 SHOWN_RECORDS = 4  # of one read in one file
 
 
 def band_names() -> list[str]:
-    from mapper.evaluate.differences import BAND_STARTS
-
     closed = (f"{low}-{high - 1}" if high - low > 1 else f"{low}" for low, high in pairwise(BAND_STARTS))
     return [*closed, f"{BAND_STARTS[-1]}+"]
 
@@ -38,18 +34,18 @@ def print_table(rows: dict[str, Sequence[int]]) -> None:
 
 
 def percentage(agreement: float) -> str:
-    """Never rounded up to 100%."""
+    """Return the agreement as text, which is never rounded up to 100%."""
     return f"{min(agreement, 99.9999) if agreement < 100 else 100:.4f}%"
 
 
-def print_placements(placements: "Placements") -> None:
+def print_placements(placements: Placements) -> None:
     share = percentage(placements.agreement)
     print(f"{placements.right:,} of {placements.reads:,} reads ({share}) landed where they came from.")
     print(f"{placements.unmapped:,} are unmapped.\n")
     print_table({"mapped": placements.mapped, "wrongly placed": placements.wrong})
 
 
-def placements_as_json(placements: "Placements") -> dict[str, Any]:
+def placements_as_json(placements: Placements) -> dict[str, Any]:
     return {
         "reads": placements.reads,
         "right": placements.right,
@@ -60,12 +56,12 @@ def placements_as_json(placements: "Placements") -> dict[str, Any]:
     }
 
 
-def brief(record: "AlignedSegment", with_bases: bool) -> str:
+def brief(record: AlignedSegment, with_bases: bool) -> str:
     fields = record.to_string().split("\t")
     return " ".join(fields[1:] if with_bases else fields[1:9] + fields[11:])
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: Comparison) -> None:
     share = percentage(comparison.agreement)
     print(f"{sum(comparison.identical):,} of {comparison.reads:,} reads ({share}) have identical records.\n")
     print_table({"identical": comparison.identical} | {kind.name: kind.by_band for kind in comparison.kinds})
@@ -78,7 +74,7 @@ def print_comparison(comparison: "Comparison") -> None:
                     print(f"    {side}: {brief(record, with_bases=kind.name.startswith('bases'))}")
 
 
-def comparison_as_json(comparison: "Comparison") -> dict[str, Any]:
+def comparison_as_json(comparison: Comparison) -> dict[str, Any]:
     differences = {
         kind.name: {
             "reads": sum(kind.by_band),
@@ -119,9 +115,6 @@ def compare_command(
     ] = None,
 ) -> None:
     """Count the reads whose records are identical in two files, and sort the rest by how they differ."""
-    from mapper.evaluate.compare import compare_files
-    from mapper.evaluate.truth import check_placements
-
     pysam.set_verbosity(0)  # Sphyra words htslib's failures itself
     if truth == (b is not None):
         raise BadParameter("give two files, or one with --truth")

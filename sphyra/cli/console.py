@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kernelkit.host.cleanup import cleaned_by
 
 if TYPE_CHECKING:
-    from mapper.job import Summary
+    from mapper.engine.progress import Summary
 
 log = logging.getLogger("sphyra")
 
@@ -21,7 +21,7 @@ LEVELS = logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
 
 
 class LineHandler(logging.Handler):
-    """Looks standard error up for each line, as a progress bar replaces it while it shows."""
+    """Prints to `sys.stderr` as it is at that moment, since a progress bar replaces it for a while."""
 
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
@@ -35,7 +35,7 @@ def start_logging() -> None:
 
 
 def set_verbosity(level: int) -> None:
-    """On bwa's scale. An error is always shown."""
+    """Set the verbosity on bwa's scale. An error is always shown."""
     log.setLevel(LEVELS[min(max(level, 1), len(LEVELS)) - 1])
 
 
@@ -68,7 +68,7 @@ def progress_lines() -> Iterator[Show]:
 
 
 def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
-    """A bar on a terminal, unless records are printed there too."""
+    """Show progress as a bar on a terminal, unless records are printed there too, and otherwise as lines."""
     bar = os.isatty(2) and log.isEnabledFor(logging.INFO) and not (records_on_stdout and os.isatty(1))
     return progress_bar() if bar else progress_lines()
 

@@ -1,6 +1,5 @@
 """sphyra demo"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +8,18 @@ from typer import Argument
 
 from kernelkit.host.outputs import replacing
 from kernelkit.host.resources import usable_cores
+from mapper.engine.resources import Resources
 from mapper.evaluate.simulate import LETTERS
+from mapper.evaluate.truth import check_placements
+from mapper.input.sheet import Lane
+from mapper.mem.options import Options
+from mapper.mem.pipeline import Mem
+from mapper.output.options import OutputOptions
+from mapper.session import Job
 from sphyra.cli.arguments import DeviceOption
 from sphyra.cli.compare import print_placements
-from sphyra.cli.console import progress, summarise
 from sphyra.cli.index import index_command
+from sphyra.cli.mapping import run_job
 from sphyra.cli.simulate import simulate_command, simulated_paths
 
 CONTIG_LENGTHS = {"chr1": 300_000, "chr2": 200_000}
@@ -22,7 +28,7 @@ LINE_LENGTH = 80
 
 
 def demo_genome() -> bytes:
-    """Random contigs, strewn with drifted copies of one repeat."""
+    """Return the FASTA of random contigs that hold diverged copies of one repeat."""
     random = np.random.default_rng(1)
     repeat, lines = random.integers(0, 4, REPEAT_LENGTH), []
     for name, length in CONTIG_LENGTHS.items():
@@ -39,23 +45,14 @@ def demo_command(
     device: DeviceOption = "auto",
 ) -> None:
     """Make a small genome and reads, index, map, and check where the reads landed."""
-    from mapper.evaluate.truth import check_placements
-    from mapper.input.sheet import Lane
-    from mapper.job import Job
-    from mapper.mem.options import Options
-    from mapper.mem.pipeline import Mem
-    from mapper.session import Sources, map_reads
-
     folder.mkdir(parents=True, exist_ok=True)
     genome, output, reads = folder / "demo.fa", folder / "demo.bam", simulated_paths(folder / "demo")
     with replacing(genome) as file:
         file.write(demo_genome())
     simulate_command(genome, folder / "demo")
     index_command(genome, device=device, threads=usable_cores())
-    job = Job(output, command=["sphyra", *sys.argv[1:]], device=device, threads=usable_cores())
-    with progress() as show:
-        summary = map_reads(Mem(Options()), Sources(genome, [Lane(reads, None)]), job, show)
-    summarise(summary)
+    job = Job(Mem(Options()), [Lane(reads, None)], OutputOptions(output))
+    summary = run_job(genome, Resources(device, usable_cores()), job)
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")
     print(f"Wrote {reads[0]} and {reads[1]}: {summary.reads // 2:,} simulated pairs")
     print(f"Wrote {output}: their alignments\n")

@@ -7,10 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sphyra.cli.arguments import DeviceOption, GpuMemoryOption, ThreadsOption, amount
+from index.building import build_index
+from kernelkit.devices.choice import open_device
+from mapper.engine.option_values import amount
+from sphyra.cli.arguments import DeviceOption, GpuMemoryOption, ThreadsOption, for_typer
 from sphyra.cli.console import log, progress
 
-FOR_BWA = "Accepted for bwa's sake; they never changed the files"
+FOR_BWA = "Ignored, and accepted because bwa has them"
 
 
 class IndexAlgorithm(StrEnum):
@@ -30,13 +33,11 @@ def index_command(
     threads: ThreadsOption = 0,
     _algorithm: Annotated[IndexAlgorithm | None, Option("-a", "--algorithm", rich_help_panel=FOR_BWA)] = None,
     _block_size: Annotated[
-        int | None, Option("-b", "--block-size", parser=amount, metavar="BASES", rich_help_panel=FOR_BWA)
+        int | None,
+        Option("-b", "--block-size", parser=for_typer(amount), metavar="BASES", rich_help_panel=FOR_BWA),
     ] = None,
 ) -> None:
     """Index a reference. The files are those of 'bwa index', byte for byte."""
-    from index.building import build_index
-    from kernelkit.devices.choice import open_device
-
     started, prefix = time.perf_counter(), prefix or Path(f"{reference}{'.64' * name_64}")
     with open_device(device, threads, gpu_memory) as opened, progress() as show:
         build_index(opened, reference, prefix, lambda share: show("sorting suffixes", share))

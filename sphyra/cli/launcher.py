@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,6 @@ from mapper import __version__
 from sphyra.cli.console import log
 
 BWA_VERSION = "0.7.17"
-BWA_COMMANDS = ("index", "mem", "aln", "samse", "sampe")
 AS_BWA = "--as-bwa"  # the launcher's first argument; stored in users' scripts, so it must keep working
 MARK = "# Written by 'sphyra install-launcher': runs Sphyra under the name bwa."
 USAGE = f"""
@@ -32,11 +32,11 @@ Command: index         index sequences in the FASTA format
 """
 
 
-def check_bwa_call(arguments: list[str]) -> None:
+def check_bwa_call(arguments: Sequence[str], commands: Container[str]) -> None:
     """Like bwa, answer anything but a command with the usage and status 1."""
     if not arguments or arguments[0].startswith("-"):
         sys.exit(USAGE)
-    if arguments[0] not in BWA_COMMANDS:
+    if arguments[0] not in commands:
         raise InputError(f"this bwa runs Sphyra, which has no '{arguments[0]}'; use the real bwa for that")
 
 

@@ -5,28 +5,13 @@ This module imports little, so that signals are dealt with from the first moment
 
 import signal
 import sys
-import threading
 import traceback
 from contextlib import suppress
 
 from kernelkit.host.cleanup import end_now
 from kernelkit.host.errors import SphyraError
+from kernelkit.host.signals import SIGNALLED, watch_signals
 from sphyra.cli.console import log, start_logging
-
-SIGNALLED = 128  # a shell's status for a signal is this plus its number
-ENDING_SIGNALS = [
-    signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "XCPU")
-]
-
-
-def watch_signals() -> None:
-    """A thread of its own takes them, since a handler would wait until the main thread returns to Python.
-
-    Later threads and the compilers inherit the mask. A signal that is ignored, as under nohup, stays so.
-    """
-    numbers = [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
-    threading.Thread(target=lambda: end_now(SIGNALLED + signal.sigwait(numbers)), daemon=True).start()
 
 
 def describe(error: BaseException) -> str:
@@ -40,7 +25,7 @@ def describe(error: BaseException) -> str:
 
 
 def run_to_the_end() -> None:
-    from sphyra.cli.app import run_command
+    from sphyra.cli.app import run_command  # only now, when signals are watched
 
     try:
         run_command()

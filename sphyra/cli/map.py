@@ -3,14 +3,20 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import BadParameter
 
+from mapper.engine.option_values import Two
+from mapper.engine.resources import Resources
 from mapper.mem.option_rules import options_from
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
-from sphyra.cli.arguments import RUN, Two
+from mapper.mem.pipeline import Mem
+from mapper.output.options import CRAM, OutputOptions
+from mapper.session import Job
+from mapper.shards.manifest import Shard
+from sphyra.cli.arguments import RUN
 from sphyra.cli.mapping import (
     FIRST,
     OUTPUT_OPTIONS,
@@ -26,12 +32,9 @@ from sphyra.cli.mapping import (
     output_option,
     read_group_option,
     run_job,
-    with_job,
+    with_run_options,
 )
-from sphyra.cli.option_table import with_rule_options
-
-if TYPE_CHECKING:
-    from mapper.job import Job
+from sphyra.cli.option_table import with_option_table
 
 
 def shard_number(text: str) -> Two:
@@ -42,15 +45,20 @@ def shard_number(text: str) -> Two:
 
 
 SHARD = option(
-    RUN, "--shard", "Map only this share of the reads, for 'sphyra merge'.", "I/N", parser=shard_number
+    RUN,
+    "--shard",
+    "Map only part I of N of the reads. 'sphyra merge' joins the parts.",
+    "I/N",
+    parser=shard_number,
 )
-SERIAL_IO = option(RUN, "-1 --serial-io", "Accepted for bwa's sake; it changes no record.")
+SERIAL_IO = option(RUN, "-1 --serial-io", "Ignored. It is accepted because bwa has it.")
 
 
-@with_job(OUTPUT_OPTIONS, RUNNING)
-@with_rule_options(PANELS, Options)
+@with_run_options(OUTPUT_OPTIONS, RUNNING)
+@with_option_table(PANELS, Options)
 def map_command(
-    job: "Job",
+    resources: Resources,
+    outputs: OutputOptions,
     prefix: PrefixArgument,
     first: Annotated[Path | None, FIRST] = None,
     second: SecondArgument = None,
@@ -61,20 +69,20 @@ def map_command(
     writer: WriterOption = Writer.BULK,
     shard: Annotated[Two | None, SHARD] = None,
     _serial_io: Annotated[bool, SERIAL_IO] = False,
-    **rules: Any,
+    **given: Any,
 ) -> None:
     """Map reads to an indexed reference, with the options of 'bwa mem'. SAM goes to standard output."""
-    from mapper.mem.pipeline import Mem
-    from mapper.output.files import CRAM, format_of
-    from mapper.session import Sources
-    from mapper.shards.sharding import Shard
-
-    if shard and job.output_options.sort:
+    if shard and outputs.sort:
         raise BadParameter("a shard is not sorted; give --sort to 'sphyra merge'", param_hint="--shard")
-    if shard and format_of(job.output) == CRAM:
+    if shard and outputs.format == CRAM:
         raise BadParameter("a shard is BAM or SAM; let 'sphyra merge' write the CRAM", param_hint="--shard")
-    options, share = options_from(rules), Shard(shard.first, shard.second) if shard else None
-    sources = Sources(
-        prefix, lanes_from(first, second, read_group, lanes, options.interleaved), header or [], lanes, share
+    options = options_from(given)
+    job = Job(
+        Mem(options),
+        lanes_from(first, second, read_group, lanes, options.interleaved),
+        replace(outputs, through_pysam=writer == Writer.PYSAM),
+        header_lines=header or [],
+        sheet=lanes,
+        shard=Shard(shard.first, shard.second) if shard else None,
     )
-    run_job(Mem(options), sources, replace(job, through_pysam=writer == Writer.PYSAM))
+    run_job(prefix, resources, job)

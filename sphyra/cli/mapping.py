@@ -1,30 +1,29 @@
 """What the commands that write records have in common: their files, and how they are run."""
 
 import inspect
-import sys
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from enum import StrEnum
 from functools import wraps
 from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import pysam
 from typer import Argument, BadParameter, Option
 
 from kernelkit.host.errors import InputError
-from mapper.mem.option_table import FILES
+from mapper.engine.option_table import FILES
+from mapper.engine.option_values import OptionError, byte_count
+from mapper.engine.progress import Summary
+from mapper.engine.resources import Resources
+from mapper.formats.sam.header import parse_read_group
+from mapper.input.sheet import Lane, read_lanes
 from mapper.output.options import OutputOptions
-from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, byte_count
+from mapper.session import Job, Session
+from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, command_line, for_typer
 from sphyra.cli.console import log, progress, set_verbosity, summarise
 from sphyra.cli.option_table import Command, show_parameters
-
-if TYPE_CHECKING:
-    from mapper.engine.algorithm import Algorithm
-    from mapper.input.sheet import Lane
-    from mapper.job import Job
-    from mapper.session import Sources
 
 FINISHING = "Sorting, duplicates and reports"
 LEAST_USUAL_SORT_BYTES = 10**6
@@ -42,7 +41,9 @@ def option(panel: str, names: str, text: str, metavar: str | None = None, **sett
 
 
 def output_option(names: str) -> Any:
-    return option(FILES, names, "Write to a file: BAM or CRAM if its name ends so, else SAM.", "FILE")
+    return option(
+        FILES, names, "Write to this file: BAM if it ends in .bam, CRAM if in .cram, else SAM.", "FILE"
+    )
 
 
 def read_group_option(names: str) -> Any:
@@ -71,14 +72,14 @@ WriterOption = Annotated[
 SORT_MEMORY = option(
     FINISHING,
     "--sort-memory",
-    r"Spill to disk beyond this. \[a quarter of the memory]",
+    r"Memory for sorting. Records beyond it go to a temporary file. \[a quarter of the memory]",
     "BYTES",
-    parser=byte_count,
+    parser=for_typer(byte_count),
 )
 VERBOSITY = option(
     RUN, "-v --verbosity", r"1 errors, 2 warnings, 3 progress, 4 insert sizes too. \[3]", "INT"
 )
-RUNNING = {  # by the fields of a Job: a type and a default
+RUNNING = {  # each option's type and default, by its field in Resources
     "device": (DeviceOption, "auto"),
     "gpu_bytes": (GpuMemoryOption, 0),
     "threads": (ThreadsOption, 0),
@@ -89,59 +90,70 @@ OUTPUT_OPTIONS = {
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"
     ),
-    "sort": (Annotated[bool, option(FINISHING, "--sort", "Sort by coordinate, and index.")], False),
-    "mark_duplicates": (
-        Annotated[bool, option(FINISHING, "--mark-duplicates", "By Picard's rules. Needs --sort.")],
+    "sort": (
+        Annotated[bool, option(FINISHING, "--sort", "Sort the records by coordinate, and index the file.")],
         False,
     ),
-    "metrics": file_option(FINISHING, "--metrics", r"Where Picard's metrics go. \[beside the output]"),
+    "mark_duplicates": (
+        Annotated[
+            bool, option(FINISHING, "--mark-duplicates", "Flag duplicates as Picard does. Needs --sort.")
+        ],
+        False,
+    ),
+    "metrics": file_option(
+        FINISHING,
+        "--metrics",
+        r"Write the duplicate metrics, in Picard's format, to this file. \[beside the output]",
+    ),
     "sort_bytes": (Annotated[int, SORT_MEMORY], 0),
-    "temp_dir": file_option(FINISHING, "--temp-dir", r"Spill there. \[the output's folder]", "DIR"),
+    "temp_dir": file_option(
+        FINISHING, "--temp-dir", r"The folder for that temporary file. \[the output's folder]", "DIR"
+    ),
     "stats": file_option(FINISHING, "--stats", "Write the run's statistics as JSON."),
-    "report": file_option(FINISHING, "--report", "Write them as an HTML page with plots."),
+    "report": file_option(FINISHING, "--report", "Write the statistics as an HTML page with plots."),
 }
 
 
-def check_together(output_options: OutputOptions) -> None:
-    if output_options.mark_duplicates and not output_options.sort:
+def check_together(outputs: OutputOptions) -> None:
+    if outputs.mark_duplicates and not outputs.sort:
         raise BadParameter("it needs --sort", param_hint="--mark-duplicates")
-    if output_options.metrics and not output_options.mark_duplicates:
+    if outputs.metrics and not outputs.mark_duplicates:
         raise BadParameter("it needs --mark-duplicates", param_hint="--metrics")
-    if 0 < output_options.sort_bytes < LEAST_USUAL_SORT_BYTES:
+    if 0 < outputs.sort_bytes < LEAST_USUAL_SORT_BYTES:
         log.warning(
             "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G",
-            output_options.sort_bytes,
+            outputs.sort_bytes,
         )
 
 
-def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
-    """Show Typer those options in place of the parameter `job`, which gets them and the `output`."""
+def take_fields(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {field.name: values[field.name] for field in fields(kind) if field.name in values}
+
+
+def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
+    """Show Typer the tables' options in place of the parameters `resources` and `outputs`, which get them.
+
+    The command's own `output` becomes the path of `outputs`.
+    """
     shared = {name: declared for table in tables for name, declared in table.items()}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def with_options(**arguments: Any) -> None:
-            from mapper.job import Job
-
             given, output = {name: arguments.pop(name) for name in shared}, arguments["output"]
             pysam.set_verbosity(0)  # Sphyra words htslib's failures itself
-            set_verbosity(given.pop("verbosity"))
-            output_options = OutputOptions(
-                **{
-                    field.name: given.pop(field.name)
-                    for field in fields(OutputOptions)
-                    if field.name in given
-                }
+            set_verbosity(given["verbosity"])
+            outputs = OutputOptions(
+                None if str(output) == "-" else output, **take_fields(OutputOptions, given)
             )
-            check_together(output_options)
-            job = Job(
-                None if str(output) == "-" else output, output_options, ["sphyra", *sys.argv[1:]], **given
-            )
-            command(job=job, **arguments)
+            check_together(outputs)
+            try:
+                command(resources=Resources(**take_fields(Resources, given)), outputs=outputs, **arguments)
+            except OptionError as error:
+                raise BadParameter(str(error), param_hint=error.option) from None
 
-        own = [
-            parameter for name, parameter in inspect.signature(command).parameters.items() if name != "job"
-        ]
+        parameters = inspect.signature(command).parameters
+        own = [parameter for name, parameter in parameters.items() if name not in ("resources", "outputs")]
         added = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
             for name, (kind, default) in shared.items()
@@ -153,10 +165,8 @@ def with_job(*tables: dict[str, tuple[Any, Any]]) -> Callable[[Command], Command
 
 def lanes_from(
     first: Path | None, second: Path | None, read_group: str, sheet: Path | None, interleaved: bool
-) -> list["Lane"]:
-    from mapper.formats.sam.header import parse_read_group
-    from mapper.input.sheet import Lane, read_lanes
-
+) -> list[Lane]:
+    """Return the lanes that the command line names, directly or through a sheet."""
     if sheet and (first or read_group):
         raise BadParameter("the sheet names the reads and their groups; give no others", param_hint="--lanes")
     if sheet:
@@ -169,9 +179,9 @@ def lanes_from(
     return [Lane([first, second] if second and not interleaved else [first], group)]
 
 
-def run_job(algorithm: "Algorithm", sources: "Sources", job: "Job") -> None:
-    from mapper.session import map_reads
-
-    with progress(records_on_stdout=job.output is None) as show:
-        summary = map_reads(algorithm, sources, job, show)
-    summarise(summary, algorithm.outcome)
+def run_job(prefix: Path, resources: Resources, job: Job) -> Summary:
+    """Run the job in a session of its own, and show its progress and its summary."""
+    with Session(prefix, resources) as session, progress(records_on_stdout=job.output.path is None) as show:
+        summary = session.run(replace(job, command=command_line()), show)
+    summarise(summary, job.algorithm.outcome)
+    return summary

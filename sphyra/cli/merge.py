@@ -1,26 +1,26 @@
 """sphyra merge"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
+from mapper.engine.resources import Resources
+from mapper.output.options import OutputOptions
+from mapper.shards.merge import merge_shards
+from sphyra.cli.arguments import command_line
 from sphyra.cli.console import progress, summarise
-from sphyra.cli.mapping import OUTPUT_OPTIONS, RUNNING, output_option, with_job
-
-if TYPE_CHECKING:
-    from mapper.job import Job
+from sphyra.cli.mapping import OUTPUT_OPTIONS, RUNNING, output_option, with_run_options
 
 
-@with_job(OUTPUT_OPTIONS, RUNNING)
+@with_run_options(OUTPUT_OPTIONS, RUNNING)
 def merge_command(
-    job: "Job",
+    resources: Resources,
+    outputs: OutputOptions,
     shards: Annotated[list[Path], Argument(metavar="SHARDS...", help="From 'map --shard', in any order.")],
     output: Annotated[Path | None, output_option("-o --output")] = None,
 ) -> None:
     """Join the shards of a run into exactly the records of that run. SAM goes to standard output."""
-    from mapper.shards.merge import merge_shards
-
-    with progress(records_on_stdout=job.output is None) as show:
-        summary = merge_shards(shards, job, show)
+    with progress(records_on_stdout=outputs.path is None) as show:
+        summary = merge_shards(shards, outputs, resources, command_line(), show)
     summarise(summary)

@@ -1,59 +1,35 @@
-"""Options that are given as a table, not as a function's parameters."""
+"""Making a command's flags from a table of options."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from inspect import Parameter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated
 
 from typer import Option
 
-from sphyra.cli.arguments import bounded
-
-LARGEST_COUNT = 2**31 - 1
+from mapper.engine.option_table import Panels, syntax_of
+from sphyra.cli.arguments import for_typer
 
 Command = Callable[..., None]
 
 
-class Syntax(NamedTuple):
-    kind: type
-    metavar: str | None = None
-    parser: Callable[[str], Any] | None = None
-    default: str = ""  # for the help
-
-
-class Rule(NamedTuple):
-    """Unless it has a syntax of its own, it has the name and the type of a field of the options."""
-
-    letter: str  # or none
-    name: str
-    help: str
-    least: int = 0
-    most: int = LARGEST_COUNT
-    syntax: Syntax | None = None
-
-
-Panels = Mapping[str, Sequence[Rule]]
-
-
-def usual_syntax(rule: Rule, defaults: type) -> Syntax:
-    kind = type(default := getattr(defaults, rule.name))
-    if kind is bool:
-        return Syntax(bool)
-    return Syntax(kind, kind.__name__.upper(), bounded(kind, rule.least, rule.most), str(default))
-
-
-def rule_parameters(panels: Panels, defaults: type) -> Iterator[Parameter]:
-    """Parameters for Typer. Each is None unless its option is given."""
-    for panel, rules in panels.items():
-        for rule in rules:
-            kind, metavar, parser, default = rule.syntax or usual_syntax(rule, defaults)
-            names = *[f"-{rule.letter}"] * len(rule.letter), f"--{rule.name.replace('_', '-')}"
-            text = rule.help + rf" \[{default}]" * bool(default)
+def parameters_for(panels: Panels, defaults: type) -> Iterator[Parameter]:
+    """Yield a parameter for each option. Each is None unless its option is given."""
+    for panel, specs in panels.items():
+        for spec in specs:
+            kind, metavar, parser, default = syntax_of(spec, defaults)
+            names = *[f"-{spec.letter}"] * len(spec.letter), f"--{spec.name.replace('_', '-')}"
+            text = (spec.help + f" [{default}]" * bool(default)).replace("[", r"\[")  # not Rich's markup
             option = Option(
-                *names, help=text, rich_help_panel=panel, show_default=False, metavar=metavar, parser=parser
+                *names,
+                help=text,
+                rich_help_panel=panel,
+                show_default=False,
+                metavar=metavar,
+                parser=parser and for_typer(parser),
             )
             yield Parameter(
-                rule.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+                spec.name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
             )
 
 
@@ -63,11 +39,11 @@ def show_parameters(command: Command, parameters: Sequence[Parameter]) -> Comman
     return command
 
 
-def with_rule_options(panels: Panels, defaults: type) -> Callable[[Command], Command]:
-    """Show Typer a parameter for each rule in place of `**rules`."""
+def with_option_table(panels: Panels, defaults: type) -> Callable[[Command], Command]:
+    """Show Typer a parameter for each option in place of `**given`."""
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        return show_parameters(command, [*own, *rule_parameters(panels, defaults)])
+        return show_parameters(command, [*own, *parameters_for(panels, defaults)])
 
     return decorate

@@ -4,11 +4,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
+from isal import igzip
 from typer import Argument, Option
 
+from index.fasta import read_genome
 from kernelkit.host.outputs import refuse_overwriting, replacing_all
+from mapper.engine.option_values import amount
 from mapper.evaluate.simulate import SimulatedLibrary, write_pairs
-from sphyra.cli.arguments import amount
+from sphyra.cli.arguments import for_typer
 from sphyra.cli.console import log
 
 
@@ -18,7 +21,7 @@ def simulate_command(
         Path, Option("-o", "--output", metavar="PREFIX", help="Write PREFIX_1.fq.gz and PREFIX_2.fq.gz.")
     ] = Path("sim"),
     pairs: Annotated[
-        int, Option("-n", "--pairs", parser=amount, metavar="INT", help="How many.")
+        int, Option("-n", "--pairs", parser=for_typer(amount), metavar="INT", help="The number of pairs.")
     ] = SimulatedLibrary.pairs,
     length: Annotated[
         int, Option("-l", "--length", min=1, help="Bases in a read.")
@@ -27,19 +30,17 @@ def simulate_command(
         float, Option(min=1, help="Mean length of a fragment.")
     ] = SimulatedLibrary.insert_mean,
     insert_sd: Annotated[
-        float, Option(min=0, help="Its standard deviation.")
+        float, Option(min=0, help="Standard deviation of that length.")
     ] = SimulatedLibrary.insert_deviation,
     substitution_rate: Annotated[
-        float, Option(min=0, max=0.5, help="Per base.")
+        float, Option(min=0, max=0.5, help="The chance of a substitution at each base.")
     ] = SimulatedLibrary.substitution_rate,
-    indel_rate: Annotated[float, Option(min=0, max=0.5, help="Per base.")] = SimulatedLibrary.indel_rate,
+    indel_rate: Annotated[
+        float, Option(min=0, max=0.5, help="The chance of an indel at each base.")
+    ] = SimulatedLibrary.indel_rate,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same reads.")] = SimulatedLibrary.seed,
 ) -> None:
     """Simulate read pairs with their origin in their names, for 'sphyra compare --truth'."""
-    from isal import igzip
-
-    from index.fasta import read_genome
-
     library = SimulatedLibrary(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
     genome, paths = read_genome(reference), simulated_paths(prefix)
     for path in paths:

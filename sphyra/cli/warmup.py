@@ -1,6 +1,5 @@
 """sphyra warmup"""
 
-import importlib
 import re
 from typing import Annotated
 
@@ -9,25 +8,12 @@ from typer import BadParameter, Option
 from kernelkit.compiler.cache import cache_folder, cached, machine_code
 from kernelkit.compiler.instruction_sets import LEVELS
 from kernelkit.compiler.processes import GPU_TARGET
+from kernelkit.devices.choice import open_device, require_cuda
+from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
-from kernelkit.language import KERNELS, device_kernels
 from sphyra.cli.arguments import DeviceOption
 from sphyra.cli.console import log
-
-KERNEL_USERS = (  # between them they import every kernel
-    "index.building",
-    "index.api",
-    "mapper.session",
-    "mapper.mem.pipeline",
-    "mapper.aln.two_steps",
-    "mapper.shards.merge",
-    "mapper.output.sort.step",
-    "mapper.output.qc.statistics",
-    "mapper.output.unmapped",
-    "mapper.evaluate.compare",
-    "align.api.pairwise",
-    "align.api.search",
-)
+from sphyra.kernels import kernels_for
 
 
 def architecture(text: str) -> str:
@@ -51,17 +37,12 @@ def warmup_command(
     ] = None,
 ) -> None:
     """Compile every kernel now, for an image or a cluster: for this CPU, and for the GPU if there is one."""
-    from kernelkit.devices.choice import open_device, require_cuda
-    from kernelkit.devices.cpu import Cpu
-
     if any(name.startswith(GPU_TARGET) for name in architectures or []):
         require_cuda()
-    for module in KERNEL_USERS:
-        importlib.import_module(module)
     with open_device(device, 1) as opened, Cpu(1) as host:
         targets = dict.fromkeys([host.target, opened.target, *(architectures or [])])
     for target in targets:
-        kernels = device_kernels() if target.startswith(GPU_TARGET) else KERNELS
+        kernels = kernels_for(target)
         if machine_code(kernels, target) != cached(kernels, target):
             raise InputError(f"the kernels could not be stored in {cache_folder()}")
         log.info("%d kernels for %s are in %s", len(kernels), target, cache_folder())

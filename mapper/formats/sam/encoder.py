@@ -33,7 +33,16 @@ class OutputFormat(NamedTuple):
     inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
 
 
+SAM_TEXT, PLAIN_BAM, BAM_BLOCKS = (
+    OutputFormat(False, False),
+    OutputFormat(True, False),
+    OutputFormat(True, True),
+)
+
+
 class EncodedBatch(NamedTuple):
+    """A batch's records on the host, with its counts of reads."""
+
     data: NDArray[np.uint8]
     reads: int
     mapped: int

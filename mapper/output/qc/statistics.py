@@ -1,4 +1,4 @@
-"""Counting a run's records as they are made."""
+"""Counting a job's records on the device, as they are made."""
 
 from typing import Any, NamedTuple
 
@@ -59,7 +59,7 @@ class Tallies(NamedTuple):
 
 @inline
 def next_mismatch(record: Array[u8], at: int) -> tuple[int, int]:
-    """How many aligned bases MD has before it, and where MD goes on. Without one, very many."""
+    """Return how many matches MD has before its next mismatch (CYCLES if none), and where MD goes on."""
     matching = number = 0
     is_deleted = False
     while record[at]:
@@ -75,7 +75,7 @@ def next_mismatch(record: Array[u8], at: int) -> tuple[int, int]:
 
 @inline
 def count_cycles(record: Array[u8], tallies: Tallies) -> None:
-    """Of a primary record, whose clips are soft."""
+    """Count the aligned bases and the mismatches by cycle. The record is primary, so its clips are soft."""
     length, md_at, flag = unsigned(record, LENGTH_AT, 4), find_text_tag(record, MD), flag_of(record)
     if not md_at or length >= CYCLES:
         return
@@ -130,7 +130,7 @@ def count_read(number: int, records: Records, tallies: Tallies) -> None:
 
 
 def flag_counts(flags: Counts, apart: Counts, duplicates: int) -> dict[str, int]:
-    """Under the names of `samtools flagstat -O json`."""
+    """Return the counts of `samtools flagstat -O json`, under its names."""
 
     def having(present: int, absent: int) -> int:
         return int(flags[np.arange(FLAGS) & (present | absent) == present].sum())
@@ -160,23 +160,24 @@ def trimmed(counts: Counts) -> list[int]:
 
 
 class Statistics:
+    """All the tallies of a job, end to end in one array."""
+
     def __init__(self, device: Device, header: pysam.AlignmentHeader) -> None:
         self.device, self.header = device, header
         sizes = FLAGS, 2, MAPQS, LONGEST_INSERT + 1, 2 * CYCLES, 2 * CYCLES, header.nreferences
         self.starts = np.cumsum([0, *sizes]).tolist()
         self.totals = np.zeros(self.starts[-1], np.int64)
 
-    def inspect(self, records: Records) -> Counts:
+    def count(self, records: Records) -> Counts:
+        """Return a batch's counts, which can be added to `totals`."""
         counts = self.device.zeros(i64, len(self.totals))
         self.device.launch(
             count_read, records.reads, records, Tallies(*(counts + start for start in self.starts[:-1]))
         )
         return self.device.download(counts)
 
-    def take(self, counts: Counts) -> None:
-        self.totals += counts
-
     def results(self, duplicates: int) -> dict[str, Any]:
+        """Return the totals as the entries of --stats."""
         flags, apart, mapqs, inserts, steps, mismatches, bases = np.split(self.totals, self.starts[1:-1])
         aligned = [trimmed(own.cumsum()) for own in steps.reshape(2, CYCLES)]
         by_mate = zip(("read1", "read2"), aligned, mismatches.reshape(2, CYCLES), strict=True)

@@ -1,0 +1,31 @@
+"""The kernels of BWA-MEM."""
+
+from index.locating import locate_rows
+from kernelkit import collectives
+from kernelkit.language import kernels_in
+from mapper.mem import (
+    chain_filter,
+    chaining,
+    chains,
+    cigars,
+    extension,
+    hits,
+    insert_sizes,
+    locating,
+    merging,
+    pairing,
+    ranking,
+    records,
+    rescue,
+    seed_choice,
+    seed_filter,
+    seeding,
+    selection,
+)
+
+MEM_KERNELS = (
+    *kernels_in(seeding, locating, chaining, chain_filter, chains, seed_filter, seed_choice, extension),
+    *kernels_in(hits, merging, insert_sizes, rescue, ranking, pairing, selection, cigars, records),
+    *kernels_in(collectives),
+    locate_rows,
+)

@@ -1,0 +1,42 @@
+"""The note in a shard's header that tells `merge` which run it belongs to. It is JSON in a @CO line."""
+
+import json
+from typing import NamedTuple
+
+from kernelkit.host.errors import InputError
+from mapper.formats.sam.header import SHARD_MARK
+
+FORMAT = 1
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    shards: int
+
+
+class Manifest(NamedTuple):
+    format: int
+    number: int
+    shards: int
+    setup: str  # a digest of the version, the index, the options and the header
+    reads: str  # a digest of the whole input
+    windows: list[int]  # the number of reads in each window of the whole run
+    size: int  # of this shard's records, uncompressed
+
+
+def manifest_in(header_text: str, name: str) -> Manifest:
+    """Return the manifest in the header of the named file."""
+    lines = [line for line in header_text.split("\n") if line.startswith(SHARD_MARK)]
+    if not lines:
+        raise InputError(f"{name} is no shard: it was not made with --shard")
+    try:
+        fields = json.loads(lines[-1].removeprefix(SHARD_MARK))
+        if fields["format"] > FORMAT:
+            raise InputError(f"{name} was made by a later Sphyra; merge it with that")
+        manifest = Manifest(**fields)
+        counts = manifest.number - 1, manifest.shards - manifest.number, *manifest.windows
+        if all(isinstance(count, int) and count >= 0 for count in counts):
+            return manifest
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise InputError(f"{name} is damaged: its header's note on the shard cannot be read")

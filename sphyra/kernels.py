@@ -1,0 +1,38 @@
+"""All of Sphyra's kernels, gathered from the lists of its pipelines, for compiling them ahead of time."""
+
+from align.api.kernels import LIBRARY_KERNELS
+from index.api import QUERY_KERNELS
+from index.building import BUILDING_KERNELS
+from index.letters import encode_letters
+from index.loading import LOADING_KERNELS
+from kernelkit.compiler.processes import GPU_TARGET
+from kernelkit.language import Kernel, Kernels
+from mapper.aln.pipeline import Aln
+from mapper.aln.two_steps import FirstStep, SecondStep
+from mapper.evaluate.differences import compare_reads
+from mapper.input.kernels import READING_KERNELS
+from mapper.mem.pipeline import Mem
+from mapper.output.options import OutputOptions
+from mapper.output.pipeline import all_steps
+from mapper.shards.merge import MERGE_KERNELS
+from mapper.shards.writing import add_checksums
+
+
+def all_kernels() -> list[Kernel[...]]:
+    lists: list[Kernels] = [
+        BUILDING_KERNELS,
+        LOADING_KERNELS,
+        QUERY_KERNELS,
+        READING_KERNELS,
+        *(algorithm.kernels for algorithm in (Mem, Aln, FirstStep, SecondStep)),
+        *(step.kernels() for step in all_steps(OutputOptions())),
+        MERGE_KERNELS,
+        LIBRARY_KERNELS,
+        [encode_letters, add_checksums, compare_reads],
+    ]
+    return list(dict.fromkeys(kernel for kernels in lists for kernel in kernels))
+
+
+def kernels_for(target: str) -> list[Kernel[...]]:
+    """Return the kernels that can run on the target, such as sm_90 or x86-64-v3."""
+    return [kernel for kernel in all_kernels() if not (kernel.host_only and target.startswith(GPU_TARGET))]
