@@ -11,7 +11,7 @@ from align.kernels.sequence import PACKED, Scoring, Sequence, other_strand, part
 from index.reference import Reference
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Record, Scratch, i32, i64, inline, kernel
-from mapper.aln.hits import Hits, gap_bases_in, mismatches_in, shift_of
+from mapper.aln.hits import AlnHits, gap_bases_in, mismatches_in, shift_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed, places_of
 from mapper.aln.placing import ACROSS_STRANDS, UNPLACED, Placement, forward_place
@@ -22,7 +22,7 @@ UNGAPPED = 0  # in place of a band
 MATCH_SCORE, MISMATCH_PENALTY, OPEN_PENALTY, EXTEND_PENALTY = 1, 3, 5, 1
 
 
-class Alignment(Record):
+class AlnAlignment(Record):
     position: i64
     span: i32  # on the reference
     read: i32
@@ -38,16 +38,16 @@ class Alignment(Record):
     operations_at: i64
 
 
-class Alignments(NamedTuple):
+class AlnAlignments(NamedTuple):
     """Read r's own is items[starts[r]], even if it is unplaced; those for its XA follow."""
 
-    items: Array[Alignment]
+    items: Array[AlnAlignment]
     starts: Array[i64]
 
 
-class Job(NamedTuple):
+class ListingJob(NamedTuple):
     reads: Reads
-    hits: Hits
+    hits: AlnHits
     places: Places
     placements: Array[Placement]
     reference: Reference
@@ -65,7 +65,7 @@ def forward_text(reference: Reference, start: int, length: int) -> Sequence:
 
 
 @inline
-def query_of(alignment: Alignment, reads: Reads) -> Sequence:
+def query_of(alignment: AlnAlignment, reads: Reads) -> Sequence:
     bases = part(bases_of(reads, alignment.read), 0, alignment.length)
     bases = other_strand(bases) if alignment.reverse else bases
     return part(bases, alignment.clipped_before, alignment.length - alignment.clipped_after)
@@ -73,7 +73,13 @@ def query_of(alignment: Alignment, reads: Reads) -> Sequence:
 
 @inline
 def set_alignment(
-    alignment: Alignment, number: int, position: int, reverse: bool, length: int, shift: int, is_gapped: bool
+    alignment: AlnAlignment,
+    number: int,
+    position: int,
+    reverse: bool,
+    length: int,
+    shift: int,
+    is_gapped: bool,
 ) -> None:
     alignment.read, alignment.position, alignment.reverse, alignment.length = (
         number,
@@ -87,7 +93,7 @@ def set_alignment(
 
 
 @inline
-def lists_others(job: Job, number: int, options: AlnOptions) -> bool:
+def lists_others(job: ListingJob, number: int, options: AlnOptions) -> bool:
     """Either all of a read's other places are listed, or none."""
     placement, most = job.placements[number], options.xa_hits
     others = places_of(placement) - 1
@@ -102,7 +108,7 @@ def lists_others(job: Job, number: int, options: AlnOptions) -> bool:
 
 @kernel
 def list_alignments(
-    number: int, job: Job, options: AlnOptions, writing: bool, alignments: Alignments
+    number: int, job: ListingJob, options: AlnOptions, writing: bool, alignments: AlnAlignments
 ) -> None:
     """Unless it is writing, it leaves their number in `starts`. XA does not show that a read was trimmed."""
     placement, length, at = (
@@ -139,18 +145,18 @@ def list_alignments(
 
 
 def gather_alignments(
-    context: AlnContext, reads: Reads, hits: Hits, places: Places, placements: Array[Placement]
-) -> Alignments:
-    device, job = context.device, Job(reads, hits, places, placements, context.reference)
-    counting = Alignments(device.empty(Alignment, 0), device.empty(i64, reads.size + 1))
+    context: AlnContext, reads: Reads, hits: AlnHits, places: Places, placements: Array[Placement]
+) -> AlnAlignments:
+    device, job = context.device, ListingJob(reads, hits, places, placements, context.reference)
+    counting = AlnAlignments(device.empty(AlnAlignment, 0), device.empty(i64, reads.size + 1))
     device.launch(list_alignments, reads.size, job, context.options, False, counting)
-    alignments = counting._replace(items=device.empty(Alignment, sizes_to_starts(device, counting.starts)))
+    alignments = counting._replace(items=device.empty(AlnAlignment, sizes_to_starts(device, counting.starts)))
     device.launch(list_alignments, reads.size, job, context.options, True, alignments)
     return alignments
 
 
 @kernel
-def plan_path(number: int, alignments: Array[Alignment], room: Array[i64], costs: Array[i32]) -> None:
+def plan_path(number: int, alignments: Array[AlnAlignment], room: Array[i64], costs: Array[i32]) -> None:
     alignment = alignments[number]
     room[number] = alignment.length + alignment.span if alignment.band else 1
     costs[number] = scratch_rows(alignment.band, alignment.span) if alignment.band else 0
@@ -158,7 +164,7 @@ def plan_path(number: int, alignments: Array[Alignment], room: Array[i64], costs
 
 @kernel
 def put_straight_path(
-    number: int, alignments: Array[Alignment], starts: Array[i64], operations: Array[i32]
+    number: int, alignments: Array[AlnAlignment], starts: Array[i64], operations: Array[i32]
 ) -> None:
     alignment = alignments[number]
     alignment.operations_at, alignment.operation_count = starts[number], 1
@@ -166,7 +172,7 @@ def put_straight_path(
 
 
 @inline
-def end_gap(alignment: Alignment, operation: int) -> tuple[int, int]:
+def trim_end_gap(alignment: AlnAlignment, operation: int) -> tuple[int, int]:
     """Takes a gap off an end. Returns how many bases it skipped of the read, and of the reference."""
     kind, length = operation & KIND_MASK, operation >> KIND_BITS
     skipped = length if kind == DELETION else 0
@@ -181,7 +187,7 @@ def end_gap(alignment: Alignment, operation: int) -> tuple[int, int]:
 def trace_path(
     item: int,
     order: Order,
-    alignments: Array[Alignment],
+    alignments: Array[AlnAlignment],
     reads: Reads,
     reference: Reference,
     starts: Array[i64],
@@ -198,8 +204,8 @@ def trace_path(
     )
     stop = start + query.length + target.length
     alignment.operation_count, alignment.span = stop - first, target.length
-    alignment.clipped_after += end_gap(alignment, operations[stop - 1])[0]
-    clipped, skipped = end_gap(alignment, operations[first])
+    alignment.clipped_after += trim_end_gap(alignment, operations[stop - 1])[0]
+    clipped, skipped = trim_end_gap(alignment, operations[first])
     alignment.clipped_before, alignment.position = (
         alignment.clipped_before + clipped,
         alignment.position + skipped,
@@ -207,7 +213,7 @@ def trace_path(
     alignment.operations_at = first + (clipped + skipped > 0)
 
 
-def trace_paths(context: AlnContext, reads: Reads, alignments: Array[Alignment]) -> Array[i32]:
+def trace_paths(context: AlnContext, reads: Reads, alignments: Array[AlnAlignment]) -> Array[i32]:
     """Completes the alignments, and returns the operations that they point into."""
     device, count = context.device, len(alignments)
     starts, costs = device.empty(i64, count + 1), device.empty(i32, count)

@@ -41,7 +41,7 @@ class Bound(Record):
 
 
 @inline
-def measure(index: FmIndex, rows: int, bases: Sequence, bounds: Array[Bound]) -> None:
+def compute_widths(index: FmIndex, rows: int, bases: Sequence, bounds: Array[Bound]) -> None:
     """Sets `width` and `least`."""
     interval, least = Interval(0, 0, rows), 0
     for position in range(bases.length):
@@ -76,21 +76,21 @@ def bound_read(
     length, bounds = lengths[number], all_bounds + starts[number]
     bases = backwards(part(bases_of(reads, number), 0, length))
     seed = length - options.seed_length if length > options.seed_length else length
-    measure(index, rows, part(bases, seed, length), bounds + seed)
+    compute_widths(index, rows, part(bases, seed, length), bounds + seed)
     for position in range(length):
         bound, base = bounds[position], letter(bases, position)
         bound.base = N if base == N else 3 - base
         bound.seed_gap_need, bound.seed_mismatch_need = (
             needs_at(bounds, position) if position > seed else (NO_LIMIT, NO_LIMIT)
         )
-    measure(index, rows, bases, bounds)
+    compute_widths(index, rows, bases, bounds)
     for position in range(length):
         bound = bounds[position]
         bound.gap_need, bound.mismatch_need = needs_at(bounds, position) if position else (0, 0)
 
 
 @inline
-def discount(bounds: Array[Bound], length: int, exact: int, places: int, rows: int) -> None:
+def subtract_hit(bounds: Array[Bound], length: int, exact: int, places: int, rows: int) -> None:
     """A team takes a hit's places from the widths of the positions below `exact`, which it matched.
 
     Where none is left, any new place needs a difference. As in bwa, such widths count down from the top.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from index.filling import FILLING_SEED, INCREMENT, MULTIPLIER, SEED_SUFFIX
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.language import Array, host_kernel, i64, inline
-from mapper.aln.hits import Hit
+from mapper.aln.hits import AlnHit
 
 STATE_BITS, HALF_BITS = 48, 24
 STATE_MASK, HALF_MASK = (1 << STATE_BITS) - 1, (1 << HALF_BITS) - 1
@@ -25,7 +25,7 @@ def next_fraction(state: Array[i64]) -> float:
 
 @host_kernel
 def draw_places(
-    _item: int, hits: Array[Hit], starts: Array[i64], reads: int, state: Array[i64], drawn: Array[i64]
+    _item: int, hits: Array[AlnHit], starts: Array[i64], reads: int, state: Array[i64], drawn: Array[i64]
 ) -> None:
     """Each best hit in turn takes the choice over, with the chance of its share of the places so far."""
     for number in range(reads):

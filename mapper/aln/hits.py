@@ -8,7 +8,7 @@ from kernelkit.language import Array, Record, i32, i64, inline, u32
 MISMATCH, OPEN, EXTENSION, INSERTED = (1 << 8 * byte for byte in range(4))
 
 
-class Hit(Record):
+class AlnHit(Record):
     """The rows start with the read's reverse complement."""
 
     first: i64
@@ -17,16 +17,16 @@ class Hit(Record):
     score: i32  # a penalty
 
 
-class Hits(NamedTuple):
+class AlnHits(NamedTuple):
     """Those of read r are items[starts[r]:starts[r + 1]], in the order found, and so the best first."""
 
-    items: Array[Hit]
+    items: Array[AlnHit]
     starts: Array[i64]
     lengths: Array[i32]  # of the reads, once trimmed
 
 
 @inline
-def hits_of(hits: Hits, number: int) -> tuple[Array[Hit], int]:
+def hits_of(hits: AlnHits, number: int) -> tuple[Array[AlnHit], int]:
     return hits.items + hits.starts[number], hits.starts[number + 1] - hits.starts[number]
 
 

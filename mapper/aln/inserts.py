@@ -42,7 +42,7 @@ class InsertModel(Record):
     chimera_penalty: float = 0.0
 
 
-class Inserts(NamedTuple):
+class InsertPenalties(NamedTuple):
     model: InsertModel
     penalties: Array[i64]  # by size
 
@@ -107,11 +107,11 @@ def size_penalty(fitted: Fit, size: int) -> int:
     return rounded(-PHRED_PER_NAT * math.log(chance)) if chance else HOPELESS
 
 
-def place_inserts(device: Device, fitted: Fit | None, genome: int, options: AlnOptions) -> Inserts:
+def place_inserts(device: Device, fitted: Fit | None, genome: int, options: AlnOptions) -> InsertPenalties:
     if fitted is None or fitted is NO_PAIR_FITS:
         model = InsertModel(False, fitted.farthest if fitted else options.max_insert)
-        return Inserts(device.constant(model), device.empty(i64, 0))
+        return InsertPenalties(device.constant(model), device.empty(i64, 0))
     chimera_penalty = -PHRED_PER_NAT * math.log(fitted.chimera_rate / genome)
     model = InsertModel(True, fitted.farthest, fitted.mean, fitted.deviation, chimera_penalty)
     penalties = np.array([size_penalty(fitted, size) for size in range(fitted.farthest + 1)], np.int64)
-    return Inserts(device.constant(model), device.upload(penalties))
+    return InsertPenalties(device.constant(model), device.upload(penalties))

@@ -22,11 +22,11 @@ from kernelkit.language import (
     u32,
     unsigned_shift,
 )
-from mapper.aln.hits import Hit, Hits
-from mapper.aln.inserts import Inserts
+from mapper.aln.hits import AlnHit, AlnHits
+from mapper.aln.inserts import InsertPenalties
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.places import Places, are_placed
-from mapper.aln.placing import ACROSS_STRANDS, Placement, forward_place, rivalry, take_edits
+from mapper.aln.placing import ACROSS_STRANDS, Placement, forward_place, suboptimal_penalty, take_edits
 from mapper.input.batch import Reads, mate_of
 
 SECOND, ON_REVERSE, HIT_SHIFT = 1, 2, 2  # an entry's `minor` is its hit among its read's, then these bits
@@ -36,19 +36,19 @@ PENALTY_SCALE = 10  # of the hits' scores, beside the size's
 SOLE_MAPQ, CLEAR_MAPQ, HELPED_BONUS, BOTH_MOVED_LOSS, TOP_MAPQ = 29, 23, 7, 20, 60
 
 
-class Job(NamedTuple):
+class PairingJob(NamedTuple):
     reads: Reads
-    hits: Hits
+    hits: AlnHits
     places: Places
     placements: Array[Placement]
     reference: Reference
-    inserts: Inserts
+    inserts: InsertPenalties
     marks: Array[u32]  # a word for each place; together, a read's are its set
     entries: Array[Keyed]  # a pair's near places, from its first mate's first on
     counts: Array[i32]  # of those, by first mate
 
 
-class Contest(Record):
+class PairRanking(Record):
     """Pairs are ranked by penalty, and then by a hash of their positions."""
 
     best: int
@@ -57,37 +57,37 @@ class Contest(Record):
     reverse: int
     second: int
     ties: int
-    rivals: int
+    suboptimal: int
 
 
 @inline
-def place_at(job: Job, place: int) -> tuple[int, bool]:
+def place_at(job: PairingJob, place: int) -> tuple[int, bool]:
     number = job.places.owners[place]
     span = job.hits.lengths[number] + job.placements[number].shift
     return forward_place(job.reference, job.places.texts[place], span)
 
 
 @inline
-def mark_for(job: Job, number: int, stretch: int, reverse: bool) -> tuple[int, int]:
+def mark_for(job: PairingJob, number: int, region: int, reverse: bool) -> tuple[int, int]:
     """The word and the bit in the read's set. Mates that can pair lie in one stretch or in neighbours."""
-    first, key = job.places.starts[number], unsigned_shift(scramble(2 * stretch + reverse), 32)
+    first, key = job.places.starts[number], unsigned_shift(scramble(2 * region + reverse), 32)
     return first + ((key >> 5) * (job.places.starts[number + 1] - first) >> 27), 1 << (key & 31)
 
 
 @kernel
-def mark_place(place: int, job: Job) -> None:
+def mark_place(place: int, job: PairingJob) -> None:
     position, reverse = place_at(job, place)
     word, bit = mark_for(job, job.places.owners[place], position // (job.inserts.model.farthest + 1), reverse)
     atomic_or(job.marks, word, bit)
 
 
 @kernel
-def keep_if_near(place: int, job: Job) -> None:
+def keep_if_near(place: int, job: PairingJob) -> None:
     number, (position, reverse) = job.places.owners[place], place_at(job, place)
     if position == ACROSS_STRANDS or not are_placed(job.reads, job.placements, number):
         return
-    mate, stretch = mate_of(job.reads, number), position // (job.inserts.model.farthest + 1)
-    for other in range(stretch - reverse, stretch - reverse + 2):
+    mate, region = mate_of(job.reads, number), position // (job.inserts.model.farthest + 1)
+    for other in range(region - reverse, region - reverse + 2):
         word, bit = mark_for(job, mate, other, not reverse)
         if job.marks[word] & bit:
             first, hit = min(number, mate), job.places.hits[place]
@@ -100,8 +100,8 @@ def keep_if_near(place: int, job: Job) -> None:
 
 
 @inline
-def compete(
-    contest: Contest, job: Job, number: int, entries: Array[Keyed], forward: int, reverse: int
+def try_pair(
+    ranking: PairRanking, job: PairingJob, number: int, entries: Array[Keyed], forward: int, reverse: int
 ) -> None:
     """`number` is the first mate."""
     left, right, model = entries[forward], entries[reverse], job.inserts.model
@@ -112,29 +112,31 @@ def compete(
     penalty = PENALTY_SCALE * (job.hits.items[left.item].score + job.hits.items[right.item].score)
     penalty += job.inserts.penalties[size] if model.is_fitted else 0
     hashed = scramble(left.major << 32 | right.major) & 0xFFFFFFFF
-    if penalty < contest.best:
-        contest.rivals, contest.ties = contest.rivals + contest.ties, 0
-    contest.ties += penalty <= contest.best
-    contest.rivals += penalty > contest.best
-    contest.second = min(contest.second, max(penalty, contest.best))
-    if (penalty, hashed) < (contest.best, contest.best_hash):
-        contest.best, contest.best_hash, contest.forward, contest.reverse = penalty, hashed, forward, reverse
+    if penalty < ranking.best:
+        ranking.suboptimal, ranking.ties = ranking.suboptimal + ranking.ties, 0
+    ranking.ties += penalty <= ranking.best
+    ranking.suboptimal += penalty > ranking.best
+    ranking.second = min(ranking.second, max(penalty, ranking.best))
+    if (penalty, hashed) < (ranking.best, ranking.best_hash):
+        ranking.best, ranking.best_hash, ranking.forward, ranking.reverse = penalty, hashed, forward, reverse
 
 
 @inline
-def pair_mapq(contest: Contest, options: AlnOptions) -> int:
-    if contest.ties > 1:
+def pair_mapq(ranking: PairRanking, options: AlnOptions) -> int:
+    if ranking.ties > 1:
         return 0
-    if not contest.rivals:
+    if not ranking.suboptimal:
         return SOLE_MAPQ
-    lead = contest.second - contest.best
+    lead = ranking.second - ranking.best
     return (
-        CLEAR_MAPQ if lead > PENALTY_SCALE * options.mismatch else max(lead // 2 - rivalry(contest.rivals), 0)
+        CLEAR_MAPQ
+        if lead > PENALTY_SCALE * options.mismatch
+        else max(lead // 2 - suboptimal_penalty(ranking.suboptimal), 0)
     )
 
 
 @inline
-def move_to(placement: Placement, entry: Keyed, hits: Array[Hit]) -> bool:
+def move_to(placement: Placement, entry: Keyed, hits: Array[AlnHit]) -> bool:
     """Whether that is elsewhere."""
     reverse = entry.minor & ON_REVERSE != 0
     moves = placement.position != entry.major or placement.reverse != reverse
@@ -162,16 +164,16 @@ def share_mapq(one: Placement, two: Placement, one_moved: bool, two_moved: bool,
 
 
 @kernel
-def pair_places(item: int, order: Order, job: Job, options: AlnOptions) -> None:
+def pair_places(item: int, order: Order, job: PairingJob, options: AlnOptions) -> None:
     """A place on the reverse strand is tried with the mate's two nearest before it on the forward strand."""
     number = order.items[item]
-    entries, count, contest = (
+    entries, count, ranking = (
         job.entries + job.places.starts[number],
         job.counts[number],
-        stack(Contest, 1)[0],
+        stack(PairRanking, 1)[0],
     )
-    contest.best = contest.second = UNRANKED
-    contest.best_hash = contest.ties = contest.rivals = 0
+    ranking.best = ranking.second = UNRANKED
+    ranking.best_hash = ranking.ties = ranking.suboptimal = 0
     sort(entries, count)
     of_first = of_second = (NONE, NONE)
     for at in range(count):
@@ -179,31 +181,31 @@ def pair_places(item: int, order: Order, job: Job, options: AlnOptions) -> None:
         if entries[at].minor & ON_REVERSE:
             for forward in of_first if is_second else of_second:
                 if forward != NONE:
-                    compete(contest, job, number, entries, forward, at)
+                    try_pair(ranking, job, number, entries, forward, at)
         elif is_second:
             of_second = at, of_second[0]
         else:
             of_first = at, of_first[0]
-    if not contest.ties:
+    if not ranking.ties:
         return
     one, two, left, right = (
         job.placements[number],
         job.placements[number + 1],
-        entries[contest.forward],
-        entries[contest.reverse],
+        entries[ranking.forward],
+        entries[ranking.reverse],
     )
     one_moved = move_to(one, right if left.minor & SECOND else left, job.hits.items)
     two_moved = move_to(two, left if left.minor & SECOND else right, job.hits.items)
-    share_mapq(one, two, one_moved, two_moved, pair_mapq(contest, options))
+    share_mapq(one, two, one_moved, two_moved, pair_mapq(ranking, options))
 
 
 def pair_mates(
     context: AlnContext,
     reads: Reads,
-    hits: Hits,
+    hits: AlnHits,
     places: Places,
     placements: Array[Placement],
-    inserts: Inserts,
+    inserts: InsertPenalties,
 ) -> None:
     device, total = context.device, len(places.texts)
     marks, entries, counts = (
@@ -211,7 +213,7 @@ def pair_mates(
         device.empty(Keyed, total),
         device.zeros(i32, reads.size),
     )
-    job = Job(reads, hits, places, placements, context.reference, inserts, marks, entries, counts)
+    job = PairingJob(reads, hits, places, placements, context.reference, inserts, marks, entries, counts)
     device.launch(mark_place, total, job)
     device.launch(keep_if_near, total, job)
     order = order_by_cost(device, counts, isolate=True)

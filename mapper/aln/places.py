@@ -6,7 +6,7 @@ from index.locating import locate
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i32, i64, inline, kernel
-from mapper.aln.hits import Hits, hits_of
+from mapper.aln.hits import AlnHits, hits_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import UNPLACED, Placement
 from mapper.formats.reads import SINGLE
@@ -54,7 +54,7 @@ def count_places(
 
 
 @kernel
-def list_rows(number: int, hits: Hits, places: Places) -> None:
+def list_rows(number: int, hits: AlnHits, places: Places) -> None:
     (own, count), place = hits_of(hits, number), places.starts[number]
     for at in range(count if place < places.starts[number + 1] else 0):
         for row in range(own[at].first, own[at].first + own[at].size):
@@ -67,7 +67,7 @@ def list_rows(number: int, hits: Hits, places: Places) -> None:
 
 
 def locate_places(
-    context: AlnContext, reads: Reads, hits: Hits, placements: Array[Placement], most: int
+    context: AlnContext, reads: Reads, hits: AlnHits, placements: Array[Placement], most: int
 ) -> Places:
     """More than `most` count as a lack of memory, unless one template has them."""
     device, starts = context.device, context.device.empty(i64, reads.size + 1)

@@ -6,15 +6,15 @@ from index.locating import locate
 from index.reference import Reference, mirrored
 from kernelkit.arithmetic import log
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, u8
-from mapper.aln.hits import Hits, extensions_in, hits_of, mismatches_in, opens_in, shift_of
+from mapper.aln.hits import AlnHits, extensions_in, hits_of, mismatches_in, opens_in, shift_of
 from mapper.aln.options import AlnContext
 from mapper.formats.reads import SECOND_MATE, SINGLE
 from mapper.input.batch import Reads
 
 UNPLACED, UNIQUE, REPEATED, RESCUED = range(4)  # kinds, in the order of XT's letters
 ACROSS_STRANDS = -1  # the position of a row whose text runs from one strand's end into the other
-ALONE_MAPQ, AT_LIMIT_MAPQ, RIVALLED_MAPQ = 37, 25, 23
-PHRED_PER_NAT, MOST_RIVALS = 4.343, 255
+ALONE_MAPQ, AT_LIMIT_MAPQ, SUBOPTIMAL_MAPQ = 37, 25, 23
+PHRED_PER_NAT, MOST_SUBOPTIMAL = 4.343, 255
 
 
 class Placement(Record):
@@ -41,9 +41,9 @@ class Drawn(NamedTuple):
 
 
 @inline
-def rivalry(rivals: int) -> int:
+def suboptimal_penalty(suboptimal: int) -> int:
     """What so many places of the second rank take from a MAPQ."""
-    return int(PHRED_PER_NAT * log(min(rivals, MOST_RIVALS)) + 0.5)
+    return int(PHRED_PER_NAT * log(min(suboptimal, MOST_SUBOPTIMAL)) + 0.5)
 
 
 @inline
@@ -66,12 +66,16 @@ def own_mapq_of(placement: Placement, allowed: int) -> int:
         return 0
     if placement.mismatches == allowed:
         return AT_LIMIT_MAPQ
-    return max(RIVALLED_MAPQ - rivalry(placement.other_places), 0) if placement.other_places else ALONE_MAPQ
+    return (
+        max(SUBOPTIMAL_MAPQ - suboptimal_penalty(placement.other_places), 0)
+        if placement.other_places
+        else ALONE_MAPQ
+    )
 
 
 @kernel
 def choose_row(
-    number: int, reads: Reads, hits: Hits, drawn: Drawn, placements: Array[Placement], rows: Array[i64]
+    number: int, reads: Reads, hits: AlnHits, drawn: Drawn, placements: Array[Placement], rows: Array[i64]
 ) -> None:
     (own, count), read, placement = hits_of(hits, number), reads.items[number], placements[number]
     turn = read.rank if read.role == SINGLE else drawn.singles + 2 * read.rank + (read.role == SECOND_MATE)
@@ -107,7 +111,7 @@ def place_read(
         placement.kind = UNIQUE if placement.best_places == 1 else REPEATED
 
 
-def place_reads(context: AlnContext, reads: Reads, hits: Hits, drawn: Drawn) -> Array[Placement]:
+def place_reads(context: AlnContext, reads: Reads, hits: AlnHits, drawn: Drawn) -> Array[Placement]:
     device, size = context.device, reads.size
     placements, rows = device.zeros(Placement, size), device.zeros(i64, size)
     device.launch(choose_row, size, reads, hits, drawn, placements, rows)

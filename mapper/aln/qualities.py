@@ -15,23 +15,23 @@ ILLUMINA_OFFSET = 64
 
 
 @host_kernel
-def lower_qualities(_item: int, text: Array[u8], reads: Array[Read], sound: Array[i64]) -> None:
+def lower_qualities(_item: int, text: Array[u8], reads: Array[Read], valid: Array[i64]) -> None:
     """Lowers sound[0] to the first read that has a quality too low for that."""
-    for number in range(sound[0]):
+    for number in range(valid[0]):
         read = reads[number]
         for at in range(read.qualities, read.qualities + read.length * read.has_qualities):
             if text[at] < ILLUMINA_OFFSET:
-                sound[0] = number
+                valid[0] = number
                 return
             text[at] -= ILLUMINA_OFFSET - PHRED_OFFSET
 
 
 def rescale_qualities(file: ReadFile, chunk: ReadChunk) -> None:
-    sound = np.array([len(chunk.reads)])
-    file.host.launch(lower_qualities, 1, borrow(chunk.text), borrow(chunk.reads), borrow(sound))
-    if sound[0] < len(chunk.reads):
+    valid = np.array([len(chunk.reads)])
+    file.host.launch(lower_qualities, 1, borrow(chunk.text), borrow(chunk.reads), borrow(valid))
+    if valid[0] < len(chunk.reads):
         raise InputError(
-            f"{file.name}: the read {chunk.name(int(sound[0]))!r} has a quality below '@', so the file is "
+            f"{file.name}: the read {chunk.name(int(valid[0]))!r} has a quality below '@', so the file is "
             "not in Illumina's old encoding; leave out -I"
         )
 

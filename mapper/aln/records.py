@@ -8,7 +8,7 @@ from index.gaps import Gaps
 from index.reference import Reference, contig_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i32, i64, inline, kernel, stack
-from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
+from mapper.aln.alignments import AlnAlignment, AlnAlignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.formats.reads import SINGLE
@@ -63,10 +63,10 @@ class Ambiguous(NamedTuple):
     size: int
 
 
-class Source(NamedTuple):
+class AlnRecordSource(NamedTuple):
     reads: Reads
     placements: Array[Placement]
-    alignments: Alignments
+    alignments: AlnAlignments
     operations: Array[i32]
     reference: Reference
     ambiguous: Ambiguous
@@ -93,12 +93,12 @@ def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
 
 
 @inline
-def own_alignment(source: Source, number: int) -> Alignment:
+def own_alignment(source: AlnRecordSource, number: int) -> AlnAlignment:
     return source.alignments.items[source.alignments.starts[number]]
 
 
 @inline
-def placed_mate(source: Source, number: int) -> int:
+def placed_mate(source: AlnRecordSource, number: int) -> int:
     if source.reads.items[number].role == SINGLE:
         return NO_MATE
     mate = mate_of(source.reads, number)
@@ -106,13 +106,13 @@ def placed_mate(source: Source, number: int) -> int:
 
 
 @inline
-def place_of(reference: Reference, alignment: Alignment) -> Locus:
+def place_of(reference: Reference, alignment: AlnAlignment) -> Locus:
     contig = contig_at(reference, alignment.position)
     return Locus(contig, alignment.position - reference.contig_starts[contig], alignment.reverse)
 
 
 @inline
-def cigar_of(source: Source, alignment: Alignment, trimmed: int) -> Cigar:
+def cigar_of(source: AlnRecordSource, alignment: AlnAlignment, trimmed: int) -> Cigar:
     before = alignment.clipped_before + (trimmed if alignment.reverse else 0)
     after = alignment.clipped_after + (0 if alignment.reverse else trimmed)
     return Cigar(
@@ -121,12 +121,12 @@ def cigar_of(source: Source, alignment: Alignment, trimmed: int) -> Cigar:
 
 
 @inline
-def five_prime_edge(alignment: Alignment) -> int:
+def five_prime_edge(alignment: AlnAlignment) -> int:
     return alignment.position + (alignment.span if alignment.reverse else 0)
 
 
 @inline
-def columns_of(source: Source, number: int, mate: int) -> Columns:
+def columns_of(source: AlnRecordSource, number: int, mate: int) -> Columns:
     """bwa's habits: a read that runs on into the next contig is flagged as unmapped and keeps all else, and
     an unplaced one beside its mate has a CIGAR if it was trimmed."""
     read, placement, own = (
@@ -167,7 +167,7 @@ def columns_of(source: Source, number: int, mate: int) -> Columns:
 
 
 @inline
-def put_other_places(sink: Sink, source: Source, number: int) -> None:
+def put_other_places(sink: Sink, source: AlnRecordSource, number: int) -> None:
     first, stop = source.alignments.starts[number] + 1, source.alignments.starts[number + 1]
     if first == stop:
         return
@@ -188,7 +188,9 @@ def put_other_places(sink: Sink, source: Source, number: int) -> None:
 
 
 @inline
-def put_placement_tags(sink: Sink, source: Source, number: int, mate: int, options: AlnOptions) -> None:
+def put_placement_tags(
+    sink: Sink, source: AlnRecordSource, number: int, mate: int, options: AlnOptions
+) -> None:
     placement, own = source.placements[number], own_alignment(source, number)
     query, target = query_of(own, source.reads), forward_text(source.reference, own.position, own.span)
     cigar, ambiguous = (
@@ -219,7 +221,7 @@ def put_placement_tags(sink: Sink, source: Source, number: int, mate: int, optio
 
 
 @inline
-def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -> None:
+def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed: bool) -> None:
     """Names that aln gives a placed read are its own there, whether this one has them or not."""
     read, taken = source.reads.items[number], stack(int, NAME_WORDS)
     claim_none(taken)
@@ -234,7 +236,7 @@ def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -
 
 
 @kernel
-def encode_record(number: int, source: Source, options: AlnOptions, output: EncoderOutput) -> None:
+def encode_record(number: int, source: AlnRecordSource, options: AlnOptions, output: EncoderOutput) -> None:
     sink, read, placement = stack(Sink, 1)[0], source.reads.items[number], source.placements[number]
     mate, length = placed_mate(source, number), own_alignment(source, number).length
     columns = columns_of(source, number, mate)
@@ -251,7 +253,7 @@ def encode_record(number: int, source: Source, options: AlnOptions, output: Enco
     close_read(sink, output, number, not columns.flag & UNMAPPED, placement.proper)
 
 
-def encode(context: AlnContext, source: Source, output_format: OutputFormat) -> EncodedBatch:
+def encode(context: AlnContext, source: AlnRecordSource, output_format: OutputFormat) -> EncodedBatch:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

@@ -13,8 +13,8 @@ from kernelkit.language import Array, Scratch, i32, inline, kernel, lane_count, 
 from mapper.aln.alignments import (
     BAND,
     UNGAPPED,
-    Alignment,
-    Alignments,
+    AlnAlignment,
+    AlnAlignments,
     fixed_scoring,
     forward_text,
     query_of,
@@ -36,12 +36,12 @@ USUAL_SIZE_PENALTY = 2  # for an insert 1.5 deviations from the mean
 ANCHOR_LOSS = 8
 
 
-class Job(NamedTuple):
+class RescueJob(NamedTuple):
     reads: Reads
     lengths: Array[i32]
     placements: Array[Placement]
     reference: Reference
-    candidates: Array[Alignment]  # by read: first its window, then what was found there
+    candidates: Array[AlnAlignment]  # by read: first its window, then what was found there
     scores: Array[i32]  # local
 
 
@@ -68,7 +68,7 @@ def window_beside(
 
 
 @kernel
-def plan_search(number: int, job: Job, model: InsertModel, costs: Array[i32]) -> None:
+def plan_search(number: int, job: RescueJob, model: InsertModel, costs: Array[i32]) -> None:
     if job.reads.items[number].role == SINGLE:
         return
     mate, length, candidate = mate_of(job.reads, number), job.lengths[number], job.candidates[number]
@@ -87,14 +87,14 @@ def plan_search(number: int, job: Job, model: InsertModel, costs: Array[i32]) ->
 
 
 @inline
-def note_end(job: Job, number: int, task: Task, is_tandem: bool) -> None:
+def note_end(job: RescueJob, number: int, task: Task, is_tandem: bool) -> None:
     candidate = job.candidates[number]
     candidate.span, candidate.clipped_after = task.target_end, candidate.length - task.query_end
     job.scores[number] = 0 if is_tandem else task.score
 
 
 @inline
-def note_start(job: Job, number: int, task: Task) -> None:
+def note_start(job: RescueJob, number: int, task: Task) -> None:
     candidate = job.candidates[number]
     candidate.position, candidate.span = (
         candidate.position + candidate.span - task.target_end,
@@ -106,7 +106,7 @@ def note_start(job: Job, number: int, task: Task) -> None:
 
 
 @kernel
-def search_beside(group: int, order: Order, job: Job, scratch: Scratch) -> None:
+def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) -> None:
     """One pass finds the ends, and a second goes back from them. What is worth tracing gets a band."""
     tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), fixed_scoring()
     for lane in range(lane_count()):
@@ -131,7 +131,7 @@ def search_beside(group: int, order: Order, job: Job, scratch: Scratch) -> None:
 
 
 @inline
-def edits_of(candidate: Alignment, job: Job, operations: Array[i32]) -> Edits:
+def edits_of(candidate: AlnAlignment, job: RescueJob, operations: Array[i32]) -> Edits:
     """An N is no mismatch here."""
     query, target = (
         query_of(candidate, job.reads),
@@ -151,21 +151,21 @@ def edits_of(candidate: Alignment, job: Job, operations: Array[i32]) -> Edits:
 
 
 @inline
-def unlikeliness(edits: Edits, clipped: int) -> int:
+def edit_penalty(edits: Edits, clipped: int) -> int:
     """In phred units."""
     return rounded((9 * edits.mismatches + 13 * edits.opens + 2 * edits.extensions + 3 * clipped) / 3 * 8)
 
 
 @inline
-def margin_of(job: Job, number: int, operations: Array[i32], model: InsertModel) -> int:
+def margin_of(job: RescueJob, number: int, operations: Array[i32], model: InsertModel) -> int:
     """By how much the candidate beats the read's own place, which would make the pair a chimera."""
     candidate, own = job.candidates[number], job.placements[number]
     if candidate.band == UNGAPPED or candidate.score != job.scores[number]:
         return REJECTED
     if own.kind == UNPLACED:
         return UNCAPPED
-    staying = int(unlikeliness(Edits(own.mismatches, own.opens, own.extensions), 0) + model.chimera_penalty)
-    moving = unlikeliness(
+    staying = int(edit_penalty(Edits(own.mismatches, own.opens, own.extensions), 0) + model.chimera_penalty)
+    moving = edit_penalty(
         edits_of(candidate, job, operations), candidate.clipped_before + candidate.clipped_after
     )
     return max(staying - moving - USUAL_SIZE_PENALTY, REJECTED)
@@ -173,7 +173,7 @@ def margin_of(job: Job, number: int, operations: Array[i32], model: InsertModel)
 
 @kernel
 def settle_pair(
-    number: int, job: Job, operations: Array[i32], model: InsertModel, alignments: Alignments
+    number: int, job: RescueJob, operations: Array[i32], model: InsertModel, alignments: AlnAlignments
 ) -> None:
     """If either end could move, the less certain one does."""
     if job.reads.items[number].role != FIRST_MATE:
@@ -207,13 +207,13 @@ def rescue_mates(
     lengths: Array[i32],
     placements: Array[Placement],
     model: InsertModel,
-    alignments: Alignments,
+    alignments: AlnAlignments,
 ) -> None:
     device, size = context.device, reads.size
     if context.options.skip_rescue or not model.is_fitted:
         return
-    candidates, costs = device.zeros(Alignment, size), device.zeros(i32, size)
-    job = Job(reads, lengths, placements, context.reference, candidates, device.empty(i32, size))
+    candidates, costs = device.zeros(AlnAlignment, size), device.zeros(i32, size)
+    job = RescueJob(reads, lengths, placements, context.reference, candidates, device.empty(i32, size))
     device.launch(plan_search, size, job, model, costs)
     order = order_by_cost(device, costs)
     device.launch(

@@ -23,7 +23,7 @@ from kernelkit.language import (
     walks_at_once,
 )
 from kernelkit.teamwork import first_given, sum_before, team_sum
-from mapper.aln.bounds import Bound, discount
+from mapper.aln.bounds import Bound, subtract_hit
 from mapper.aln.hits import opens_in
 from mapper.aln.options import LARGEST_PENALTY, AlnOptions
 from mapper.aln.queue import (
@@ -43,21 +43,21 @@ from mapper.aln.walk import (
     TALLY_BITS,
     TALLY_MASK,
     WALKING,
-    Terms,
-    Walk,
-    begin,
+    BranchWalk,
+    RoundLimits,
+    begin_walk,
     differences_in,
     penalty_of,
     round_size,
-    step,
+    step_walk,
     tally_place,
 )
 
-SEARCHING, FINISHED, CRAMPED = range(3)
+SEARCHING, FINISHED, QUEUE_FULL = range(3)
 KINDS = 3
 
 
-class Search(Record):
+class SearchState(Record):
     """The same in every thread of the team."""
 
     state: int
@@ -68,7 +68,7 @@ class Search(Record):
     best_places: int
 
 
-class Origin(Record):
+class WalkOrigin(Record):
     """A walk's fork, and what is left of that once the walk's branch is taken."""
 
     height: int
@@ -77,11 +77,11 @@ class Origin(Record):
 
 @inline
 def start_walks(
-    walks: Array[Walk],
-    origins: Array[Origin],
-    search: Search,
+    walks: Array[BranchWalk],
+    origins: Array[WalkOrigin],
+    search: SearchState,
     queue: Queue,
-    terms: Terms,
+    limits: RoundLimits,
     index: FmIndex,
     options: AlnOptions,
 ) -> int:
@@ -107,13 +107,13 @@ def start_walks(
                 branch = bit_length(left) - 1
                 left ^= 1 << branch
             origin.branches = left
-            begin(walk, fork, branch, terms, index, options)
+            begin_walk(walk, fork, branch, limits, index, options)
     return count
 
 
 @inline
 def finish_walks(
-    walks: Array[Walk], trails: Array[Fork], terms: Terms, index: FmIndex, options: AlnOptions
+    walks: Array[BranchWalk], trails: Array[Fork], limits: RoundLimits, index: FmIndex, options: AlnOptions
 ) -> None:
     """A thread's walks take turns, so that each one's fetch has time to arrive."""
     going = 0
@@ -122,14 +122,14 @@ def finish_walks(
     turns = going
     while going:
         at = trailing_zeros(turns) if walks_at_once() > 1 else 0
-        step(walks[at], trails + at, terms, index, options)
+        step_walk(walks[at], trails + at, limits, index, options)
         going ^= (walks[at].outcome != WALKING) << at
         turns = turns & turns - 1 or going
     converge()
 
 
 @inline
-def last_to_count(walks: Array[Walk], count: int, search: Search, options: AlnOptions) -> int:
+def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, options: AlnOptions) -> int:
     """Also brings `entries` up to that walk, and ends the search if they pass -m on the way."""
     first, growth, free = first_member() * walks_at_once(), 0, 0
     for kind in range(KINDS):
@@ -152,7 +152,7 @@ def last_to_count(walks: Array[Walk], count: int, search: Search, options: AlnOp
 
 
 @inline
-def take_branches(origin: Origin, thread: int, search: Search, queue: Queue) -> None:
+def take_branches(origin: WalkOrigin, thread: int, search: SearchState, queue: Queue) -> None:
     """Those of the walks up to the one that this thread has from there."""
     number = stack_for(queue, search.score)
     height, left = from_thread(origin.height, thread), from_thread(origin.branches, thread)
@@ -162,7 +162,12 @@ def take_branches(origin: Origin, thread: int, search: Search, queue: Queue) -> 
 
 @inline
 def queue_trails(
-    walks: Array[Walk], trails: Array[Fork], last: int, search: Search, queue: Queue, options: AlnOptions
+    walks: Array[BranchWalk],
+    trails: Array[Fork],
+    last: int,
+    search: SearchState,
+    queue: Queue,
+    options: AlnOptions,
 ) -> None:
     counted, own = last + 1 - first_member() * walks_at_once(), 0
     for at in range(walks_at_once()):
@@ -175,7 +180,7 @@ def queue_trails(
         number = stack_for(queue, search.score + penalty_of(kind, options))
         added = total >> TALLY_BITS * kind & TALLY_MASK
         if added and not resize(queue, number, queue.heights[number] + added):
-            search.state = CRAMPED
+            search.state = QUEUE_FULL
             return
     missing = total - before  # how far below the tops of the stacks this thread's next forks go
     for at in range(walks_at_once()):
@@ -201,7 +206,13 @@ def is_known(queue: Queue, first: int, size: int) -> bool:
 
 @inline
 def keep_hit(
-    walk: Walk, thread: int, search: Search, queue: Queue, terms: Terms, rows: int, options: AlnOptions
+    walk: BranchWalk,
+    thread: int,
+    search: SearchState,
+    queue: Queue,
+    limits: RoundLimits,
+    rows: int,
+    options: AlnOptions,
 ) -> None:
     """The best hit leaves room for one more difference. Too many as good end the search at the next worse."""
     first, size = from_thread(walk.first, thread), from_thread(walk.size, thread)
@@ -217,18 +228,18 @@ def keep_hit(
         return
     if opens_in(edits) and is_known(queue, first, size):
         return
-    discount(terms.bounds, terms.length, exact_from, size, rows)
+    subtract_hit(limits.bounds, limits.length, exact_from, size, rows)
     put_fork(queue, HITS, first, size, edits, 0, search)
 
 
 @inline
 def put_fork(
-    queue: Queue, number: int, first: int, size: int, edits: int, position: int, search: Search
+    queue: Queue, number: int, first: int, size: int, edits: int, position: int, search: SearchState
 ) -> None:
     """With the one branch that takes no base."""
     height = queue.heights[number]
     if not resize(queue, number, height + 1):
-        search.state = CRAMPED
+        search.state = QUEUE_FULL
         return
     fork = queue.forks[place_in(queue, number, height)]
     fork.first, fork.size, fork.edits, fork.position = first, size, edits, position
@@ -253,7 +264,11 @@ def search_read(
         unknown += bounds[position].base == N
     if not length or team_sum(unknown) > allowed:
         return True
-    walks, origins, search = stack(Walk, walks_at_once()), stack(Origin, walks_at_once()), stack(Search, 1)[0]
+    walks, origins, search = (
+        stack(BranchWalk, walks_at_once()),
+        stack(WalkOrigin, walks_at_once()),
+        stack(SearchState, 1)[0],
+    )
     search.state, search.score, search.allowed, search.entries = SEARCHING, 0, allowed, 1
     search.best_score, search.best_places = -1, 0
     put_fork(queue, stack_for(queue, 0), 0, rows, 0, length, search)
@@ -263,9 +278,9 @@ def search_read(
             affordable = search.best_score + options.mismatch - search.score
         if search.score < 0 or affordable < 0:
             break
-        terms = Terms(bounds, length, search.allowed, affordable)
-        count = start_walks(walks, origins, search, queue, terms, index, options)
-        finish_walks(walks, trails, terms, index, options)
+        limits = RoundLimits(bounds, length, search.allowed, affordable)
+        count = start_walks(walks, origins, search, queue, limits, index, options)
+        finish_walks(walks, trails, limits, index, options)
         last = last_to_count(walks, count, search, options)
         if search.state == FINISHED:
             break
@@ -273,5 +288,5 @@ def search_read(
         take_branches(origins[at], thread, search, queue)
         queue_trails(walks, trails, last, search, queue, options)
         if search.state == SEARCHING and from_thread(walks[at].outcome, thread) == ARRIVED:
-            keep_hit(walks[at], thread, search, queue, terms, rows, options)
-    return search.state != CRAMPED
+            keep_hit(walks[at], thread, search, queue, limits, rows, options)
+    return search.state != QUEUE_FULL

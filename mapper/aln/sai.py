@@ -16,7 +16,7 @@ from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import label_of, open_stored, reading
 from kernelkit.language import Array, host_kernel, i64, inline, kernel, load_word, stack, u8, unsigned_shift
-from mapper.aln.hits import INSERTED, Hit, Hits, gap_bases_in, hits_of, inserted_in
+from mapper.aln.hits import INSERTED, AlnHit, AlnHits, gap_bases_in, hits_of, inserted_in
 from mapper.aln.options import MOST_EDITS, AlnOptions
 from mapper.formats.reads import Read
 from mapper.formats.sam.encoder import EncoderOutput, close_read, open_read
@@ -74,7 +74,7 @@ def unpacked_header(name: str, data: bytes) -> Header:
 
 
 @kernel
-def pack_hits(number: int, reads: Reads, hits: Hits, output: EncoderOutput) -> None:
+def pack_hits(number: int, reads: Reads, hits: AlnHits, output: EncoderOutput) -> None:
     sink, (own, count) = stack(Sink, 1)[0], hits_of(hits, number)
     open_read(sink, output, number)
     if reads.items[number].length:
@@ -89,7 +89,7 @@ def pack_hits(number: int, reads: Reads, hits: Hits, output: EncoderOutput) -> N
 
 
 @inline
-def unpack_hit(hit: Hit, stored: Array[u8], rows: int, length: int) -> bool:
+def unpack_hit(hit: AlnHit, stored: Array[u8], rows: int, length: int) -> bool:
     """Whether it could be one of a read of that length."""
     counts, first, last = (
         load_word(stored, 0),
@@ -104,13 +104,13 @@ def unpack_hit(hit: Hit, stored: Array[u8], rows: int, length: int) -> bool:
         counts & INSERTED - 1 | (inserted & 0xFF) * INSERTED,
         (counts & (1 << INSERTED_AT) - 1) >> SCORE_AT,
     )
-    is_sound = (
+    is_valid = (
         0 <= first <= last < rows
         and inserted + deleted == gap_bases_in(counts)
         and inserted <= min(length, 0xFF)
     )
-    hit.first, hit.size = (first, last - first + 1) if is_sound else (0, 1)
-    return is_sound
+    hit.first, hit.size = (first, last - first + 1) if is_valid else (0, 1)
+    return is_valid
 
 
 @host_kernel

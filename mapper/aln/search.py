@@ -27,7 +27,7 @@ from kernelkit.language import (
 )
 from kernelkit.teamwork import take_as_team
 from mapper.aln.bounds import Bound, bound_read
-from mapper.aln.hits import Hit, Hits, extensions_in, mismatches_in, opens_in
+from mapper.aln.hits import AlnHit, AlnHits, extensions_in, mismatches_in, opens_in
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.queue import HITS, Fork, Queue, clear, make_queues, own_queue, page_bytes, place_in
@@ -36,14 +36,14 @@ from mapper.aln.walk import FORKS_PER_BASE, round_size
 from mapper.input.batch import Reads
 
 TEAMS, TAKEN, FILLED = range(3)  # counters
-UNSEARCHED, CRAMPED = -1, -2  # in place of a count of hits
+UNSEARCHED, QUEUE_FULL = -1, -2  # in place of a count of hits
 FEWEST_PAGES, MOST_FIRST_PAGES, PAGE_GROWTH = 32, 512, 8
 MOST_CPU_TEAMS = 16
 REGISTERS = 128  # it would take 146; below this, memory sets the pace
 HITS_PER_READ, SPARE_HITS, HIT_GROWTH = 16, 4096, 4
 
 
-class Subjects(NamedTuple):
+class PendingReads(NamedTuple):
     """The reads to search for. All but `numbers` are by a read's number."""
 
     numbers: Array[i32]
@@ -53,17 +53,19 @@ class Subjects(NamedTuple):
     bounds: Array[Bound]
 
 
-class Found(NamedTuple):
+class HitBuffer(NamedTuple):
     """Read r has counts[r] items from offsets[r] on."""
 
-    items: Array[Hit]
+    items: Array[AlnHit]
     room: int
     offsets: Array[i64]
     counts: Array[i32]
 
 
 @inline
-def hand_in(queue: Queue, number: int, found: Found, counters: Array[i64], options: AlnOptions) -> bool:
+def store_hits(
+    queue: Queue, number: int, found: HitBuffer, counters: Array[i64], options: AlnOptions
+) -> bool:
     """Whether there was room."""
     count = queue.heights[HITS]
     offset = take_as_team(counters, FILLED, count)
@@ -81,7 +83,7 @@ def hand_in(queue: Queue, number: int, found: Found, counters: Array[i64], optio
 @kernel_within(REGISTERS)
 def search_reads(
     _item: int,
-    subjects: Subjects,
+    pending: PendingReads,
     allowed: Array[u8],
     index: FmIndex,
     rows: int,
@@ -90,26 +92,26 @@ def search_reads(
     all_trails: Array[Fork],
     trail_length: int,
     counters: Array[i64],
-    found: Found,
+    found: HitBuffer,
 ) -> None:
     team = take_as_team(counters, TEAMS, 1)
     queue = own_queue(queues, team)
     trails = all_trails + (team * trail_length * round_size() + first_member() * walks_at_once())
     while True:
         item = take_as_team(counters, TAKEN, 1)
-        if item >= subjects.size:
+        if item >= pending.size:
             return
-        number = subjects.numbers[item]
-        bounds, length = subjects.bounds + subjects.starts[number], subjects.lengths[number]
+        number = pending.numbers[item]
+        bounds, length = pending.bounds + pending.starts[number], pending.lengths[number]
         if not search_read(bounds, length, allowed[length], queue, trails, index, rows, options):
-            found.counts[number] = CRAMPED
-        elif not hand_in(queue, number, found, counters, options):
+            found.counts[number] = QUEUE_FULL
+        elif not store_hits(queue, number, found, counters, options):
             return
         clear(queue)
 
 
 @kernel
-def gather_found(item: int, numbers: Array[i32], found: Found, hits: Hits) -> None:
+def gather_found(item: int, numbers: Array[i32], found: HitBuffer, hits: AlnHits) -> None:
     number = numbers[item]
     for at in range(found.counts[number]):
         hits.items[hits.starts[number] + at] = found.items[found.offsets[number] + at]
@@ -132,7 +134,7 @@ class Searcher:
         self.teams = device.teams_at_once(search_reads)
         self.teams = min(self.teams, reads.size, self.teams if device.is_gpu else MOST_CPU_TEAMS)
 
-    def search(self, numbers: Array[i32], pages: int, found: Found) -> None:
+    def search(self, numbers: Array[i32], pages: int, found: HitBuffer) -> None:
         (device, index, reference, options, allowed), size = self.context, len(numbers)
         rows, trail_length = 2 * reference.length + 1, FORKS_PER_BASE * self.reads.longest
         trail_forks = trail_length * (WARP if device.is_gpu else CPU_WALKS)
@@ -143,7 +145,7 @@ class Searcher:
         device.launch_teams(
             search_reads,
             teams,
-            Subjects(numbers, size, self.lengths, self.starts, self.bounds),
+            PendingReads(numbers, size, self.lengths, self.starts, self.bounds),
             allowed,
             index,
             rows,
@@ -155,23 +157,23 @@ class Searcher:
             found,
         )
 
-    def find_hits(self) -> Hits:
+    def find_hits(self) -> AlnHits:
         device, size = self.device, self.reads.size
         pages = self.most_bytes // self.teams // page_bytes(self.context.options)
         pages, room = min(max(pages, FEWEST_PAGES), MOST_FIRST_PAGES), HITS_PER_READ * size + SPARE_HITS
         counts, offsets = np.full(size, UNSEARCHED, np.int32), device.empty(i64, size)
-        passes: list[tuple[NDArray[np.int32], Found]] = []
+        passes: list[tuple[NDArray[np.int32], HitBuffer]] = []
         while len(numbers := np.flatnonzero(counts == UNSEARCHED).astype(np.int32)):
-            found = Found(device.empty(Hit, room), room, offsets, device.upload(counts))
+            found = HitBuffer(device.empty(AlnHit, room), room, offsets, device.upload(counts))
             self.search(device.upload(numbers), pages, found)
             counts = device.download(found.counts).copy()
             passes.append((numbers[counts[numbers] > 0], found))
             if UNSEARCHED in counts:
                 room *= HIT_GROWTH
             else:
-                counts[counts == CRAMPED], pages = UNSEARCHED, pages * PAGE_GROWTH
+                counts[counts == QUEUE_FULL], pages = UNSEARCHED, pages * PAGE_GROWTH
         starts, total = starts_of(device, counts)
-        hits = Hits(device.empty(Hit, total), starts, self.lengths)
+        hits = AlnHits(device.empty(AlnHit, total), starts, self.lengths)
         for numbers, found in passes:
             device.launch(gather_found, len(numbers), device.upload(numbers), found, hits)
         return hits

@@ -30,7 +30,7 @@ TALLY_BITS, TALLY_MASK = 21, (1 << 21) - 1  # a tally has a count of forks for e
 FORKS_PER_BASE = 2  # at most
 
 
-class Terms(NamedTuple):
+class RoundLimits(NamedTuple):
     """What holds for all the walks of a round."""
 
     bounds: Array[Bound]
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
     affordable: int  # the forks of a greater penalty would never be taken, so they are only counted
 
 
-class Walk(Record):
+class BranchWalk(Record):
     first: int
     size: int
     position: int  # it goes on with the one below
@@ -86,18 +86,20 @@ def differences_in(edits: int, options: AlnOptions) -> int:
 
 
 @inline
-def may_go_on(walk: Walk, terms: Terms, options: AlnOptions) -> bool:
+def may_go_on(walk: BranchWalk, limits: RoundLimits, options: AlnOptions) -> bool:
     """The checks that bwa makes on taking an entry from its queue."""
-    unspent = terms.allowed - differences_in(walk.edits, options)
+    unspent = limits.allowed - differences_in(walk.edits, options)
     may_extend = (
         options.long_gaps and walk.operation != MATCH and extensions_in(walk.edits) != options.max_extensions
     )
     walk.is_exact, walk.branches_at_last_step = unspent == 0 and not may_extend, walk.branches
-    return unspent >= (terms.bounds[walk.position - 1].least if walk.position else 0)
+    return unspent >= (limits.bounds[walk.position - 1].least if walk.position else 0)
 
 
 @inline
-def begin(walk: Walk, fork: Fork, branch: int, terms: Terms, index: FmIndex, options: AlnOptions) -> None:
+def begin_walk(
+    walk: BranchWalk, fork: Fork, branch: int, limits: RoundLimits, index: FmIndex, options: AlnOptions
+) -> None:
     """`branch` is the number of a bit. Mismatches count on from the read's base, and deletions from A."""
     walk.first, walk.size, walk.position, walk.edits = fork.first, fork.size, fork.position, fork.edits
     walk.operation, walk.entering = MATCH, ENTERED
@@ -106,10 +108,10 @@ def begin(walk: Walk, fork: Fork, branch: int, terms: Terms, index: FmIndex, opt
     elif fork.kind != MISMATCHING:
         walk.operation, walk.edits = INSERTION, walk.edits + INSERTED
     elif branch:
-        walk.entering = (terms.bounds[walk.position].base + branch) & 3
+        walk.entering = (limits.bounds[walk.position].base + branch) & 3
     walk.exact_from = walk.position
     walk.outcome = WALKING if walk.position or branch else ARRIVED
-    if may_go_on(walk, terms, options):
+    if may_go_on(walk, limits, options):
         prefetch_row(index, walk.first)
         prefetch_row(index, walk.first + walk.size)
     else:
@@ -118,10 +120,10 @@ def begin(walk: Walk, fork: Fork, branch: int, terms: Terms, index: FmIndex, opt
 
 @inline
 def leave_fork(
-    walk: Walk, trail: Array[Fork], kind: int, branches: int, terms: Terms, options: AlnOptions
+    walk: BranchWalk, trail: Array[Fork], kind: int, branches: int, limits: RoundLimits, options: AlnOptions
 ) -> None:
     walk.branches += popcount(branches)
-    if branches and penalty_of(kind, options) <= terms.affordable:
+    if branches and penalty_of(kind, options) <= limits.affordable:
         fork = trail[walk.forks * round_size()]
         fork.first, fork.size, fork.position = walk.first, walk.size, walk.position
         fork.edits = walk.edits + (
@@ -132,11 +134,11 @@ def leave_fork(
 
 
 @inline
-def gap_branches(walk: Walk, bases: int, terms: Terms, options: AlnOptions) -> int:
+def gap_branches(walk: BranchWalk, bases: int, limits: RoundLimits, options: AlnOptions) -> int:
     """Gaps keep away from the read's ends, the further the more there are."""
     gaps = gap_bases_in(walk.edits)
     margin = options.gap_margin + (((bit_length(gaps | 1) - 1) >> 1) + 1 if options.log_margin else gaps)
-    if walk.position < margin or terms.length - walk.position < margin:
+    if walk.position < margin or limits.length - walk.position < margin:
         return 0
     if walk.operation == MATCH:
         return NO_BASE | bases << 1 if opens_in(walk.edits) < options.max_opens else 0
@@ -144,7 +146,7 @@ def gap_branches(walk: Walk, bases: int, terms: Terms, options: AlnOptions) -> i
         return 0
     if walk.operation == INSERTION:
         return NO_BASE
-    return bases << 1 if gaps < terms.allowed or walk.size < options.deletion_occurrences else 0
+    return bases << 1 if gaps < limits.allowed or walk.size < options.deletion_occurrences else 0
 
 
 @inline
@@ -156,32 +158,36 @@ def bases_before(before: Counts, within: Counts) -> int:
 
 
 @inline
-def branch_out(walk: Walk, trail: Array[Fork], bases: int, terms: Terms, options: AlnOptions) -> None:
-    bound, spent = terms.bounds[walk.position], differences_in(walk.edits, options)
-    unspent, unspent_in_seed = terms.allowed - spent, options.seed_differences - spent
+def branch_out(
+    walk: BranchWalk, trail: Array[Fork], bases: int, limits: RoundLimits, options: AlnOptions
+) -> None:
+    bound, spent = limits.bounds[walk.position], differences_in(walk.edits, options)
+    unspent, unspent_in_seed = limits.allowed - spent, options.seed_differences - spent
     if unspent < bound.gap_need or unspent_in_seed < bound.seed_gap_need:
         return
     kind = OPENING if walk.operation == MATCH else EXTENDING
-    leave_fork(walk, trail, kind, gap_branches(walk, bases, terms, options), terms, options)
+    leave_fork(walk, trail, kind, gap_branches(walk, bases, limits, options), limits, options)
     if unspent >= bound.mismatch_need and unspent_in_seed >= bound.seed_mismatch_need:
         others = (bases | bases << 4) >> (bound.base & 3) & (0b11110 if bound.base == N else 0b01110)
-        leave_fork(walk, trail, MISMATCHING, others, terms, options)
+        leave_fork(walk, trail, MISMATCHING, others, limits, options)
 
 
 @inline
-def step(walk: Walk, trail: Array[Fork], terms: Terms, index: FmIndex, options: AlnOptions) -> None:
+def step_walk(
+    walk: BranchWalk, trail: Array[Fork], limits: RoundLimits, index: FmIndex, options: AlnOptions
+) -> None:
     """It waits for one fetch from the index."""
     before, within = occ4_around(index, walk.first, walk.size)
     base, is_queued = walk.entering, walk.entering == ENTERED and not walk.is_exact
     if base == ENTERED:
         walk.position -= 1
-        base = terms.bounds[walk.position].base
+        base = limits.bounds[walk.position].base
     if is_queued:
-        branch_out(walk, trail, bases_before(before, within), terms, options)
+        branch_out(walk, trail, bases_before(before, within), limits, options)
         walk.operation, walk.exact_from = MATCH, 0
     interval = narrowed_to(index, Interval(walk.first, 0, walk.size), before, within, base & 3)
     walk.first, walk.size, walk.entering = interval.first, interval.size, ENTERED
-    if base == N or not walk.size or (is_queued and not may_go_on(walk, terms, options)):
+    if base == N or not walk.size or (is_queued and not may_go_on(walk, limits, options)):
         walk.outcome = DEAD
     elif walk.position:
         prefetch_row(index, walk.first)

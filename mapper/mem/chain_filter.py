@@ -12,10 +12,10 @@ from mapper.mem.context import Context
 from mapper.mem.hits import overlap_on_read
 from mapper.mem.options import Options, share_of
 
-DROPPED, SHADOWED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
+DROPPED, OVERLAPPED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
 
 
-class Contender(Record):
+class WeighedChain(Record):
     """A chain in order of weight, with what the filter compares."""
 
     start: i32
@@ -23,11 +23,11 @@ class Contender(Record):
     weight: i32
     is_alt: bool
     accepted: bool  # on its own merit, and not only as another's nearest rival
-    fate: i32
-    next_unrivalled: i32
+    status: i32
+    next_waiting: i32
 
 
-class Kept(NamedTuple):
+class KeptChains(NamedTuple):
     """From a read's offset on, its count of entries stand for the drafts that stay, heaviest first."""
 
     entries: Array[Keyed]
@@ -38,7 +38,7 @@ class Workspace(NamedTuple):
     """An item for each seed."""
 
     entries: Array[Keyed]
-    contenders: Array[Contender]
+    weighed: Array[WeighedChain]
 
 
 @inline
@@ -58,7 +58,7 @@ def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
 
 
 @inline
-def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
+def overlaps(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
     """An ALT chain casts no shadow on the primary assembly."""
     return (
         (lighter.is_alt or not heavier.is_alt)
@@ -68,7 +68,7 @@ def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
 
 
 @inline
-def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
+def outweighs(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
     lead = heavier.weight - lighter.weight
     return (
         lighter.weight < share_of(heavier.weight, options.drop_ratio) and lead >= 2 * options.min_seed_length
@@ -76,56 +76,56 @@ def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
 
 
 @inline
-def dropped_by(contenders: Array[Contender], rank: int, options: Options) -> int:
+def dropped_by(weighed: Array[WeighedChain], rank: int, options: Options) -> int:
     """The first accepted chain that outweighs and shadows this one, or else its own rank."""
     for other in range(rank):
-        if not outweighs(contenders[other], contenders[rank], options):
+        if not outweighs(weighed[other], weighed[rank], options):
             break
-        if contenders[other].accepted and shadows(contenders[other], contenders[rank], options):
+        if weighed[other].accepted and overlaps(weighed[other], weighed[rank], options):
             return other
     return rank
 
 
 @inline
-def judge(contenders: Array[Contender], count: int, options: Options) -> None:
+def mark_kept_chains(weighed: Array[WeighedChain], count: int, options: Options) -> None:
     """Each accepted chain also keeps its nearest rival, for MAPQ: the first that it shadows.
 
     Only chains that still lack a rival are listed, so the work is near linear in a repeat.
     """
-    unrivalled = NONE
+    waiting = NONE
     for rank in range(count):
-        chain, limit = contenders[rank], dropped_by(contenders, rank, options)
+        chain, limit = weighed[rank], dropped_by(weighed, rank, options)
         chain.accepted = limit == rank
-        chain.fate = CLEAR if chain.accepted else DROPPED
-        previous, other = NONE, unrivalled
+        chain.status = CLEAR if chain.accepted else DROPPED
+        previous, other = NONE, waiting
         while other != NONE:
-            following = contenders[other].next_unrivalled
-            if other <= limit and shadows(contenders[other], chain, options):
-                chain.fate = SHADOWED
+            following = weighed[other].next_waiting
+            if other <= limit and overlaps(weighed[other], chain, options):
+                chain.status = OVERLAPPED
                 if previous == NONE:
-                    unrivalled = following
+                    waiting = following
                 else:
-                    contenders[previous].next_unrivalled = following
+                    weighed[previous].next_waiting = following
             else:
                 previous = other
             other = following
         if chain.accepted:
-            chain.next_unrivalled, unrivalled = unrivalled, rank
+            chain.next_waiting, waiting = waiting, rank
 
 
 @inline
-def limit_shadowed(contenders: Array[Contender], count: int, options: Options) -> None:
+def limit_overlapped(weighed: Array[WeighedChain], count: int, options: Options) -> None:
     """Drop the shadowed chains from the one that reaches the limit on."""
     seen = 0
     for rank in range(count):
-        chain, other = contenders[rank], 0
-        while chain.fate == CLEAR and other < rank:
-            if contenders[other].accepted and shadows(contenders[other], chain, options):
-                chain.fate = SHADOWED
+        chain, other = weighed[rank], 0
+        while chain.status == CLEAR and other < rank:
+            if weighed[other].accepted and overlaps(weighed[other], chain, options):
+                chain.status = OVERLAPPED
             other += 1
-        seen += chain.fate == SHADOWED
-        if chain.fate == SHADOWED and seen >= options.max_shadowed_chains:
-            chain.fate = DROPPED
+        seen += chain.status == OVERLAPPED
+        if chain.status == OVERLAPPED and seen >= options.max_shadowed_chains:
+            chain.status = DROPPED
 
 
 @kernel
@@ -136,7 +136,7 @@ def filter_drafts(
     offset = drafts.lists[number].offset
     chains = drafts.items + offset
     entries = workspace.entries + offset
-    contenders = workspace.contenders + offset
+    weighed = workspace.weighed + offset
     count, draft = 0, drafts.lists[number].first
     while draft != NONE:
         weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)
@@ -146,25 +146,25 @@ def filter_drafts(
         draft = chains[draft].next
     sort(entries, count)
     for rank in range(count):
-        chain, contender = chains[entries[rank].item], contenders[rank]
-        contender.start, contender.end = chain.query_start, chain.last_query_start + chain.last_length
-        contender.weight, contender.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
-    judge(contenders, count, options)
+        chain, summary = chains[entries[rank].item], weighed[rank]
+        summary.start, summary.end = chain.query_start, chain.last_query_start + chain.last_length
+        summary.weight, summary.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
+    mark_kept_chains(weighed, count, options)
     if count > options.max_shadowed_chains:
-        limit_shadowed(contenders, count, options)
+        limit_overlapped(weighed, count, options)
     survivors = 0
     for rank in range(count):
-        if contenders[rank].fate != DROPPED:
+        if weighed[rank].status != DROPPED:
             entries[survivors].item = entries[rank].item
             survivors += 1
     kept[number] = survivors
 
 
-def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> Kept:
+def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> KeptChains:
     device, room = context.device, len(drafts.positions)
-    workspace = Workspace(device.empty(Keyed, room), device.empty(Contender, room))
+    workspace = Workspace(device.empty(Keyed, room), device.empty(WeighedChain, room))
     counts = device.zeros(i64, reads.size + 1)
     device.launch(
         filter_drafts, drafts.order.size, drafts, context.reference, context.options, workspace, counts
     )
-    return Kept(workspace.entries, counts)
+    return KeptChains(workspace.entries, counts)

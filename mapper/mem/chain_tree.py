@@ -55,7 +55,7 @@ def new_node(tree: Tree, keys: int, first_child: int) -> int:
 
 
 @inline
-def plant(tree: Tree, slots: Array[Slot]) -> None:
+def init_tree(tree: Tree, slots: Array[Slot]) -> None:
     tree.slots, tree.used = slots, 0
     tree.root = new_node(tree, 0, NONE)
 

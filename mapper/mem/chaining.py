@@ -6,7 +6,7 @@ from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Record, converge, f32, i32, i64, inline, kernel, single, stack
 from mapper.input.batch import Reads
-from mapper.mem.chain_tree import NONE, Slot, Tree, find_nearest, insert_chain, plant, tree_offset
+from mapper.mem.chain_tree import NONE, Slot, Tree, find_nearest, init_tree, insert_chain, tree_offset
 from mapper.mem.context import Context
 from mapper.mem.locating import Occurrences
 from mapper.mem.options import Options
@@ -70,7 +70,7 @@ def repeated_bases(matches: Matches, number: int, options: Options) -> int:
 
 
 @inline
-def spans(chain: Draft, position: int, start: int, length: int) -> bool:
+def contains_seed(chain: Draft, position: int, start: int, length: int) -> bool:
     on_read = chain.query_start <= start and start + length <= chain.last_query_start + chain.last_length
     return (
         on_read
@@ -80,7 +80,7 @@ def spans(chain: Draft, position: int, start: int, length: int) -> bool:
 
 
 @inline
-def continues(chain: Draft, position: int, start: int, reference: Reference, options: Options) -> bool:
+def can_append(chain: Draft, position: int, start: int, reference: Reference, options: Options) -> bool:
     along_read, along_reference = start - chain.last_query_start, position - chain.last_ref_start
     return (
         not chain.ref_start < reference.length <= position
@@ -108,7 +108,7 @@ def chain_seeds(
         reads.items[number].length
     )
     chains, links, tree, count = drafts.items + offset, drafts.links + offset, stack(Tree, 1)[0], 0
-    plant(tree, slots + tree_offset(offset, number))
+    init_tree(tree, slots + tree_offset(offset, number))
     match = matches.starts[number] - 1
     match_end = start = length = 0
     for seed in range(starts[matches.starts[number + 1]] - offset):  # one loop, so that a warp keeps in step
@@ -124,9 +124,9 @@ def chain_seeds(
         nearest = find_nearest(tree, position)
         chain = chains[max(nearest.chain, 0)]
         on_contig = nearest.chain != NONE and chain.contig == contig
-        if on_contig and spans(chain, position, start, length):
+        if on_contig and contains_seed(chain, position, start, length):
             continue
-        if on_contig and continues(chain, position, start, reference, options):
+        if on_contig and can_append(chain, position, start, reference, options):
             links[chain.last_seed].next = seed
             chain.seed_count += 1
         else:

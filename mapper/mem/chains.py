@@ -6,7 +6,7 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, f32, i32, i64, kernel
 from mapper.input.batch import Reads
-from mapper.mem.chain_filter import Kept
+from mapper.mem.chain_filter import KeptChains
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chaining import Drafts
 from mapper.mem.context import Context
@@ -99,7 +99,7 @@ def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) 
         at = link.next
 
 
-def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: Kept) -> Chains:
+def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: KeptChains) -> Chains:
     device, options, (entries, starts) = context.device, context.options, kept
     count = sizes_to_starts(device, starts)
     items, seed_starts = device.empty(Chain, count), device.empty(i64, count + 1)

@@ -10,23 +10,23 @@ from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit
+from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
-from mapper.mem.selection import Alignment, Alignments
+from mapper.mem.selection import MemAlignment, MemAlignments
 from mapper.mem.whole_alignment import WIDEST, on_forward_strand, usable_band
 
 ATTEMPTS = 3  # each with twice the band, while the score falls short of the hit's
 
 
-class Job(NamedTuple):
+class CigarJob(NamedTuple):
     reads: Reads
-    hits: Array[Hit]
+    hits: Array[MemHit]
     reference: Reference
-    alignments: Array[Alignment]
+    alignments: Array[MemAlignment]
 
 
 @inline
-def band_for_loss(hit: Hit, opening: int, extension: int, options: Options) -> int:
+def band_for_loss(hit: MemHit, opening: int, extension: int, options: Options) -> int:
     """The band that the score which the hit has lost could pay for. Equal lengths need two gaps or none."""
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
     loss = min(query_length, target_length) * options.match - hit.path_score
@@ -36,7 +36,7 @@ def band_for_loss(hit: Hit, opening: int, extension: int, options: Options) -> i
 
 
 @inline
-def wanted_band(hit: Hit, attempt: int, options: Options) -> int:
+def wanted_band(hit: MemHit, attempt: int, options: Options) -> int:
     deletion = band_for_loss(hit, options.deletion_open, options.deletion_extend, options)
     band = max(deletion, band_for_loss(hit, options.insertion_open, options.insertion_extend, options))
     if band > options.band:
@@ -46,14 +46,14 @@ def wanted_band(hit: Hit, attempt: int, options: Options) -> int:
 
 @inline
 def sequences_of(
-    alignment: Alignment, reads: Reads, hits: Array[Hit], reference: Reference
+    alignment: MemAlignment, reads: Reads, hits: Array[MemHit], reference: Reference
 ) -> tuple[Sequence, Sequence]:
     hit, bases = hits[alignment.hit], bases_of(reads, alignment.read)
     return on_forward_strand(bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end)
 
 
 @kernel
-def plan_cigar(number: int, job: Job, options: Options, room: Array[i64], costs: Array[i32]) -> None:
+def plan_cigar(number: int, job: CigarJob, options: Options, room: Array[i64], costs: Array[i32]) -> None:
     """An alignment that may have gaps costs the scratch rows of its widest attempt."""
     hit = job.hits[job.alignments[number].hit]
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
@@ -66,7 +66,7 @@ def plan_cigar(number: int, job: Job, options: Options, room: Array[i64], costs:
 def trace_cigar(
     item: int,
     order: Order,
-    job: Job,
+    job: CigarJob,
     options: Options,
     starts: Array[i64],
     operations: Array[i32],
@@ -92,7 +92,7 @@ def trace_cigar(
 
 @kernel
 def place_alignment(
-    number: int, job: Job, starts: Array[i64], costs: Array[i32], operations: Array[i32]
+    number: int, job: CigarJob, starts: Array[i64], costs: Array[i32], operations: Array[i32]
 ) -> None:
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
@@ -120,10 +120,10 @@ def place_alignment(
     )
 
 
-def find_cigars(context: Context, reads: Reads, hits: Array[Hit], alignments: Alignments) -> Array[i32]:
+def find_cigars(context: Context, reads: Reads, hits: Array[MemHit], alignments: MemAlignments) -> Array[i32]:
     """Completes the alignments, and returns the operations that they point into."""
     device, _, reference, options = context
-    job, count = Job(reads, hits, reference, alignments.items), len(alignments.items)
+    job, count = CigarJob(reads, hits, reference, alignments.items), len(alignments.items)
     starts, costs = device.empty(i64, count + 1), device.empty(i32, count)
     device.launch(plan_cigar, count, job, options, starts, costs)
     operations, order = device.empty(i32, sizes_to_starts(device, starts)), order_by_cost(device, costs)

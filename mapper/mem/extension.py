@@ -12,28 +12,28 @@ from kernelkit.language import Array, Scratch, i32, i64, inline, kernel, lane_co
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit, text_between
+from mapper.mem.hits import MemHit, text_between
 from mapper.mem.options import Options, scoring_of
 from mapper.mem.seed_choice import Requests, order_seeds, walk_cluster
 
 LEFT, RIGHT = range(2)
 LENGTH_STEP, SCORE_STEP = 8, 12
-PATIENT_ROUNDS = 3  # later ones compute ahead, so that a tandem repeat does not take a round for each seed
+LAZY_ROUNDS = 3  # later ones compute ahead, so that a tandem repeat does not take a round for each seed
 
 
-class Job(NamedTuple):
+class ExtensionJob(NamedTuple):
     """One side of the requested seeds. A seed's hit has the seed's number."""
 
     reads: Reads
     chains: Chains
     reference: Reference
-    hits: Array[Hit]
+    hits: Array[MemHit]
     seeds: Array[i32]
     side: int
 
 
 @inline
-def hit_from_seed(job: Job, number: int, options: Options) -> None:
+def hit_from_seed(job: ExtensionJob, number: int, options: Options) -> None:
     seed, hit = job.chains.seeds[number], job.hits[number]
     chain = job.chains.items[seed.chain]
     hit.ref_start, hit.ref_end = seed.ref_start, seed.ref_start + seed.length
@@ -47,7 +47,7 @@ def hit_from_seed(job: Job, number: int, options: Options) -> None:
 
 
 @inline
-def pose(task: Extension, job: Job, number: int, options: Options) -> None:
+def set_up_task(task: Extension, job: ExtensionJob, number: int, options: Options) -> None:
     hit, chain = job.hits[number], job.chains.items[job.chains.seeds[number].chain]
     bases = bases_of(job.reads, chain.read)
     task.start_score, task.band = hit.score, options.band
@@ -68,7 +68,7 @@ def needs_wider_band(task: Extension, side: int) -> bool:
 
 
 @inline
-def grow(hit: Hit, task: Extension, side: int) -> None:
+def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
     if side == LEFT:
         hit.query_start -= task.query_used
         hit.ref_start -= task.target_used
@@ -87,25 +87,25 @@ def cost_of(task: Extension, options: Options) -> int:
 
 
 @kernel
-def extend_easy_sides(item: int, job: Job, options: Options, costs: Array[i32]) -> None:
+def extend_easy_sides(item: int, job: ExtensionJob, options: Options, costs: Array[i32]) -> None:
     """Finishes the sides that are empty or need no gap, and gives the others their cost."""
     number, task = job.seeds[item], stack(Extension, 1)[0]
     if job.side == LEFT:
         hit_from_seed(job, number, options)
-    pose(task, job, number, options)
+    set_up_task(task, job, number, options)
     costs[item] = cost_of(task, options) if task.query.length else 0
     if task.query.length and extend_without_gaps(task, scoring_of(options), options.z_drop):
         if needs_wider_band(task, job.side):
             task.band *= 2
-        grow(job.hits[number], task, job.side)
+        grow_hit(job.hits[number], task, job.side)
         costs[item] = 0
 
 
 @kernel
-def extend_sides(group: int, job: Job, order: Order, options: Options, cells: Scratch) -> None:
+def extend_sides(group: int, job: ExtensionJob, order: Order, options: Options, cells: Scratch) -> None:
     tasks, first = stack(Extension, lane_count()), group * lane_count()
     for lane in range(lane_count()):
-        pose(tasks[lane], job, job.seeds[order.items[min(first + lane, order.size - 1)]], options)
+        set_up_task(tasks[lane], job, job.seeds[order.items[min(first + lane, order.size - 1)]], options)
         if first + lane >= order.size:
             tasks[lane].query = part(tasks[lane].query, 0, 0)
     for attempt in range(2):
@@ -115,22 +115,25 @@ def extend_sides(group: int, job: Job, order: Order, options: Options, cells: Sc
             if task.query.length and not attempt and needs_wider_band(task, job.side):
                 task.band *= 2
             elif task.query.length:
-                grow(job.hits[job.seeds[order.items[first + lane]]], task, job.side)
+                grow_hit(job.hits[job.seeds[order.items[first + lane]]], task, job.side)
                 task.query = part(task.query, 0, 0)
 
 
-def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[Hit]:
+def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[MemHit]:
     """A hit for each seed; only those of the seeds that end up accepted count."""
     device, _, reference, options = context
-    hits, seeds = device.empty(Hit, len(chains.seeds)), device.empty(i32, len(chains.seeds))
+    hits, seeds = device.empty(MemHit, len(chains.seeds)), device.empty(i32, len(chains.seeds))
     device.launch(order_seeds, len(chains.items), reads, chains, reference, options)
     for round_number in count():
-        requests, eager = Requests(seeds, device.zeros(i64, 1)), round_number >= PATIENT_ROUNDS
+        requests, eager = Requests(seeds, device.zeros(i64, 1)), round_number >= LAZY_ROUNDS
         device.launch(walk_cluster, len(chains.items), reads, chains, hits, options, eager, requests)
         if not (requested := device.item(requests.total)):
             break
         for side in (LEFT, RIGHT):
-            job, costs = Job(reads, chains, reference, hits, seeds, side), device.empty(i32, requested)
+            job, costs = (
+                ExtensionJob(reads, chains, reference, hits, seeds, side),
+                device.empty(i32, requested),
+            )
             device.launch(extend_easy_sides, requested, job, options, costs)
             order = order_by_cost(device, costs)
             cells = Scratch(order.cost_bound + 1, on_chip=True)

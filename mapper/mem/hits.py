@@ -10,11 +10,11 @@ from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel
 from mapper.mem.options import Options, share_of
 
-UNSHADOWED = -1
-SHADOWED_ALT = 2**31 - 1
+NOT_SECONDARY = -1
+SECONDARY_ALT = 2**31 - 1
 
 
-class Hit(Record):
+class MemHit(Record):
     ref_start: i64
     ref_end: i64
     query_start: i32
@@ -27,23 +27,23 @@ class Hit(Record):
     repeat_fraction: f32
     tandem_score: i32  # of a second alignment in the window that the hit was rescued from
     # Set by ranking:
-    rival_score: i32  # of the best hit that this one shadows
-    close_rivals: i32
+    suboptimal_score: i32  # of the best hit that this one shadows
+    suboptimal_count: i32
     alt_score: i32  # of an ALT hit that shadows this one
-    shadowed_by: i32  # on the primary assembly; UNSHADOWED, a hit's number within the read, or SHADOWED_ALT
+    secondary_to: i32  # on the primary assembly; UNSHADOWED, a hit's number within the read, or SHADOWED_ALT
     listed_under: i32  # the hit in whose XA this one may appear, ALT hits included; or UNSHADOWED
     is_alt: bool
 
 
-class Hits(NamedTuple):
+class MemHits(NamedTuple):
     """Those of read r are items[starts[r]:starts[r + 1]], the best first."""
 
-    items: Array[Hit]
+    items: Array[MemHit]
     starts: Array[i64]
 
 
 @inline
-def hits_of(hits: Hits, number: int) -> tuple[Array[Hit], int]:
+def hits_of(hits: MemHits, number: int) -> tuple[Array[MemHit], int]:
     return hits.items + hits.starts[number], hits.starts[number + 1] - hits.starts[number]
 
 
@@ -63,21 +63,23 @@ def overlap_on_read(start: int, end: int, other_start: int, other_end: int, opti
 
 
 @inline
-def compete(one: Hit, other: Hit, options: Options) -> bool:
+def hits_overlap(one: MemHit, other: MemHit, options: Options) -> bool:
     return overlap_on_read(one.query_start, one.query_end, other.query_start, other.query_end, options)
 
 
 @kernel
-def copy_hits(number: int, pool: Array[Hit], entries: Array[Keyed], offsets: Array[i64], hits: Hits) -> None:
+def copy_hits(
+    number: int, pool: Array[MemHit], entries: Array[Keyed], offsets: Array[i64], hits: MemHits
+) -> None:
     own, count = hits_of(hits, number)
     for rank in range(count):
         own[rank] = pool[entries[offsets[number] + rank].item]
 
 
 def gather_hits(
-    device: Device, pool: Array[Hit], entries: Array[Keyed], offsets: Array[i64], counts: Array[i64]
-) -> Hits:
+    device: Device, pool: Array[MemHit], entries: Array[Keyed], offsets: Array[i64], counts: Array[i64]
+) -> MemHits:
     """Read r gets the hits that counts[r] entries from offsets[r] on stand for. `counts` is used up."""
-    hits = Hits(device.empty(Hit, sizes_to_starts(device, counts)), counts)
+    hits = MemHits(device.empty(MemHit, sizes_to_starts(device, counts)), counts)
     device.launch(copy_hits, len(counts) - 1, pool, entries, offsets, hits)
     return hits

@@ -13,7 +13,7 @@ from kernelkit.language import Array, Record, atomic_add, dtype_of, f64, i32, i6
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit, Hits, compete, hits_of
+from mapper.mem.hits import MemHit, MemHits, hits_of, hits_overlap
 from mapper.mem.options import Options, rounded
 
 FF, FR, RF, RR = range(4)
@@ -36,7 +36,7 @@ class Distribution(NamedTuple):
     high: int
 
 
-class Range(Record):
+class ProperRange(Record):
     """Empty for an orientation that is not in use."""
 
     low: i64
@@ -44,8 +44,8 @@ class Range(Record):
     scores_at: i64
 
 
-class Inserts(NamedTuple):
-    ranges: Array[Range]  # by orientation
+class InsertRanges(NamedTuple):
+    ranges: Array[ProperRange]  # by orientation
     scores: Array[f64]  # what each proper distance adds to a pair's score; tabulated, so devices round alike
     used: int  # how many orientations
     farthest: int
@@ -53,7 +53,7 @@ class Inserts(NamedTuple):
 
 
 @inline
-def relation(reference: Reference, position: int, other: int) -> tuple[int, int]:
+def infer_orientation(reference: Reference, position: int, other: int) -> tuple[int, int]:
     """The orientation and distance of two hits' starts, seen from the first."""
     same_strand = (position < reference.length) == (other < reference.length)
     offset = (other if same_strand else mirrored(reference, other)) - position
@@ -63,23 +63,23 @@ def relation(reference: Reference, position: int, other: int) -> tuple[int, int]
 
 
 @inline
-def is_proper(inserts: Inserts, orientation: int, distance: int) -> bool:
+def is_proper(inserts: InsertRanges, orientation: int, distance: int) -> bool:
     return inserts.ranges[orientation].low <= distance <= inserts.ranges[orientation].high
 
 
 @inline
-def is_unique(hits: Array[Hit], count: int, options: Options) -> bool:
-    rival = options.min_seed_length * options.match
+def is_unique(hits: Array[MemHit], count: int, options: Options) -> bool:
+    suboptimal = options.min_seed_length * options.match
     for other in range(1, count):
-        if compete(hits[0], hits[other], options):
-            rival = hits[other].score
+        if hits_overlap(hits[0], hits[other], options):
+            suboptimal = hits[other].score
             break
-    return count > 0 and rival <= UNIQUE_RATIO * hits[0].score
+    return count > 0 and suboptimal <= UNIQUE_RATIO * hits[0].score
 
 
 @kernel
 def tally_insert(
-    number: int, reads: Reads, hits: Hits, reference: Reference, options: Options, tally: Array[i32]
+    number: int, reads: Reads, hits: MemHits, reference: Reference, options: Options, tally: Array[i32]
 ) -> None:
     if reads.items[number].role != FIRST_MATE:
         return
@@ -89,12 +89,12 @@ def tally_insert(
         and is_unique(other, other_count, options)
         and one[0].contig == other[0].contig
     ):
-        orientation, distance = relation(reference, one[0].ref_start, other[0].ref_start)
+        orientation, distance = infer_orientation(reference, one[0].ref_start, other[0].ref_start)
         if 0 < distance <= LARGEST_INSERT:
             atomic_add(tally, orientation * (LARGEST_INSERT + 1) + distance, 1)
 
 
-def tally_inserts(context: Context, reads: Reads, hits: Hits) -> NDArray[np.int32]:
+def tally_inserts(context: Context, reads: Reads, hits: MemHits) -> NDArray[np.int32]:
     """How many uniquely placed pairs have each orientation (rows) and distance (columns)."""
     device = context.device
     tally = device.zeros(i32, math.prod(TALLY_SHAPE))
@@ -133,7 +133,9 @@ def distance_score(distribution: Distribution, distance: int, match: int) -> flo
     return SCORE_PER_NAT * math.log(chance) * match if chance else HOPELESS
 
 
-def place_inserts(device: Device, distributions: Sequence[Distribution | None], options: Options) -> Inserts:
+def place_inserts(
+    device: Device, distributions: Sequence[Distribution | None], options: Options
+) -> InsertRanges:
     ranges: list[tuple[int, int, int]] = []
     scores: list[float] = []
     for distribution in distributions:
@@ -143,8 +145,8 @@ def place_inserts(device: Device, distributions: Sequence[Distribution | None], 
             scores += (
                 distance_score(distribution, distance, options.match) for distance in range(low, high + 1)
             )
-    return Inserts(
-        device.upload(np.array(ranges, dtype_of(Range))),
+    return InsertRanges(
+        device.upload(np.array(ranges, dtype_of(ProperRange))),
         device.upload(np.array(scores, np.float64)),
         used=sum(low <= high for low, high, _ in ranges),
         farthest=max(high for _, high, _ in ranges),

@@ -2,7 +2,7 @@
 
 from kernelkit.arithmetic import log
 from kernelkit.language import function, inline
-from mapper.mem.hits import Hit
+from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, rounded
 
 MAX_MAPQ = 60
@@ -18,26 +18,26 @@ def phred_of(score_lead: int, options: Options) -> float:
 
 
 @inline
-def among_rivals(mapq: int, close_rivals: int) -> int:
-    if close_rivals:
-        mapq -= rounded(PHRED_PER_NAT * log(close_rivals + 1))
+def penalize_suboptimal(mapq: int, suboptimal_count: int) -> int:
+    if suboptimal_count:
+        mapq -= rounded(PHRED_PER_NAT * log(suboptimal_count + 1))
     return max(0, min(mapq, MAX_MAPQ))
 
 
 @function
-def single_mapq(hit: Hit, options: Options) -> int:
+def single_mapq(hit: MemHit, options: Options) -> int:
     """How sure a hit is on its own."""
-    rival = max(hit.rival_score or options.min_seed_length * options.match, hit.tandem_score)
-    if rival >= hit.score:
+    suboptimal = max(hit.suboptimal_score or options.min_seed_length * options.match, hit.tandem_score)
+    if suboptimal >= hit.score:
         return 0
     length = max(hit.query_end - hit.query_start, hit.ref_end - hit.ref_start)
     identity = 1 - (length * options.match - hit.score) / (options.match + options.mismatch) / length
     if options.mapq_length > 0:
         scale = 1.0 if length < options.mapq_length else int(log(options.mapq_length)) / log(length)
         scale *= identity * identity
-        mapq = rounded(phred_of(hit.score - rival, options) * scale * scale)
+        mapq = rounded(phred_of(hit.score - suboptimal, options) * scale * scale)
     else:
-        mapq = rounded(PHRED_PER_LOG_COVER * (1 - rival / hit.score) * log(max(hit.seed_cover, 1)))
+        mapq = rounded(PHRED_PER_LOG_COVER * (1 - suboptimal / hit.score) * log(max(hit.seed_cover, 1)))
         if identity < SURE_IDENTITY:
             mapq = rounded(mapq * identity * identity)
-    return rounded(among_rivals(mapq, hit.close_rivals) * (1.0 - hit.repeat_fraction))
+    return rounded(penalize_suboptimal(mapq, hit.suboptimal_count) * (1.0 - hit.repeat_fraction))

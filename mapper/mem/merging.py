@@ -9,7 +9,7 @@ from kernelkit.language import Array, Scratch, function, i64, inline, kernel, si
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit, Hits, gather_hits
+from mapper.mem.hits import MemHit, MemHits, gather_hits
 from mapper.mem.options import Options, rounded, scoring_of, share_of
 from mapper.mem.seed_choice import lies_within
 from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, ungapped_score, usable_band
@@ -17,12 +17,12 @@ from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, u
 REDUNDANT_SHARE = 0.95  # of the shorter hit, on both the read and the reference
 LARGEST_SLANT = 0.05  # between the gaps on read and reference, as shares; twice that if the hits overlap
 LEAST_JOINED_SHARE = 0.9  # of the score that the parts predict
-GONE = -1
+DROPPED = -1
 QUERY_BITS = 16
 
 
 @inline
-def is_redundant(earlier: Hit, later: Hit) -> bool:
+def is_redundant(earlier: MemHit, later: MemHit) -> bool:
     """`earlier` ends no later on the reference."""
     on_reference = earlier.ref_end - later.ref_start
     if on_reference <= share_of(
@@ -38,7 +38,7 @@ def is_redundant(earlier: Hit, later: Hit) -> bool:
 
 
 @inline
-def could_join(left: Hit, right: Hit, reference: Reference, options: Options) -> bool:
+def could_join(left: MemHit, right: MemHit, reference: Reference, options: Options) -> bool:
     if left.ref_start < reference.length <= right.ref_start or left.query_start >= right.query_start:
         return False
     if (
@@ -57,7 +57,7 @@ def could_join(left: Hit, right: Hit, reference: Reference, options: Options) ->
 
 @inline
 def join(
-    left: Hit, right: Hit, bases: Sequence, reference: Reference, options: Options, scratch: Scratch
+    left: MemHit, right: MemHit, bases: Sequence, reference: Reference, options: Options, scratch: Scratch
 ) -> bool:
     """Make `right` span both, if one alignment over both scores about what they promise."""
     query, target = on_forward_strand(
@@ -74,8 +74,8 @@ def join(
         score = ungapped_score(query, target, options)
     on_read = query.length / (left.query_end - left.query_start + right.query_end - right.query_start)
     on_reference = target.length / (left.ref_end - left.ref_start + right.ref_end - right.ref_start)
-    promised = rounded(max(on_read, on_reference) * (left.score + right.score))
-    if score <= 0 or score / promised < single(LEAST_JOINED_SHARE):
+    predicted = rounded(max(on_read, on_reference) * (left.score + right.score))
+    if score <= 0 or score / predicted < single(LEAST_JOINED_SHARE):
         return False
     right.query_start, right.ref_start, right.band = left.query_start, left.ref_start, wanted
     right.score = right.path_score = score
@@ -84,13 +84,13 @@ def join(
 
 
 @inline
-def rank_key(hit: Hit) -> tuple[int, int]:
+def rank_key(hit: MemHit) -> tuple[int, int]:
     return -hit.score, hit.ref_start << QUERY_BITS | hit.query_start
 
 
 @function
 def deduplicate(
-    hits: Array[Hit],
+    hits: Array[MemHit],
     entries: Array[Keyed],
     count: int,
     bases: Sequence,
@@ -111,23 +111,23 @@ def deduplicate(
             earlier = hits[entries[before].item]
             if earlier.contig != later.contig or later.ref_start >= earlier.ref_end + options.max_chain_gap:
                 break
-            if entries[before].minor == GONE:
+            if entries[before].minor == DROPPED:
                 continue
             if is_redundant(earlier, later):
                 if later.score < earlier.score:
-                    entries[at].minor = GONE
+                    entries[at].minor = DROPPED
                     break
-                entries[before].minor = GONE
+                entries[before].minor = DROPPED
             elif not bases.length:
                 if earlier.ref_end <= later.ref_start:
                     break
             elif could_join(earlier, later, reference, options) and join(
                 earlier, later, bases, reference, options, scratch
             ):
-                entries[before].minor = GONE
+                entries[before].minor = DROPPED
     staying = 0
     for at in range(count):
-        if entries[at].minor != GONE:
+        if entries[at].minor != DROPPED:
             major, minor = rank_key(hits[entries[at].item])
             set_keys(entries[staying], entries[at].item, major, minor)
             staying += 1
@@ -144,7 +144,7 @@ def deduplicate(
 
 
 @inline
-def seed_cover(chains: Chains, chain: int, hit: Hit) -> int:
+def seed_cover(chains: Chains, chain: int, hit: MemHit) -> int:
     cover, seeds = 0, chains.seeds + chains.seed_starts[chain]
     for at in range(chains.items[chain].seed_count):
         cover += seeds[at].length if lies_within(seeds[at], hit) else 0
@@ -157,7 +157,7 @@ def merge_hits(
     order: Order,
     reads: Reads,
     chains: Chains,
-    hits: Array[Hit],
+    hits: Array[MemHit],
     reference: Reference,
     options: Options,
     workspace: Array[Keyed],
@@ -181,7 +181,7 @@ def merge_hits(
     counts[number] = count
 
 
-def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Array[Hit]) -> Hits:
+def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Array[MemHit]) -> MemHits:
     device, _, reference, options = context
     entries, offsets = device.empty(Keyed, len(hits)), device.empty(i64, reads.size)
     counts = device.zeros(i64, reads.size + 1)

@@ -9,9 +9,9 @@ from kernelkit.language import Array, Record, i32, inline, kernel, stack
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import UNSHADOWED, Hit, hits_of
-from mapper.mem.insert_sizes import Inserts, is_proper, relation
-from mapper.mem.mapq import among_rivals, phred_of, single_mapq
+from mapper.mem.hits import NOT_SECONDARY, MemHit, hits_of
+from mapper.mem.insert_sizes import InsertRanges, infer_orientation, is_proper
+from mapper.mem.mapq import penalize_suboptimal, phred_of, single_mapq
 from mapper.mem.options import Options, one_edit, rounded
 from mapper.mem.ranking import Ordinals, Ranked
 
@@ -20,7 +20,7 @@ LOW_WORD = 0xFFFFFFFF
 UNPLACED = -1
 
 
-class Verdict(Record):
+class PairingResult(Record):
     """All zero for a read that is reported as if it were single, and not in a proper pair."""
 
     chosen: i32  # the hit and its MAPQ, if `paired`
@@ -29,7 +29,7 @@ class Verdict(Record):
     proper: bool
 
 
-class Best(Record):
+class BestPair(Record):
     """The top of a pair's combinations. `places` holds two entries' numbers, the earlier high."""
 
     score: int
@@ -40,7 +40,7 @@ class Best(Record):
     near_second: int  # how many, the best too, come within an edit of the second
 
 
-class Line(NamedTuple):
+class PairHits(NamedTuple):
     """Both mates' hits along the forward strand.
 
     The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
@@ -51,7 +51,7 @@ class Line(NamedTuple):
 
 
 @inline
-def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
+def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHits:
     entries, size = ranked.entries + ranked.hits.starts[number], 0
     for mate in range(2):
         hits = hits_of(ranked.hits, number + mate)[0]
@@ -64,18 +64,18 @@ def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
             )
             size += 1
     sort(entries, size)
-    return Line(entries, size)
+    return PairHits(entries, size)
 
 
 @inline
-def survey(line: Line, inserts: Inserts, salt: int, near: int, best: Best) -> None:
+def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, best: BestPair) -> None:
     """Score every proper combination, and count those that reach `near`."""
     best.score = best.places = best.tie_break = -1
     best.second_score = best.combinations = best.near_second = 0
-    for later in range(line.size):
-        right = line.entries[later]
+    for later in range(both.size):
+        right = both.entries[later]
         for earlier in range(later - 1, -1, -1):
-            left = line.entries[earlier]
+            left = both.entries[earlier]
             distance, orientation = right.major - left.major, (left.minor & 2) | (right.minor >> 1 & 1)
             if distance > inserts.farthest:
                 break
@@ -97,7 +97,7 @@ def survey(line: Line, inserts: Inserts, salt: int, near: int, best: Best) -> No
 def is_split(ranked: Ranked, number: int, options: Options) -> bool:
     hits = hits_of(ranked.hits, number)[0]
     for at in range(1, ranked.primary_counts[number]):
-        if hits[at].shadowed_by == UNSHADOWED and hits[at].score >= options.min_score:
+        if hits[at].secondary_to == NOT_SECONDARY and hits[at].score >= options.min_score:
             return True
     return False
 
@@ -114,28 +114,28 @@ def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
 
 @inline
 def happens_to_be_proper(
-    ranked: Ranked, number: int, reference: Reference, inserts: Inserts, options: Options
+    ranked: Ranked, number: int, reference: Reference, inserts: InsertRanges, options: Options
 ) -> bool:
     one, other = hits_of(ranked.hits, number)[0], hits_of(ranked.hits, number + 1)[0]
     at, other_at = leading_hit(ranked, number, options), leading_hit(ranked, number + 1, options)
     if min(at, other_at) == UNPLACED or one[at].contig != other[other_at].contig:
         return False
-    orientation, distance = relation(reference, one[0].ref_start, other[0].ref_start)
+    orientation, distance = infer_orientation(reference, one[0].ref_start, other[0].ref_start)
     return is_proper(inserts, orientation, distance)
 
 
 @inline
-def promote(hits: Array[Hit], count: int, primary_count: int, chosen: int) -> None:
+def make_primary(hits: Array[MemHit], count: int, primary_count: int, chosen: int) -> None:
     """Let a shadowed hit lead, and take over the XA list that it was on unless an ALT hit heads that."""
     hit = hits[chosen]
-    if hit.shadowed_by != UNSHADOWED:
-        hit.rival_score, hit.shadowed_by = hits[hit.shadowed_by].score, UNSHADOWED
+    if hit.secondary_to != NOT_SECONDARY:
+        hit.suboptimal_score, hit.secondary_to = hits[hit.secondary_to].score, NOT_SECONDARY
     head = hit.listed_under
     if 0 <= head < primary_count:
         for at in range(count):
             if at == head or hits[at].listed_under == head:
                 hits[at].listed_under = chosen
-        hit.listed_under = UNSHADOWED
+        hit.listed_under = NOT_SECONDARY
 
 
 @kernel
@@ -144,49 +144,49 @@ def pair_hits(
     reads: Reads,
     ranked: Ranked,
     reference: Reference,
-    inserts: Inserts,
+    inserts: InsertRanges,
     ordinals: Ordinals,
     options: Options,
-    verdicts: Array[Verdict],
+    pairings: Array[PairingResult],
 ) -> None:
     number = ranked.order.items[item]
     if reads.items[number].role != FIRST_MATE:
         return
-    line, best = line_up(ranked, number, reference), stack(Best, 1)[0]
+    both, best = sort_pair_hits(ranked, number, reference), stack(BestPair, 1)[0]
     salt = (ordinals.pair + reads.items[number].rank) << 40 >> 32  # bwa shifts it by 8 within a C int
-    survey(line, inserts, salt, 0, best)
+    score_pairs(both, inserts, salt, 0, best)
     if best.score <= 0 or is_split(ranked, number, options) or is_split(ranked, number + 1, options):
         proper = happens_to_be_proper(ranked, number, reference, inserts, options)
-        verdicts[number].proper = verdicts[number + 1].proper = proper
+        pairings[number].proper = pairings[number + 1].proper = proper
         return
     if best.combinations > 2:
-        survey(line, inserts, salt, best.second_score - one_edit(options), best)
+        score_pairs(both, inserts, salt, best.second_score - one_edit(options), best)
 
     top, other_top = hits_of(ranked.hits, number)[0][0], hits_of(ranked.hits, number + 1)[0][0]
     apart = top.score + other_top.score - options.unpaired_penalty
-    pair_mapq = among_rivals(
+    pair_mapq = penalize_suboptimal(
         rounded(phred_of(best.score - max(best.second_score, apart), options)), best.near_second - 1
     )
     pair_mapq = rounded(pair_mapq * (1 - 0.5 * (top.repeat_fraction + other_top.repeat_fraction)))
     for place in (best.places >> 32, best.places & LOW_WORD):
-        mate = number + (line.entries[place].minor & 1)
-        verdict, (hits, count) = verdicts[mate], hits_of(ranked.hits, mate)
-        verdict.paired, verdict.proper = True, best.score > apart
-        verdict.chosen = line.entries[place].item if verdict.proper else 0
-        promote(hits, count, ranked.primary_counts[mate], verdict.chosen)
-        hit = hits[verdict.chosen]
+        mate = number + (both.entries[place].minor & 1)
+        pairing, (hits, count) = pairings[mate], hits_of(ranked.hits, mate)
+        pairing.paired, pairing.proper = True, best.score > apart
+        pairing.chosen = both.entries[place].item if pairing.proper else 0
+        make_primary(hits, count, ranked.primary_counts[mate], pairing.chosen)
+        hit = hits[pairing.chosen]
         mapq = single_mapq(hit, options)
-        if verdict.proper:
+        if pairing.proper:
             mapq = max(mapq, min(pair_mapq, mapq + MOST_MAPQ_FROM_MATE))
             mapq = min(mapq, rounded(phred_of(hit.score - hit.tandem_score, options)))
-        verdict.mapq = mapq
+        pairing.mapq = mapq
 
 
 def pair_mates(
-    context: Context, reads: Reads, ranked: Ranked, inserts: Inserts, ordinals: Ordinals
-) -> Array[Verdict]:
+    context: Context, reads: Reads, ranked: Ranked, inserts: InsertRanges, ordinals: Ordinals
+) -> Array[PairingResult]:
     device, _, reference, options = context
-    verdicts = device.zeros(Verdict, reads.size)
+    pairings = device.zeros(PairingResult, reads.size)
     if inserts.used and not options.skip_pairing:
-        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, verdicts)
-    return verdicts
+        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, pairings)
+    return pairings

@@ -13,7 +13,7 @@ from kernelkit.language import Array, i32, inline, kernel, stack
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import SHADOWED_ALT, UNSHADOWED, Hit, Hits, compete, hits_of
+from mapper.mem.hits import NOT_SECONDARY, SECONDARY_ALT, MemHit, MemHits, hits_of, hits_overlap
 from mapper.mem.options import Options, one_edit
 
 SIGN_BIT = -(1 << 63)
@@ -27,7 +27,7 @@ class Ordinals(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    hits: Hits
+    hits: MemHits
     primary_counts: Array[i32]  # how many of each read's hits are on the primary assembly
     entries: Array[Keyed]  # working room, one for each hit
     order: Order  # all reads
@@ -41,10 +41,10 @@ def ordinal_of(read: Read, ordinals: Ordinals) -> int:
 
 
 @inline
-def sort_hits(hits: Array[Hit], entries: Array[Keyed], count: int) -> None:
+def sort_hits(hits: Array[MemHit], entries: Array[Keyed], count: int) -> None:
     """Sort the entries, and move the hits to match along the cycles of the permutation."""
     sort(entries, count)
-    held = stack(Hit, 1)
+    held = stack(MemHit, 1)
     for start in range(count):
         if entries[start].item != start:
             held[0] = hits[start]
@@ -58,26 +58,26 @@ def sort_hits(hits: Array[Hit], entries: Array[Keyed], count: int) -> None:
 
 
 @inline
-def cast_shadows(hits: Array[Hit], count: int, leaders: Array[Keyed], options: Options) -> None:
-    leader_count = 0
+def mark_secondary_hits(hits: Array[MemHit], count: int, primaries: Array[Keyed], options: Options) -> None:
+    primary_count = 0
     for number in range(count):
         hit = hits[number]
-        hit.rival_score, hit.shadowed_by = 0, UNSHADOWED
-        for at in range(leader_count):
-            leader = hits[leaders[at].item]
-            if compete(leader, hit, options):
-                leader.rival_score = leader.rival_score or hit.score
-                if leader.score - hit.score <= one_edit(options) and (leader.is_alt or not hit.is_alt):
-                    leader.close_rivals += 1
-                hit.shadowed_by = leaders[at].item
+        hit.suboptimal_score, hit.secondary_to = 0, NOT_SECONDARY
+        for at in range(primary_count):
+            primary = hits[primaries[at].item]
+            if hits_overlap(primary, hit, options):
+                primary.suboptimal_score = primary.suboptimal_score or hit.score
+                if primary.score - hit.score <= one_edit(options) and (primary.is_alt or not hit.is_alt):
+                    primary.suboptimal_count += 1
+                hit.secondary_to = primaries[at].item
                 break
-        if hit.shadowed_by == UNSHADOWED:
-            leaders[leader_count].item = number
-            leader_count += 1
+        if hit.secondary_to == NOT_SECONDARY:
+            primaries[primary_count].item = number
+            primary_count += 1
 
 
 @inline
-def move_alt_hits_last(hits: Array[Hit], entries: Array[Keyed], count: int, primary_count: int) -> None:
+def move_alt_hits_last(hits: Array[MemHit], entries: Array[Keyed], count: int, primary_count: int) -> None:
     primaries, alts = 0, primary_count
     for number in range(count):
         is_alt = hits[number].is_alt
@@ -85,10 +85,10 @@ def move_alt_hits_last(hits: Array[Hit], entries: Array[Keyed], count: int, prim
         primaries, alts = primaries + (not is_alt), alts + is_alt
     for number in range(count):
         hit = hits[number]
-        if hit.shadowed_by != UNSHADOWED:
-            if not hit.is_alt and hits[hit.shadowed_by].is_alt:
-                hit.alt_score = hits[hit.shadowed_by].score
-            hit.listed_under, hit.shadowed_by = entries[hit.shadowed_by].major, SHADOWED_ALT
+        if hit.secondary_to != NOT_SECONDARY:
+            if not hit.is_alt and hits[hit.secondary_to].is_alt:
+                hit.alt_score = hits[hit.secondary_to].score
+            hit.listed_under, hit.secondary_to = entries[hit.secondary_to].major, SECONDARY_ALT
     sort_hits(hits, entries, count)
 
 
@@ -99,26 +99,26 @@ def exchanged(number: int, other: int) -> int:
 
 
 @inline
-def lead_with_five_prime(hits: Array[Hit], count: int, options: Options) -> None:
-    first = UNSHADOWED
+def make_five_prime_primary(hits: Array[MemHit], count: int, options: Options) -> None:
+    first = NOT_SECONDARY
     for number in range(count):
         hit = hits[number]
-        reported = hit.shadowed_by == UNSHADOWED and not hit.is_alt and hit.score >= options.min_score
-        if reported and (first == UNSHADOWED or hit.query_start < hits[first].query_start):
+        reported = hit.secondary_to == NOT_SECONDARY and not hit.is_alt and hit.score >= options.min_score
+        if reported and (first == NOT_SECONDARY or hit.query_start < hits[first].query_start):
             first = number
     if first > 0:
-        held = stack(Hit, 1)
+        held = stack(MemHit, 1)
         held[0] = hits[0]
         hits[0] = hits[first]
         hits[first] = held[0]
         for number in range(1, count):
             hit = hits[number]
-            hit.shadowed_by = exchanged(hit.shadowed_by, first)
+            hit.secondary_to = exchanged(hit.secondary_to, first)
             hit.listed_under = exchanged(hit.listed_under, first)
 
 
 @kernel
-def count_hits(number: int, hits: Hits, work: Array[i32]) -> None:
+def count_hits(number: int, hits: MemHits, work: Array[i32]) -> None:
     work[number] = 1 + hits_of(hits, number)[1]
 
 
@@ -130,22 +130,22 @@ def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ran
     primary_count = 0
     for at in range(count):
         hit = hits[at]
-        hit.close_rivals = hit.alt_score = 0
+        hit.suboptimal_count = hit.alt_score = 0
         primary_count += not hit.is_alt
         set_keys(entries[at], at, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
     sort_hits(hits, entries, count)
-    cast_shadows(hits, count, entries, options)
+    mark_secondary_hits(hits, count, entries, options)
     for at in range(count):
-        hits[at].listed_under = hits[at].shadowed_by
+        hits[at].listed_under = hits[at].secondary_to
     if primary_count < count:
         move_alt_hits_last(hits, entries, count, primary_count)
-        cast_shadows(hits, primary_count, entries, options)
+        mark_secondary_hits(hits, primary_count, entries, options)
     if options.five_prime_primary:
-        lead_with_five_prime(hits, count, options)
+        make_five_prime_primary(hits, count, options)
     ranked.primary_counts[number] = primary_count
 
 
-def rank(context: Context, reads: Reads, hits: Hits, ordinals: Ordinals) -> Ranked:
+def rank(context: Context, reads: Reads, hits: MemHits, ordinals: Ordinals) -> Ranked:
     """Reorders the hits in place."""
     device, work = context.device, context.device.empty(i32, reads.size)
     device.launch(count_hits, reads.size, hits, work)

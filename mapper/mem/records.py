@@ -24,13 +24,13 @@ from mapper.formats.sam.sink import Sink
 from mapper.input.batch import bases_of, mate_of
 from mapper.mem.context import Context
 from mapper.mem.options import Options
-from mapper.mem.record_source import NO_ALIGNMENT, Source, first_record, hit_of
-from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, AS_SUPPLEMENTARY, UNREPORTED, Alignment
+from mapper.mem.record_source import NO_ALIGNMENT, RecordSource, first_record, hit_of
+from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, AS_SUPPLEMENTARY, UNREPORTED, MemAlignment
 from mapper.mem.tags import cigar_of, clip_kind, put_tags
 
 
 @inline
-def place_of(source: Source, record: int, fallback: int) -> Locus:
+def place_of(source: RecordSource, record: int, fallback: int) -> Locus:
     """An unmapped read takes its mate's place and strand."""
     record = fallback if record == NO_ALIGNMENT else record
     if record == NO_ALIGNMENT:
@@ -40,12 +40,12 @@ def place_of(source: Source, record: int, fallback: int) -> Locus:
 
 
 @inline
-def five_prime_end(alignment: Alignment) -> int:
+def five_prime_end(alignment: MemAlignment) -> int:
     return alignment.position + (alignment.ref_length - 1 if alignment.reverse else 0)
 
 
 @inline
-def shown_bases(source: Source, number: int, record: int, reverse: bool, options: Options) -> Sequence:
+def shown_bases(source: RecordSource, number: int, record: int, reverse: bool, options: Options) -> Sequence:
     """SEQ, as a view of the read."""
     bases = bases_of(source.reads, number)
     bases = other_strand(bases) if reverse else bases
@@ -60,13 +60,13 @@ def shown_bases(source: Source, number: int, record: int, reverse: bool, options
 
 
 @inline
-def columns_of(source: Source, number: int, record: int, mate: int, options: Options) -> Columns:
+def columns_of(source: RecordSource, number: int, record: int, mate: int, options: Options) -> Columns:
     role, alignments = source.reads.items[number].role, source.alignments.items
     place = place_of(source, record, mate)
     mate_place = place_of(source, mate, NO_ALIGNMENT if role == SINGLE else record)
     bases = shown_bases(source, number, record, place.reverse, options)
     flag = REVERSE * place.reverse | MATE_REVERSE * mate_place.reverse
-    flag |= mate_flags(role, source.verdicts[number].proper, mate == NO_ALIGNMENT)
+    flag |= mate_flags(role, source.pairings[number].proper, mate == NO_ALIGNMENT)
     if record == NO_ALIGNMENT:
         return Columns(flag | UNMAPPED, place, 0, no_cigar(source.operations), 0, mate_place, 0, bases)
     alignment, length = alignments[record], 0
@@ -85,7 +85,7 @@ def columns_of(source: Source, number: int, record: int, mate: int, options: Opt
 
 
 @kernel
-def encode_read(number: int, source: Source, options: Options, output: EncoderOutput) -> None:
+def encode_read(number: int, source: RecordSource, options: Options, output: EncoderOutput) -> None:
     sink, read = stack(Sink, 1)[0], source.reads.items[number]
     open_read(sink, output, number)
     mate = NO_ALIGNMENT if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
@@ -96,10 +96,10 @@ def encode_read(number: int, source: Source, options: Options, output: EncoderOu
             start = open_record(sink, source.labels, source.reads.text, read, columns)
             put_tags(sink, source, read, record, mate, columns.place.contig, options)
             close_record(sink, start)
-    close_read(sink, output, number, first != NO_ALIGNMENT, source.verdicts[number].proper)
+    close_read(sink, output, number, first != NO_ALIGNMENT, source.pairings[number].proper)
 
 
-def encode(context: Context, source: Source, output_format: OutputFormat) -> EncodedBatch:
+def encode(context: Context, source: RecordSource, output_format: OutputFormat) -> EncodedBatch:
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

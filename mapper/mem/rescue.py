@@ -30,15 +30,15 @@ from kernelkit.language import (
 from mapper.formats.reads import SINGLE
 from mapper.input.batch import Reads, bases_of, mate_of
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit, Hits, gather_hits, hits_of, text_between
-from mapper.mem.insert_sizes import FF, FR, RF, Inserts, is_proper, relation
+from mapper.mem.hits import MemHit, MemHits, gather_hits, hits_of, text_between
+from mapper.mem.insert_sizes import FF, FR, RF, InsertRanges, infer_orientation, is_proper
 from mapper.mem.merging import deduplicate, is_redundant, rank_key
 from mapper.mem.options import Options, scoring_of
 
 UNASKED, FAILED, FOUND = range(3)
 
 
-class Search(Record):
+class RescueSearch(Record):
     start: i64
     end: i64
     read: i32
@@ -46,24 +46,24 @@ class Search(Record):
     reverse: bool  # whether the read is sought as its reverse complement
 
 
-class Pool(NamedTuple):
+class RescuePool(NamedTuple):
     """From starts[r] on: read r's own hits, then a slot for each anchor and orientation in use."""
 
-    hits: Array[Hit]
+    hits: Array[MemHit]
     outcomes: Array[u8]
     entries: Array[Keyed]  # the read's list of hits, as a replay leaves it
     starts: Array[i64]
     counts: Array[i64]
 
 
-class Searches(NamedTuple):
-    items: Array[Search]
+class RescueSearches(NamedTuple):
+    items: Array[RescueSearch]
     costs: Array[i32]
     total: Array[i64]
 
 
 @inline
-def anchors_for(reads: Reads, hits: Hits, number: int, options: Options) -> tuple[Array[Hit], int]:
+def anchors_for(reads: Reads, hits: MemHits, number: int, options: Options) -> tuple[Array[MemHit], int]:
     """The hits of the read's mate to search beside."""
     if reads.items[number].role == SINGLE:
         return hits.items, 0
@@ -79,7 +79,7 @@ def anchors_for(reads: Reads, hits: Hits, number: int, options: Options) -> tupl
 
 @kernel
 def size_pool(
-    number: int, reads: Reads, hits: Hits, used: int, options: Options, sizes: Array[i64], work: Array[i32]
+    number: int, reads: Reads, hits: MemHits, used: int, options: Options, sizes: Array[i64], work: Array[i32]
 ) -> None:
     own, anchors = hits_of(hits, number)[1], anchors_for(reads, hits, number, options)[1]
     sizes[number] = own + anchors * used
@@ -87,21 +87,28 @@ def size_pool(
 
 
 @inline
-def partnered(
-    anchor: Hit, pool: Pool, entries: Array[Keyed], count: int, reference: Reference, inserts: Inserts
+def paired_orientations(
+    anchor: MemHit,
+    pool: RescuePool,
+    entries: Array[Keyed],
+    count: int,
+    reference: Reference,
+    inserts: InsertRanges,
 ) -> int:
     """A bit for each orientation in which a listed hit makes a proper pair with the anchor."""
     found = 0
     for at in range(count):
-        orientation, distance = relation(reference, anchor.ref_start, pool.hits[entries[at].item].ref_start)
+        orientation, distance = infer_orientation(
+            reference, anchor.ref_start, pool.hits[entries[at].item].ref_start
+        )
         if distance <= inserts.farthest and is_proper(inserts, orientation, distance):
             found |= 1 << orientation
     return found
 
 
 @inline
-def window(
-    anchor: Hit, orientation: int, read_length: int, reference: Reference, inserts: Inserts
+def rescue_window(
+    anchor: MemHit, orientation: int, read_length: int, reference: Reference, inserts: InsertRanges
 ) -> tuple[int, int]:
     """Where on the anchor's strand the mate would lie; empty if mostly on another contig."""
     low, high = inserts.ranges[orientation].low, inserts.ranges[orientation].high
@@ -116,7 +123,7 @@ def window(
 
 
 @inline
-def repeats_any(hit: Hit, pool: Pool, entries: Array[Keyed], count: int) -> bool:
+def repeats_any(hit: MemHit, pool: RescuePool, entries: Array[Keyed], count: int) -> bool:
     for at in range(count):
         other = pool.hits[entries[at].item]
         if is_redundant(other, hit) if other.ref_end <= hit.ref_end else is_redundant(hit, other):
@@ -125,7 +132,7 @@ def repeats_any(hit: Hit, pool: Pool, entries: Array[Keyed], count: int) -> bool
 
 
 @inline
-def insert_by_score(slot: int, pool: Pool, entries: Array[Keyed], count: int) -> None:
+def insert_by_score(slot: int, pool: RescuePool, entries: Array[Keyed], count: int) -> None:
     while count and pool.hits[entries[count - 1].item].score < pool.hits[slot].score:
         entries[count].item = entries[count - 1].item
         count -= 1
@@ -137,13 +144,13 @@ def replay_searches(
     item: int,
     order: Order,
     reads: Reads,
-    hits: Hits,
+    hits: MemHits,
     reference: Reference,
-    inserts: Inserts,
+    inserts: InsertRanges,
     options: Options,
-    pool: Pool,
+    pool: RescuePool,
     settled: Array[u8],
-    searches: Searches,
+    searches: RescueSearches,
     unused: Scratch,
 ) -> None:
     number = order.items[item]
@@ -152,20 +159,20 @@ def replay_searches(
     (own, count), (anchors, anchor_count) = hits_of(hits, number), anchors_for(reads, hits, number, options)
     first, bases = pool.starts[number], bases_of(reads, number)
     entries, slot, lacking = pool.entries + first, first + count - 1, False
-    thinned = False  # once the list is, a hit that repeats none of it only needs its place
+    deduplicated = False  # once the list is, a hit that repeats none of it only needs its place
     for at in range(count):
         pool.hits[first + at] = own[at]
         entries[at].item = first + at
     for rank in range(anchor_count):
         anchor = anchors[rank]
-        needless = partnered(anchor, pool, entries, count, reference, inserts)
+        needless = paired_orientations(anchor, pool, entries, count, reference, inserts)
         for orientation in range(4):
             if inserts.ranges[orientation].low > inserts.ranges[orientation].high:
                 continue
             slot += 1
             if needless >> orientation & 1:
                 continue
-            start, end = window(anchor, orientation, bases.length, reference, inserts)
+            start, end = rescue_window(anchor, orientation, bases.length, reference, inserts)
             if end - start < options.min_seed_length:
                 continue
             hit, found = pool.hits[slot], pool.outcomes[slot] == FOUND
@@ -175,22 +182,22 @@ def replay_searches(
                 search.start, search.end, search.read, search.slot = start, end, number, slot
                 search.reverse = orientation in (FR, RF)
                 hit.contig, hit.is_alt, lacking = anchor.contig, anchor.is_alt, True
-            elif found and thinned and not repeats_any(hit, pool, entries, count):
+            elif found and deduplicated and not repeats_any(hit, pool, entries, count):
                 major, minor = rank_key(hit)
                 insert_sorted(entries, count, slot, major, minor)
                 count += 1
-            elif found or not thinned:
+            elif found or not deduplicated:
                 if found:
                     insert_by_score(slot, pool, entries, count)
                 count = deduplicate(
                     pool.hits, entries, count + found, part(bases, 0, 0), reference, options, unused
                 )
-                thinned = True
+                deduplicated = True
     pool.counts[number], settled[number] = count, not lacking
 
 
 @inline
-def fill_hit(hit: Hit, search: Search, task: Task, reads: Reads, reference: Reference) -> None:
+def fill_hit(hit: MemHit, search: RescueSearch, task: Task, reads: Reads, reference: Reference) -> None:
     """The hit's ends hold those of the forward pass, and the task's those of the pass back from there."""
     query_start, query_end = hit.query_end - task.query_end, hit.query_end
     ref_start, ref_end = hit.ref_end - task.target_end, hit.ref_end
@@ -207,11 +214,11 @@ def fill_hit(hit: Hit, search: Search, task: Task, reads: Reads, reference: Refe
 def search_windows(
     group: int,
     order: Order,
-    searches: Array[Search],
+    searches: Array[RescueSearch],
     reads: Reads,
     reference: Reference,
     options: Options,
-    pool: Pool,
+    pool: RescuePool,
     backward: bool,
     lengths: Array[i32],
     scratch: Scratch,
@@ -246,7 +253,7 @@ def search_windows(
 narrow_search_windows = narrowed(search_windows)
 
 
-def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -> Hits:
+def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertRanges) -> MemHits:
     device, _, reference, options = context
     if options.skip_rescue or not inserts.used:
         return hits
@@ -254,14 +261,19 @@ def rescue_mates(context: Context, reads: Reads, hits: Hits, inserts: Inserts) -
     device.launch(size_pool, reads.size, reads, hits, inserts.used, options, starts, work)
     size, order = sizes_to_starts(device, starts), order_by_cost(device, work, isolate=True)
     counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
-    pool = Pool(device.empty(Hit, size), device.zeros(u8, size), device.empty(Keyed, size), starts, counts)
-    items, costs = device.empty(Search, size - len(hits.items)), device.empty(i32, size - len(hits.items))
+    pool = RescuePool(
+        device.empty(MemHit, size), device.zeros(u8, size), device.empty(Keyed, size), starts, counts
+    )
+    items, costs = (
+        device.empty(RescueSearch, size - len(hits.items)),
+        device.empty(i32, size - len(hits.items)),
+    )
     scratch = Scratch(line_rows(inserts.widest + reads.longest))
     search = (
         narrow_search_windows if fits_narrow_lanes(scoring_of(options), reads.longest) else search_windows
     )
     while True:
-        searches = Searches(items, costs, device.zeros(i64, 1))
+        searches = RescueSearches(items, costs, device.zeros(i64, 1))
         arguments = order, reads, hits, reference, inserts, options, pool, settled, searches, Scratch(0)
         device.launch(replay_searches, reads.size, *arguments)
         if not (asked := device.item(searches.total)):

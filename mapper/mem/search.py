@@ -39,7 +39,7 @@ class Match(Record):
     rank: i32  # how many of the read's were found before it
 
 
-class Found(NamedTuple):
+class MatchBuffer(NamedTuple):
     """Matches in the order that threads find them. Those beyond the capacity are only counted."""
 
     items: Array[Match]
@@ -48,20 +48,20 @@ class Found(NamedTuple):
     per_read: Array[i64]
 
 
-class Seeker(NamedTuple):
+class SeedingJob(NamedTuple):
     fm: FmIndex
     reference: Reference
     options: Options
-    found: Found
+    found: MatchBuffer
 
 
-class Search(Record):
+class MatchSearch(Record):
     """bases[start:end] matches. Unless it is going leftward, `rows` are those of its reverse complement."""
 
     bases: Array[u8]
     rows: Interval
     cursor: i64  # what it waits for: a k-mer, a base to prepend, a row, or the read's place on the text
-    least: i64  # how often a match must occur
+    min_count: i64  # how often a match must occur
     read: i32
     length: i32
     last_start: i32  # of a match that is wanted
@@ -73,7 +73,7 @@ class Search(Record):
 
 
 @inline
-def keep(search: Search, found: Found) -> None:
+def keep_match(search: MatchSearch, found: MatchBuffer) -> None:
     at, rank = atomic_add(found.total, 0, 1), atomic_add(found.per_read, search.read, 1)
     if at < found.capacity:
         match = found.items[at]
@@ -82,26 +82,26 @@ def keep(search: Search, found: Found) -> None:
 
 
 @inline
-def ask_for_kmer(search: Search, index: FmIndex, kmer: int) -> None:
+def ask_for_kmer(search: MatchSearch, index: FmIndex, kmer: int) -> None:
     search.cursor, search.waits_for = kmer, KMER
     prefetch(index.kmers, 2 * kmer)
 
 
 @inline
-def ask_for_blocks(search: Search, index: FmIndex, base: int) -> None:
+def ask_for_blocks(search: MatchSearch, index: FmIndex, base: int) -> None:
     search.cursor, search.waits_for = base, BLOCKS
     prefetch_row(index, search.rows.first)
     prefetch_row(index, search.rows.first + search.rows.size)
 
 
 @inline
-def ask_for_row(search: Search, index: FmIndex, row: int, steps: int) -> None:
+def ask_for_row(search: MatchSearch, index: FmIndex, row: int, steps: int) -> None:
     search.cursor, search.steps, search.waits_for = row, steps, ROW
     prefetch_walk(index, row)
 
 
 @inline
-def start_leftward(search: Search, index: FmIndex, end: int) -> None:
+def start_leftward(search: MatchSearch, index: FmIndex, end: int) -> None:
     if end > search.length:
         search.waits_for = DONE
         return
@@ -113,7 +113,7 @@ def start_leftward(search: Search, index: FmIndex, end: int) -> None:
 
 
 @inline
-def start_forward(search: Search, index: FmIndex, options: Options, start: int) -> None:
+def start_forward(search: MatchSearch, index: FmIndex, options: Options, start: int) -> None:
     """For the shortest match from here that is longer than a seed must be, and rare enough."""
     if start + options.min_seed_length >= search.length:
         search.waits_for = DONE
@@ -121,35 +121,35 @@ def start_forward(search: Search, index: FmIndex, options: Options, start: int) 
     end, kmer = start, 0
     while end <= start + min(index.kmer_length - 1, options.min_seed_length) and search.bases[end] != N:
         end, kmer = end + 1, longer_kmer(kmer, 3 - search.bases[end])
-    search.start, search.end, search.direction, search.least = start, end, FORWARD, 0
+    search.start, search.end, search.direction, search.min_count = start, end, FORWARD, 0
     ask_for_kmer(search, index, kmer)
 
 
 @inline
-def has_base_ahead(search: Search) -> bool:
+def has_base_ahead(search: MatchSearch) -> bool:
     return search.end < search.length and search.bases[search.end] != N
 
 
 @inline
-def go_forward(search: Search, seeker: Seeker) -> None:
-    options, common = seeker.options, search.rows.size >= seeker.options.forward_occurrences
+def go_forward(search: MatchSearch, job: SeedingJob) -> None:
+    options, common = job.options, search.rows.size >= job.options.forward_occurrences
     while common or search.end - search.start <= options.min_seed_length:
         if not has_base_ahead(search):
-            start_forward(search, seeker.fm, options, search.end + 1)
+            start_forward(search, job.fm, options, search.end + 1)
             return
         if search.rows.size:
-            ask_for_blocks(search, seeker.fm, 3 - search.bases[search.end])
+            ask_for_blocks(search, job.fm, 3 - search.bases[search.end])
             return
         search.end += 1
     if search.rows.size:
-        keep(search, seeker.found)
-    start_forward(search, seeker.fm, options, search.end)
+        keep_match(search, job.found)
+    start_forward(search, job.fm, options, search.end)
 
 
 @inline
-def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
+def go_outward(search: MatchSearch, job: SeedingJob, stuck: bool) -> None:
     """A unique match with far to go keeps its row, and goes on by reading the text."""
-    index, shortest = seeker.fm, seeker.options.min_seed_length
+    index, shortest = job.fm, job.options.min_seed_length
     if search.direction == LEFTWARD:
         if not stuck and search.start > 0 and search.bases[search.start - 1] != N:
             ask_for_blocks(search, index, search.bases[search.start - 1])
@@ -161,7 +161,7 @@ def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
             search.rows, search.direction, stuck = reverse_complement(search.rows), RIGHTWARD, False
     if search.direction == RIGHTWARD:
         if stuck or not has_base_ahead(search):
-            keep(search, seeker.found)
+            keep_match(search, job.found)
         elif search.rows.size == 1 and search.length - search.end > 1 << index.sample_shift:
             ask_for_row(search, index, search.rows.twin, 0)
             return
@@ -172,7 +172,7 @@ def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
 
 
 @inline
-def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None:
+def walk_to_sample(search: MatchSearch, index: FmIndex, reference: Reference) -> None:
     """In a damaged index a walk may come back to its start. The match ends there, and locating it fails."""
     if is_sampled(index, search.cursor):
         search.cursor = max(position_after(index, search.cursor, search.steps), 0) - search.start
@@ -186,7 +186,7 @@ def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None
 
 
 @inline
-def read_text(search: Search, reference: Reference) -> bool:
+def read_text(search: MatchSearch, reference: Reference) -> bool:
     """Whether the match may go on."""
     end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
     stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
@@ -197,29 +197,29 @@ def read_text(search: Search, reference: Reference) -> bool:
 
 
 @inline
-def advance(search: Search, seeker: Seeker) -> None:
-    index, stuck = seeker.fm, False
+def advance(search: MatchSearch, job: SeedingJob) -> None:
+    index, stuck = job.fm, False
     if search.waits_for == BLOCKS:
         longer = prepend(index, search.rows, search.cursor)
-        stuck = longer.size < search.least
+        stuck = longer.size < search.min_count
         if not stuck:
             search.rows = longer
             search.start -= search.direction == LEFTWARD
             search.end += search.direction != LEFTWARD
     elif search.waits_for == KMER:
         search.rows = kmer_interval(index, search.cursor)
-        if search.rows.size < search.least and search.cursor:
+        if search.rows.size < search.min_count and search.cursor:
             search.start += 1
             ask_for_kmer(search, index, (search.cursor - 1) >> 2)
             return
     elif search.waits_for == ROW:
-        walk_to_sample(search, index, seeker.reference)
+        walk_to_sample(search, index, job.reference)
         return
-    elif read_text(search, seeker.reference):
+    elif read_text(search, job.reference):
         return
     else:
         stuck = True
     if search.direction == FORWARD:
-        go_forward(search, seeker)
+        go_forward(search, job)
     else:
-        go_outward(search, seeker, stuck)
+        go_outward(search, job, stuck)

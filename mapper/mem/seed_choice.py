@@ -14,7 +14,7 @@ from kernelkit.language import Array, atomic_add, i32, i64, inline, kernel, stac
 from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chains import Chains, Seed
-from mapper.mem.hits import Hit
+from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
 from mapper.mem.seed_filter import WEAK
 
@@ -60,7 +60,7 @@ def order_seeds(number: int, reads: Reads, chains: Chains, reference: Reference,
 
 
 @inline
-def lies_within(seed: Seed, hit: Hit) -> bool:
+def lies_within(seed: Seed, hit: MemHit) -> bool:
     on_reference = hit.ref_start <= seed.ref_start and seed.ref_start + seed.length <= hit.ref_end
     return (
         on_reference
@@ -70,7 +70,7 @@ def lies_within(seed: Seed, hit: Hit) -> bool:
 
 
 @inline
-def within_band(along_read: int, along_reference: int, hit: Hit, options: Options) -> bool:
+def within_band(along_read: int, along_reference: int, hit: MemHit, options: Options) -> bool:
     return abs(along_read - along_reference) < min(
         longest_gap(min(along_read, along_reference), options), hit.band
     )
@@ -78,7 +78,7 @@ def within_band(along_read: int, along_reference: int, hit: Hit, options: Option
 
 @inline
 def is_covered(
-    seed: Seed, newest: int, seeds: Array[Seed], hits: Array[Hit], read_length: int, options: Options
+    seed: Seed, newest: int, seeds: Array[Seed], hits: Array[MemHit], read_length: int, options: Options
 ) -> bool:
     """Whether the seed lies in an accepted hit, near the diagonal of either of its ends."""
     while newest != NONE:
@@ -113,7 +113,7 @@ def walk_cluster(
     number: int,
     reads: Reads,
     chains: Chains,
-    hits: Array[Hit],
+    hits: Array[MemHit],
     options: Options,
     eager: bool,
     requests: Requests,

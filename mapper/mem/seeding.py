@@ -13,7 +13,16 @@ from kernelkit.language import Array, converge, i64, inline, kernel, stack, walk
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.options import rounded, share_of
-from mapper.mem.search import DONE, Found, Match, Search, Seeker, advance, start_forward, start_leftward
+from mapper.mem.search import (
+    DONE,
+    Match,
+    MatchBuffer,
+    MatchSearch,
+    SeedingJob,
+    advance,
+    start_forward,
+    start_leftward,
+)
 
 SMEMS, RESEEDING, FORWARD_SEEDS = range(3)
 BASES_PER_MATCH = 8  # sizes the first attempt's buffer
@@ -27,28 +36,28 @@ class Matches(NamedTuple):
 
 
 @inline
-def start_search(search: Search, seeker: Seeker, reads: Reads, round_number: int, task: int) -> None:
+def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, round_number: int, task: int) -> None:
     """A task is a read or, for reseeding, an SMEM."""
-    options, shortest = seeker.options, seeker.options.min_seed_length
-    search.read = seeker.found.items[task].read if round_number == RESEEDING else task
+    options, shortest = job.options, job.options.min_seed_length
+    search.read = job.found.items[task].read if round_number == RESEEDING else task
     read = reads.items[search.read]
     search.bases, search.length, search.waits_for = reads.text + read.bases, read.length, DONE
     if round_number == SMEMS:
-        search.least, search.last_start = 1, read.length - 1
-        start_leftward(search, seeker.fm, shortest)
+        search.min_count, search.last_start = 1, read.length - 1
+        start_leftward(search, job.fm, shortest)
     elif round_number == RESEEDING:
-        smem = seeker.found.items[task]
+        smem = job.found.items[task]
         is_long = smem.end - smem.start >= rounded(share_of(shortest, options.reseed_factor))
         if is_long and smem.occurrences <= options.reseed_occurrences:
-            search.least, search.last_start = smem.occurrences + 1, (smem.start + smem.end) >> 1
-            start_leftward(search, seeker.fm, max(search.last_start + 1, shortest))
+            search.min_count, search.last_start = smem.occurrences + 1, (smem.start + smem.end) >> 1
+            start_leftward(search, job.fm, max(search.last_start + 1, shortest))
     else:
-        start_forward(search, seeker.fm, options, 0)
+        start_forward(search, job.fm, options, 0)
 
 
 @kernel
-def search_reads(item: int, seeker: Seeker, reads: Reads, round_number: int, count: int, share: int) -> None:
-    searches, task, stop = stack(Search, walks_at_once()), item * share, min((item + 1) * share, count)
+def search_reads(item: int, job: SeedingJob, reads: Reads, round_number: int, count: int, share: int) -> None:
+    searches, task, stop = stack(MatchSearch, walks_at_once()), item * share, min((item + 1) * share, count)
     for slot in range(walks_at_once()):
         searches[slot].waits_for = DONE
     busy = True
@@ -57,10 +66,10 @@ def search_reads(item: int, seeker: Seeker, reads: Reads, round_number: int, cou
         busy = False
         for slot in range(walks_at_once()):
             if searches[slot].waits_for != DONE:
-                advance(searches[slot], seeker)
+                advance(searches[slot], job)
                 busy = True
             elif task < stop:
-                start_search(searches[slot], seeker, reads, round_number, task)
+                start_search(searches[slot], job, reads, round_number, task)
                 task, busy = task + 1, True
 
 
@@ -89,14 +98,14 @@ def find_matches(context: Context, reads: Reads) -> Matches:
     capacity, total = 0, reads.size * (min(reads.longest, 250) // BASES_PER_MATCH + 1) // 2 + 1
     while total > capacity:
         capacity = 2 * total
-        found = Found(
+        found = MatchBuffer(
             device.empty(Match, capacity), capacity, device.zeros(i64, 1), device.zeros(i64, reads.size + 1)
         )
-        seeker = Seeker(index, reference, options, found)
+        job = SeedingJob(index, reference, options, found)
         for round_number in range(FORWARD_SEEDS + bool(options.forward_occurrences)):
             count = min(device.item(found.total), capacity) if round_number == RESEEDING else reads.size
             items, share = items_for(device, count)
-            device.launch(search_reads, items, seeker, reads, round_number, count, share)
+            device.launch(search_reads, items, job, reads, round_number, count, share)
         total = sizes_to_starts(device, found.per_read)
     matches = Matches(device.empty(Match, total), found.per_read)
     device.launch(group_match, total, found.items, matches)

@@ -7,10 +7,10 @@ from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import UNSHADOWED, Hit, hits_of
+from mapper.mem.hits import NOT_SECONDARY, MemHit, hits_of
 from mapper.mem.mapq import single_mapq
 from mapper.mem.options import Options, share_of
-from mapper.mem.pairing import Verdict
+from mapper.mem.pairing import PairingResult
 from mapper.mem.ranking import Ranked
 
 UNREPORTED, AS_PRIMARY, AS_SUPPLEMENTARY, AS_SECONDARY = range(4)
@@ -18,7 +18,7 @@ SPLIT_AS_SECONDARY = 4  # supplementary in all but its flag
 UNLISTED = -1
 
 
-class Alignment(Record):
+class MemAlignment(Record):
     """A hit that the output mentions."""
 
     read: i32
@@ -37,32 +37,34 @@ class Alignment(Record):
     reverse: bool
 
 
-class Alignments(NamedTuple):
+class MemAlignments(NamedTuple):
     """Those of read r are items[starts[r]:starts[r + 1]]; its records are among them in their order."""
 
-    items: Array[Alignment]
+    items: Array[MemAlignment]
     starts: Array[i64]
 
 
 @inline
-def is_reported(hits: Array[Hit], at: int, primary_count: int, verdict: Verdict, options: Options) -> bool:
+def is_reported(
+    hits: Array[MemHit], at: int, primary_count: int, pairing: PairingResult, options: Options
+) -> bool:
     hit = hits[at]
-    if verdict.paired and at != primary_count:  # which is the best ALT hit
-        return at == verdict.chosen
-    if hit.score < options.min_score or hit.shadowed_by == UNSHADOWED:
+    if pairing.paired and at != primary_count:  # which is the best ALT hit
+        return at == pairing.chosen
+    if hit.score < options.min_score or hit.secondary_to == NOT_SECONDARY:
         return hit.score >= options.min_score
     if hit.is_alt or not options.report_all:
         return False
-    return hit.score >= share_of(hits[hit.shadowed_by].score, options.drop_ratio)
+    return hit.score >= share_of(hits[hit.secondary_to].score, options.drop_ratio)
 
 
 @inline
-def is_listable(hits: Array[Hit], hit: Hit, options: Options) -> bool:
-    return hit.listed_under != UNSHADOWED and hit.score >= hits[hit.listed_under].score * options.xa_ratio
+def is_listable(hits: Array[MemHit], hit: MemHit, options: Options) -> bool:
+    return hit.listed_under != NOT_SECONDARY and hit.score >= hits[hit.listed_under].score * options.xa_ratio
 
 
 @inline
-def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Keyed], options: Options) -> bool:
+def is_listed(hits: Array[MemHit], hit: MemHit, tallies: Array[Keyed], options: Options) -> bool:
     """A list that would be too long is left out whole."""
     if options.report_all or not is_listable(hits, hit, options):
         return False
@@ -76,13 +78,13 @@ def is_listed(hits: Array[Hit], hit: Hit, tallies: Array[Keyed], options: Option
 
 @kernel
 def count_alignments(
-    item: int, ranked: Ranked, verdicts: Array[Verdict], options: Options, counts: Array[i64]
+    item: int, ranked: Ranked, pairings: Array[PairingResult], options: Options, counts: Array[i64]
 ) -> None:
     """Leaves in each hit's entry whether it is reported, and how many hits and ALT hits it could list."""
     number = ranked.order.items[item]
     (hits, count), tallies = hits_of(ranked.hits, number), ranked.entries + ranked.hits.starts[number]
     for at in range(count):
-        tallies[at].item = is_reported(hits, at, ranked.primary_counts[number], verdicts[number], options)
+        tallies[at].item = is_reported(hits, at, ranked.primary_counts[number], pairings[number], options)
         tallies[at].major = tallies[at].minor = 0
     for at in range(count):
         if is_listable(hits, hits[at], options):
@@ -96,12 +98,12 @@ def count_alignments(
 
 @kernel
 def list_alignments(
-    item: int, ranked: Ranked, verdicts: Array[Verdict], options: Options, alignments: Alignments
+    item: int, ranked: Ranked, pairings: Array[PairingResult], options: Options, alignments: MemAlignments
 ) -> None:
     number = ranked.order.items[item]
     hits, count = hits_of(ranked.hits, number)
     offset = ranked.hits.starts[number]
-    verdict = verdicts[number]
+    pairing = pairings[number]
     tallies, place, primary_mapq = ranked.entries + offset, alignments.starts[number], -1
     for at in range(count):
         hit, listed = hits[at], is_listed(hits, hits[at], tallies, options)
@@ -111,26 +113,26 @@ def list_alignments(
         place += 1
         alignment.read, alignment.hit, alignment.mapq = number, offset + at, 0
         alignment.listed_under = offset + hit.listed_under if listed else UNLISTED
-        if not tallies[at].item or hit.shadowed_by != UNSHADOWED:
+        if not tallies[at].item or hit.secondary_to != NOT_SECONDARY:
             alignment.kind = AS_SECONDARY if tallies[at].item else UNREPORTED
             continue
         alignment.mapq = (
-            verdict.mapq if verdict.paired and at == verdict.chosen else single_mapq(hit, options)
+            pairing.mapq if pairing.paired and at == pairing.chosen else single_mapq(hit, options)
         )
         if primary_mapq < 0:
             alignment.kind, primary_mapq = AS_PRIMARY, alignment.mapq
             continue
         alignment.kind = (
-            SPLIT_AS_SECONDARY if options.split_as_secondary and not verdict.paired else AS_SUPPLEMENTARY
+            SPLIT_AS_SECONDARY if options.split_as_secondary and not pairing.paired else AS_SUPPLEMENTARY
         )
         if not (hit.is_alt or options.keep_split_mapq or options.five_prime_primary):
             alignment.mapq = min(alignment.mapq, primary_mapq)
 
 
-def select(context: Context, reads: Reads, ranked: Ranked, verdicts: Array[Verdict]) -> Alignments:
+def select(context: Context, reads: Reads, ranked: Ranked, pairings: Array[PairingResult]) -> MemAlignments:
     device, options = context.device, context.options
     starts = device.empty(i64, reads.size + 1)
-    device.launch(count_alignments, reads.size, ranked, verdicts, options, starts)
-    alignments = Alignments(device.empty(Alignment, sizes_to_starts(device, starts)), starts)
-    device.launch(list_alignments, reads.size, ranked, verdicts, options, alignments)
+    device.launch(count_alignments, reads.size, ranked, pairings, options, starts)
+    alignments = MemAlignments(device.empty(MemAlignment, sizes_to_starts(device, starts)), starts)
+    device.launch(list_alignments, reads.size, ranked, pairings, options, alignments)
     return alignments

@@ -31,14 +31,14 @@ from mapper.formats.sam.sink import (
 )
 from mapper.mem.cigars import sequences_of
 from mapper.mem.options import Options
-from mapper.mem.record_source import NO_ALIGNMENT, Source, hit_of
-from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, UNREPORTED, Alignment
+from mapper.mem.record_source import NO_ALIGNMENT, RecordSource, hit_of
+from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, UNREPORTED, MemAlignment
 
 AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG SA XA XR XS".split())  # noqa: SIM905
 
 
 @inline
-def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
+def clip_kind(source: RecordSource, shown: int, record: int, options: Options) -> int:
     """How a record shows an alignment's clips: its own, or its mate's in MC."""
     if record == NO_ALIGNMENT or source.alignments.items[record].kind == AS_PRIMARY:
         return SOFT_CLIP
@@ -46,7 +46,7 @@ def clip_kind(source: Source, shown: int, record: int, options: Options) -> int:
 
 
 @inline
-def cigar_of(source: Source, alignment: Alignment, clip: int) -> Cigar:
+def cigar_of(source: RecordSource, alignment: MemAlignment, clip: int) -> Cigar:
     operations = source.operations + alignment.operations_at
     return Cigar(
         operations, alignment.operation_count, alignment.clipped_before, alignment.clipped_after, clip
@@ -54,7 +54,7 @@ def cigar_of(source: Source, alignment: Alignment, clip: int) -> Cigar:
 
 
 @inline
-def put_md(sink: Sink, source: Source, alignment: Alignment) -> None:
+def put_md(sink: Sink, source: RecordSource, alignment: MemAlignment) -> None:
     hit, reference = source.hits[alignment.hit], source.reference
     query, target = sequences_of(alignment, source.reads, source.hits, reference)
     open_tag(sink, MD, STRING)
@@ -69,7 +69,7 @@ def put_md(sink: Sink, source: Source, alignment: Alignment) -> None:
 
 
 @inline
-def put_other_alignments(sink: Sink, source: Source, record: int, tag: int) -> bool:
+def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int) -> bool:
     """SA lists the read's other parts, and XA the record's alternatives. Returns whether there were any."""
     own, start = source.alignments.items[record], sink.at
     for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
@@ -113,7 +113,7 @@ def printed_thousandths(numerator: int, denominator: int) -> int:
 
 
 @inline
-def put_mate_tags(sink: Sink, source: Source, record: int, mate: int, options: Options) -> None:
+def put_mate_tags(sink: Sink, source: RecordSource, record: int, mate: int, options: Options) -> None:
     if mate != NO_ALIGNMENT:
         open_tag(sink, MC, STRING)
         clip = clip_kind(source, mate, record, options)
@@ -130,13 +130,17 @@ def claim_if(taken: Array[int], tag: int, is_written: bool) -> None:
 
 @inline
 def put_tags(
-    sink: Sink, source: Source, read: Read, record: int, mate: int, contig: int, options: Options
+    sink: Sink, source: RecordSource, read: Read, record: int, mate: int, contig: int, options: Options
 ) -> None:
-    score = rival_score = alt_score = 0
+    score = suboptimal_score = alt_score = 0
     secondary = has_parts = has_alternatives = False
     if record != NO_ALIGNMENT:
         alignment, hit = source.alignments.items[record], hit_of(source, record)
-        score, rival_score, alt_score = hit.score, max(hit.rival_score, hit.tandem_score), hit.alt_score
+        score, suboptimal_score, alt_score = (
+            hit.score,
+            max(hit.suboptimal_score, hit.tandem_score),
+            hit.alt_score,
+        )
         secondary = alignment.kind == AS_SECONDARY
         put_integer_tag(sink, NM, alignment.edits)
         put_md(sink, source, alignment)
@@ -144,7 +148,7 @@ def put_tags(
         put_mate_tags(sink, source, record, mate, options)
     put_integer_tag(sink, AS, score)
     if not secondary:
-        put_integer_tag(sink, XS, rival_score)
+        put_integer_tag(sink, XS, suboptimal_score)
     put_label_tag(sink, source.labels, RG, READ_GROUP)
     if record != NO_ALIGNMENT and not secondary:
         has_parts = put_other_alignments(sink, source, record, SA)
