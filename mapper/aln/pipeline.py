@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from kernelkit.language import i64
 from mapper.aln.alignments import gather_alignments, trace_paths
 from mapper.aln.draws import Draws
-from mapper.aln.hits import Hits
-from mapper.aln.inserts import NO_PAIR_FITS, Fit, Inserts, fit, insert_sizes, place_inserts
+from mapper.aln.hits import AlnHits
+from mapper.aln.inserts import NO_PAIR_FITS, Fit, InsertPenalties, fit, insert_sizes, place_inserts
 from mapper.aln.options import LONGEST_READ, AlnContext, AlnOptions, allowed_differences
 from mapper.aln.pairing import pair_mates
 from mapper.aln.places import locate_places
 from mapper.aln.placing import Drawn, place_reads
 from mapper.aln.qualities import rescale_qualities
-from mapper.aln.records import Source, encode, place_ambiguous
+from mapper.aln.records import AlnRecordSource, encode, place_ambiguous
 from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
 from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
@@ -50,7 +50,7 @@ class Survey(NamedTuple):
 
 class Shared(NamedTuple):
     drawn: Drawn
-    inserts: Inserts
+    inserts: InsertPenalties
     has_pairs: bool
 
 
@@ -59,7 +59,7 @@ def make_context(options: AlnOptions, setup: LaneSetup) -> AlnContext:
     return AlnContext(device, *setup.loaded, device.constant(options), device.upload(allowed))
 
 
-class AlnPipeline(Pipeline[Hits, Survey, Shared]):
+class AlnPipeline(Pipeline[AlnHits, Survey, Shared]):
     def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
         self.context, self.setup = make_context(options, setup), setup
         self.ambiguous = place_ambiguous(self.context.device, setup.gaps)
@@ -71,10 +71,10 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
         self.single_draws, self.mate_draws = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         self.sizes, self.longest_mate = [np.empty(0, np.int32)], 0
 
-    def find_hits(self, reads: Reads) -> Hits:
+    def find_hits(self, reads: Reads) -> AlnHits:
         return Searcher(self.context, reads, self.setup.budget.limits.queue_bytes).find_hits()
 
-    def records_of(self, window: Shared, batch: tuple[Reads, Hits]) -> EncodedBatch:
+    def records_of(self, window: Shared, batch: tuple[Reads, AlnHits]) -> EncodedBatch:
         context, setup, (reads, hits) = self.context, self.setup, batch
         placements = place_reads(context, reads, hits, window.drawn)
         places = locate_places(context, reads, hits, placements, PLACES_PER_SEED * setup.budget.seeds())
@@ -85,27 +85,27 @@ class AlnPipeline(Pipeline[Hits, Survey, Shared]):
         if window.has_pairs:
             rescue_mates(context, reads, hits.lengths, placements, window.inserts.model, alignments)
         operations = trace_paths(context, reads, alignments.items)
-        source = Source(
+        source = AlnRecordSource(
             reads, placements, alignments, operations, context.reference, self.ambiguous, setup.labels
         )
         return encode(context, source, setup.output_format)
 
-    def halves_of(self, batch: tuple[Reads, Hits]) -> list[tuple[Reads, Hits]]:
+    def halves_of(self, batch: tuple[Reads, AlnHits]) -> list[tuple[Reads, AlnHits]]:
         (whole, hits), parts = batch, halves(self.context.device, batch[0])
         firsts = [0, whole.size - parts[1].size] if parts else []
         return [
-            (reads, Hits(hits.items, hits.starts + first, hits.lengths + first))
+            (reads, AlnHits(hits.items, hits.starts + first, hits.lengths + first))
             for reads, first in zip(parts, firsts, strict=True)
         ]
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
+    def make_records(self, reads: Reads, hits: AlnHits, window: Shared) -> list[EncodedBatch]:
         """Hits cost far more than the rest, so they are kept if that must be done in parts."""
         return list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
 
-    def bytes_of(self, hits: Hits) -> int:
+    def bytes_of(self, hits: AlnHits) -> int:
         return hits.items.nbytes + hits.starts.nbytes + hits.lengths.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> Survey:
+    def survey(self, reads: Reads, hits: AlnHits) -> Survey:
         """A read with a confident place has only one, so insert sizes need not wait for the draws."""
         device = self.context.device
         is_single, sizes, longest = device.download(reads.items)["role"] == SINGLE, np.empty(0, np.int32), 0
@@ -169,7 +169,7 @@ class Aln(Algorithm):
     def window(self, may_have_pairs: bool) -> Window:
         return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)
 
-    def pipeline(self, setup: LaneSetup) -> Pipeline[Hits, Survey, Shared]:
+    def pipeline(self, setup: LaneSetup) -> Pipeline[AlnHits, Survey, Shared]:
         return AlnPipeline(
             replace(self.options, copy_comment=self.options.copy_comment or setup.has_tags), setup
         )

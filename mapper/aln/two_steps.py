@@ -16,7 +16,7 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, atomic_max, host_kernel, i32, i64, inline, kernel, u8
-from mapper.aln.hits import Hit, Hits, hits_of, mismatches_in, opens_in
+from mapper.aln.hits import AlnHit, AlnHits, hits_of, mismatches_in, opens_in
 from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln, AlnPipeline, make_context
 from mapper.aln.qualities import trimmed_lengths
@@ -42,24 +42,24 @@ from mapper.input.windows import Window
 READS_AT_A_TIME = 4096  # keeps a run's text within 32 bits, however many hits they have
 
 
-class SaiPipeline(Pipeline[Hits, None, None]):
+class SaiPipeline(Pipeline[AlnHits, None, None]):
     def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
         self.context, self.budget = make_context(options, setup), setup.budget
 
-    def find_hits(self, reads: Reads) -> Hits:
+    def find_hits(self, reads: Reads) -> AlnHits:
         return Searcher(self.context, reads, self.budget.limits.queue_bytes).find_hits()
 
-    def bytes_of(self, hits: Hits) -> int:
+    def bytes_of(self, hits: AlnHits) -> int:
         return hits.items.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> None:
+    def survey(self, reads: Reads, hits: AlnHits) -> None:
         """No read waits for another."""
 
     def note(self, survey: None) -> None: ...
 
     def close_window(self, singles: int, pairs: int) -> None: ...
 
-    def make_records(self, reads: Reads, hits: Hits, window: None) -> list[EncodedBatch]:
+    def make_records(self, reads: Reads, hits: AlnHits, window: None) -> list[EncodedBatch]:
         def launch(output: EncoderOutput) -> None:
             self.context.device.launch(pack_hits, reads.size, reads, hits, output)
 
@@ -137,7 +137,7 @@ def count_stored(number: int, reads: Reads, counts: Array[i64]) -> None:
 
 @kernel
 def unpack_stored(
-    number: int, reads: Reads, hits: Hits, rows: int, firsts: Array[i64], fault: Array[i32]
+    number: int, reads: Reads, hits: AlnHits, rows: int, firsts: Array[i64], fault: Array[i32]
 ) -> None:
     """`firsts` gets a row of each read's first hit."""
     (own, count), stored = hits_of(hits, number), reads.text + reads.items[number].comment
@@ -149,7 +149,7 @@ def unpack_stored(
 
 @kernel
 def check_stored(
-    number: int, reads: Reads, hits: Hits, reference: Reference, starts: Array[i64], fault: Array[i32]
+    number: int, reads: Reads, hits: AlnHits, reference: Reference, starts: Array[i64], fault: Array[i32]
 ) -> None:
     """A first hit with no gap must have just its mismatches."""
     own, count = hits_of(hits, number)
@@ -168,12 +168,14 @@ class StoredPipeline(AlnPipeline):
         super().__init__(options, setup)
         self.names = names
 
-    def find_hits(self, reads: Reads) -> Hits:
+    def find_hits(self, reads: Reads) -> AlnHits:
         (device, index, reference, _, _), size = self.context, reads.size
         starts, rows, fault = device.empty(i64, size + 1), device.empty(i64, size), device.zeros(i32, 1)
         device.launch(count_stored, size, reads, starts)
-        hits = Hits(
-            device.empty(Hit, sizes_to_starts(device, starts)), starts, trimmed_lengths(self.context, reads)
+        hits = AlnHits(
+            device.empty(AlnHit, sizes_to_starts(device, starts)),
+            starts,
+            trimmed_lengths(self.context, reads),
         )
         device.launch(unpack_stored, size, reads, hits, 2 * reference.length + 1, rows, fault)
         locate(device, index, rows)

@@ -20,11 +20,11 @@ from mapper.mem.chains import lay_out_chains
 from mapper.mem.cigars import find_cigars
 from mapper.mem.context import Context
 from mapper.mem.extension import extend_seeds
-from mapper.mem.hits import Hits
+from mapper.mem.hits import MemHits
 from mapper.mem.insert_sizes import (
     ORIENTATIONS,
     TALLY_SHAPE,
-    Inserts,
+    InsertRanges,
     estimate,
     place_inserts,
     tally_inserts,
@@ -34,7 +34,7 @@ from mapper.mem.merging import merge
 from mapper.mem.options import Options
 from mapper.mem.pairing import pair_mates
 from mapper.mem.ranking import Ordinals, rank
-from mapper.mem.record_source import Source
+from mapper.mem.record_source import RecordSource
 from mapper.mem.records import encode
 from mapper.mem.rescue import rescue_mates
 from mapper.mem.seed_filter import mark_weak_seeds
@@ -47,11 +47,11 @@ Tally = NDArray[np.int32]  # of insert sizes
 
 
 class Shared(NamedTuple):
-    inserts: Inserts
+    inserts: InsertRanges
     ordinals: Ordinals
 
 
-class MemPipeline(Pipeline[Hits, Tally, Shared]):
+class MemPipeline(Pipeline[MemHits, Tally, Shared]):
     def __init__(self, options: Options, setup: LaneSetup) -> None:
         device = setup.budget.device
         options = replace(options, copy_comment=options.copy_comment or setup.has_tags)
@@ -63,7 +63,7 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         )
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
 
-    def find_hits(self, reads: Reads) -> Hits:
+    def find_hits(self, reads: Reads) -> MemHits:
         context = self.context
         matches = find_matches(context, reads)
         occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
@@ -75,26 +75,28 @@ class MemPipeline(Pipeline[Hits, Tally, Shared]):
         hits = extend_seeds(context, reads, chains)
         return merge(context, reads, order, chains, hits)
 
-    def make_records(self, reads: Reads, hits: Hits, window: Shared) -> list[EncodedBatch]:
+    def make_records(self, reads: Reads, hits: MemHits, window: Shared) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
         hits = rescue_mates(context, reads, hits, inserts)
         ranked = rank(context, reads, hits, ordinals)
-        verdicts = pair_mates(context, reads, ranked, inserts, ordinals)
-        alignments = select(context, reads, ranked, verdicts)
+        pairings = pair_mates(context, reads, ranked, inserts, ordinals)
+        alignments = select(context, reads, ranked, pairings)
         operations = find_cigars(context, reads, hits.items, alignments)
-        source = Source(reads, hits.items, verdicts, alignments, operations, context.reference, self.labels)
+        source = RecordSource(
+            reads, hits.items, pairings, alignments, operations, context.reference, self.labels
+        )
         return [encode(context, source, self.output_format)]
 
-    def bytes_of(self, hits: Hits) -> int:
+    def bytes_of(self, hits: MemHits) -> int:
         return hits.items.nbytes
 
-    def survey(self, reads: Reads, hits: Hits) -> Tally:
+    def survey(self, reads: Reads, hits: MemHits) -> Tally:
         return tally_inserts(self.context, reads, hits)
 
     def note(self, survey: Tally) -> None:
         self.tally += survey
 
-    def fit_inserts(self, pairs: int) -> Inserts:
+    def fit_inserts(self, pairs: int) -> InsertRanges:
         distributions = estimate(self.tally, self.context.options)
         fitted = [
             f"{name} {fit.mean:.1f} ± {fit.deviation:.1f}, proper from {fit.low} to {fit.high}"
