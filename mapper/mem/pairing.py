@@ -51,6 +51,27 @@ class PairHits(NamedTuple):
 
 
 @inline
+def position_key(entry: Keyed) -> int:
+    """Return a key whose differences are distances within a contig, and huge between contigs."""
+    return entry.major
+
+
+@inline
+def score_in(entry: Keyed) -> int:
+    return entry.minor >> 32
+
+
+@inline
+def strand_in(entry: Keyed) -> int:
+    return entry.minor >> 1 & 1
+
+
+@inline
+def mate_in(entry: Keyed) -> int:
+    return entry.minor & 1
+
+
+@inline
 def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHits:
     entries, size = ranked.entries + ranked.hits.starts[number], 0
     for mate in range(2):
@@ -76,13 +97,14 @@ def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, bes
         right = both.entries[later]
         for earlier in range(later - 1, -1, -1):
             left = both.entries[earlier]
-            distance, orientation = right.major - left.major, (left.minor & 2) | (right.minor >> 1 & 1)
+            distance = position_key(right) - position_key(left)
+            orientation = strand_in(left) << 1 | strand_in(right)
             if distance > inserts.farthest:
                 break
-            if (left.minor ^ right.minor) & 1 == 0 or not is_proper(inserts, orientation, distance):
+            if mate_in(left) == mate_in(right) or not is_proper(inserts, orientation, distance):
                 continue
             distance_score = inserts.scores[inserts.ranges[orientation].scores_at + distance]
-            score = max(rounded((left.minor >> 32) + (right.minor >> 32) + distance_score), 0)
+            score = max(rounded(score_in(left) + score_in(right) + distance_score), 0)
             places = earlier << 32 | later
             tie_break = scramble(places ^ salt) & LOW_WORD
             best.combinations += 1
@@ -169,7 +191,7 @@ def pair_hits(
     )
     pair_mapq = rounded(pair_mapq * (1 - 0.5 * (top.repeat_fraction + other_top.repeat_fraction)))
     for place in (best.places >> 32, best.places & LOW_WORD):
-        mate = number + (both.entries[place].minor & 1)
+        mate = number + mate_in(both.entries[place])
         pairing, (hits, count) = pairings[mate], hits_of(ranked.hits, mate)
         pairing.paired, pairing.proper = True, best.score > apart
         pairing.chosen = both.entries[place].item if pairing.proper else 0

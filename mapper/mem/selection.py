@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.introsort import Keyed
 from kernelkit.language import Array, Record, i32, i64, inline, kernel
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
@@ -44,6 +43,14 @@ class MemAlignments(NamedTuple):
     starts: Array[i64]
 
 
+class HitTally(Record):
+    """Whether a hit gets a record, and how many hits score well enough for that record's XA."""
+
+    listable: i32
+    listable_alt: i32  # how many of those are ALT hits
+    reported: bool
+
+
 @inline
 def is_reported(
     hits: Array[MemHit], at: int, primary_count: int, pairing: PairingResult, options: Options
@@ -64,57 +71,67 @@ def is_listable(hits: Array[MemHit], hit: MemHit, options: Options) -> bool:
 
 
 @inline
-def is_listed(hits: Array[MemHit], hit: MemHit, tallies: Array[Keyed], options: Options) -> bool:
+def is_listed(hits: Array[MemHit], hit: MemHit, tallies: Array[HitTally], options: Options) -> bool:
     """A list that would be too long is left out whole."""
     if options.report_all or not is_listable(hits, hit, options):
         return False
     tally = tallies[hit.listed_under]
     return (
-        tally.item != 0
-        and tally.major <= options.xa_hits_with_alt
-        and (tally.minor > 0 or tally.major <= options.xa_hits_without_alt)
+        tally.reported
+        and tally.listable <= options.xa_hits_with_alt
+        and (tally.listable_alt > 0 or tally.listable <= options.xa_hits_without_alt)
     )
 
 
 @kernel
 def count_alignments(
-    item: int, ranked: Ranked, pairings: Array[PairingResult], options: Options, counts: Array[i64]
+    item: int,
+    ranked: Ranked,
+    pairings: Array[PairingResult],
+    options: Options,
+    all_tallies: Array[HitTally],
+    counts: Array[i64],
 ) -> None:
     """Leaves in each hit's entry whether it is reported, and how many hits and ALT hits it could list."""
     number = ranked.order.items[item]
-    (hits, count), tallies = hits_of(ranked.hits, number), ranked.entries + ranked.hits.starts[number]
+    (hits, count), tallies = hits_of(ranked.hits, number), all_tallies + ranked.hits.starts[number]
     for at in range(count):
-        tallies[at].item = is_reported(hits, at, ranked.primary_counts[number], pairings[number], options)
-        tallies[at].major = tallies[at].minor = 0
+        tallies[at].reported = is_reported(hits, at, ranked.primary_counts[number], pairings[number], options)
+        tallies[at].listable = tallies[at].listable_alt = 0
     for at in range(count):
         if is_listable(hits, hits[at], options):
-            tallies[hits[at].listed_under].major += 1
-            tallies[hits[at].listed_under].minor += hits[at].is_alt
+            tallies[hits[at].listed_under].listable += 1
+            tallies[hits[at].listed_under].listable_alt += hits[at].is_alt
     mentioned = 0
     for at in range(count):
-        mentioned += tallies[at].item != 0 or is_listed(hits, hits[at], tallies, options)
+        mentioned += tallies[at].reported or is_listed(hits, hits[at], tallies, options)
     counts[number] = mentioned
 
 
 @kernel
 def list_alignments(
-    item: int, ranked: Ranked, pairings: Array[PairingResult], options: Options, alignments: MemAlignments
+    item: int,
+    ranked: Ranked,
+    pairings: Array[PairingResult],
+    options: Options,
+    all_tallies: Array[HitTally],
+    alignments: MemAlignments,
 ) -> None:
     number = ranked.order.items[item]
     hits, count = hits_of(ranked.hits, number)
     offset = ranked.hits.starts[number]
     pairing = pairings[number]
-    tallies, place, primary_mapq = ranked.entries + offset, alignments.starts[number], -1
+    tallies, place, primary_mapq = all_tallies + offset, alignments.starts[number], -1
     for at in range(count):
         hit, listed = hits[at], is_listed(hits, hits[at], tallies, options)
-        if not listed and not tallies[at].item:
+        if not listed and not tallies[at].reported:
             continue
         alignment = alignments.items[place]
         place += 1
         alignment.read, alignment.hit, alignment.mapq = number, offset + at, 0
         alignment.listed_under = offset + hit.listed_under if listed else UNLISTED
-        if not tallies[at].item or hit.secondary_to != NOT_SECONDARY:
-            alignment.kind = AS_SECONDARY if tallies[at].item else UNREPORTED
+        if not tallies[at].reported or hit.secondary_to != NOT_SECONDARY:
+            alignment.kind = AS_SECONDARY if tallies[at].reported else UNREPORTED
             continue
         alignment.mapq = (
             pairing.mapq if pairing.paired and at == pairing.chosen else single_mapq(hit, options)
@@ -131,8 +148,8 @@ def list_alignments(
 
 def select(context: Context, reads: Reads, ranked: Ranked, pairings: Array[PairingResult]) -> MemAlignments:
     device, options = context.device, context.options
-    starts = device.empty(i64, reads.size + 1)
-    device.launch(count_alignments, reads.size, ranked, pairings, options, starts)
+    starts, tallies = device.empty(i64, reads.size + 1), device.empty(HitTally, len(ranked.hits.items))
+    device.launch(count_alignments, reads.size, ranked, pairings, options, tallies, starts)
     alignments = MemAlignments(device.empty(MemAlignment, sizes_to_starts(device, starts)), starts)
-    device.launch(list_alignments, reads.size, ranked, pairings, options, alignments)
+    device.launch(list_alignments, reads.size, ranked, pairings, options, tallies, alignments)
     return alignments
