@@ -88,43 +88,31 @@ def rank_key(hit: MemHit) -> tuple[int, int]:
     return -hit.score, hit.ref_start << QUERY_BITS | hit.query_start
 
 
-@function
-def deduplicate(
-    hits: Array[MemHit],
-    entries: Array[Keyed],
-    count: int,
-    bases: Sequence,
-    reference: Reference,
-    options: Options,
-    scratch: Scratch,
-) -> int:
-    """Thin out the entries, order them by `rank_key`, and return how many stay.
-
-    With empty `bases` nothing is joined, and the hits themselves stay as they are.
-    """
+@inline
+def sort_by_end(hits: Array[MemHit], entries: Array[Keyed], count: int) -> None:
+    """Sort the entries by their hits' ends on the reference. The minor key is then free to mark DROPPED."""
     for at in range(count):
         entries[at].major, entries[at].minor = hits[entries[at].item].ref_end, 0
     sort(entries, count)
-    for at in range(1, count):
-        later = hits[entries[at].item]
-        for before in range(at - 1, -1, -1):
-            earlier = hits[entries[before].item]
-            if earlier.contig != later.contig or later.ref_start >= earlier.ref_end + options.max_chain_gap:
-                break
-            if entries[before].minor == DROPPED:
-                continue
-            if is_redundant(earlier, later):
-                if later.score < earlier.score:
-                    entries[at].minor = DROPPED
-                    break
-                entries[before].minor = DROPPED
-            elif not bases.length:
-                if earlier.ref_end <= later.ref_start:
-                    break
-            elif could_join(earlier, later, reference, options) and join(
-                earlier, later, bases, reference, options, scratch
-            ):
-                entries[before].minor = DROPPED
+
+
+@inline
+def are_far_apart(earlier: MemHit, later: MemHit, options: Options) -> bool:
+    return earlier.contig != later.contig or later.ref_start >= earlier.ref_end + options.max_chain_gap
+
+
+@inline
+def drop_worse(hits: Array[MemHit], earlier: Keyed, later: Keyed) -> None:
+    """Mark the entry with the lower score as DROPPED, or the earlier one in a tie."""
+    if hits[later.item].score < hits[earlier.item].score:
+        later.minor = DROPPED
+    else:
+        earlier.minor = DROPPED
+
+
+@inline
+def rank_survivors(hits: Array[MemHit], entries: Array[Keyed], count: int) -> int:
+    """Sort the entries that are not DROPPED by `rank_key`, keep one of each key, and return their count."""
     staying = 0
     for at in range(count):
         if entries[at].minor != DROPPED:
@@ -141,6 +129,54 @@ def deduplicate(
             entries[distinct] = entries[at]
             distinct += 1
     return distinct
+
+
+@function
+def deduplicate(hits: Array[MemHit], entries: Array[Keyed], count: int, options: Options) -> int:
+    """Drop the entries of redundant hits, sort the rest by `rank_key`, and return their count."""
+    sort_by_end(hits, entries, count)
+    for at in range(1, count):
+        later = hits[entries[at].item]
+        for before in range(at - 1, -1, -1):
+            earlier = hits[entries[before].item]
+            if earlier.ref_end <= later.ref_start or are_far_apart(earlier, later, options):
+                break
+            if entries[before].minor != DROPPED and is_redundant(earlier, later):
+                drop_worse(hits, entries[before], entries[at])
+                if entries[at].minor == DROPPED:
+                    break
+    return rank_survivors(hits, entries, count)
+
+
+@function
+def deduplicate_and_join(
+    hits: Array[MemHit],
+    entries: Array[Keyed],
+    count: int,
+    bases: Sequence,
+    reference: Reference,
+    options: Options,
+    scratch: Scratch,
+) -> int:
+    """Do as `deduplicate` does, and also join hits that continue each other, which changes the later one."""
+    sort_by_end(hits, entries, count)
+    for at in range(1, count):
+        later = hits[entries[at].item]
+        for before in range(at - 1, -1, -1):
+            earlier = hits[entries[before].item]
+            if are_far_apart(earlier, later, options):
+                break
+            if entries[before].minor == DROPPED:
+                continue
+            if is_redundant(earlier, later):
+                drop_worse(hits, entries[before], entries[at])
+                if entries[at].minor == DROPPED:
+                    break
+            elif could_join(earlier, later, reference, options) and join(
+                earlier, later, bases, reference, options, scratch
+            ):
+                entries[before].minor = DROPPED
+    return rank_survivors(hits, entries, count)
 
 
 @inline
@@ -177,7 +213,8 @@ def merge_hits(
                 entries[count].item = seed
                 count += 1
     if count > 1:
-        count = deduplicate(hits, entries, count, bases_of(reads, number), reference, options, scratch)
+        bases = bases_of(reads, number)
+        count = deduplicate_and_join(hits, entries, count, bases, reference, options, scratch)
     counts[number] = count
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from align.kernels.batch import line_rows
 from align.kernels.local import align_locally, fits_narrow_lanes, is_lost, padding_for, runner_up, turn_back
 from align.kernels.rules import Task
-from align.kernels.sequence import other_strand, part
+from align.kernels.sequence import other_strand
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.introsort import Keyed, insert_sorted
@@ -151,7 +151,6 @@ def replay_searches(
     pool: RescuePool,
     settled: Array[u8],
     searches: RescueSearches,
-    unused: Scratch,
 ) -> None:
     number = order.items[item]
     if settled[number]:
@@ -189,9 +188,7 @@ def replay_searches(
             elif found or not deduplicated:
                 if found:
                     insert_by_score(slot, pool, entries, count)
-                count = deduplicate(
-                    pool.hits, entries, count + found, part(bases, 0, 0), reference, options, unused
-                )
+                count = deduplicate(pool.hits, entries, count + found, options)
                 deduplicated = True
     pool.counts[number], settled[number] = count, not lacking
 
@@ -274,7 +271,7 @@ def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertR
     )
     while True:
         searches = RescueSearches(items, costs, device.zeros(i64, 1))
-        arguments = order, reads, hits, reference, inserts, options, pool, settled, searches, Scratch(0)
+        arguments = order, reads, hits, reference, inserts, options, pool, settled, searches
         device.launch(replay_searches, reads.size, *arguments)
         if not (asked := device.item(searches.total)):
             return gather_hits(device, pool.hits, pool.entries, starts, counts)
