@@ -81,12 +81,10 @@ def set_alignment(
     shift: int,
     is_gapped: bool,
 ) -> None:
-    alignment.read, alignment.position, alignment.reverse, alignment.length = (
-        number,
-        position,
-        reverse,
-        length,
-    )
+    alignment.read = number
+    alignment.position = position
+    alignment.reverse = reverse
+    alignment.length = length
     alignment.span = length + shift if is_gapped else length
     alignment.band = max(BAND, 3 * abs(shift) // 2) if is_gapped else UNGAPPED
     alignment.clipped_before = alignment.clipped_after = 0
@@ -111,11 +109,9 @@ def list_alignments(
     number: int, job: ListingJob, options: AlnOptions, writing: bool, alignments: AlnAlignments
 ) -> None:
     """Unless it is writing, it leaves their number in `starts`. XA does not show that a read was trimmed."""
-    placement, length, at = (
-        job.placements[number],
-        job.hits.lengths[number],
-        alignments.starts[number] if writing else 0,
-    )
+    placement = job.placements[number]
+    length = job.hits.lengths[number]
+    at = alignments.starts[number] if writing else 0
     if writing:
         is_gapped = placement.kind != UNPLACED and placement.opens > 0
         set_alignment(
@@ -176,10 +172,8 @@ def trim_end_gap(alignment: AlnAlignment, operation: int) -> tuple[int, int]:
     """Takes a gap off an end. Returns how many bases it skipped of the read, and of the reference."""
     kind, length = operation & KIND_MASK, operation >> KIND_BITS
     skipped = length if kind == DELETION else 0
-    alignment.operation_count, alignment.span = (
-        alignment.operation_count - (kind != MATCH),
-        alignment.span - skipped,
-    )
+    alignment.operation_count = alignment.operation_count - (kind != MATCH)
+    alignment.span = alignment.span - skipped
     return length if kind == INSERTION else 0, skipped
 
 
@@ -206,10 +200,8 @@ def trace_path(
     alignment.operation_count, alignment.span = stop - first, target.length
     alignment.clipped_after += trim_end_gap(alignment, operations[stop - 1])[0]
     clipped, skipped = trim_end_gap(alignment, operations[first])
-    alignment.clipped_before, alignment.position = (
-        alignment.clipped_before + clipped,
-        alignment.position + skipped,
-    )
+    alignment.clipped_before = alignment.clipped_before + clipped
+    alignment.position = alignment.position + skipped
     alignment.operations_at = first + (clipped + skipped > 0)
 
 

@@ -80,10 +80,8 @@ def fit(sizes: NDArray[np.int32], longest_read: int, genome: int, options: AlnOp
         return None
     sizes = np.sort(sizes).astype(np.int64)
     lower, upper = (int(sizes[int(share * len(sizes) + 0.5)]) for share in (0.25, 0.75))
-    low, high = (
-        max(lower - OUTLIER_RANGES * (upper - lower), longest_read),
-        upper + OUTLIER_RANGES * (upper - lower),
-    )
+    low = max(lower - OUTLIER_RANGES * (upper - lower), longest_read)
+    high = upper + OUTLIER_RANGES * (upper - lower)
     if low > high:
         return NO_PAIR_FITS
     if not len(usual := sizes[(sizes >= low) & (sizes <= high)]):

@@ -167,11 +167,9 @@ def share_mapq(one: Placement, two: Placement, one_moved: bool, two_moved: bool,
 def pair_places(item: int, order: Order, job: PairingJob, options: AlnOptions) -> None:
     """A place on the reverse strand is tried with the mate's two nearest before it on the forward strand."""
     number = order.items[item]
-    entries, count, ranking = (
-        job.entries + job.places.starts[number],
-        job.counts[number],
-        stack(PairRanking, 1)[0],
-    )
+    entries = job.entries + job.places.starts[number]
+    count = job.counts[number]
+    ranking = stack(PairRanking, 1)[0]
     ranking.best = ranking.second = UNRANKED
     ranking.best_hash = ranking.ties = ranking.suboptimal = 0
     sort(entries, count)
@@ -188,12 +186,10 @@ def pair_places(item: int, order: Order, job: PairingJob, options: AlnOptions) -
             of_first = at, of_first[0]
     if not ranking.ties:
         return
-    one, two, left, right = (
-        job.placements[number],
-        job.placements[number + 1],
-        entries[ranking.forward],
-        entries[ranking.reverse],
-    )
+    one = job.placements[number]
+    two = job.placements[number + 1]
+    left = entries[ranking.forward]
+    right = entries[ranking.reverse]
     one_moved = move_to(one, right if left.minor & SECOND else left, job.hits.items)
     two_moved = move_to(two, left if left.minor & SECOND else right, job.hits.items)
     share_mapq(one, two, one_moved, two_moved, pair_mapq(ranking, options))
@@ -208,11 +204,9 @@ def pair_mates(
     inserts: InsertPenalties,
 ) -> None:
     device, total = context.device, len(places.texts)
-    marks, entries, counts = (
-        device.zeros(u32, total),
-        device.empty(Keyed, total),
-        device.zeros(i32, reads.size),
-    )
+    marks = device.zeros(u32, total)
+    entries = device.empty(Keyed, total)
+    counts = device.zeros(i32, reads.size)
     job = PairingJob(reads, hits, places, placements, context.reference, inserts, marks, entries, counts)
     device.launch(mark_place, total, job)
     device.launch(keep_if_near, total, job)

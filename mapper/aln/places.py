@@ -58,11 +58,9 @@ def list_rows(number: int, hits: AlnHits, places: Places) -> None:
     (own, count), place = hits_of(hits, number), places.starts[number]
     for at in range(count if place < places.starts[number + 1] else 0):
         for row in range(own[at].first, own[at].first + own[at].size):
-            places.texts[place], places.hits[place], places.owners[place] = (
-                row,
-                hits.starts[number] + at,
-                number,
-            )
+            places.texts[place] = row
+            places.hits[place] = hits.starts[number] + at
+            places.owners[place] = number
             place += 1
 
 

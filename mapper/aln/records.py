@@ -129,21 +129,17 @@ def five_prime_edge(alignment: AlnAlignment) -> int:
 def columns_of(source: AlnRecordSource, number: int, mate: int) -> Columns:
     """bwa's habits: a read that runs on into the next contig is flagged as unmapped and keeps all else, and
     an unplaced one beside its mate has a CIGAR if it was trimmed."""
-    read, placement, own = (
-        source.reads.items[number],
-        source.placements[number],
-        own_alignment(source, number),
-    )
+    read = source.reads.items[number]
+    placement = source.placements[number]
+    own = own_alignment(source, number)
     is_placed, trimmed = placement.kind != UNPLACED, read.length - own.length
     flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | UNMAPPED * (not is_placed)
     bases, nowhere = bases_of(source.reads, number), Locus(-1, -1, False)
     if not is_placed and mate == NO_MATE:
         return Columns(flag, nowhere, 0, no_cigar(source.operations), 0, nowhere, 0, bases)
     other = own if mate == NO_MATE else own_alignment(source, mate)
-    place, mate_place = (
-        place_of(source.reference, own if is_placed else other),
-        place_of(source.reference, other),
-    )
+    place = place_of(source.reference, own if is_placed else other)
+    mate_place = place_of(source.reference, other)
     flag |= REVERSE * place.reverse | MATE_REVERSE * (mate != NO_MATE and other.reverse)
     if is_placed and own.position + own.span > source.reference.contig_starts[place.contig + 1]:
         flag |= UNMAPPED
@@ -193,10 +189,8 @@ def put_placement_tags(
 ) -> None:
     placement, own = source.placements[number], own_alignment(source, number)
     query, target = query_of(own, source.reads), forward_text(source.reference, own.position, own.span)
-    cigar, ambiguous = (
-        cigar_of(source, own, 0),
-        ambiguous_bases(source.ambiguous, own.position, own.position + own.span),
-    )
+    cigar = cigar_of(source, own, 0)
+    ambiguous = ambiguous_bases(source.ambiguous, own.position, own.position + own.span)
     open_tag(sink, XT, CHARACTER)
     put(sink, letter_at(KIND_LETTERS, UNPLACED if ambiguous > MOST_AMBIGUOUS else placement.kind))
     put_integer_tag(sink, NM, count_edits(query, target, cigar.operations, cigar.size))

@@ -96,10 +96,8 @@ def note_end(job: RescueJob, number: int, task: Task, is_tandem: bool) -> None:
 @inline
 def note_start(job: RescueJob, number: int, task: Task) -> None:
     candidate = job.candidates[number]
-    candidate.position, candidate.span = (
-        candidate.position + candidate.span - task.target_end,
-        task.target_end,
-    )
+    candidate.position = candidate.position + candidate.span - task.target_end
+    candidate.span = task.target_end
     candidate.clipped_before = candidate.length - candidate.clipped_after - task.query_end
     is_long = min(job.scores[number], task.query_end, task.target_end) >= SHORTEST
     candidate.band = BAND if is_long and abs(task.query_end - task.target_end) <= BAND else UNGAPPED
@@ -133,10 +131,8 @@ def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) ->
 @inline
 def edits_of(candidate: AlnAlignment, job: RescueJob, operations: Array[i32]) -> Edits:
     """An N is no mismatch here."""
-    query, target = (
-        query_of(candidate, job.reads),
-        forward_text(job.reference, candidate.position, candidate.span),
-    )
+    query = query_of(candidate, job.reads)
+    target = forward_text(job.reference, candidate.position, candidate.span)
     mismatches = opens = extensions = column = row = 0
     for at in range(candidate.operations_at, candidate.operations_at + candidate.operation_count):
         kind, length = operations[at] & KIND_MASK, operations[at] >> KIND_BITS
@@ -178,18 +174,14 @@ def settle_pair(
     """If either end could move, the less certain one does."""
     if job.reads.items[number].role != FIRST_MATE:
         return
-    margin, second_margin = (
-        margin_of(job, number, operations, model),
-        margin_of(job, number + 1, operations, model),
-    )
+    margin = margin_of(job, number, operations, model)
+    second_margin = margin_of(job, number + 1, operations, model)
     could_both = min(margin, second_margin) != REJECTED
     if margin == REJECTED or (could_both and job.placements[number + 1].mapq <= job.placements[number].mapq):
         number, margin = number + 1, second_margin
-    moved, anchor, candidate = (
-        job.placements[number],
-        job.placements[mate_of(job.reads, number)],
-        job.candidates[number],
-    )
+    moved = job.placements[number]
+    anchor = job.placements[mate_of(job.reads, number)]
+    candidate = job.candidates[number]
     if margin == REJECTED or moved.position == candidate.position:
         return
     mapq = anchor.mapq - moved.mapq if could_both else anchor.mapq

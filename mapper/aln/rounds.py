@@ -264,11 +264,9 @@ def search_read(
         unknown += bounds[position].base == N
     if not length or team_sum(unknown) > allowed:
         return True
-    walks, origins, search = (
-        stack(BranchWalk, walks_at_once()),
-        stack(WalkOrigin, walks_at_once()),
-        stack(SearchState, 1)[0],
-    )
+    walks = stack(BranchWalk, walks_at_once())
+    origins = stack(WalkOrigin, walks_at_once())
+    search = stack(SearchState, 1)[0]
     search.state, search.score, search.allowed, search.entries = SEARCHING, 0, allowed, 1
     search.best_score, search.best_places = -1, 0
     put_fork(queue, stack_for(queue, 0), 0, rows, 0, length, search)

@@ -91,19 +91,13 @@ def pack_hits(number: int, reads: Reads, hits: AlnHits, output: EncoderOutput) -
 @inline
 def unpack_hit(hit: AlnHit, stored: Array[u8], rows: int, length: int) -> bool:
     """Whether it could be one of a read of that length."""
-    counts, first, last = (
-        load_word(stored, 0),
-        load_word(stored, WORD_BYTES),
-        load_word(stored, 2 * WORD_BYTES),
-    )
-    inserted, deleted = (
-        counts >> INSERTED_AT & (1 << DELETED_AT - INSERTED_AT) - 1,
-        unsigned_shift(counts, DELETED_AT),
-    )
-    hit.edits, hit.score = (
-        counts & INSERTED - 1 | (inserted & 0xFF) * INSERTED,
-        (counts & (1 << INSERTED_AT) - 1) >> SCORE_AT,
-    )
+    counts = load_word(stored, 0)
+    first = load_word(stored, WORD_BYTES)
+    last = load_word(stored, 2 * WORD_BYTES)
+    inserted = counts >> INSERTED_AT & (1 << DELETED_AT - INSERTED_AT) - 1
+    deleted = unsigned_shift(counts, DELETED_AT)
+    hit.edits = counts & INSERTED - 1 | (inserted & 0xFF) * INSERTED
+    hit.score = (counts & (1 << INSERTED_AT) - 1) >> SCORE_AT
     is_valid = (
         0 <= first <= last < rows
         and inserted + deleted == gap_bases_in(counts)

@@ -130,10 +130,8 @@ def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[MemHit
         if not (requested := device.item(requests.total)):
             break
         for side in (LEFT, RIGHT):
-            job, costs = (
-                ExtensionJob(reads, chains, reference, hits, seeds, side),
-                device.empty(i32, requested),
-            )
+            job = ExtensionJob(reads, chains, reference, hits, seeds, side)
+            costs = device.empty(i32, requested)
             device.launch(extend_easy_sides, requested, job, options, costs)
             order = order_by_cost(device, costs)
             cells = Scratch(order.cost_bound + 1, on_chip=True)

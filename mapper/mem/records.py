@@ -73,13 +73,8 @@ def columns_of(source: RecordSource, number: int, record: int, mate: int, option
     if mate != NO_ALIGNMENT and place.contig == mate_place.contig:
         length = five_prime_end(alignments[mate]) - five_prime_end(alignment)
         length += (length > 0) - (length < 0)
-    flag |= (
-        SUPPLEMENTARY
-        if alignment.kind == AS_SUPPLEMENTARY
-        else 0
-        if alignment.kind == AS_PRIMARY
-        else SECONDARY
-    )
+    if alignment.kind != AS_PRIMARY:
+        flag |= SUPPLEMENTARY if alignment.kind == AS_SUPPLEMENTARY else SECONDARY
     cigar = cigar_of(source, alignment, clip_kind(source, record, record, options))
     return Columns(flag, place, alignment.mapq, cigar, alignment.ref_length, mate_place, length, bases)
 

@@ -261,10 +261,8 @@ def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertR
     pool = RescuePool(
         device.empty(MemHit, size), device.zeros(u8, size), device.empty(Keyed, size), starts, counts
     )
-    items, costs = (
-        device.empty(RescueSearch, size - len(hits.items)),
-        device.empty(i32, size - len(hits.items)),
-    )
+    items = device.empty(RescueSearch, size - len(hits.items))
+    costs = device.empty(i32, size - len(hits.items))
     scratch = Scratch(line_rows(inserts.widest + reads.longest))
     search = (
         narrow_search_windows if fits_narrow_lanes(scoring_of(options), reads.longest) else search_windows

@@ -136,11 +136,9 @@ def put_tags(
     secondary = has_parts = has_alternatives = False
     if record != NO_ALIGNMENT:
         alignment, hit = source.alignments.items[record], hit_of(source, record)
-        score, suboptimal_score, alt_score = (
-            hit.score,
-            max(hit.suboptimal_score, hit.tandem_score),
-            hit.alt_score,
-        )
+        score = hit.score
+        suboptimal_score = max(hit.suboptimal_score, hit.tandem_score)
+        alt_score = hit.alt_score
         secondary = alignment.kind == AS_SECONDARY
         put_integer_tag(sink, NM, alignment.edits)
         put_md(sink, source, alignment)
