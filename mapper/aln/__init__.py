@@ -1,1 +1,1 @@
-"""The rules of bwa aln, samse and sampe: whole reads, found by backtracking over the FM-index."""
+"""bwa aln, samse and sampe as batch kernels. They align whole reads by backtracking over the FM-index."""

@@ -1,6 +1,6 @@
-"""The alignments that a read's record shows, and their CIGARs.
+"""List the alignments that each record shows and find their CIGARs, as bwa's `bwa_refine_gapped` does.
 
-The search only counts a hit's gaps. Where they lie comes from aligning the read end to end to its place.
+The search only counts a hit's gaps. Where they lie comes from aligning the read globally at its place.
 """
 
 from typing import NamedTuple
@@ -17,12 +17,14 @@ from mapper.aln.places import Places, are_placed, places_of
 from mapper.aln.placing import ACROSS_STRANDS, UNPLACED, Placement, forward_place
 from mapper.input.batch import Reads, bases_of
 
-BAND = 50  # at least
+BAND = 50  # the narrowest band for a gapped alignment
 UNGAPPED = 0  # in place of a band
 MATCH_SCORE, MISMATCH_PENALTY, OPEN_PENALTY, EXTEND_PENALTY = 1, 3, 5, 1
 
 
 class AlnAlignment(Record):
+    """A read at one place: that of its record, one in its XA, or a candidate of mate rescue."""
+
     position: i64
     span: i32  # on the reference
     read: i32
@@ -30,7 +32,7 @@ class AlnAlignment(Record):
     clipped_before: i32  # along the forward strand
     clipped_after: i32
     band: i32
-    differences: i32  # for XA
+    differences: i32  # the edit distance that XA shows
     reverse: bool
     # Set with the CIGAR:
     score: i32
@@ -39,13 +41,15 @@ class AlnAlignment(Record):
 
 
 class AlnAlignments(NamedTuple):
-    """Read r's own is items[starts[r]], even if it is unplaced; those for its XA follow."""
+    """A batch's alignments. Read r's own is items[starts[r]], even if unplaced; those of its XA follow."""
 
     items: Array[AlnAlignment]
     starts: Array[i64]
 
 
 class ListingJob(NamedTuple):
+    """The arrays that `list_alignments` reads."""
+
     reads: Reads
     hits: AlnHits
     places: Places
@@ -55,17 +59,19 @@ class ListingJob(NamedTuple):
 
 @inline
 def fixed_scoring() -> Scoring:
-    """No option changes it."""
+    """Return the scoring for CIGARs and mate rescue, which no option changes."""
     return Scoring(MATCH_SCORE, MISMATCH_PENALTY, OPEN_PENALTY, EXTEND_PENALTY, OPEN_PENALTY, EXTEND_PENALTY)
 
 
 @inline
 def forward_text(reference: Reference, start: int, length: int) -> Sequence:
+    """Return a view of the forward strand, cut short at the reference's end."""
     return Sequence(reference.packed, start, 1, min(length, reference.length - start), PACKED)
 
 
 @inline
 def query_of(alignment: AlnAlignment, reads: Reads) -> Sequence:
+    """Return the aligned bases of the read, without clips, as the forward strand has them."""
     bases = part(bases_of(reads, alignment.read), 0, alignment.length)
     bases = other_strand(bases) if alignment.reverse else bases
     return part(bases, alignment.clipped_before, alignment.length - alignment.clipped_after)
@@ -81,6 +87,7 @@ def set_alignment(
     shift: int,
     is_gapped: bool,
 ) -> None:
+    """Start an unclipped alignment of the read `number`. Only a gapped one gets a band, and so is traced."""
     alignment.read = number
     alignment.position = position
     alignment.reverse = reverse
@@ -92,7 +99,7 @@ def set_alignment(
 
 @inline
 def lists_others(job: ListingJob, number: int, options: AlnOptions) -> bool:
-    """Either all of a read's other places are listed, or none."""
+    """Return whether the read gets an XA tag, which lists either all its other places or none."""
     placement, most = job.placements[number], options.xa_hits
     others = places_of(placement) - 1
     if (
@@ -108,7 +115,10 @@ def lists_others(job: ListingJob, number: int, options: AlnOptions) -> bool:
 def list_alignments(
     number: int, job: ListingJob, options: AlnOptions, writing: bool, alignments: AlnAlignments
 ) -> None:
-    """Unless it is writing, it leaves their number in `starts`. XA does not show that a read was trimmed."""
+    """Write one read's alignments or, if not `writing`, leave their count in `starts`.
+
+    An ungapped alignment in XA has the read's full length, even if the read was trimmed.
+    """
     placement = job.placements[number]
     length = job.hits.lengths[number]
     at = alignments.starts[number] if writing else 0
@@ -143,6 +153,7 @@ def list_alignments(
 def gather_alignments(
     context: AlnContext, reads: Reads, hits: AlnHits, places: Places, placements: Array[Placement]
 ) -> AlnAlignments:
+    """Return each read's own alignment and those for its XA. They have no CIGARs yet."""
     device, job = context.device, ListingJob(reads, hits, places, placements, context.reference)
     counting = AlnAlignments(device.empty(AlnAlignment, 0), device.empty(i64, reads.size + 1))
     device.launch(list_alignments, reads.size, job, context.options, False, counting)
@@ -153,6 +164,7 @@ def gather_alignments(
 
 @kernel
 def plan_path(number: int, alignments: Array[AlnAlignment], room: Array[i64], costs: Array[i32]) -> None:
+    """Set the room for one alignment's operations, and the scratch rows that tracing it costs."""
     alignment = alignments[number]
     room[number] = alignment.length + alignment.span if alignment.band else 1
     costs[number] = scratch_rows(alignment.band, alignment.span) if alignment.band else 0
@@ -162,6 +174,7 @@ def plan_path(number: int, alignments: Array[AlnAlignment], room: Array[i64], co
 def put_straight_path(
     number: int, alignments: Array[AlnAlignment], starts: Array[i64], operations: Array[i32]
 ) -> None:
+    """Give one alignment a CIGAR of a single match, which `trace_path` replaces if it has gaps."""
     alignment = alignments[number]
     alignment.operations_at, alignment.operation_count = starts[number], 1
     operations[starts[number]] = alignment.length << KIND_BITS | MATCH
@@ -169,7 +182,7 @@ def put_straight_path(
 
 @inline
 def trim_end_gap(alignment: AlnAlignment, operation: int) -> tuple[int, int]:
-    """Takes a gap off an end. Returns how many bases it skipped of the read, and of the reference."""
+    """Drop an end's operation if it is a gap. Return the bases skipped of the read and of the reference."""
     kind, length = operation & KIND_MASK, operation >> KIND_BITS
     skipped = length if kind == DELETION else 0
     alignment.operation_count = alignment.operation_count - (kind != MATCH)
@@ -188,7 +201,7 @@ def trace_path(
     operations: Array[i32],
     scratch: Scratch,
 ) -> None:
-    """An insertion at an end becomes a clip, and a deletion there goes."""
+    """Find one gapped alignment's CIGAR. At an end, an insertion becomes a clip and a deletion is dropped."""
     alignment, start = alignments[order.items[item]], starts[order.items[item]]
     query, target = query_of(alignment, reads), forward_text(reference, alignment.position, alignment.span)
     band = alignment.band
@@ -206,7 +219,7 @@ def trace_path(
 
 
 def trace_paths(context: AlnContext, reads: Reads, alignments: Array[AlnAlignment]) -> Array[i32]:
-    """Completes the alignments, and returns the operations that they point into."""
+    """Complete the alignments, and return the CIGAR operations that they point into."""
     device, count = context.device, len(alignments)
     starts, costs = device.empty(i64, count + 1), device.empty(i32, count)
     device.launch(plan_path, count, alignments, starts, costs)

@@ -1,4 +1,4 @@
-"""The lower bound that prunes a search: how many differences the rest of a read needs at least.
+"""Compute a lower bound on the differences that the rest of a read needs, as bwa's `bwt_cal_width` does.
 
 A search spells the read's reverse complement backwards, so its position p is the read's base p from the
 3' end, and it counts p down. The bound comes from matching the read exactly from that end: each time that no
@@ -25,15 +25,18 @@ from kernelkit.language import (
 from mapper.aln.options import MOST_EDITS, AlnOptions
 from mapper.input.batch import Reads, bases_of
 
-NO_LIMIT = -1 << 15  # as a need
+NO_LIMIT = -1 << 15  # a need that is always met
 
 
 class Bound(Record):
-    """For one position. A need is how many differences must be unspent for an edit to be tried there."""
+    """What prunes the search at one position of a read.
+
+    A need is how many differences must still be unspent for an edit to be tried there.
+    """
 
     width: i64  # the places that the exact match has left
     base: u8
-    least: u8  # for this position and those below
+    least: u8  # the fewest differences that this position and those below need
     gap_need: u8
     mismatch_need: u8
     seed_gap_need: i16  # likewise, of the differences that the seed may have
@@ -42,7 +45,7 @@ class Bound(Record):
 
 @inline
 def compute_widths(index: FmIndex, rows: int, bases: Sequence, bounds: Array[Bound]) -> None:
-    """Sets `width` and `least`."""
+    """Set `width` and `least` at each position, by matching the bases exactly."""
     interval, least = Interval(0, 0, rows), 0
     for position in range(bases.length):
         base = letter(bases, position)
@@ -54,7 +57,10 @@ def compute_widths(index: FmIndex, rows: int, bases: Sequence, bounds: Array[Bou
 
 @inline
 def needs_at(bounds: Array[Bound], position: int) -> tuple[int, int]:
-    """Where a base rules out no place, a mismatch there leaves the rest needing one more."""
+    """Return the needs of a gap and of a mismatch at a position.
+
+    Where the read's base rules out no place, a mismatch there leaves the rest needing one more difference.
+    """
     here, below = bounds[position], bounds[position - 1]
     is_forced = here.least == below.least and here.width == below.width
     return below.least + 1, below.least + 1 + is_forced
@@ -72,6 +78,7 @@ def bound_read(
     starts: Array[i64],
     all_bounds: Array[Bound],
 ) -> None:
+    """Fill in one read's bounds, first for its seed and then for its whole length."""
     number = numbers[item]
     length, bounds = lengths[number], all_bounds + starts[number]
     bases = backwards(part(bases_of(reads, number), 0, length))
@@ -91,9 +98,10 @@ def bound_read(
 
 @inline
 def subtract_hit(bounds: Array[Bound], length: int, exact: int, places: int, rows: int) -> None:
-    """A team takes a hit's places from the widths of the positions below `exact`, which it matched.
+    """Subtract a hit's places from the widths below `exact`, where it matched, as bwa's `gap_shadow` does.
 
-    Where none is left, any new place needs a difference. As in bwa, such widths count down from the top.
+    Where no place is left, any new one needs a difference. As in bwa, such widths count down from the top.
+    The whole team must call this together.
     """
     emptied, thread = 0, first_member()
     for first in range(0, exact, team_threads()):

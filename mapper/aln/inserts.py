@@ -1,4 +1,4 @@
-"""The insert sizes of a window, from the pairs whose ends are both placed with confidence."""
+"""Estimate a window's insert sizes from its confidently placed pairs, as bwa's `infer_isize` does."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ HOPELESS = 1 << 31  # the penalty where a size has no chance
 
 
 class Fit(NamedTuple):
+    """The estimated distribution of a window's insert sizes."""
+
     mean: float
     deviation: float
     farthest: int  # beyond it, a chimera is the likelier cause
@@ -35,6 +37,8 @@ NO_PAIR_FITS = Fit(-1, -1, 0, 0)  # if the usual sizes are below the longest rea
 
 @dataclass(frozen=True)
 class InsertModel(Record):
+    """The distribution of insert sizes, in the form that kernels read."""
+
     is_fitted: bool  # if not, sizes carry no penalty and no mate is rescued
     farthest: int
     mean: float = 0.0
@@ -43,6 +47,8 @@ class InsertModel(Record):
 
 
 class InsertPenalties(NamedTuple):
+    """A window's insert model, with a table of what each size adds to a pair's penalty."""
+
     model: InsertModel
     penalties: Array[i64]  # by size
 
@@ -51,7 +57,10 @@ class InsertPenalties(NamedTuple):
 def measure_insert(
     number: int, reads: Reads, lengths: Array[i32], placements: Array[Placement], sizes: Array[i32]
 ) -> None:
-    """From the start of the first to the end of the second, whatever their strands and contigs."""
+    """Set a pair's insert size, or UNCOUNTED.
+
+    It runs from the start of the left read to the end of the right one, whatever their strands and contigs.
+    """
     sizes[number] = UNCOUNTED
     if reads.items[number].role != FIRST_MATE:
         return
@@ -65,6 +74,7 @@ def measure_insert(
 def insert_sizes(
     device: Device, reads: Reads, lengths: Array[i32], placements: Array[Placement]
 ) -> NDArray[np.int32]:
+    """Return the insert sizes of the batch's confidently placed pairs."""
     measured = device.empty(i32, reads.size)
     device.launch(measure_insert, reads.size, reads, lengths, placements, measured)
     sizes = device.download(measured)
@@ -72,10 +82,12 @@ def insert_sizes(
 
 
 def tail(deviations: float) -> float:
+    """Return the chance that a normal variable lies more than so many deviations above its mean."""
     return 0.5 * math.erfc(deviations * math.sqrt(0.5))
 
 
 def fit(sizes: NDArray[np.int32], longest_read: int, genome: int, options: AlnOptions) -> Fit | None:
+    """Return the distribution of the sizes, or None if they give no estimate."""
     if len(sizes) < FEWEST_PAIRS:
         return None
     sizes = np.sort(sizes).astype(np.int64)
@@ -101,11 +113,13 @@ def fit(sizes: NDArray[np.int32], longest_read: int, genome: int, options: AlnOp
 
 
 def size_penalty(fitted: Fit, size: int) -> int:
+    """Return the phred-scaled chance of an insert size at least this far to one side of the mean."""
     chance = tail(abs(size - fitted.mean) / fitted.deviation) if fitted.deviation else 0
     return rounded(-PHRED_PER_NAT * math.log(chance)) if chance else HOPELESS
 
 
 def place_inserts(device: Device, fitted: Fit | None, genome: int, options: AlnOptions) -> InsertPenalties:
+    """Upload the model and its penalties. Without an estimate, sizes are only limited, not penalised."""
     if fitted is None or fitted is NO_PAIR_FITS:
         model = InsertModel(False, fitted.farthest if fitted else options.max_insert)
         return InsertPenalties(device.constant(model), device.empty(i64, 0))

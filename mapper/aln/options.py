@@ -1,4 +1,4 @@
-"""Every parameter of aln's rules, with the default and the letter of bwa aln, samse or sampe."""
+"""The parameters of `aln`, each with the letter and the default that bwa aln, samse or sampe gives it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,15 +12,15 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, f32, u8
 
 LONGEST_READ = (1 << 14) - 1  # bwa's CIGARs hold no more
-MOST_EDITS = 120  # of a kind; two such counts must add up within a byte
+MOST_EDITS = 120  # of each kind, since the sum of two such counts must fit in a byte
 LARGEST_PENALTY = 1000
-ERROR_RATE = 0.02  # that a fraction for -n assumes
+ERROR_RATE = 0.02  # the rate that a fraction for -n assumes
 LAST_TERM = 34  # of the Poisson sum. By then bwa's 32-bit factorial has wrapped to 0.
 
 
 @dataclass(frozen=True)
 class AlnOptions(Record):
-    """Kernels read these as data."""
+    """The options of `aln`. Kernels read them as data, so a new value needs no new compilation."""
 
     # The search
     missed_share: f32 = 0.04  # -n as a fraction, if above 0
@@ -58,7 +58,7 @@ class AlnOptions(Record):
 
 
 class AlnContext(NamedTuple):
-    """What every stage needs."""
+    """The device, index and options that every stage of `aln` needs."""
 
     device: Device
     fm: FmIndex
@@ -68,7 +68,10 @@ class AlnContext(NamedTuple):
 
 
 def allowed_differences(options: AlnOptions) -> NDArray[np.uint8]:
-    """By a read's length. For a fraction, the fewest that leave out less than that share of true places."""
+    """Return how many differences a read of each length may have, as bwa's `bwa_cal_maxdiff` does.
+
+    If -n is a fraction, that is the fewest that miss less than that share of the true places.
+    """
     if options.missed_share <= 0:
         return np.full(LONGEST_READ + 1, options.max_differences, np.uint8)
     expected = np.arange(LONGEST_READ + 1) * ERROR_RATE

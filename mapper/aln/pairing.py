@@ -1,7 +1,8 @@
-"""The best inward pair among all the places of two mates, and what that does to their MAPQ.
+"""Choose the best inward pair among two mates' places and adjust their MAPQs, as bwa's `pairing` does.
 
 A repeat has up to a hundred thousand places, of which few lie near one of its mate's. So each place first
-marks its stretch of the genome in a hashed set, and only those with a mate's mark close by are sorted.
+marks its region of the genome in a hashed set, and only places with a mate's mark close by are sorted. A
+region is one base longer than the largest proper insert.
 """
 
 from typing import NamedTuple
@@ -29,39 +30,45 @@ from mapper.aln.places import Places, are_placed
 from mapper.aln.placing import ACROSS_STRANDS, Placement, forward_place, suboptimal_penalty, take_edits
 from mapper.input.batch import Reads, mate_of
 
-SECOND, ON_REVERSE, HIT_SHIFT = 1, 2, 2  # an entry's `minor` is its hit among its read's, then these bits
+# A sort entry stands for a place. Its item is the hit's number in the batch, and its keys are:
+#     major: position
+#     minor: the hit's number within its read << HIT_SHIFT | ON_REVERSE | SECOND
+SECOND, ON_REVERSE, HIT_SHIFT = 1, 2, 2
 NONE = -1
-UNRANKED = 1 << 40  # as a penalty
-PENALTY_SCALE = 10  # of the hits' scores, beside the size's
+UNRANKED = 1 << 40  # a penalty above that of any pair
+PENALTY_SCALE = 10  # the weight of the hits' scores, against 1 for the insert size's penalty
 SOLE_MAPQ, CLEAR_MAPQ, HELPED_BONUS, BOTH_MOVED_LOSS, TOP_MAPQ = 29, 23, 7, 20, 60
 
 
 class PairingJob(NamedTuple):
+    """The arrays that the kernels of this stage share."""
+
     reads: Reads
     hits: AlnHits
     places: Places
     placements: Array[Placement]
     reference: Reference
     inserts: InsertPenalties
-    marks: Array[u32]  # a word for each place; together, a read's are its set
-    entries: Array[Keyed]  # a pair's near places, from its first mate's first on
-    counts: Array[i32]  # of those, by first mate
+    marks: Array[u32]  # a word for each place; a read's words together are its set
+    entries: Array[Keyed]  # a pair's near places, from where its first mate's places start
+    counts: Array[i32]  # how many entries each pair has, by its first mate
 
 
 class PairRanking(Record):
-    """Pairs are ranked by penalty, and then by a hash of their positions."""
+    """The best pair so far, and how close others come. Pairs rank by penalty, then by a hash of positions."""
 
-    best: int
+    best: int  # the lowest penalty
     best_hash: int
-    forward: int  # its entries
+    forward: int  # the entries of the best pair
     reverse: int
-    second: int
-    ties: int
-    suboptimal: int
+    second: int  # the second lowest penalty
+    ties: int  # how many pairs have the lowest
+    suboptimal: int  # how many have a higher one
 
 
 @inline
 def place_at(job: PairingJob, place: int) -> tuple[int, bool]:
+    """Return a place's position on the forward strand, and whether the read is reversed there."""
     number = job.places.owners[place]
     span = job.hits.lengths[number] + job.placements[number].shift
     return forward_place(job.reference, job.places.texts[place], span)
@@ -69,13 +76,14 @@ def place_at(job: PairingJob, place: int) -> tuple[int, bool]:
 
 @inline
 def mark_for(job: PairingJob, number: int, region: int, reverse: bool) -> tuple[int, int]:
-    """The word and the bit in the read's set. Mates that can pair lie in one stretch or in neighbours."""
+    """Return the word and the bit that stand for a region and a strand in the read's set."""
     first, key = job.places.starts[number], unsigned_shift(scramble(2 * region + reverse), 32)
     return first + ((key >> 5) * (job.places.starts[number + 1] - first) >> 27), 1 << (key & 31)
 
 
 @kernel
 def mark_place(place: int, job: PairingJob) -> None:
+    """Add one place's region and strand to its read's set."""
     position, reverse = place_at(job, place)
     word, bit = mark_for(job, job.places.owners[place], position // (job.inserts.model.farthest + 1), reverse)
     atomic_or(job.marks, word, bit)
@@ -83,6 +91,7 @@ def mark_place(place: int, job: PairingJob) -> None:
 
 @kernel
 def keep_if_near(place: int, job: PairingJob) -> None:
+    """Give a place an entry if the mate marked the other strand of its region, or of the next one inward."""
     number, (position, reverse) = job.places.owners[place], place_at(job, place)
     if position == ACROSS_STRANDS or not are_placed(job.reads, job.placements, number):
         return
@@ -103,7 +112,7 @@ def keep_if_near(place: int, job: PairingJob) -> None:
 def try_pair(
     ranking: PairRanking, job: PairingJob, number: int, entries: Array[Keyed], forward: int, reverse: int
 ) -> None:
-    """`number` is the first mate."""
+    """Rank the pair of a forward and a reverse entry, if its size is proper. `number` is the first mate."""
     left, right, model = entries[forward], entries[reverse], job.inserts.model
     size = right.major + job.hits.lengths[number + (right.minor & SECOND)] - left.major
     longest = max(job.reads.items[number].length, job.reads.items[number + 1].length)
@@ -123,6 +132,7 @@ def try_pair(
 
 @inline
 def pair_mapq(ranking: PairRanking, options: AlnOptions) -> int:
+    """Return the MAPQ of the best pair as a whole."""
     if ranking.ties > 1:
         return 0
     if not ranking.suboptimal:
@@ -137,7 +147,7 @@ def pair_mapq(ranking: PairRanking, options: AlnOptions) -> int:
 
 @inline
 def move_to(placement: Placement, entry: Keyed, hits: Array[AlnHit]) -> bool:
-    """Whether that is elsewhere."""
+    """Put a read at its place in the best pair and mark it as proper. Return whether it had to move."""
     reverse = entry.minor & ON_REVERSE != 0
     moves = placement.position != entry.major or placement.reverse != reverse
     if moves:
@@ -149,6 +159,7 @@ def move_to(placement: Placement, entry: Keyed, hits: Array[AlnHit]) -> bool:
 
 @inline
 def share_mapq(one: Placement, two: Placement, one_moved: bool, two_moved: bool, of_pair: int) -> None:
+    """Set the MAPQs of two paired mates from their own, the pair's, and which of them moved."""
     if one_moved and two_moved:
         one.mapq = two.mapq = max(of_pair - BOTH_MOVED_LOSS, 0)
     elif one_moved:
@@ -165,7 +176,10 @@ def share_mapq(one: Placement, two: Placement, one_moved: bool, two_moved: bool,
 
 @kernel
 def pair_places(item: int, order: Order, job: PairingJob, options: AlnOptions) -> None:
-    """A place on the reverse strand is tried with the mate's two nearest before it on the forward strand."""
+    """Find the best pair for one first mate and its mate, and move both there.
+
+    A place on the reverse strand is tried with the mate's two nearest before it on the forward strand.
+    """
     number = order.items[item]
     entries = job.entries + job.places.starts[number]
     count = job.counts[number]
@@ -203,6 +217,7 @@ def pair_mates(
     placements: Array[Placement],
     inserts: InsertPenalties,
 ) -> None:
+    """Update the placements of the mates that have a proper pair of places."""
     device, total = context.device, len(places.texts)
     marks = device.zeros(u32, total)
     entries = device.empty(Keyed, total)

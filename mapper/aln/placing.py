@@ -1,4 +1,4 @@
-"""Each read's place and MAPQ on its own, before its mate has a say."""
+"""Give each read a place and a MAPQ without its mate, as bwa's `bwa_cal_pac_pos_core` does."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ PHRED_PER_NAT, MOST_SUBOPTIMAL = 4.343, 255
 
 
 class Placement(Record):
+    """Where a read is reported, with what its record says of that. Pairing and rescue may change it."""
+
     position: i64  # on the forward strand, of all contigs end to end
     best_places: i64
     other_places: i64
@@ -33,7 +35,10 @@ class Placement(Record):
 
 
 class Drawn(NamedTuple):
-    """`Draws.take` for a window's single reads, and then for its pairs. With no size, the first place."""
+    """The results of `Draws.take` for a window's single reads, and then for its pairs.
+
+    If `size` is 0, every read takes its first place.
+    """
 
     places: Array[i64]
     size: int
@@ -42,13 +47,13 @@ class Drawn(NamedTuple):
 
 @inline
 def suboptimal_penalty(suboptimal: int) -> int:
-    """What so many places of the second rank take from a MAPQ."""
+    """Return what so many suboptimal places take from a MAPQ."""
     return int(PHRED_PER_NAT * log(min(suboptimal, MOST_SUBOPTIMAL)) + 0.5)
 
 
 @inline
 def forward_place(reference: Reference, start: int, span: int) -> tuple[int, bool]:
-    """The position and strand of a read whose reverse complement starts there in the text."""
+    """Return the position and strand of a read whose reverse complement starts there in the text."""
     if start < reference.length:
         return (start, True) if start + span <= reference.length else (ACROSS_STRANDS, False)
     return max(mirrored(reference, start) - span + 1, 0), False
@@ -62,6 +67,7 @@ def take_edits(placement: Placement, edits: int) -> None:
 
 @inline
 def own_mapq_of(placement: Placement, allowed: int) -> int:
+    """Return the MAPQ of a read without regard to its mate."""
     if placement.best_places != 1:
         return 0
     if placement.mismatches == allowed:
@@ -77,6 +83,7 @@ def own_mapq_of(placement: Placement, allowed: int) -> int:
 def choose_row(
     number: int, reads: Reads, hits: AlnHits, drawn: Drawn, placements: Array[Placement], rows: Array[i64]
 ) -> None:
+    """Find the row of one read's drawn place, and count its best and its suboptimal places."""
     (own, count), read, placement = hits_of(hits, number), reads.items[number], placements[number]
     turn = read.rank if read.role == SINGLE else drawn.singles + 2 * read.rank + (read.role == SECOND_MATE)
     chosen, best, others = drawn.places[turn] if drawn.size else 0, 0, 0
@@ -101,7 +108,7 @@ def place_read(
     starts: Array[i64],
     placements: Array[Placement],
 ) -> None:
-    """A read that lies across the strands is unplaced, but keeps its MAPQ."""
+    """Set one read's position and MAPQ. A read across the strands stays unplaced, but keeps its MAPQ."""
     placement, length = placements[number], lengths[number]
     if not placement.best_places:
         return
@@ -112,6 +119,7 @@ def place_read(
 
 
 def place_reads(context: AlnContext, reads: Reads, hits: AlnHits, drawn: Drawn) -> Array[Placement]:
+    """Return each read's placement, before pairing."""
     device, size = context.device, reads.size
     placements, rows = device.zeros(Placement, size), device.zeros(i64, size)
     device.launch(choose_row, size, reads, hits, drawn, placements, rows)

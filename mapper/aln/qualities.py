@@ -1,4 +1,4 @@
-"""What aln does with qualities: -I rescales them, and -q leaves out a 3' end where they are low."""
+"""Rescale qualities for -I, and trim 3' ends of low quality for -q, as bwa's `bwa_trim_read` does."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ ILLUMINA_OFFSET = 64
 
 @host_kernel
 def lower_qualities(_item: int, text: Array[u8], reads: Array[Read], valid: Array[i64]) -> None:
-    """Lowers sound[0] to the first read that has a quality too low for that."""
+    """Convert the first valid[0] reads from Phred+64 to Phred+33, in place.
+
+    If a read has a quality below the old offset, stop and set valid[0] to that read's number.
+    """
     for number in range(valid[0]):
         read = reads[number]
         for at in range(read.qualities, read.qualities + read.length * read.has_qualities):
@@ -27,6 +30,7 @@ def lower_qualities(_item: int, text: Array[u8], reads: Array[Read], valid: Arra
 
 
 def rescale_qualities(file: ReadFile, chunk: ReadChunk) -> None:
+    """Convert a chunk's qualities from Phred+64 in place, or raise an error if they are not in it."""
     valid = np.array([len(chunk.reads)])
     file.host.launch(lower_qualities, 1, borrow(chunk.text), borrow(chunk.reads), borrow(valid))
     if valid[0] < len(chunk.reads):
@@ -38,7 +42,11 @@ def rescale_qualities(file: ReadFile, chunk: ReadChunk) -> None:
 
 @kernel
 def trim_read(number: int, reads: Reads, options: AlnOptions, lengths: Array[i32]) -> None:
-    """Of the ends that are below the quality on average all the way, the one that is so by most goes."""
+    """Set one read's length after trimming.
+
+    Going inward from the 3' end, it sums how far each quality falls short of -q. It stops when the sum turns
+    negative, and cuts where the sum was largest.
+    """
     read = reads.items[number]
     quality = options.mate_trim_quality if read.role == SECOND_MATE else options.trim_quality
     length, deficit, largest = read.length, 0, 0
@@ -53,6 +61,7 @@ def trim_read(number: int, reads: Reads, options: AlnOptions, lengths: Array[i32
 
 
 def trimmed_lengths(context: AlnContext, reads: Reads) -> Array[i32]:
+    """Return each read's length after trimming."""
     lengths = context.device.empty(i32, reads.size)
     context.device.launch(trim_read, reads.size, reads, context.options, lengths)
     return lengths

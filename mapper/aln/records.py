@@ -1,4 +1,4 @@
-"""The records of `aln`: one for each read, with the fields and tags of bwa samse and sampe."""
+"""Encode the records of `aln`, one for each read, as bwa's `bwa_print_sam1` does."""
 
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ NO_MATE = -1
 
 
 class Ambiguous(NamedTuple):
-    """The reference's runs of N and the like."""
+    """The reference's runs of N and other ambiguous letters."""
 
     starts: Array[i64]
     ends: Array[i64]
@@ -64,6 +64,8 @@ class Ambiguous(NamedTuple):
 
 
 class AlnRecordSource(NamedTuple):
+    """Everything that the encoder reads about a batch."""
+
     reads: Reads
     placements: Array[Placement]
     alignments: AlnAlignments
@@ -79,7 +81,7 @@ def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
 
 @inline
 def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
-    """As in bwa, only in the first run that a bisection meets."""
+    """Count the ambiguous bases in a range. As in bwa, only the first run that a bisection meets counts."""
     low, high = 0, runs.size
     while low < high:
         middle = (low + high) >> 1
@@ -99,6 +101,7 @@ def own_alignment(source: AlnRecordSource, number: int) -> AlnAlignment:
 
 @inline
 def placed_mate(source: AlnRecordSource, number: int) -> int:
+    """Return the number of the read's mate, or NO_MATE if it has none or that is unplaced."""
     if source.reads.items[number].role == SINGLE:
         return NO_MATE
     mate = mate_of(source.reads, number)
@@ -113,6 +116,7 @@ def place_of(reference: Reference, alignment: AlnAlignment) -> Locus:
 
 @inline
 def cigar_of(source: AlnRecordSource, alignment: AlnAlignment, trimmed: int) -> Cigar:
+    """Return an alignment's CIGAR, with `trimmed` more bases clipped at the read's 3' end."""
     before = alignment.clipped_before + (trimmed if alignment.reverse else 0)
     after = alignment.clipped_after + (0 if alignment.reverse else trimmed)
     return Cigar(
@@ -127,8 +131,11 @@ def five_prime_edge(alignment: AlnAlignment) -> int:
 
 @inline
 def columns_of(source: AlnRecordSource, number: int, mate: int) -> Columns:
-    """bwa's habits: a read that runs on into the next contig is flagged as unmapped and keeps all else, and
-    an unplaced one beside its mate has a CIGAR if it was trimmed."""
+    """Return the fixed fields of a read's record.
+
+    As in bwa, a read that runs on into the next contig is flagged as unmapped but keeps all else, and an
+    unplaced read beside its mate has a CIGAR if it was trimmed.
+    """
     read = source.reads.items[number]
     placement = source.placements[number]
     own = own_alignment(source, number)
@@ -164,6 +171,7 @@ def columns_of(source: AlnRecordSource, number: int, mate: int) -> Columns:
 
 @inline
 def put_other_places(sink: Sink, source: AlnRecordSource, number: int) -> None:
+    """Write XA, if the read has other places to list."""
     first, stop = source.alignments.starts[number] + 1, source.alignments.starts[number + 1]
     if first == stop:
         return
@@ -187,6 +195,7 @@ def put_other_places(sink: Sink, source: AlnRecordSource, number: int) -> None:
 def put_placement_tags(
     sink: Sink, source: AlnRecordSource, number: int, mate: int, options: AlnOptions
 ) -> None:
+    """Write the tags of a placed read, from XT to XA."""
     placement, own = source.placements[number], own_alignment(source, number)
     query, target = query_of(own, source.reads), forward_text(source.reference, own.position, own.span)
     cigar = cigar_of(source, own, 0)
@@ -216,7 +225,7 @@ def put_placement_tags(
 
 @inline
 def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed: bool) -> None:
-    """Names that aln gives a placed read are its own there, whether this one has them or not."""
+    """Copy the read's comment as tags. A placed read's may not use any name that aln could give it."""
     read, taken = source.reads.items[number], stack(int, NAME_WORDS)
     claim_none(taken)
     if source.placements[number].kind != UNPLACED:
@@ -231,6 +240,7 @@ def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed
 
 @kernel
 def encode_record(number: int, source: AlnRecordSource, options: AlnOptions, output: EncoderOutput) -> None:
+    """Write the record of one read."""
     sink, read, placement = stack(Sink, 1)[0], source.reads.items[number], source.placements[number]
     mate, length = placed_mate(source, number), own_alignment(source, number).length
     columns = columns_of(source, number, mate)
@@ -248,6 +258,7 @@ def encode_record(number: int, source: AlnRecordSource, options: AlnOptions, out
 
 
 def encode(context: AlnContext, source: AlnRecordSource, output_format: OutputFormat) -> EncodedBatch:
+    """Return a batch's records as SAM or BAM."""
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

@@ -1,4 +1,7 @@
-"""Mate rescue: in a pair that is not proper, each end is sought by local alignment beside the other."""
+"""Rescue mates by local alignment, as bwa's `bwa_paired_sw` and `bwa_sw_core` do.
+
+In a pair that is not proper, each read is sought beside the other, which is its anchor.
+"""
 
 from typing import NamedTuple
 
@@ -28,21 +31,23 @@ from mapper.formats.reads import FIRST_MATE, SINGLE
 from mapper.input.batch import Reads, mate_of
 from mapper.mem.options import rounded
 
-ANCHOR_MAPQ = 17  # one of the ends needs so much
-SHORTEST = 20  # of a window, of the known bases, of the alignment and its score
-DEVIATIONS = 3  # that a window reaches to each side
-REJECTED, UNCAPPED = -1, 255  # as a margin
+ANCHOR_MAPQ = 17  # one read of the pair needs at least this
+SHORTEST = 20  # the minimum for a window, the read's known bases, and the alignment's length and score
+DEVIATIONS = 3  # how far a window reaches to each side of the mean
+REJECTED, UNCAPPED = -1, 255  # special values of a margin
 USUAL_SIZE_PENALTY = 2  # for an insert 1.5 deviations from the mean
 ANCHOR_LOSS = 8
 
 
 class RescueJob(NamedTuple):
+    """The arrays that the kernels of this stage share."""
+
     reads: Reads
     lengths: Array[i32]
     placements: Array[Placement]
     reference: Reference
     candidates: Array[AlnAlignment]  # by read: first its window, then what was found there
-    scores: Array[i32]  # local
+    scores: Array[i32]  # of the local alignments
 
 
 class Edits(NamedTuple):
@@ -55,7 +60,7 @@ class Edits(NamedTuple):
 def window_beside(
     anchor: Placement, anchor_length: int, length: int, reference: Reference, model: InsertModel
 ) -> tuple[int, int]:
-    """It never overlaps the anchor. The sums are doubles, in bwa's order."""
+    """Return where the mate would lie, never overlapping the anchor. The sums are doubles, in bwa's order."""
     reach = DEVIATIONS * model.deviation
     if anchor.reverse:
         start = int(anchor.position + anchor_length - model.mean - reach - length * 0.5)
@@ -69,6 +74,7 @@ def window_beside(
 
 @kernel
 def plan_search(number: int, job: RescueJob, model: InsertModel, costs: Array[i32]) -> None:
+    """Set one read's window and cost, if it is to be sought. A read with too many Ns is not."""
     if job.reads.items[number].role == SINGLE:
         return
     mate, length, candidate = mate_of(job.reads, number), job.lengths[number], job.candidates[number]
@@ -88,6 +94,7 @@ def plan_search(number: int, job: RescueJob, model: InsertModel, costs: Array[i3
 
 @inline
 def note_end(job: RescueJob, number: int, task: Task, is_tandem: bool) -> None:
+    """Store the end that the forward pass found. If a second alignment is as good, the score becomes 0."""
     candidate = job.candidates[number]
     candidate.span, candidate.clipped_after = task.target_end, candidate.length - task.query_end
     job.scores[number] = 0 if is_tandem else task.score
@@ -95,6 +102,7 @@ def note_end(job: RescueJob, number: int, task: Task, is_tandem: bool) -> None:
 
 @inline
 def note_start(job: RescueJob, number: int, task: Task) -> None:
+    """Store the start that the backward pass found, and give a candidate that is worth tracing a band."""
     candidate = job.candidates[number]
     candidate.position = candidate.position + candidate.span - task.target_end
     candidate.span = task.target_end
@@ -105,7 +113,7 @@ def note_start(job: RescueJob, number: int, task: Task) -> None:
 
 @kernel
 def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) -> None:
-    """One pass finds the ends, and a second goes back from them. What is worth tracing gets a band."""
+    """Align one read within its window in each lane. One pass finds the ends, and a second the starts."""
     tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), fixed_scoring()
     for lane in range(lane_count()):
         task, candidate = tasks[lane], job.candidates[order.items[min(first + lane, order.size - 1)]]
@@ -130,7 +138,7 @@ def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) ->
 
 @inline
 def edits_of(candidate: AlnAlignment, job: RescueJob, operations: Array[i32]) -> Edits:
-    """An N is no mismatch here."""
+    """Count the edits of a traced candidate. An N in the read is no mismatch here."""
     query = query_of(candidate, job.reads)
     target = forward_text(job.reference, candidate.position, candidate.span)
     mismatches = opens = extensions = column = row = 0
@@ -148,13 +156,13 @@ def edits_of(candidate: AlnAlignment, job: RescueJob, operations: Array[i32]) ->
 
 @inline
 def edit_penalty(edits: Edits, clipped: int) -> int:
-    """In phred units."""
+    """Return how unlikely the edits and clipped bases are, on the phred scale."""
     return rounded((9 * edits.mismatches + 13 * edits.opens + 2 * edits.extensions + 3 * clipped) / 3 * 8)
 
 
 @inline
 def margin_of(job: RescueJob, number: int, operations: Array[i32], model: InsertModel) -> int:
-    """By how much the candidate beats the read's own place, which would make the pair a chimera."""
+    """Return by how much the candidate beats the read's own place, which implies a chimera, or REJECTED."""
     candidate, own = job.candidates[number], job.placements[number]
     if candidate.band == UNGAPPED or candidate.score != job.scores[number]:
         return REJECTED
@@ -171,7 +179,7 @@ def margin_of(job: RescueJob, number: int, operations: Array[i32], model: Insert
 def settle_pair(
     number: int, job: RescueJob, operations: Array[i32], model: InsertModel, alignments: AlnAlignments
 ) -> None:
-    """If either end could move, the less certain one does."""
+    """Move one read of a pair to its rescued place. If either could move, the less certain one does."""
     if job.reads.items[number].role != FIRST_MATE:
         return
     margin = margin_of(job, number, operations, model)
@@ -201,6 +209,7 @@ def rescue_mates(
     model: InsertModel,
     alignments: AlnAlignments,
 ) -> None:
+    """Update the placements and alignments of the reads that can be rescued."""
     device, size = context.device, reads.size
     if context.options.skip_rescue or not model.is_fitted:
         return

@@ -1,8 +1,8 @@
-"""One read's best-first search, by a team, in rounds.
+"""Run one read's best-first search with a team of threads, with the results of bwa's `bwt_match_gap`.
 
 A round walks the next branches of the lowest score side by side, as if none could affect another. Then it
-keeps the walks up to the first that does: one that arrives, or that queues a fork of the same score. So
-the hits, their order and the length of the queue are those of a search that takes one branch at a time.
+keeps the walks up to the first that does: one that arrives at a hit, or that queues a fork of the same score.
+So the hits, their order and the length of the queue are those of a search that takes one branch at a time.
 """
 
 from align.kernels.sequence import N
@@ -58,18 +58,18 @@ KINDS = 3
 
 
 class SearchState(Record):
-    """The same in every thread of the team."""
+    """The state of one read's search. Every thread of the team holds the same copy."""
 
     state: int
     score: int
-    allowed: int  # differences
-    entries: int  # that bwa's queue would hold
-    best_score: int  # or -1
+    allowed: int  # how many differences a hit may have
+    entries: int  # how many bwa's queue would hold, for -m
+    best_score: int  # -1 before the first hit
     best_places: int
 
 
 class WalkOrigin(Record):
-    """A walk's fork, and what is left of that once the walk's branch is taken."""
+    """The height of a walk's fork on its stack, and the branches left once the walk has taken its own."""
 
     height: int
     branches: int
@@ -115,7 +115,7 @@ def start_walks(
 def finish_walks(
     walks: Array[BranchWalk], trails: Array[Fork], limits: RoundLimits, index: FmIndex, options: AlnOptions
 ) -> None:
-    """A thread's walks take turns, so that each one's fetch has time to arrive."""
+    """Step a thread's walks until all have ended. They take turns, so that each fetch has time to arrive."""
     going = 0
     for at in range(walks_at_once()):
         going |= (walks[at].outcome == WALKING) << at
@@ -130,7 +130,10 @@ def finish_walks(
 
 @inline
 def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, options: AlnOptions) -> int:
-    """Also brings `entries` up to that walk, and ends the search if they pass -m on the way."""
+    """Return the number of the last walk of the round that is kept.
+
+    This also brings `entries` up to that walk, and ends the search if they pass -m on the way.
+    """
     first, growth, free = first_member() * walks_at_once(), 0, 0
     for kind in range(KINDS):
         free |= 0 if penalty_of(kind, options) else TALLY_MASK << TALLY_BITS * kind
@@ -153,7 +156,7 @@ def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, opt
 
 @inline
 def take_branches(origin: WalkOrigin, thread: int, search: SearchState, queue: Queue) -> None:
-    """Those of the walks up to the one that this thread has from there."""
+    """Remove from the stack the branches of the kept walks. `thread` holds the last one's origin."""
     number = stack_for(queue, search.score)
     height, left = from_thread(origin.height, thread), from_thread(origin.branches, thread)
     queue.forks[place_in(queue, number, height)].branches = left
@@ -169,6 +172,7 @@ def queue_trails(
     queue: Queue,
     options: AlnOptions,
 ) -> None:
+    """Push the forks that the walks up to `last` left in their trails, in the order of the walks."""
     counted, own = last + 1 - first_member() * walks_at_once(), 0
     for at in range(walks_at_once()):
         own += walks[at].tally if at < counted else 0
@@ -196,7 +200,7 @@ def queue_trails(
 
 @inline
 def is_known(queue: Queue, first: int, size: int) -> bool:
-    """A gap in a tandem repeat reaches the same rows in several ways."""
+    """Return whether a hit has these rows already. A gap in a tandem repeat reaches them in several ways."""
     found = False
     for height in range(first_member(), queue.heights[HITS], team_threads()):
         hit = queue.forks[place_in(queue, HITS, height)]
@@ -214,7 +218,11 @@ def keep_hit(
     rows: int,
     options: AlnOptions,
 ) -> None:
-    """The best hit leaves room for one more difference. Too many as good end the search at the next worse."""
+    """Record the hit that a walk arrived at, and tighten the search.
+
+    The first hit limits later ones to one more difference. If the best hits have more than -R places, the
+    first worse hit ends the search.
+    """
     first, size = from_thread(walk.first, thread), from_thread(walk.size, thread)
     edits, exact_from = from_thread(walk.edits, thread), from_thread(walk.exact_from, thread)
     if search.best_score < 0:
@@ -236,7 +244,7 @@ def keep_hit(
 def put_fork(
     queue: Queue, number: int, first: int, size: int, edits: int, position: int, search: SearchState
 ) -> None:
-    """With the one branch that takes no base."""
+    """Push a fork whose only branch takes no base. It stands for the search's start, or for a hit."""
     height = queue.heights[number]
     if not resize(queue, number, height + 1):
         search.state = QUEUE_FULL
@@ -258,7 +266,7 @@ def search_read(
     rows: int,
     options: AlnOptions,
 ) -> bool:
-    """Leaves the hits on their stack, and returns whether the queue had room."""
+    """Search for one read, leave its hits on their stack, and return whether the queue had room."""
     unknown = 0
     for position in range(first_member(), length, team_threads()):
         unknown += bounds[position].base == N

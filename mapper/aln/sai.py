@@ -1,4 +1,4 @@
-"""bwa's .sai file, in which its aln leaves the hits for samse or sampe.
+"""Write and read the .sai file, in which bwa's `bwa_aln_core` leaves the hits for samse or sampe.
 
 After a header of aln's options, each read that has bases gets a 32-bit count, and three 64-bit words for each
 hit: its counts, its first row and its last.
@@ -34,12 +34,15 @@ READ_BYTES = 1 << 20
 
 
 class Header(NamedTuple):
+    """What a .sai file says about the run of aln that made it."""
+
     options: AlnOptions
     from_bam: bool
-    roles: int  # a bit for each that was taken from a BAM file; none is all
+    roles: int  # a bit for each role of read that was taken from a BAM file; 0 means all
 
 
 def packed_header(header: Header) -> bytes:
+    """Return the bytes that start a .sai file: the magic number and bwa's `gap_opt_t`."""
     options = header.options
     mode = COMPLEMENTS | SHORT_GAPS * (not options.long_gaps) | LOG_MARGIN * options.log_margin
     mode |= EXHAUSTIVE * options.exhaustive | PHRED64 * options.phred64
@@ -53,7 +56,7 @@ def packed_header(header: Header) -> bytes:
 
 
 def unpacked_header(name: str, data: bytes) -> Header:
-    """Of the options, those that still matter."""
+    """Parse and check a header. It keeps only the options that still matter to samse and sampe."""
     if len(data) < HEADER.size or not data.startswith(MAGIC):
         cause = "it is empty, so aln may have failed" if not data else "check the order of the arguments"
         raise InputError(f"{name} is not a .sai file of bwa 0.7; {cause}")
@@ -75,6 +78,7 @@ def unpacked_header(name: str, data: bytes) -> Header:
 
 @kernel
 def pack_hits(number: int, reads: Reads, hits: AlnHits, output: EncoderOutput) -> None:
+    """Write one read's record of a .sai file."""
     sink, (own, count) = stack(Sink, 1)[0], hits_of(hits, number)
     open_read(sink, output, number)
     if reads.items[number].length:
@@ -90,7 +94,7 @@ def pack_hits(number: int, reads: Reads, hits: AlnHits, output: EncoderOutput) -
 
 @inline
 def unpack_hit(hit: AlnHit, stored: Array[u8], rows: int, length: int) -> bool:
-    """Whether it could be one of a read of that length."""
+    """Fill in a hit from its stored bytes, and return whether a read of that length could have it."""
     counts = load_word(stored, 0)
     first = load_word(stored, WORD_BYTES)
     last = load_word(stored, 2 * WORD_BYTES)
@@ -111,7 +115,7 @@ def unpack_hit(hit: AlnHit, stored: Array[u8], rows: int, length: int) -> bool:
 def find_ends(
     _item: int, data: Array[u8], size: int, reads: Array[Read], count: int, ends: Array[i64]
 ) -> None:
-    """ends[r + 1] is where read r's record ends, as far as the data tell; the last is as far as they got."""
+    """Set ends[r + 1] to where read r's record ends. If the data run out, the last end exceeds `size`."""
     end = 0
     for number in range(count):
         if reads[number].length and end + COUNT_BYTES <= size:
@@ -122,7 +126,7 @@ def find_ends(
 
 
 class SaiFile:
-    """ "-" is standard input."""
+    """A .sai file that is open for reading. The path "-" is standard input."""
 
     def __init__(self, path: Path, closing: ExitStack) -> None:
         self.path, self.name = path, label_of(path)
@@ -140,7 +144,7 @@ class SaiFile:
     def take(
         self, host: Cpu, reads: NDArray[np.void], of: str
     ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """The records of the next reads, and their bounds."""
+        """Return the records of the next reads, and their offsets. `of` names the file of reads."""
         ends = np.zeros(len(reads) + 1, np.int64)
         while True:
             host.launch(
@@ -155,5 +159,6 @@ class SaiFile:
                 )
 
     def check_end(self, of: str) -> None:
+        """Raise an error if any record is left once the file of reads `of` has ended."""
         if len(self._data) or self._read_on():
             raise InputError(f"{self.name} has more reads than {of}: it was made from other reads")

@@ -1,6 +1,7 @@
-"""Searching for a batch's reads. Teams take them from a work queue, as effort varies a thousandfold.
+"""Search for the hits of a batch's reads, as bwa's `bwa_cal_sa_reg_gap` does.
 
-A read whose queue outgrows its team's store is searched again, by fewer teams with larger stores.
+Teams take reads from a work queue, since the effort varies a thousandfold. A read whose queue outgrows its
+team's store is searched again, by fewer teams with larger stores.
 """
 
 from typing import NamedTuple
@@ -39,12 +40,12 @@ TEAMS, TAKEN, FILLED = range(3)  # counters
 UNSEARCHED, QUEUE_FULL = -1, -2  # in place of a count of hits
 FEWEST_PAGES, MOST_FIRST_PAGES, PAGE_GROWTH = 32, 512, 8
 MOST_CPU_TEAMS = 16
-REGISTERS = 128  # it would take 146; below this, memory sets the pace
+REGISTERS = 128  # unlimited, the kernel takes 146; with fewer than this, memory sets the pace
 HITS_PER_READ, SPARE_HITS, HIT_GROWTH = 16, 4096, 4
 
 
 class PendingReads(NamedTuple):
-    """The reads to search for. All but `numbers` are by a read's number."""
+    """The reads that a pass searches for. All arrays but `numbers` are indexed by a read's number."""
 
     numbers: Array[i32]
     size: int
@@ -54,7 +55,7 @@ class PendingReads(NamedTuple):
 
 
 class HitBuffer(NamedTuple):
-    """Read r has counts[r] items from offsets[r] on."""
+    """The hits of one pass, in the order that teams finish. Read r has counts[r] from offsets[r] on."""
 
     items: Array[AlnHit]
     room: int
@@ -66,7 +67,7 @@ class HitBuffer(NamedTuple):
 def store_hits(
     queue: Queue, number: int, found: HitBuffer, counters: Array[i64], options: AlnOptions
 ) -> bool:
-    """Whether there was room."""
+    """Copy a read's hits from their stack to the buffer, and return whether there was room."""
     count = queue.heights[HITS]
     offset = take_as_team(counters, FILLED, count)
     if offset + count > found.room:
@@ -94,6 +95,7 @@ def search_reads(
     counters: Array[i64],
     found: HitBuffer,
 ) -> None:
+    """Run one team, which searches for read after read until none is left or the buffer is full."""
     team = take_as_team(counters, TEAMS, 1)
     queue = own_queue(queues, team)
     trails = all_trails + (team * trail_length * round_size() + first_member() * walks_at_once())
@@ -112,18 +114,20 @@ def search_reads(
 
 @kernel
 def gather_found(item: int, numbers: Array[i32], found: HitBuffer, hits: AlnHits) -> None:
+    """Copy one read's hits from a pass's buffer to their final place."""
     number = numbers[item]
     for at in range(found.counts[number]):
         hits.items[hits.starts[number] + at] = found.items[found.offsets[number] + at]
 
 
 def starts_of(device: Device, sizes: NDArray[np.int32]) -> tuple[Array[i64], int]:
+    """Return the running sums of the sizes on the device, and their total."""
     starts = np.cumsum(np.append(0, sizes), dtype=np.int64)
     return device.upload(starts), int(starts[-1])
 
 
 class Searcher:
-    """`most_bytes` bounds the teams' stores, unless one team needs more."""
+    """The search for one batch. `most_bytes` bounds the teams' stores, unless one team needs more."""
 
     def __init__(self, context: AlnContext, reads: Reads, most_bytes: int) -> None:
         device = self.device = context.device
@@ -135,13 +139,14 @@ class Searcher:
         self.teams = min(self.teams, reads.size, self.teams if device.is_gpu else MOST_CPU_TEAMS)
 
     def search(self, numbers: Array[i32], pages: int, found: HitBuffer) -> None:
+        """Run one pass over the reads `numbers`, with so many pages for each team."""
         (device, index, reference, options, allowed), size = self.context, len(numbers)
         rows, trail_length = 2 * reference.length + 1, FORKS_PER_BASE * self.reads.longest
         trail_forks = trail_length * (WARP if device.is_gpu else CPU_WALKS)
         team_bytes = pages * page_bytes(options) + trail_forks * dtype_of(Fork).itemsize
         teams = max(min(self.teams, size, self.most_bytes // team_bytes), 1)
         bounding = numbers, self.reads, self.lengths, index, rows, options, self.starts, self.bounds
-        device.launch(bound_read, size, *bounding)  # a search changes them
+        device.launch(bound_read, size, *bounding)  # anew for each pass, since a search changes the bounds
         device.launch_teams(
             search_reads,
             teams,
@@ -158,6 +163,7 @@ class Searcher:
         )
 
     def find_hits(self) -> AlnHits:
+        """Return each read's hits. Passes are repeated with more room until every read is done."""
         device, size = self.device, self.reads.size
         pages = self.most_bytes // self.teams // page_bytes(self.context.options)
         pages, room = min(max(pages, FEWEST_PAGES), MOST_FIRST_PAGES), HITS_PER_READ * size + SPARE_HITS

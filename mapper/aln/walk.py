@@ -1,7 +1,8 @@
-"""A walk takes one branch of a fork, and then follows the read without an edit, to a hit or a dead end.
+"""Follow one branch of the search, by the rules of the inner loop of bwa's `bwt_match_gap`.
 
-Matches cost nothing, so a best-first search would take these steps in one go. The forks on the way are left
-in the walk's trail, since only the walks before it can tell whether it counts.
+A walk takes one branch of a fork, and then follows the read without an edit, to a hit or a dead end. Matches
+cost nothing, so a best-first search would take these steps in one go. The forks on the way are left in the
+walk's trail, not queued, since only the walks before it can tell whether it counts.
 """
 
 from typing import NamedTuple
@@ -31,21 +32,23 @@ FORKS_PER_BASE = 2  # at most
 
 
 class RoundLimits(NamedTuple):
-    """What holds for all the walks of a round."""
+    """The bounds and limits that all the walks of a round share."""
 
     bounds: Array[Bound]
     length: int
-    allowed: int  # differences
+    allowed: int  # how many differences a hit may have
     affordable: int  # the forks of a greater penalty would never be taken, so they are only counted
 
 
 class BranchWalk(Record):
+    """The state of one walk. `first` and `size` are the rows that its path matches so far."""
+
     first: int
     size: int
-    position: int  # it goes on with the one below
+    position: int  # the walk goes on with the position below this
     edits: int
-    operation: int  # its last
-    entering: int
+    operation: int  # the last CIGAR operation of its path
+    entering: int  # the base that its branch has yet to take, or ENTERED
     outcome: int
     is_exact: bool  # whether it has no edit left, so that bwa would not queue its steps
     exact_from: int  # its position, if it was exact from its start; else 0
@@ -57,7 +60,7 @@ class BranchWalk(Record):
 
 @inline
 def round_size() -> int:
-    """How many walks a team takes at once. Their trails are interleaved."""
+    """Return how many walks a team takes at once. Their trails are interleaved."""
     return team_threads() * walks_at_once()
 
 
@@ -74,7 +77,10 @@ def penalty_of(kind: int, options: AlnOptions) -> int:
 
 @inline
 def tally_place(kind: int, options: AlnOptions) -> int:
-    """Kinds with the same penalty share a stack, and so the count of the first of them."""
+    """Return the bit at which a tally counts this kind of fork.
+
+    Kinds with the same penalty share a stack, and so they share the count of the first of them.
+    """
     penalty = penalty_of(kind, options)
     first = MISMATCHING if penalty == options.mismatch else OPENING if penalty == options.gap_open else kind
     return TALLY_BITS * first
@@ -82,12 +88,13 @@ def tally_place(kind: int, options: AlnOptions) -> int:
 
 @inline
 def differences_in(edits: int, options: AlnOptions) -> int:
+    """Return how many of the edits count against -n. With -e, gap extensions do not."""
     return mismatches_in(edits) + (opens_in(edits) if options.long_gaps else gap_bases_in(edits))
 
 
 @inline
 def may_go_on(walk: BranchWalk, limits: RoundLimits, options: AlnOptions) -> bool:
-    """The checks that bwa makes on taking an entry from its queue."""
+    """Return whether the walk passes the checks that bwa makes on taking an entry from its queue."""
     unspent = limits.allowed - differences_in(walk.edits, options)
     may_extend = (
         options.long_gaps and walk.operation != MATCH and extensions_in(walk.edits) != options.max_extensions
@@ -100,7 +107,10 @@ def may_go_on(walk: BranchWalk, limits: RoundLimits, options: AlnOptions) -> boo
 def begin_walk(
     walk: BranchWalk, fork: Fork, branch: int, limits: RoundLimits, index: FmIndex, options: AlnOptions
 ) -> None:
-    """`branch` is the number of a bit. Mismatches count on from the read's base, and deletions from A."""
+    """Start a walk on one branch of a fork.
+
+    `branch` is the number of its bit. Mismatches count on from the read's base, and deletions from A.
+    """
     walk.first, walk.size, walk.position, walk.edits = fork.first, fork.size, fork.position, fork.edits
     walk.operation, walk.entering = MATCH, ENTERED
     if fork.kind != MISMATCHING and branch:
@@ -122,6 +132,7 @@ def begin_walk(
 def leave_fork(
     walk: BranchWalk, trail: Array[Fork], kind: int, branches: int, limits: RoundLimits, options: AlnOptions
 ) -> None:
+    """Count a fork's branches, and add the fork to the walk's trail if it could ever be taken."""
     walk.branches += popcount(branches)
     if branches and penalty_of(kind, options) <= limits.affordable:
         fork = trail[walk.forks * round_size()]
@@ -135,7 +146,10 @@ def leave_fork(
 
 @inline
 def gap_branches(walk: BranchWalk, bases: int, limits: RoundLimits, options: AlnOptions) -> int:
-    """Gaps keep away from the read's ends, the further the more there are."""
+    """Return a bit for each gap that may open or go on here.
+
+    Gaps keep away from the read's ends, and the more there are, the further.
+    """
     gaps = gap_bases_in(walk.edits)
     margin = options.gap_margin + (((bit_length(gaps | 1) - 1) >> 1) + 1 if options.log_margin else gaps)
     if walk.position < margin or limits.length - walk.position < margin:
@@ -151,7 +165,7 @@ def gap_branches(walk: BranchWalk, bases: int, limits: RoundLimits, options: Aln
 
 @inline
 def bases_before(before: Counts, within: Counts) -> int:
-    """A bit for each base that some of the rows are preceded by."""
+    """Return a bit for each base that precedes some of the rows."""
     from_a, from_c = within[0] - before[0], within[1] - before[1]
     from_g, from_t = within[2] - before[2], within[3] - before[3]
     return (from_a != from_c) + 2 * (from_c != from_g) + 4 * (from_g != from_t) + 8 * (from_t != 0)
@@ -161,6 +175,7 @@ def bases_before(before: Counts, within: Counts) -> int:
 def branch_out(
     walk: BranchWalk, trail: Array[Fork], bases: int, limits: RoundLimits, options: AlnOptions
 ) -> None:
+    """Leave the forks for a gap and for a mismatch at the walk's position, where the bounds allow them."""
     bound, spent = limits.bounds[walk.position], differences_in(walk.edits, options)
     unspent, unspent_in_seed = limits.allowed - spent, options.seed_differences - spent
     if unspent < bound.gap_need or unspent_in_seed < bound.seed_gap_need:
@@ -176,7 +191,7 @@ def branch_out(
 def step_walk(
     walk: BranchWalk, trail: Array[Fork], limits: RoundLimits, index: FmIndex, options: AlnOptions
 ) -> None:
-    """It waits for one fetch from the index."""
+    """Advance a walk by one base, which takes one fetch from the index."""
     before, within = occ4_around(index, walk.first, walk.size)
     base, is_queued = walk.entering, walk.entering == ENTERED and not walk.is_exact
     if base == ENTERED:

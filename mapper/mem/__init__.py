@@ -1,1 +1,1 @@
-"""BWA-MEM as batch kernels, a stage to a file. `mapper.mem.pipeline` puts them in order."""
+"""BWA-MEM as batch kernels, with one stage in each file. `mapper.mem.pipeline` runs them in order."""

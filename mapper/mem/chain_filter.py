@@ -1,4 +1,4 @@
-"""Dropping the chains that a much heavier one overlaps on the read."""
+"""Drop the chains that a much heavier one overlaps on the read, as bwa's `mem_chain_flt` does."""
 
 from typing import NamedTuple
 
@@ -12,30 +12,30 @@ from mapper.mem.context import Context
 from mapper.mem.hits import overlap_on_read
 from mapper.mem.options import Options, share_of
 
-DROPPED, OVERLAPPED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
+DROPPED, OVERLAPPED, CLEAR = range(3)  # an OVERLAPPED chain is kept although a heavier one overlaps it
 
 
 class WeighedChain(Record):
-    """A chain in order of weight, with what the filter compares."""
+    """A chain's span on the read and its weight. A read's are kept in order, the heaviest first."""
 
     start: i32
     end: i32
     weight: i32
     is_alt: bool
-    accepted: bool  # on its own merit, and not only as another's nearest rival
+    accepted: bool  # it is kept on its own merit, and not only for another chain's MAPQ
     status: i32
-    next_waiting: i32
+    next_waiting: i32  # the next accepted chain that has not yet overlapped a lighter one
 
 
 class KeptChains(NamedTuple):
-    """From a read's offset on, its count of entries stand for the drafts that stay, heaviest first."""
+    """The chains that pass. Read r's are named by counts[r] entries from its offset on, heaviest first."""
 
     entries: Array[Keyed]
     counts: Array[i64]
 
 
 class Workspace(NamedTuple):
-    """An item for each seed."""
+    """The filter's working memory, with an item for each seed."""
 
     entries: Array[Keyed]
     weighed: Array[WeighedChain]
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
 
 @inline
 def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
-    """The bases that its seeds cover, on the read or on the reference if that is less."""
+    """Return how many bases the chain's seeds cover, on the read or on the reference, whichever is less."""
     if chain.seed_count == 1:
         return chain.last_length
     on_read = on_reference = read_end = reference_end = 0
@@ -59,7 +59,7 @@ def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
 
 @inline
 def overlaps(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
-    """An ALT chain casts no shadow on the primary assembly."""
+    """Return whether two chains overlap on the read. An ALT chain never counts against a primary one."""
     return (
         (lighter.is_alt or not heavier.is_alt)
         and min(heavier.end - heavier.start, lighter.end - lighter.start) < options.max_chain_gap
@@ -69,6 +69,7 @@ def overlaps(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> 
 
 @inline
 def outweighs(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
+    """Return whether one chain is so much heavier that it drops the other if they overlap."""
     lead = heavier.weight - lighter.weight
     return (
         lighter.weight < share_of(heavier.weight, options.drop_ratio) and lead >= 2 * options.min_seed_length
@@ -77,7 +78,7 @@ def outweighs(heavier: WeighedChain, lighter: WeighedChain, options: Options) ->
 
 @inline
 def dropped_by(weighed: Array[WeighedChain], rank: int, options: Options) -> int:
-    """The first accepted chain that outweighs and shadows this one, or else its own rank."""
+    """Return the rank of the first accepted chain that outweighs and overlaps this one, or else `rank`."""
     for other in range(rank):
         if not outweighs(weighed[other], weighed[rank], options):
             break
@@ -88,9 +89,10 @@ def dropped_by(weighed: Array[WeighedChain], rank: int, options: Options) -> int
 
 @inline
 def mark_kept_chains(weighed: Array[WeighedChain], count: int, options: Options) -> None:
-    """Each accepted chain also keeps its nearest rival, for MAPQ: the first that it shadows.
+    """Set each chain's status. An accepted chain also saves the first lighter one that it overlaps.
 
-    Only chains that still lack a rival are listed, so the work is near linear in a repeat.
+    MAPQ needs that chain's score. Only the chains that still wait for one are kept in a list, so the work
+    stays near linear in a repeat.
     """
     waiting = NONE
     for rank in range(count):
@@ -115,7 +117,7 @@ def mark_kept_chains(weighed: Array[WeighedChain], count: int, options: Options)
 
 @inline
 def limit_overlapped(weighed: Array[WeighedChain], count: int, options: Options) -> None:
-    """Drop the shadowed chains from the one that reaches the limit on."""
+    """Drop the overlapped chains from the one that reaches the limit of -N on."""
     seen = 0
     for rank in range(count):
         chain, other = weighed[rank], 0
@@ -132,6 +134,7 @@ def limit_overlapped(weighed: Array[WeighedChain], count: int, options: Options)
 def filter_drafts(
     item: int, drafts: Drafts, reference: Reference, options: Options, workspace: Workspace, kept: Array[i64]
 ) -> None:
+    """Weigh, sort and filter one read's chains. Leave the survivors in its entries, and count them."""
     number = drafts.order.items[item]
     offset = drafts.lists[number].offset
     chains = drafts.items + offset
@@ -161,6 +164,7 @@ def filter_drafts(
 
 
 def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> KeptChains:
+    """Return which of each read's chains are worth extending."""
     device, room = context.device, len(drafts.positions)
     workspace = Workspace(device.empty(Keyed, room), device.empty(WeighedChain, room))
     counts = device.zeros(i64, reads.size + 1)

@@ -1,7 +1,7 @@
-"""A read's chains by reference position, in a B-tree.
+"""Keep a read's chains in a B-tree by reference position, as bwa does with `kb_intervalp` and `kb_putp`.
 
-In a tandem repeat several chains start at one position. Which of them a seed meets, and the order that
-they come out in, follow from the tree's shape, so this one has BWA's: nine keys to a node, and full nodes
+In a tandem repeat several chains start at one position. The tree's shape decides which of them a seed meets
+and in what order they come out. So this tree has bwa's shape: a node has up to nine keys, and full nodes are
 split on the way down.
 """
 
@@ -16,7 +16,10 @@ NONE = -1
 
 
 class Slot(Record):
-    """A node is NODE_SLOTS of these, numbered by its first. That one holds no key, but their count."""
+    """One key of a node, with the child after it. A node is NODE_SLOTS slots, numbered by its first.
+
+    The first slot has no key. Its `chain` is the count of keys, and its `child` is the leftmost child.
+    """
 
     position: i64
     chain: i32
@@ -30,6 +33,8 @@ class Tree(Record):
 
 
 class Nearest(NamedTuple):
+    """The result of looking up a position."""
+
     chain: int  # the first met that starts at a position, or else the last that starts before it, or NONE
     leaf: int  # where a new chain would go if that splits no node, else NONE
     slot: int
@@ -37,7 +42,10 @@ class Nearest(NamedTuple):
 
 @inline
 def tree_offset(keys_before: int, trees_before: int) -> int:
-    """Where a tree starts, in slots, if trees lie one after the other. Only a root is less than half full."""
+    """Return the first slot of a tree, where the trees lie one after the other.
+
+    This leaves room enough because only a root can be less than half full.
+    """
     return (keys_before // HALF + trees_before) * NODE_SLOTS
 
 
@@ -62,7 +70,7 @@ def init_tree(tree: Tree, slots: Array[Slot]) -> None:
 
 @inline
 def slot_before(node: Array[Slot], position: int) -> int:
-    """The first key equal to the position, or else the last below it, or else 0."""
+    """Return the slot of the first key equal to the position, or else of the last below it, or else 0."""
     slot = 0
     while slot < key_count(node) and node[slot + 1].position <= position:
         slot += 1
@@ -73,6 +81,7 @@ def slot_before(node: Array[Slot], position: int) -> int:
 
 @inline
 def find_nearest(tree: Tree, position: int) -> Nearest:
+    """Find the chain that a seed at this position is tested against, and where a new chain would go."""
     chain, at, has_room = NONE, tree.root, True
     while True:
         node = tree.slots + at
@@ -97,6 +106,7 @@ def insert_after(node: Array[Slot], slot: int, position: int, chain: int, child:
 
 @inline
 def split_child(tree: Tree, parent: Array[Slot], slot: int) -> None:
+    """Split the full child after a slot in two, and move its median key up into the parent."""
     full = tree.slots + parent[slot].child
     median = full[HALF + 1]
     sibling = new_node(tree, HALF, median.child)
@@ -108,7 +118,7 @@ def split_child(tree: Tree, parent: Array[Slot], slot: int) -> None:
 
 @inline
 def insert_chain(tree: Tree, position: int, chain: int, nearest: Nearest) -> int:
-    """Returns the chain that now comes just before it, or NONE."""
+    """Insert a chain, and return the chain that now comes just before it, or NONE."""
     if nearest.leaf != NONE:
         insert_after(tree.slots + nearest.leaf, nearest.slot, position, chain, NONE)
         return nearest.chain

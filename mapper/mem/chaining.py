@@ -1,4 +1,7 @@
-"""Seeds into chains: taken along the read, each joins the nearest chain before it or starts its own."""
+"""Group seeds into chains, by the rules of bwa's `mem_chain` and `test_and_merge`.
+
+Seeds are taken along the read. Each joins the nearest chain before it on the reference, or starts a new one.
+"""
 
 from typing import NamedTuple
 
@@ -14,7 +17,7 @@ from mapper.mem.seeding import Matches
 
 
 class Link(Record):
-    """A seed in a chain. Seeds and chains are numbered within their read."""
+    """A seed in a chain's linked list. Seeds and chains are numbered within their read."""
 
     query_start: i32
     length: i32
@@ -33,18 +36,20 @@ class Draft(Record):
     last_seed: i32
     seed_count: i32
     contig: i32
-    next: i32  # along the reference
+    next: i32  # the next chain along the reference
 
 
 class DraftList(Record):
-    """One read's chains."""
+    """The head of one read's linked list of chains."""
 
-    offset: i64  # of the read's seeds, and of everything that has room for an item a seed
-    first: i32  # along the reference
-    repeat_fraction: f32  # of the read, in matches too common to locate in full
+    offset: i64  # where the read's part starts in each array that has an item for each seed
+    first: i32  # the first chain along the reference
+    repeat_fraction: f32  # the share of the read in matches too common to locate in full (`frac_rep`)
 
 
 class Drafts(NamedTuple):
+    """A batch's chains before filtering. `items`, `links` and `positions` have an item for each seed."""
+
     lists: Array[DraftList]
     items: Array[Draft]
     links: Array[Link]
@@ -61,6 +66,7 @@ def count_seeds(number: int, matches: Matches, occurrences: Occurrences, counts:
 
 @inline
 def repeated_bases(matches: Matches, number: int, options: Options) -> int:
+    """Return how many of the read's bases lie in matches that occur more than -c times."""
     covered = end = 0
     for item in range(matches.starts[number], matches.starts[number + 1]):
         match = matches.items[item]
@@ -71,6 +77,7 @@ def repeated_bases(matches: Matches, number: int, options: Options) -> int:
 
 @inline
 def contains_seed(chain: Draft, position: int, start: int, length: int) -> bool:
+    """Return whether the chain already spans the seed, on both the read and the reference."""
     on_read = chain.query_start <= start and start + length <= chain.last_query_start + chain.last_length
     return (
         on_read
@@ -81,6 +88,7 @@ def contains_seed(chain: Draft, position: int, start: int, length: int) -> bool:
 
 @inline
 def can_append(chain: Draft, position: int, start: int, reference: Reference, options: Options) -> bool:
+    """Return whether a seed follows the chain's last one on its strand, within the band and within -G."""
     along_read, along_reference = start - chain.last_query_start, position - chain.last_ref_start
     return (
         not chain.ref_start < reference.length <= position
@@ -101,6 +109,7 @@ def chain_seeds(
     slots: Array[Slot],
     drafts: Drafts,
 ) -> None:
+    """Chain the seeds of one read. A seed that crosses the end of a contig is left out."""
     number = drafts.order.items[item]
     own, offset = drafts.lists[number], starts[matches.starts[number]]
     own.offset, own.first = offset, NONE
@@ -144,6 +153,7 @@ def chain_seeds(
 
 
 def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: Occurrences) -> Drafts:
+    """Return each read's chains, before filtering."""
     device, seeds = context.device, len(occurrences.positions)
     counts = device.empty(i32, reads.size)
     device.launch(count_seeds, reads.size, matches, occurrences, counts)

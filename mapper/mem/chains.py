@@ -1,4 +1,8 @@
-"""The kept chains and their seeds in flat arrays, with the clusters that extension works on."""
+"""Copy the kept chains and their seeds into flat arrays, and group the chains into clusters.
+
+A cluster is a set of one read's chains that lie close enough for an alignment from one to cover the seeds of
+another. bwa has no such step; it lets `mapper.mem.seed_choice` work on the clusters in parallel.
+"""
 
 from typing import NamedTuple
 
@@ -14,18 +18,21 @@ from mapper.mem.options import Options
 
 
 class Seed(Record):
+    """One occurrence of an exact match, in a kept chain (bwa's `mem_seed_t`)."""
+
     ref_start: i64
     query_start: i32
     length: i32
     score: i32
     chain: i32
-    earlier_accepted: i32  # in the cluster; this and the next two belong to the extension stage
-    extended: bool
-    accepted: bool
+    # Set by the extension stage:
+    earlier_accepted: i32  # the seed that its cluster accepted before this one
+    extended: bool  # its extension has been requested
+    accepted: bool  # bwa would extend it too, so its hit counts
 
 
 class Chain(Record):
-    """A cluster is a read's chains that lie close enough for one's alignment to cover another's seeds."""
+    """A chain that passed the filter (bwa's `mem_chain_t`)."""
 
     window_start: i64  # the reference that an extension may use
     window_end: i64
@@ -39,7 +46,10 @@ class Chain(Record):
 
 
 class Chains(NamedTuple):
-    """Read r has items[starts[r]:starts[r + 1]], heaviest first; chain c's seeds begin at seed_starts[c]."""
+    """A batch's kept chains and their seeds.
+
+    Read r has items[starts[r]:starts[r + 1]], heaviest first. Chain c's seeds begin at seed_starts[c].
+    """
 
     items: Array[Chain]
     starts: Array[i64]
@@ -58,6 +68,7 @@ def gather_chains(
     chains: Array[Chain],
     seed_counts: Array[i64],
 ) -> None:
+    """Copy one read's kept chains, and link each cluster's chains from the heaviest to the lightest."""
     number = drafts.order.items[item]
     own, first = drafts.lists[number], starts[number]
     own_drafts, entries, count = drafts.items + own.offset, workspace + own.offset, starts[number + 1] - first
@@ -67,13 +78,13 @@ def gather_chains(
         chain.repeat_fraction, chain.seed_count = own.repeat_fraction, draft.seed_count
         seed_counts[first + rank] = draft.seed_count
         set_keys(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
-    sort(entries, count)
+    sort(entries, count)  # the major key is the first seed's position, and the minor key the last one's
     reach, start = reads.items[number].length + 2 * options.band, 0
     while start < count:
         stop, last_seed = start, entries[start].minor
         while stop < count and entries[stop].major <= last_seed + reach:
             last_seed = max(last_seed, entries[stop].minor)
-            entries[stop].major = entries[stop].item
+            entries[stop].major = entries[stop].item  # so that the next sort restores the order of weight
             stop += 1
         if stop - start > 1:
             sort(entries + start, stop - start)
@@ -86,6 +97,7 @@ def gather_chains(
 
 @kernel
 def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) -> None:
+    """Copy one chain's seeds from its linked list into the flat array."""
     chain = chains.items[number]
     offset = drafts.lists[chain.read].offset
     at = drafts.items[offset + chain.draft].first_seed
@@ -100,6 +112,7 @@ def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) 
 
 
 def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: KeptChains) -> Chains:
+    """Return the kept chains and their seeds in flat arrays."""
     device, options, (entries, starts) = context.device, context.options, kept
     count = sizes_to_starts(device, starts)
     items, seed_starts = device.empty(Chain, count), device.empty(i64, count + 1)

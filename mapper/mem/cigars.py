@@ -1,4 +1,4 @@
-"""CIGAR, position and edit distance for each alignment, from a global pass over its hit."""
+"""Find each alignment's CIGAR, position and NM by a global alignment, as bwa's `mem_reg2aln` does."""
 
 from typing import NamedTuple
 
@@ -15,10 +15,12 @@ from mapper.mem.options import Options, scoring_of
 from mapper.mem.selection import MemAlignment, MemAlignments
 from mapper.mem.whole_alignment import WIDEST, on_forward_strand, usable_band
 
-ATTEMPTS = 3  # each with twice the band, while the score falls short of the hit's
+ATTEMPTS = 3  # each doubles the band, while the score falls short of the hit's
 
 
 class CigarJob(NamedTuple):
+    """The arrays that the kernels of this stage share."""
+
     reads: Reads
     hits: Array[MemHit]
     reference: Reference
@@ -27,7 +29,7 @@ class CigarJob(NamedTuple):
 
 @inline
 def band_for_loss(hit: MemHit, opening: int, extension: int, options: Options) -> int:
-    """The band that the score which the hit has lost could pay for. Equal lengths need two gaps or none."""
+    """Return the band that the hit's lost score could pay for. Equal lengths need two gaps or none."""
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
     loss = min(query_length, target_length) * options.match - hit.path_score
     if query_length == target_length and loss < 2 * (opening + extension - options.match):
@@ -37,6 +39,7 @@ def band_for_loss(hit: MemHit, opening: int, extension: int, options: Options) -
 
 @inline
 def wanted_band(hit: MemHit, attempt: int, options: Options) -> int:
+    """Return the band to ask for in an attempt, counted from 0."""
     deletion = band_for_loss(hit, options.deletion_open, options.deletion_extend, options)
     band = max(deletion, band_for_loss(hit, options.insertion_open, options.insertion_extend, options))
     if band > options.band:
@@ -48,13 +51,17 @@ def wanted_band(hit: MemHit, attempt: int, options: Options) -> int:
 def sequences_of(
     alignment: MemAlignment, reads: Reads, hits: Array[MemHit], reference: Reference
 ) -> tuple[Sequence, Sequence]:
+    """Return an alignment's query and target, on the forward strand."""
     hit, bases = hits[alignment.hit], bases_of(reads, alignment.read)
     return on_forward_strand(bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end)
 
 
 @kernel
 def plan_cigar(number: int, job: CigarJob, options: Options, room: Array[i64], costs: Array[i32]) -> None:
-    """An alignment that may have gaps costs the scratch rows of its widest attempt."""
+    """Set the room for one alignment's operations, and its cost.
+
+    The cost is the scratch rows of its widest attempt, or 0 if it can have no gap.
+    """
     hit = job.hits[job.alignments[number].hit]
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
     band = usable_band(query_length, target_length, wanted_band(hit, ATTEMPTS - 1, options), options)
@@ -72,6 +79,7 @@ def trace_cigar(
     operations: Array[i32],
     scratch: Scratch,
 ) -> None:
+    """Align one hit globally, widening the band while the score falls short, and trace its operations."""
     number = order.items[item]
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
@@ -94,6 +102,7 @@ def trace_cigar(
 def place_alignment(
     number: int, job: CigarJob, starts: Array[i64], costs: Array[i32], operations: Array[i32]
 ) -> None:
+    """Set one alignment's NM, strand, position and clips, and take a deletion off its start or end."""
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
     query, target = sequences_of(alignment, job.reads, job.hits, job.reference)
@@ -121,7 +130,7 @@ def place_alignment(
 
 
 def find_cigars(context: Context, reads: Reads, hits: Array[MemHit], alignments: MemAlignments) -> Array[i32]:
-    """Completes the alignments, and returns the operations that they point into."""
+    """Complete the alignments, and return the CIGAR operations that they point into."""
     device, _, reference, options = context
     job, count = CigarJob(reads, hits, reference, alignments.items), len(alignments.items)
     starts, costs = device.empty(i64, count + 1), device.empty(i32, count)

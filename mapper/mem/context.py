@@ -1,4 +1,4 @@
-"""What every stage needs."""
+"""The device, index and options that every stage of BWA-MEM needs."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Seeds into hits: each chosen seed is extended to the left, and from that score to the right."""
+"""Extend the chosen seeds into hits, as bwa's `mem_chain2aln` does with `ksw_extend2`.
+
+A seed is extended to the left first, and then from that score to the right.
+"""
 
 from itertools import count
 from typing import NamedTuple
@@ -18,11 +21,11 @@ from mapper.mem.seed_choice import Requests, order_seeds, walk_cluster
 
 LEFT, RIGHT = range(2)
 LENGTH_STEP, SCORE_STEP = 8, 12
-LAZY_ROUNDS = 3  # later ones compute ahead, so that a tandem repeat does not take a round for each seed
+LAZY_ROUNDS = 3  # later rounds extend ahead of need, so that a tandem repeat does not take one for each seed
 
 
 class ExtensionJob(NamedTuple):
-    """One side of the requested seeds. A seed's hit has the seed's number."""
+    """The extensions of the requested seeds to one side. A seed's hit has the same number as the seed."""
 
     reads: Reads
     chains: Chains
@@ -48,6 +51,7 @@ def hit_from_seed(job: ExtensionJob, number: int, options: Options) -> None:
 
 @inline
 def set_up_task(task: Extension, job: ExtensionJob, number: int, options: Options) -> None:
+    """Fill in the task that extends a seed's hit to the job's side."""
     hit, chain = job.hits[number], job.chains.items[job.chains.seeds[number].chain]
     bases = bases_of(job.reads, chain.read)
     task.start_score, task.band = hit.score, options.band
@@ -61,7 +65,7 @@ def set_up_task(task: Extension, job: ExtensionJob, number: int, options: Option
 
 @inline
 def needs_wider_band(task: Extension, side: int) -> bool:
-    """The path strayed over three quarters of the band. On the right it must also have gained."""
+    """Return whether the path strayed over three quarters of the band and, on the right, also gained."""
     return task.drift >= (task.band >> 1) + (task.band >> 2) and (
         side == LEFT or task.score != task.start_score
     )
@@ -69,6 +73,7 @@ def needs_wider_band(task: Extension, side: int) -> bool:
 
 @inline
 def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
+    """Add a finished extension to the hit."""
     if side == LEFT:
         hit.query_start -= task.query_used
         hit.ref_start -= task.target_used
@@ -81,14 +86,17 @@ def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
 
 @inline
 def cost_of(task: Extension, options: Options) -> int:
-    """At least the query's length. Tasks of like length go by their start score, which sets a row's width."""
+    """Return a key that puts similar tasks together, and is at least the query's length.
+
+    Tasks of similar length are ordered by their start score, which sets the width of a row.
+    """
     width = min(task.start_score // (SCORE_STEP * options.match), LENGTH_STEP - 1)
     return (task.query.length + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP + width
 
 
 @kernel
 def extend_easy_sides(item: int, job: ExtensionJob, options: Options, costs: Array[i32]) -> None:
-    """Finishes the sides that are empty or need no gap, and gives the others their cost."""
+    """Finish an extension that is empty or needs no gap. Give any other its cost, for `extend_sides`."""
     number, task = job.seeds[item], stack(Extension, 1)[0]
     if job.side == LEFT:
         hit_from_seed(job, number, options)
@@ -103,6 +111,7 @@ def extend_easy_sides(item: int, job: ExtensionJob, options: Options, costs: Arr
 
 @kernel
 def extend_sides(group: int, job: ExtensionJob, order: Order, options: Options, cells: Scratch) -> None:
+    """Run one banded extension in each lane, and repeat it with twice the band if it strayed too far."""
     tasks, first = stack(Extension, lane_count()), group * lane_count()
     for lane in range(lane_count()):
         set_up_task(tasks[lane], job, job.seeds[order.items[min(first + lane, order.size - 1)]], options)
@@ -120,7 +129,7 @@ def extend_sides(group: int, job: ExtensionJob, order: Order, options: Options, 
 
 
 def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[MemHit]:
-    """A hit for each seed; only those of the seeds that end up accepted count."""
+    """Return an array with room for a hit for each seed. Only the hits of accepted seeds count."""
     device, _, reference, options = context
     hits, seeds = device.empty(MemHit, len(chains.seeds)), device.empty(i32, len(chains.seeds))
     device.launch(order_seeds, len(chains.items), reads, chains, reference, options)

@@ -1,4 +1,4 @@
-"""The distribution of insert sizes in a window, for each of the four orientations of a pair."""
+"""Estimate a window's insert sizes for each of the four orientations, as bwa's `mem_pestat` does."""
 
 import math
 from collections.abc import Sequence
@@ -20,15 +20,15 @@ FF, FR, RF, RR = range(4)
 ORIENTATIONS = ("FF", "FR", "RF", "RR")
 LARGEST_INSERT = 10_000
 TALLY_SHAPE = len(ORIENTATIONS), LARGEST_INSERT + 1
-UNIQUE_RATIO = 0.8  # a read counts if no rival has more than this share of its score
-FEWEST_PAIRS, LEAST_SHARE = 10, 0.05  # for an orientation to be in use; the share is of the commonest
+UNIQUE_RATIO = 0.8  # a read counts if its suboptimal score is at most this share of its best
+FEWEST_PAIRS, LEAST_SHARE = 10, 0.05  # an orientation needs so many pairs, and this share of the commonest
 OUTLIER_RANGES, PROPER_RANGES, PROPER_DEVIATIONS = 2, 3, 4  # ranges are interquartile
 SCORE_PER_NAT = 0.721  # 1 / log(4)
 HOPELESS = -1e9
 
 
 class Distribution(NamedTuple):
-    """A pair is proper from `low` to `high`."""
+    """The insert sizes of one orientation. A pair is proper if its size is from `low` to `high`."""
 
     mean: float
     deviation: float
@@ -37,24 +37,26 @@ class Distribution(NamedTuple):
 
 
 class ProperRange(Record):
-    """Empty for an orientation that is not in use."""
+    """The proper insert sizes of one orientation. The range is empty if the orientation is not in use."""
 
     low: i64
     high: i64
-    scores_at: i64
+    scores_at: i64  # a distance has its score at scores[scores_at + distance]
 
 
 class InsertRanges(NamedTuple):
+    """A window's insert size distributions, in the form that kernels read."""
+
     ranges: Array[ProperRange]  # by orientation
     scores: Array[f64]  # what each proper distance adds to a pair's score; tabulated, so devices round alike
-    used: int  # how many orientations
-    farthest: int
-    widest: int
+    used: int  # how many orientations are in use
+    farthest: int  # the largest proper distance
+    widest: int  # the largest high - low
 
 
 @inline
 def infer_orientation(reference: Reference, position: int, other: int) -> tuple[int, int]:
-    """The orientation and distance of two hits' starts, seen from the first."""
+    """Return the orientation of two hits and the distance between their starts, seen from the first."""
     same_strand = (position < reference.length) == (other < reference.length)
     offset = (other if same_strand else mirrored(reference, other)) - position
     if offset > 0:
@@ -69,6 +71,7 @@ def is_proper(inserts: InsertRanges, orientation: int, distance: int) -> bool:
 
 @inline
 def is_unique(hits: Array[MemHit], count: int, options: Options) -> bool:
+    """Return whether a read has a best hit that clearly beats any hit that overlaps it."""
     suboptimal = options.min_seed_length * options.match
     for other in range(1, count):
         if hits_overlap(hits[0], hits[other], options):
@@ -81,6 +84,7 @@ def is_unique(hits: Array[MemHit], count: int, options: Options) -> bool:
 def tally_insert(
     number: int, reads: Reads, hits: MemHits, reference: Reference, options: Options, tally: Array[i32]
 ) -> None:
+    """Count a pair's insert size, if both mates have a unique hit on the same contig."""
     if reads.items[number].role != FIRST_MATE:
         return
     (one, count), (other, other_count) = hits_of(hits, number), hits_of(hits, number + 1)
@@ -95,7 +99,7 @@ def tally_insert(
 
 
 def tally_inserts(context: Context, reads: Reads, hits: MemHits) -> NDArray[np.int32]:
-    """How many uniquely placed pairs have each orientation (rows) and distance (columns)."""
+    """Return how many uniquely placed pairs have each orientation (rows) and distance (columns)."""
     device = context.device
     tally = device.zeros(i32, math.prod(TALLY_SHAPE))
     device.launch(tally_insert, reads.size, reads, hits, context.reference, context.options, tally)
@@ -103,6 +107,7 @@ def tally_inserts(context: Context, reads: Reads, hits: MemHits) -> NDArray[np.i
 
 
 def fit(counts: NDArray[np.integer]) -> Distribution:
+    """Return the distribution of one orientation, from its count of pairs at each distance."""
     sizes = np.repeat(np.arange(len(counts)), counts)
     lower, upper = (int(sizes[rounded(share * len(sizes))]) for share in (0.25, 0.75))
     spread = upper - lower
@@ -115,6 +120,7 @@ def fit(counts: NDArray[np.integer]) -> Distribution:
 
 
 def estimate(tally: NDArray[np.integer], options: Options) -> list[Distribution | None]:
+    """Return each orientation's distribution, or None where it has too few pairs. -I overrides the tally."""
     if options.insert_mean > 0:
         given = Distribution(
             options.insert_mean, options.insert_deviation, options.insert_min, options.insert_max
@@ -126,7 +132,7 @@ def estimate(tally: NDArray[np.integer], options: Options) -> list[Distribution 
 
 
 def distance_score(distribution: Distribution, distance: int, match: int) -> float:
-    """The log of the chance of a distance at least this far from the mean, in units of alignment score."""
+    """Return the log of the chance of a distance at least this far from the mean, as an alignment score."""
     if not distribution.deviation:
         return HOPELESS
     chance = 2 * math.erfc(abs((distance - distribution.mean) / distribution.deviation) * math.sqrt(0.5))
@@ -136,6 +142,7 @@ def distance_score(distribution: Distribution, distance: int, match: int) -> flo
 def place_inserts(
     device: Device, distributions: Sequence[Distribution | None], options: Options
 ) -> InsertRanges:
+    """Upload the proper ranges, with a table of the score of each proper distance."""
     ranges: list[tuple[int, int, int]] = []
     scores: list[float] = []
     for distribution in distributions:

@@ -1,4 +1,7 @@
-"""Where the matches lie on the reference. Each occurrence is a seed."""
+"""Find where the matches lie on the reference, as bwa's `mem_chain` does with `bwt_sa`.
+
+Each occurrence of a match is a seed.
+"""
 
 from typing import NamedTuple
 
@@ -14,7 +17,7 @@ from mapper.mem.seeding import Matches
 
 
 class Occurrences(NamedTuple):
-    """Those of match m are positions[starts[m]:starts[m + 1]], in the order of their rows."""
+    """The seeds' positions. Match m has positions[starts[m]:starts[m + 1]], in the order of its rows."""
 
     positions: Array[i64]
     starts: Array[i64]
@@ -27,7 +30,7 @@ def count_occurrences(item: int, matches: Array[Match], options: Options, counts
 
 @kernel
 def list_rows(item: int, matches: Array[Match], occurrences: Occurrences) -> None:
-    """A match with too many occurrences is sampled at even steps."""
+    """List the rows of one match. If it has more than -c, take a sample at even steps."""
     match, first = matches[item], occurrences.starts[item]
     count = occurrences.starts[item + 1] - first
     step = match.occurrences // count
@@ -39,6 +42,7 @@ def list_rows(item: int, matches: Array[Match], occurrences: Occurrences) -> Non
 def check_occurrences(
     item: int, matches: Array[Match], occurrences: Occurrences, text_length: int, faults: Array[i64]
 ) -> None:
+    """Set faults[0] if an occurrence of this match does not lie within the text."""
     last = text_length - (matches[item].end - matches[item].start)
     for at in range(occurrences.starts[item], occurrences.starts[item + 1]):
         if not 0 <= occurrences.positions[at] <= last:
@@ -46,7 +50,7 @@ def check_occurrences(
 
 
 def refuse_stray_seeds(context: Context, matches: Matches, occurrences: Occurrences) -> None:
-    """The later stages take it that every seed lies on the text."""
+    """Raise an error if a damaged index puts a seed off the text, which later stages assume it cannot."""
     device, faults = context.device, context.device.zeros(i64, 1)
     text_length = 2 * context.reference.length
     device.launch(check_occurrences, len(matches.items), matches.items, occurrences, text_length, faults)
@@ -55,7 +59,10 @@ def refuse_stray_seeds(context: Context, matches: Matches, occurrences: Occurren
 
 
 def locate_matches(context: Context, matches: Matches, most: int | None) -> Occurrences:
-    """Refuses to go on with more than `most` occurrences, as the next stages' memory follows their number."""
+    """Return the text positions of the matches.
+
+    More than `most` of them count as a lack of memory, since the next stages' memory grows with their number.
+    """
     device, count = context.device, len(matches.items)
     starts = device.empty(i64, count + 1)
     device.launch(count_occurrences, count, matches.items, context.options, starts)

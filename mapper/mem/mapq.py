@@ -1,4 +1,7 @@
-"""Mapping quality. The order of the floating-point operations is part of the rule."""
+"""Compute mapping qualities, as bwa's `mem_approx_mapq_se` does.
+
+The order of the floating-point operations is part of the rule.
+"""
 
 from kernelkit.arithmetic import log
 from kernelkit.language import function, inline
@@ -14,11 +17,13 @@ SURE_IDENTITY = 0.95
 
 @inline
 def phred_of(score_lead: int, options: Options) -> float:
+    """Convert a lead in alignment score to the phred scale."""
     return PHRED_PER_MATCH * score_lead / options.match
 
 
 @inline
 def penalize_suboptimal(mapq: int, suboptimal_count: int) -> int:
+    """Lower a MAPQ for the number of nearly as good alternatives, and clamp it to between 0 and 60."""
     if suboptimal_count:
         mapq -= rounded(PHRED_PER_NAT * log(suboptimal_count + 1))
     return max(0, min(mapq, MAX_MAPQ))
@@ -26,7 +31,7 @@ def penalize_suboptimal(mapq: int, suboptimal_count: int) -> int:
 
 @function
 def single_mapq(hit: MemHit, options: Options) -> int:
-    """How sure a hit is on its own."""
+    """Return the MAPQ of a hit without regard to the read's mate."""
     suboptimal = max(hit.suboptimal_score or options.min_seed_length * options.match, hit.tandem_score)
     if suboptimal >= hit.score:
         return 0

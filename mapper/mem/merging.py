@@ -1,4 +1,4 @@
-"""Dropping hits that repeat a better one, and joining those that continue each other."""
+"""Drop redundant hits and join colinear ones, as bwa's `mem_sort_dedup_patch` and `mem_patch_reg` do."""
 
 from align.kernels.banded import align_globally, score_rows
 from align.kernels.sequence import Sequence
@@ -15,7 +15,9 @@ from mapper.mem.seed_choice import lies_within
 from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, ungapped_score, usable_band
 
 REDUNDANT_SHARE = 0.95  # of the shorter hit, on both the read and the reference
-LARGEST_SLANT = 0.05  # between the gaps on read and reference, as shares; twice that if the hits overlap
+# The slant of two hits is the difference between their gaps on the read and on the reference, each as a share
+# of their joint span. Hits that overlap may have twice as much.
+LARGEST_SLANT = 0.05
 LEAST_JOINED_SHARE = 0.9  # of the score that the parts predict
 DROPPED = -1
 QUERY_BITS = 16
@@ -23,7 +25,7 @@ QUERY_BITS = 16
 
 @inline
 def is_redundant(earlier: MemHit, later: MemHit) -> bool:
-    """`earlier` ends no later on the reference."""
+    """Return whether two hits nearly coincide. `earlier` must not end after `later` on the reference."""
     on_reference = earlier.ref_end - later.ref_start
     if on_reference <= share_of(
         min(earlier.ref_end - earlier.ref_start, later.ref_end - later.ref_start), REDUNDANT_SHARE
@@ -39,6 +41,7 @@ def is_redundant(earlier: MemHit, later: MemHit) -> bool:
 
 @inline
 def could_join(left: MemHit, right: MemHit, reference: Reference, options: Options) -> bool:
+    """Return whether two hits are in order and close enough to one diagonal to try aligning them as one."""
     if left.ref_start < reference.length <= right.ref_start or left.query_start >= right.query_start:
         return False
     if (
@@ -59,7 +62,10 @@ def could_join(left: MemHit, right: MemHit, reference: Reference, options: Optio
 def join(
     left: MemHit, right: MemHit, bases: Sequence, reference: Reference, options: Options, scratch: Scratch
 ) -> bool:
-    """Make `right` span both, if one alignment over both scores about what they promise."""
+    """Make `right` span both hits, if one alignment over both scores about what they predict.
+
+    Return whether it did.
+    """
     query, target = on_forward_strand(
         bases, reference, left.query_start, right.query_end, left.ref_start, right.ref_end
     )
@@ -85,6 +91,7 @@ def join(
 
 @inline
 def rank_key(hit: MemHit) -> tuple[int, int]:
+    """Return the keys that sort hits by falling score, then by their starts on the reference and the read."""
     return -hit.score, hit.ref_start << QUERY_BITS | hit.query_start
 
 
@@ -181,6 +188,7 @@ def deduplicate_and_join(
 
 @inline
 def seed_cover(chains: Chains, chain: int, hit: MemHit) -> int:
+    """Return the total length of the chain's seeds that lie within the hit (bwa's `seedcov`)."""
     cover, seeds = 0, chains.seeds + chains.seed_starts[chain]
     for at in range(chains.items[chain].seed_count):
         cover += seeds[at].length if lies_within(seeds[at], hit) else 0
@@ -201,6 +209,7 @@ def merge_hits(
     counts: Array[i64],
     scratch: Scratch,
 ) -> None:
+    """List the hits of one read's accepted seeds in its entries, then deduplicate and join them."""
     number, count = order.items[item], 0
     offsets[number] = chains.seed_starts[chains.starts[number]]
     entries = workspace + offsets[number]
@@ -219,6 +228,7 @@ def merge_hits(
 
 
 def merge(context: Context, reads: Reads, order: Order, chains: Chains, hits: Array[MemHit]) -> MemHits:
+    """Return each read's distinct hits, the best first."""
     device, _, reference, options = context
     entries, offsets = device.empty(Keyed, len(hits)), device.empty(i64, reads.size)
     counts = device.zeros(i64, reads.size + 1)

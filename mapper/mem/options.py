@@ -1,4 +1,4 @@
-"""Every parameter of the mapping rules, with bwa mem's default and its letter."""
+"""The parameters of BWA-MEM, each with its letter and the default of bwa's `mem_opt_init`."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}  # of -K
 
 @dataclass(frozen=True)
 class Options(Record):
-    """Kernels read these as data, so no value needs a new compilation. Fractions are single, as in bwa."""
+    """The options of `map`. Kernels read them as data, so a new value needs no new compilation.
+
+    Fractions have single precision, as in bwa.
+    """
 
     # Seeding
     min_seed_length: int = 19  # -k
@@ -80,18 +83,18 @@ def scoring_of(options: Options) -> Scoring:
 
 @inline
 def one_edit(options: Options) -> int:
-    """The most that a single difference can cost."""
+    """Return the largest drop in score that one mismatch or one gap of a single base can cause."""
     deletion = options.deletion_open + options.deletion_extend
     return max(options.match + options.mismatch, deletion, options.insertion_open + options.insertion_extend)
 
 
 @inline
 def share_of(amount: int, fraction: float) -> float:
-    """The product in single precision, which decides the cases at a threshold."""
+    """Multiply in single precision, as bwa does. The rounding decides the cases at a threshold."""
     return single(amount) * single(fraction)
 
 
 @inline
 def rounded(value: float) -> int:
-    """BWA's rounding."""
+    """Round as bwa does, by adding 0.499 and truncating."""
     return int(value + 0.499)

@@ -1,4 +1,4 @@
-"""Choosing the best combination of two mates' hits, and how sure that makes each."""
+"""Choose the best pair of two mates' hits and set their MAPQs, as bwa's `mem_pair` and `mem_sam_pe` do."""
 
 from typing import NamedTuple
 
@@ -21,29 +21,33 @@ UNPLACED = -1
 
 
 class PairingResult(Record):
-    """All zero for a read that is reported as if it were single, and not in a proper pair."""
+    """What pairing decided for one read.
 
-    chosen: i32  # the hit and its MAPQ, if `paired`
-    mapq: i32
-    paired: bool
+    It is all zero for a read that is reported as if it were single, and is not in a proper pair.
+    """
+
+    chosen: i32  # the primary hit's number within the read, if `paired`
+    mapq: i32  # of that hit
+    paired: bool  # whether pairing chose the hit and its MAPQ
     proper: bool
 
 
 class BestPair(Record):
-    """The top of a pair's combinations. `places` holds two entries' numbers, the earlier high."""
+    """The best of the proper combinations of two mates' hits, and how close the others come."""
 
     score: int
     tie_break: int
-    places: int
+    places: int  # the numbers of its two entries: earlier << 32 | later
     second_score: int
     combinations: int
-    near_second: int  # how many, the best too, come within an edit of the second
+    near_second: int  # how many, the best included, score within one edit of the second best
 
 
 class PairHits(NamedTuple):
-    """Both mates' hits along the forward strand.
+    """Both mates' hits on the primary assembly, sorted along the forward strand.
 
-    The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
+    major key: contig << 32 | offset
+    minor key: score << 32 | hit << 2 | strand << 1 | mate
     """
 
     entries: Array[Keyed]
@@ -73,6 +77,7 @@ def mate_in(entry: Keyed) -> int:
 
 @inline
 def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHits:
+    """Sort the hits of the first mate `number` and of its mate together, in the entries of both."""
     entries, size = ranked.entries + ranked.hits.starts[number], 0
     for mate in range(2):
         hits = hits_of(ranked.hits, number + mate)[0]
@@ -90,7 +95,7 @@ def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHit
 
 @inline
 def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, best: BestPair) -> None:
-    """Score every proper combination, and count those that reach `near`."""
+    """Score every proper combination into `best`, and count those whose score reaches `near`."""
     best.score = best.places = best.tie_break = -1
     best.second_score = best.combinations = best.near_second = 0
     for later in range(both.size):
@@ -117,6 +122,7 @@ def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, bes
 
 @inline
 def is_split(ranked: Ranked, number: int, options: Options) -> bool:
+    """Return whether the read has a second part that would be reported as supplementary."""
     hits = hits_of(ranked.hits, number)[0]
     for at in range(1, ranked.primary_counts[number]):
         if hits[at].secondary_to == NOT_SECONDARY and hits[at].score >= options.min_score:
@@ -126,7 +132,7 @@ def is_split(ranked: Ranked, number: int, options: Options) -> bool:
 
 @inline
 def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
-    """The hit of the read's first record if it is not paired, or UNPLACED."""
+    """Return the hit that the read's first record shows if pairing fails, or UNPLACED."""
     hits, count = hits_of(ranked.hits, number)
     for at in (0, ranked.primary_counts[number]):
         if at < count and hits[at].score >= options.min_score:
@@ -138,6 +144,7 @@ def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
 def happens_to_be_proper(
     ranked: Ranked, number: int, reference: Reference, inserts: InsertRanges, options: Options
 ) -> bool:
+    """Return whether mates that are reported independently still lie as a proper pair would."""
     one, other = hits_of(ranked.hits, number)[0], hits_of(ranked.hits, number + 1)[0]
     at, other_at = leading_hit(ranked, number, options), leading_hit(ranked, number + 1, options)
     if min(at, other_at) == UNPLACED or one[at].contig != other[other_at].contig:
@@ -148,7 +155,7 @@ def happens_to_be_proper(
 
 @inline
 def make_primary(hits: Array[MemHit], count: int, primary_count: int, chosen: int) -> None:
-    """Let a shadowed hit lead, and take over the XA list that it was on unless an ALT hit heads that."""
+    """Make the chosen hit primary. It takes over the XA list that it was on, unless an ALT hit heads it."""
     hit = hits[chosen]
     if hit.secondary_to != NOT_SECONDARY:
         hit.suboptimal_score, hit.secondary_to = hits[hit.secondary_to].score, NOT_SECONDARY
@@ -171,6 +178,7 @@ def pair_hits(
     options: Options,
     pairings: Array[PairingResult],
 ) -> None:
+    """Pair the hits of one first mate and its mate, and write the results of both."""
     number = ranked.order.items[item]
     if reads.items[number].role != FIRST_MATE:
         return
@@ -207,6 +215,7 @@ def pair_hits(
 def pair_mates(
     context: Context, reads: Reads, ranked: Ranked, inserts: InsertRanges, ordinals: Ordinals
 ) -> Array[PairingResult]:
+    """Return the pairing result of each read."""
     device, _, reference, options = context
     pairings = device.zeros(PairingResult, reads.size)
     if inserts.used and not options.skip_pairing:

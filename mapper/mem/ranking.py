@@ -1,7 +1,8 @@
-"""Ordering each read's hits, and finding which of them a better one shadows.
+"""Order each read's hits and mark the secondary ones, as bwa's `mem_mark_primary_se` does.
 
-Equal scores are ordered by a hash of the read's ordinal. With ALT hits the shadows are cast twice: among
-all hits, for XA, and then among those of the primary assembly, which come first.
+Equal scores are ordered by a hash of the read's ordinal in the input. If a read has ALT hits, secondary hits
+are marked twice: first among all hits, for XA, and then among those of the primary assembly, which are moved
+to the front.
 """
 
 from typing import NamedTuple
@@ -20,13 +21,15 @@ SIGN_BIT = -(1 << 63)
 
 
 class Ordinals(NamedTuple):
-    """The numbers of a window's first single read and of its first pair."""
+    """The numbers in the whole input of a window's first single read and of its first pair."""
 
     single: int
     pair: int
 
 
 class Ranked(NamedTuple):
+    """A batch's hits once they are ordered and the secondary ones are marked."""
+
     hits: MemHits
     primary_counts: Array[i32]  # how many of each read's hits are on the primary assembly
     entries: Array[Keyed]  # working room, one for each hit
@@ -35,6 +38,7 @@ class Ranked(NamedTuple):
 
 @inline
 def ordinal_of(read: Read, ordinals: Ordinals) -> int:
+    """Return the number that bwa hashes to break ties between this read's hits."""
     if read.role == SINGLE:
         return ordinals.single + read.rank
     return 2 * (ordinals.pair + read.rank) + (read.role == SECOND_MATE)
@@ -58,26 +62,34 @@ def sort_hits(hits: Array[MemHit], entries: Array[Keyed], count: int) -> None:
 
 
 @inline
-def mark_secondary_hits(hits: Array[MemHit], count: int, primaries: Array[Keyed], options: Options) -> None:
-    primary_count = 0
+def mark_secondary_hits(hits: Array[MemHit], count: int, parents: Array[Keyed], options: Options) -> None:
+    """Make each hit secondary to the first better one that overlaps it and is not itself secondary.
+
+    `parents` is working room. Its items list the hits that are not secondary.
+    """
+    parent_count = 0
     for number in range(count):
         hit = hits[number]
         hit.suboptimal_score, hit.secondary_to = 0, NOT_SECONDARY
-        for at in range(primary_count):
-            primary = hits[primaries[at].item]
-            if hits_overlap(primary, hit, options):
-                primary.suboptimal_score = primary.suboptimal_score or hit.score
-                if primary.score - hit.score <= one_edit(options) and (primary.is_alt or not hit.is_alt):
-                    primary.suboptimal_count += 1
-                hit.secondary_to = primaries[at].item
+        for at in range(parent_count):
+            parent = hits[parents[at].item]
+            if hits_overlap(parent, hit, options):
+                parent.suboptimal_score = parent.suboptimal_score or hit.score
+                if parent.score - hit.score <= one_edit(options) and (parent.is_alt or not hit.is_alt):
+                    parent.suboptimal_count += 1
+                hit.secondary_to = parents[at].item
                 break
         if hit.secondary_to == NOT_SECONDARY:
-            primaries[primary_count].item = number
-            primary_count += 1
+            parents[parent_count].item = number
+            parent_count += 1
 
 
 @inline
 def move_alt_hits_last(hits: Array[MemHit], entries: Array[Keyed], count: int, primary_count: int) -> None:
+    """Move the ALT hits behind the others, keeping the order within each group.
+
+    Each entry's major key is its hit's new number, which `listed_under` is translated to.
+    """
     primaries, alts = 0, primary_count
     for number in range(count):
         is_alt = hits[number].is_alt
@@ -94,12 +106,13 @@ def move_alt_hits_last(hits: Array[MemHit], entries: Array[Keyed], count: int, p
 
 @inline
 def exchanged(number: int, other: int) -> int:
-    """What a hit's number becomes when hit 0 and another change places."""
+    """Return what a hit's number becomes when hit 0 and hit `other` change places."""
     return other if number == 0 else 0 if number == other else number
 
 
 @inline
 def make_five_prime_primary(hits: Array[MemHit], count: int, options: Options) -> None:
+    """Move to the front the part of a split read that starts nearest its 5' end, for -5."""
     first = NOT_SECONDARY
     for number in range(count):
         hit = hits[number]
@@ -124,6 +137,7 @@ def count_hits(number: int, hits: MemHits, work: Array[i32]) -> None:
 
 @kernel
 def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ranked: Ranked) -> None:
+    """Sort one read's hits and mark the secondary ones."""
     number = ranked.order.items[item]
     hits, count = hits_of(ranked.hits, number)
     entries, ordinal = ranked.entries + ranked.hits.starts[number], ordinal_of(reads.items[number], ordinals)
@@ -146,7 +160,7 @@ def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ran
 
 
 def rank(context: Context, reads: Reads, hits: MemHits, ordinals: Ordinals) -> Ranked:
-    """Reorders the hits in place."""
+    """Order each read's hits in place, and mark the secondary ones."""
     device, work = context.device, context.device.empty(i32, reads.size)
     device.launch(count_hits, reads.size, hits, work)
     ranked = Ranked(

@@ -1,4 +1,4 @@
-"""What the records of `map` are made from."""
+"""The results that the records of `map` are encoded from."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ NO_ALIGNMENT = -1  # in place of an alignment's number
 
 
 class RecordSource(NamedTuple):
+    """Everything that the encoder reads about a batch."""
+
     reads: Reads
     hits: Array[MemHit]
     pairings: Array[PairingResult]
@@ -30,7 +32,7 @@ def hit_of(source: RecordSource, alignment: int) -> MemHit:
 
 @inline
 def first_record(source: RecordSource, number: int) -> int:
-    """The read's primary alignment, or UNMAPPED."""
+    """Return the number of the read's primary alignment, or NO_ALIGNMENT if the read is unmapped."""
     for alignment in range(source.alignments.starts[number], source.alignments.starts[number + 1]):
         if source.alignments.items[alignment].kind != UNREPORTED:
             return alignment

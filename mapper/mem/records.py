@@ -1,4 +1,7 @@
-"""The records of `map`: a thread puts all of one read's."""
+"""Encode the records of `map`, as bwa's `mem_aln2sam` does. One thread writes all the records of a read.
+
+Here `record` and `mate` are numbers of alignments, or NO_ALIGNMENT for an unmapped read.
+"""
 
 from align.kernels.sequence import Sequence, other_strand, part
 from kernelkit.language import inline, kernel, stack
@@ -31,7 +34,7 @@ from mapper.mem.tags import cigar_of, clip_kind, put_tags
 
 @inline
 def place_of(source: RecordSource, record: int, fallback: int) -> Locus:
-    """An unmapped read takes its mate's place and strand."""
+    """Return a record's place and strand. An unmapped read takes those of `fallback`, its mate."""
     record = fallback if record == NO_ALIGNMENT else record
     if record == NO_ALIGNMENT:
         return Locus(-1, -1, False)
@@ -46,7 +49,7 @@ def five_prime_end(alignment: MemAlignment) -> int:
 
 @inline
 def shown_bases(source: RecordSource, number: int, record: int, reverse: bool, options: Options) -> Sequence:
-    """SEQ, as a view of the read."""
+    """Return a record's SEQ, as a view of the read."""
     bases = bases_of(source.reads, number)
     bases = other_strand(bases) if reverse else bases
     if record == NO_ALIGNMENT:
@@ -61,6 +64,7 @@ def shown_bases(source: RecordSource, number: int, record: int, reverse: bool, o
 
 @inline
 def columns_of(source: RecordSource, number: int, record: int, mate: int, options: Options) -> Columns:
+    """Return the fixed fields of one record of the read `number`."""
     role, alignments = source.reads.items[number].role, source.alignments.items
     place = place_of(source, record, mate)
     mate_place = place_of(source, mate, NO_ALIGNMENT if role == SINGLE else record)
@@ -81,6 +85,7 @@ def columns_of(source: RecordSource, number: int, record: int, mate: int, option
 
 @kernel
 def encode_read(number: int, source: RecordSource, options: Options, output: EncoderOutput) -> None:
+    """Write all the records of one read. An unmapped read gets one."""
     sink, read = stack(Sink, 1)[0], source.reads.items[number]
     open_read(sink, output, number)
     mate = NO_ALIGNMENT if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
@@ -95,6 +100,7 @@ def encode_read(number: int, source: RecordSource, options: Options, output: Enc
 
 
 def encode(context: Context, source: RecordSource, output_format: OutputFormat) -> EncodedBatch:
+    """Return a batch's records as SAM or BAM."""
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

@@ -1,7 +1,8 @@
-"""Mate rescue: beside each good hit that has no proper partner, look for one by local alignment.
+"""Rescue mates by local alignment beside each good hit with no proper partner, as bwa's `mem_matesw` does.
 
-A rescued hit can make a later search needless. So the searches of a read are replayed in order, in rounds:
-a replay asks for the alignments that it lacks, and stands once it lacks none.
+The mate's hit that a search starts from is its anchor. A rescued hit can make a later search needless, so a
+read's searches are replayed in order, in rounds. A replay asks for the alignments that it lacks, and its
+result stands once it lacks none.
 """
 
 from typing import NamedTuple
@@ -39,15 +40,20 @@ UNASKED, FAILED, FOUND = range(3)
 
 
 class RescueSearch(Record):
+    """A request to align a read locally within a window of the text."""
+
     start: i64
     end: i64
     read: i32
-    slot: i32  # of the pool
+    slot: i32  # where in the pool the result goes
     reverse: bool  # whether the read is sought as its reverse complement
 
 
 class RescuePool(NamedTuple):
-    """From starts[r] on: read r's own hits, then a slot for each anchor and orientation in use."""
+    """Room for each read's own hits and for all that could be rescued. Read r's begins at starts[r]:
+
+    | own hits | anchor 0: a slot for each orientation in use | anchor 1: likewise | ...
+    """
 
     hits: Array[MemHit]
     outcomes: Array[u8]
@@ -57,6 +63,8 @@ class RescuePool(NamedTuple):
 
 
 class RescueSearches(NamedTuple):
+    """The searches that a round asks for."""
+
     items: Array[RescueSearch]
     costs: Array[i32]
     total: Array[i64]
@@ -64,7 +72,7 @@ class RescueSearches(NamedTuple):
 
 @inline
 def anchors_for(reads: Reads, hits: MemHits, number: int, options: Options) -> tuple[Array[MemHit], int]:
-    """The hits of the read's mate to search beside."""
+    """Return the hits of the read's mate that are good enough to search beside, and their count."""
     if reads.items[number].role == SINGLE:
         return hits.items, 0
     anchors, available = hits_of(hits, mate_of(reads, number))
@@ -81,6 +89,7 @@ def anchors_for(reads: Reads, hits: MemHits, number: int, options: Options) -> t
 def size_pool(
     number: int, reads: Reads, hits: MemHits, used: int, options: Options, sizes: Array[i64], work: Array[i32]
 ) -> None:
+    """Count the slots that one read needs in the pool, and estimate the work of its replay."""
     own, anchors = hits_of(hits, number)[1], anchors_for(reads, hits, number, options)[1]
     sizes[number] = own + anchors * used
     work[number] = 1 + own + anchors
@@ -95,7 +104,7 @@ def paired_orientations(
     reference: Reference,
     inserts: InsertRanges,
 ) -> int:
-    """A bit for each orientation in which a listed hit makes a proper pair with the anchor."""
+    """Return a bit for each orientation in which a listed hit makes a proper pair with the anchor."""
     found = 0
     for at in range(count):
         orientation, distance = infer_orientation(
@@ -110,7 +119,7 @@ def paired_orientations(
 def rescue_window(
     anchor: MemHit, orientation: int, read_length: int, reference: Reference, inserts: InsertRanges
 ) -> tuple[int, int]:
-    """Where on the anchor's strand the mate would lie; empty if mostly on another contig."""
+    """Return where on the anchor's strand the mate would lie, or (0, 0) if that is mostly off its contig."""
     low, high = inserts.ranges[orientation].low, inserts.ranges[orientation].high
     start = anchor.ref_start + low if orientation in (FF, FR) else anchor.ref_start - high
     if orientation in (FR, RF):
@@ -124,6 +133,7 @@ def rescue_window(
 
 @inline
 def repeats_any(hit: MemHit, pool: RescuePool, entries: Array[Keyed], count: int) -> bool:
+    """Return whether the hit is redundant with any listed hit."""
     for at in range(count):
         other = pool.hits[entries[at].item]
         if is_redundant(other, hit) if other.ref_end <= hit.ref_end else is_redundant(hit, other):
@@ -152,13 +162,14 @@ def replay_searches(
     settled: Array[u8],
     searches: RescueSearches,
 ) -> None:
+    """Rebuild one read's list of hits from the searches done so far, and request those that it lacks."""
     number = order.items[item]
     if settled[number]:
         return
     (own, count), (anchors, anchor_count) = hits_of(hits, number), anchors_for(reads, hits, number, options)
     first, bases = pool.starts[number], bases_of(reads, number)
     entries, slot, lacking = pool.entries + first, first + count - 1, False
-    deduplicated = False  # once the list is, a hit that repeats none of it only needs its place
+    deduplicated = False  # once it is, a hit that repeats no listed one only needs to be inserted
     for at in range(count):
         pool.hits[first + at] = own[at]
         entries[at].item = first + at
@@ -195,7 +206,10 @@ def replay_searches(
 
 @inline
 def fill_hit(hit: MemHit, search: RescueSearch, task: Task, reads: Reads, reference: Reference) -> None:
-    """The hit's ends hold those of the forward pass, and the task's those of the pass back from there."""
+    """Complete a rescued hit after the backward pass.
+
+    On entry, the hit holds the ends from the forward pass, and the task's ends are the alignment's lengths.
+    """
     query_start, query_end = hit.query_end - task.query_end, hit.query_end
     ref_start, ref_end = hit.ref_end - task.target_end, hit.ref_end
     if search.reverse:
@@ -220,7 +234,10 @@ def search_windows(
     lengths: Array[i32],
     scratch: Scratch,
 ) -> None:
-    """The forward pass finds scores and ends, and leaves the length to go back over for each hit it finds."""
+    """Run one search in each lane. The forward pass finds scores and ends; the backward pass, starts.
+
+    The forward pass leaves in `lengths` how far to go back for each hit that it finds, and 0 for the rest.
+    """
     tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), scoring_of(options)
     for lane in range(lane_count()):
         task, search = tasks[lane], searches[order.items[min(first + lane, order.size - 1)]]
@@ -251,6 +268,7 @@ narrow_search_windows = narrowed(search_windows)
 
 
 def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertRanges) -> MemHits:
+    """Return the reads' hits with the rescued ones added."""
     device, _, reference, options = context
     if options.skip_rescue or not inserts.used:
         return hits

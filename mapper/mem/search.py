@@ -1,10 +1,11 @@
-"""One search of a read for exact matches, as steps that each wait for one fetch from the index.
+"""Search one read for exact matches, with the results of bwa's `bwt_smem1` and `bwt_seed_strategy1`.
 
-A step ends by asking for the next one's memory. A CPU takes several searches in turn, so that it arrives in
-time; on a GPU, the threads of a warp take their steps together whichever way each is going.
+A search is a state machine. Each step waits for one fetch from the index, and ends by prefetching for the
+next. A CPU thread takes several searches in turn, so that the memory arrives in time. On a GPU, the threads
+of a warp take their steps together, whichever direction each is going in.
 
-Maximal matches are found as in Gagie's search for long matches, which needs no stack of intervals: leftward
-from an end as far as the match goes and, if that is long enough, rightward too.
+Maximal matches are found as in Gagie's search for long matches, which needs no stack of intervals. It goes
+leftward from an end as far as the match goes and, if that is long enough, rightward too.
 """
 
 from typing import NamedTuple
@@ -26,17 +27,19 @@ from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, pref
 from mapper.mem.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
-BASES_PER_TURN = 16  # of text, where the other threads of a warp wait meanwhile
+BASES_PER_TURN = 16  # how much text a GPU thread compares while the rest of its warp waits
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
 
 
 class Match(Record):
+    """An exact match between part of a read and a range of rows of the index (bwa's `bwtintv_t`)."""
+
     first_row: i64
     occurrences: i64
     start: i32  # on the read
     end: i32
     read: i32
-    rank: i32  # how many of the read's were found before it
+    rank: i32  # how many of the read's matches were found before it
 
 
 class MatchBuffer(NamedTuple):
@@ -49,6 +52,8 @@ class MatchBuffer(NamedTuple):
 
 
 class SeedingJob(NamedTuple):
+    """What all the searches of a batch share."""
+
     fm: FmIndex
     reference: Reference
     options: Options
@@ -56,7 +61,10 @@ class SeedingJob(NamedTuple):
 
 
 class MatchSearch(Record):
-    """bases[start:end] matches. Unless it is going leftward, `rows` are those of its reverse complement."""
+    """The state of one search, in which bases[start:end] matches the reference.
+
+    Unless the search is going leftward, `rows` are those of the match's reverse complement.
+    """
 
     bases: Array[u8]
     rows: Interval
@@ -64,10 +72,10 @@ class MatchSearch(Record):
     min_count: i64  # how often a match must occur
     read: i32
     length: i32
-    last_start: i32  # of a match that is wanted
+    last_start: i32  # the last position at which a wanted match may start
     start: i32
     end: i32
-    steps: i32  # taken towards a sampled row
+    steps: i32  # LF steps taken towards a sampled row
     direction: i32
     waits_for: i32
 
@@ -102,6 +110,7 @@ def ask_for_row(search: MatchSearch, index: FmIndex, row: int, steps: int) -> No
 
 @inline
 def start_leftward(search: MatchSearch, index: FmIndex, end: int) -> None:
+    """Start a maximal match that ends at `end`, by looking up its last bases in the k-mer table."""
     if end > search.length:
         search.waits_for = DONE
         return
@@ -114,7 +123,7 @@ def start_leftward(search: MatchSearch, index: FmIndex, end: int) -> None:
 
 @inline
 def start_forward(search: MatchSearch, index: FmIndex, options: Options, start: int) -> None:
-    """For the shortest match from here that is longer than a seed must be, and rare enough."""
+    """Start to seek the shortest match from `start` that is longer than -k and rarer than -y."""
     if start + options.min_seed_length >= search.length:
         search.waits_for = DONE
         return
@@ -132,6 +141,7 @@ def has_base_ahead(search: MatchSearch) -> bool:
 
 @inline
 def go_forward(search: MatchSearch, job: SeedingJob) -> None:
+    """Take the next step of a forward seed. Once it is long and rare enough, keep it and start the next."""
     options, common = job.options, search.rows.size >= job.options.forward_occurrences
     while common or search.end - search.start <= options.min_seed_length:
         if not has_base_ahead(search):
@@ -148,7 +158,10 @@ def go_forward(search: MatchSearch, job: SeedingJob) -> None:
 
 @inline
 def go_outward(search: MatchSearch, job: SeedingJob, stuck: bool) -> None:
-    """A unique match with far to go keeps its row, and goes on by reading the text."""
+    """Take the next step of a maximal match. `stuck` says that the last step could not lengthen it.
+
+    A unique match with far to go keeps its row, and goes on by comparing the read with the text.
+    """
     index, shortest = job.fm, job.options.min_seed_length
     if search.direction == LEFTWARD:
         if not stuck and search.start > 0 and search.bases[search.start - 1] != N:
@@ -173,7 +186,10 @@ def go_outward(search: MatchSearch, job: SeedingJob, stuck: bool) -> None:
 
 @inline
 def walk_to_sample(search: MatchSearch, index: FmIndex, reference: Reference) -> None:
-    """In a damaged index a walk may come back to its start. The match ends there, and locating it fails."""
+    """Take one LF step towards a sampled row, which gives the position of a unique match.
+
+    In a damaged index a walk may come back to its start. The match then ends, and locating it fails later.
+    """
     if is_sampled(index, search.cursor):
         search.cursor = max(position_after(index, search.cursor, search.steps), 0) - search.start
         search.waits_for = TEXT
@@ -187,7 +203,7 @@ def walk_to_sample(search: MatchSearch, index: FmIndex, reference: Reference) ->
 
 @inline
 def read_text(search: MatchSearch, reference: Reference) -> bool:
-    """Whether the match may go on."""
+    """Lengthen a unique match by comparing bases with the text. Return whether it may go on next turn."""
     end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
     stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
     while end < stop and search.bases[end] == base_at(reference, search.cursor + end):
@@ -198,6 +214,7 @@ def read_text(search: MatchSearch, reference: Reference) -> bool:
 
 @inline
 def advance(search: MatchSearch, job: SeedingJob) -> None:
+    """Use the fetch that the search waited for, and ask for its next one."""
     index, stuck = job.fm, False
     if search.waits_for == BLOCKS:
         longer = prepend(index, search.rows, search.cursor)

@@ -1,4 +1,4 @@
-"""Which seeds to extend.
+"""Choose which seeds to extend, by the rules of bwa's `mem_chain2aln`.
 
 A read's chains are taken heaviest first, and a chain's seeds best first. A seed is skipped if the hit of
 an earlier one already covers it, so each choice depends on earlier results. Only chains of one cluster can
@@ -18,24 +18,30 @@ from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
 from mapper.mem.seed_filter import WEAK
 
-MUCH_LONGER = 0.1  # of the read: a seed that beats a hit's own by this much gets its own extension
+MUCH_LONGER = 0.1  # a seed longer than a hit's own by this share of the read gets its own extension
 NEARLY_AS_LONG = 0.95
 
 
 class Requests(NamedTuple):
+    """The seeds whose extensions a round asks for."""
+
     seeds: Array[i32]
     total: Array[i64]
 
 
 @inline
 def longest_gap(bases: int, options: Options) -> int:
+    """Return the longest gap that so many matching bases can pay for, up to twice the band."""
     deletion, insertion = affordable_gaps(scoring_of(options), bases * options.match)
     return min(max(deletion, insertion), 2 * options.band)
 
 
 @kernel
 def order_seeds(number: int, reads: Reads, chains: Chains, reference: Reference, options: Options) -> None:
-    """Drop a chain's weak seeds, put the best first (of equals, the later), and set its window."""
+    """Drop a chain's weak seeds, sort the rest by falling score, and set the chain's reference window.
+
+    Of two seeds with equal scores, the later comes first.
+    """
     chain, seeds = chains.items[number], chains.seeds + chains.seed_starts[number]
     read_length, held, count = reads.items[chain.read].length, stack(Seed, 1), 0
     start, end = 2 * reference.length, 0
@@ -80,7 +86,10 @@ def within_band(along_read: int, along_reference: int, hit: MemHit, options: Opt
 def is_covered(
     seed: Seed, newest: int, seeds: Array[Seed], hits: Array[MemHit], read_length: int, options: Options
 ) -> bool:
-    """Whether the seed lies in an accepted hit, near the diagonal of either of its ends."""
+    """Return whether the seed lies in an accepted hit, near the diagonal of either of the hit's ends.
+
+    `newest` heads the linked list of the cluster's accepted seeds.
+    """
     while newest != NONE:
         hit = hits[newest]
         if lies_within(seed, hit) and seed.length - seeds[newest].length <= MUCH_LONGER * read_length:
@@ -95,7 +104,7 @@ def is_covered(
 
 @inline
 def suggests_another_path(seeds: Array[Seed], first: int, number: int) -> bool:
-    """Whether an accepted seed of the chain puts a quarter of this one's bases on another diagonal."""
+    """Return whether an accepted seed of the chain puts a quarter of this one on another diagonal."""
     seed = seeds[number]
     for earlier in range(first, number):
         other = seeds[earlier]
@@ -118,7 +127,10 @@ def walk_cluster(
     eager: bool,
     requests: Requests,
 ) -> None:
-    """Asks for the first missing extension of each chain or, if eager, for all that may be needed."""
+    """Go through one cluster's seeds in bwa's order, accept some, and request the missing extensions.
+
+    It requests the first missing one of each chain or, if `eager`, all that may be needed.
+    """
     leader, seeds = chains.items[number], chains.seeds
     if not leader.opens_cluster:
         return

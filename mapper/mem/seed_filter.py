@@ -1,4 +1,7 @@
-"""For long reads, or under -W: score each short seed with its flanks, and drop the weak ones."""
+"""Score each short seed with its flanks and mark the weak ones, as bwa's `mem_flt_chained_seeds` does.
+
+This applies only to long reads, or under -W.
+"""
 
 from math import log as host_log
 
@@ -18,13 +21,13 @@ from mapper.mem.options import Options, rounded, scoring_of, share_of
 FLANK = 50
 SURE_LENGTH = 200  # a seed that spans this much with its flanks needs no test
 BASES_PER_CHAIN_WEIGHT, BASES_PER_LOG_LENGTH = 1.1, 5.5  # how many bases' score a seed must have
-LARGEST_READ_SHARE = 0.05  # if that is more of the read than this, seeds are not tested
+LARGEST_READ_SHARE = 0.05  # if those bases exceed this share of the read, seeds are not tested
 WEAK = -1
 
 
 @inline
 def required_score(read_length: int, options: Options) -> int:
-    """0 if the read is too short for the test."""
+    """Return the score that a seed needs, or 0 if the read is too short for the test."""
     bases = BASES_PER_LOG_LENGTH * log(read_length)
     if options.min_chain_weight:
         bases = share_of(options.min_chain_weight, BASES_PER_CHAIN_WEIGHT)
@@ -41,7 +44,10 @@ def score_seeds(
     options: Options,
     scratch: Scratch,
 ) -> None:
-    """The slots of a chain are all in use at this point."""
+    """Align one seed with its flanks in each lane, and set its score, or WEAK.
+
+    No seed has been dropped yet, so all `count` items of the array are in use.
+    """
     tasks, required = stack(Task, lane_count()), stack(int, lane_count())
     for lane in range(lane_count()):
         number = group * lane_count() + lane
@@ -66,6 +72,7 @@ def score_seeds(
 
 
 def mark_weak_seeds(context: Context, reads: Reads, chains: Chains) -> None:
+    """Give weak seeds the score WEAK, if any read of the batch is long enough for the test."""
     device, _, reference, options = context
     least = options.min_chain_weight or BASES_PER_LOG_LENGTH * host_log(max(reads.longest, 2))
     if least - 1 < LARGEST_READ_SHARE * reads.longest:  # errs towards a launch; the kernel has the rule

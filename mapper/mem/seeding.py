@@ -1,4 +1,4 @@
-"""Exact matches between each read and the reference, in BWA-MEM's three rounds.
+"""Find the exact matches between each read and the reference, in the rounds of bwa's `mem_collect_intv`.
 
 1. The super-maximal exact matches (SMEMs).
 2. Within each long, rare one: the maximal matches over its middle that occur more often than it does.
@@ -29,7 +29,7 @@ BASES_PER_MATCH = 8  # sizes the first attempt's buffer
 
 
 class Matches(NamedTuple):
-    """Those of read r are items[starts[r]:starts[r + 1]], by start and then end."""
+    """A batch's matches. Read r has items[starts[r]:starts[r + 1]], sorted by start and then by end."""
 
     items: Array[Match]
     starts: Array[i64]
@@ -37,7 +37,7 @@ class Matches(NamedTuple):
 
 @inline
 def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, round_number: int, task: int) -> None:
-    """A task is a read or, for reseeding, an SMEM."""
+    """Start the search for one task, which is a read or, in the reseeding round, an SMEM."""
     options, shortest = job.options, job.options.min_seed_length
     search.read = job.found.items[task].read if round_number == RESEEDING else task
     read = reads.items[search.read]
@@ -57,6 +57,7 @@ def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, round_numbe
 
 @kernel
 def search_reads(item: int, job: SeedingJob, reads: Reads, round_number: int, count: int, share: int) -> None:
+    """Run one round's searches for `share` of the `count` tasks, several of them at a time."""
     searches, task, stop = stack(MatchSearch, walks_at_once()), item * share, min((item + 1) * share, count)
     for slot in range(walks_at_once()):
         searches[slot].waits_for = DONE
@@ -75,12 +76,14 @@ def search_reads(item: int, job: SeedingJob, reads: Reads, round_number: int, co
 
 @kernel
 def group_match(item: int, found: Array[Match], matches: Matches) -> None:
+    """Move one match to its read's part of the array."""
     match = found[item]
     matches.items[matches.starts[match.read] + match.rank] = match
 
 
 @kernel
 def sort_matches(number: int, matches: Matches) -> None:
+    """Sort one read's matches by start and then by end."""
     items, first, held = matches.items, matches.starts[number], stack(Match, 1)
     for unsorted in range(first + 1, matches.starts[number + 1]):
         held[0] = items[unsorted]
@@ -94,6 +97,7 @@ def sort_matches(number: int, matches: Matches) -> None:
 
 
 def find_matches(context: Context, reads: Reads) -> Matches:
+    """Return the exact matches of each read. If they overflow the buffer, search again with a larger one."""
     device, index, reference, options = context
     capacity, total = 0, reads.size * (min(reads.longest, 250) // BASES_PER_MATCH + 1) // 2 + 1
     while total > capacity:

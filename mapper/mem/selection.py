@@ -1,4 +1,4 @@
-"""Which hits become records, and which are listed in a record's XA."""
+"""Choose which hits become records and which go in XA, as bwa's `mem_reg2sam` and `mem_gen_alt` do."""
 
 from typing import NamedTuple
 
@@ -13,15 +13,15 @@ from mapper.mem.pairing import PairingResult
 from mapper.mem.ranking import Ranked
 
 UNREPORTED, AS_PRIMARY, AS_SUPPLEMENTARY, AS_SECONDARY = range(4)
-SPLIT_AS_SECONDARY = 4  # supplementary in all but its flag
+SPLIT_AS_SECONDARY = 4  # under -M: supplementary in all but its flag
 UNLISTED = -1
 
 
 class MemAlignment(Record):
-    """A hit that the output mentions."""
+    """A hit that the output mentions, in a record or in XA (bwa's `mem_aln_t`)."""
 
     read: i32
-    hit: i32  # in the batch
+    hit: i32  # the hit's number in the batch
     kind: i32
     mapq: i32
     listed_under: i32  # the hit, in the batch, whose XA has this one; or UNLISTED
@@ -37,7 +37,7 @@ class MemAlignment(Record):
 
 
 class MemAlignments(NamedTuple):
-    """Those of read r are items[starts[r]:starts[r + 1]]; its records are among them in their order."""
+    """A batch's alignments. Read r has items[starts[r]:starts[r + 1]], with its records in output order."""
 
     items: Array[MemAlignment]
     starts: Array[i64]
@@ -55,8 +55,9 @@ class HitTally(Record):
 def is_reported(
     hits: Array[MemHit], at: int, primary_count: int, pairing: PairingResult, options: Options
 ) -> bool:
+    """Return whether the hit gets a record of its own."""
     hit = hits[at]
-    if pairing.paired and at != primary_count:  # which is the best ALT hit
+    if pairing.paired and at != primary_count:  # hits[primary_count] is the best ALT hit
         return at == pairing.chosen
     if hit.score < options.min_score or hit.secondary_to == NOT_SECONDARY:
         return hit.score >= options.min_score
@@ -67,12 +68,13 @@ def is_reported(
 
 @inline
 def is_listable(hits: Array[MemHit], hit: MemHit, options: Options) -> bool:
+    """Return whether the hit is secondary to another, and scores well enough for that one's XA."""
     return hit.listed_under != NOT_SECONDARY and hit.score >= hits[hit.listed_under].score * options.xa_ratio
 
 
 @inline
 def is_listed(hits: Array[MemHit], hit: MemHit, tallies: Array[HitTally], options: Options) -> bool:
-    """A list that would be too long is left out whole."""
+    """Return whether the hit appears in an XA tag. A list that would be too long is left out whole."""
     if options.report_all or not is_listable(hits, hit, options):
         return False
     tally = tallies[hit.listed_under]
@@ -92,7 +94,7 @@ def count_alignments(
     all_tallies: Array[HitTally],
     counts: Array[i64],
 ) -> None:
-    """Leaves in each hit's entry whether it is reported, and how many hits and ALT hits it could list."""
+    """Fill in the tallies of one read's hits, and count the hits that its output mentions."""
     number = ranked.order.items[item]
     (hits, count), tallies = hits_of(ranked.hits, number), all_tallies + ranked.hits.starts[number]
     for at in range(count):
@@ -117,6 +119,7 @@ def list_alignments(
     all_tallies: Array[HitTally],
     alignments: MemAlignments,
 ) -> None:
+    """Write one read's alignments, each with its kind and its MAPQ."""
     number = ranked.order.items[item]
     hits, count = hits_of(ranked.hits, number)
     offset = ranked.hits.starts[number]
@@ -147,6 +150,7 @@ def list_alignments(
 
 
 def select(context: Context, reads: Reads, ranked: Ranked, pairings: Array[PairingResult]) -> MemAlignments:
+    """Return the alignments that the output mentions. They have no CIGARs yet."""
     device, options = context.device, context.options
     starts, tallies = device.empty(i64, reads.size + 1), device.empty(HitTally, len(ranked.hits.items))
     device.launch(count_alignments, reads.size, ranked, pairings, options, tallies, starts)

@@ -1,4 +1,4 @@
-"""The optional fields of a record of `map`, in bwa mem's order."""
+"""Write the optional fields of a record of `map`, in the order of bwa's `mem_aln2sam`."""
 
 from align.kernels.sequence import part
 from kernelkit.language import Array, inline, single, stack
@@ -39,7 +39,7 @@ AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG 
 
 @inline
 def clip_kind(source: RecordSource, shown: int, record: int, options: Options) -> int:
-    """How a record shows an alignment's clips: its own, or its mate's in MC."""
+    """Return the kind of clip that a record uses for `shown`, which is its own alignment or its mate's."""
     if record == NO_ALIGNMENT or source.alignments.items[record].kind == AS_PRIMARY:
         return SOFT_CLIP
     return SOFT_CLIP if options.soft_clip_split or hit_of(source, shown).is_alt else HARD_CLIP
@@ -70,7 +70,7 @@ def put_md(sink: Sink, source: RecordSource, alignment: MemAlignment) -> None:
 
 @inline
 def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int) -> bool:
-    """SA lists the read's other parts, and XA the record's alternatives. Returns whether there were any."""
+    """Write SA, the read's other parts, or XA, the record's alternatives. Return whether there were any."""
     own, start = source.alignments.items[record], sink.at
     for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
         other = source.alignments.items[number]
@@ -102,7 +102,7 @@ def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int
 
 @inline
 def printed_thousandths(numerator: int, denominator: int) -> int:
-    """The digits that C's "%.3f" prints for the quotient: a tie goes the way its double was rounded."""
+    """Return the digits that "%.3f" prints for the quotient. A tie goes the way its double was rounded."""
     below, remainder = 1000 * numerator // denominator, 1000 * numerator % denominator
     if 2 * remainder != denominator:
         return below + (2 * remainder > denominator)
@@ -114,6 +114,7 @@ def printed_thousandths(numerator: int, denominator: int) -> int:
 
 @inline
 def put_mate_tags(sink: Sink, source: RecordSource, record: int, mate: int, options: Options) -> None:
+    """Write MC, if the mate is mapped, and MQ."""
     if mate != NO_ALIGNMENT:
         open_tag(sink, MC, STRING)
         clip = clip_kind(source, mate, record, options)
@@ -132,6 +133,7 @@ def claim_if(taken: Array[int], tag: int, is_written: bool) -> None:
 def put_tags(
     sink: Sink, source: RecordSource, read: Read, record: int, mate: int, contig: int, options: Options
 ) -> None:
+    """Write all of a record's tags. A tag in a copied comment gives way to one of the same name here."""
     score = suboptimal_score = alt_score = 0
     secondary = has_parts = has_alternatives = False
     if record != NO_ALIGNMENT:

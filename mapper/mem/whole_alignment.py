@@ -1,4 +1,7 @@
-"""Aligning a stretch of a read to a stretch of the text from end to end, as merging and CIGARs need."""
+"""Set up the global alignment of part of a read to part of the text, as bwa's `bwa_gen_cigar2` does.
+
+Joining hits and finding CIGARs both need it.
+"""
 
 from align.kernels.sequence import Sequence, affordable_gaps, letter, other_strand, part, substitution
 from index.reference import Reference
@@ -6,7 +9,7 @@ from kernelkit.language import inline
 from mapper.mem.hits import text_between
 from mapper.mem.options import Options, scoring_of
 
-WIDEST = 4  # times the band of the options
+WIDEST = 4  # the widest band, as a multiple of -w
 BAND_MARGIN = 3
 
 
@@ -14,7 +17,7 @@ BAND_MARGIN = 3
 def on_forward_strand(
     bases: Sequence, reference: Reference, query_start: int, query_end: int, ref_start: int, ref_end: int
 ) -> tuple[Sequence, Sequence]:
-    """Query and target as the forward strand has them, so that gaps sit leftmost there on both strands."""
+    """Return the query and target on the forward strand, so that gaps are left-aligned on both strands."""
     query, target = part(bases, query_start, query_end), text_between(reference, ref_start, ref_end)
     if ref_start < reference.length:
         return query, target
@@ -23,7 +26,7 @@ def on_forward_strand(
 
 @inline
 def usable_band(query_length: int, target_length: int, wanted: int, options: Options) -> int:
-    """The band to align in, or 0 if there is to be no gap."""
+    """Return the band to align in, or 0 if the alignment is to have no gap."""
     difference = abs(query_length - target_length)
     if not wanted and not difference:
         return 0

@@ -41,7 +41,7 @@ def put_cigar(sink: Sink, cigar: Cigar, binary: bool) -> None:
 
 @inline
 def put_differences(sink: Sink, query: Sequence, target: Sequence, cigar: Cigar) -> None:
-    """The value of MD. A deletion at the end is left out, and so is what lies past the target."""
+    """Write the value of MD. A deletion at the end is left out, and so is what lies past the target."""
     row = column = matching = 0
     for at in range(cigar.size):
         kind, length = cigar.operations[at] & KIND_MASK, cigar.operations[at] >> KIND_BITS
