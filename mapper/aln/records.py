@@ -1,4 +1,4 @@
-"""The records of `aln`: one for each read, with the fields and tags of bwa samse and sampe."""
+"""Encode the records of `aln`, one for each read, as bwa's `bwa_print_sam1` does."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from index.gaps import Gaps
 from index.reference import Reference, contig_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i32, i64, inline, kernel, stack
-from mapper.aln.alignments import Alignment, Alignments, forward_text, query_of
+from mapper.aln.alignments import AlnAlignment, AlnAlignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.formats.reads import SINGLE
@@ -56,17 +56,19 @@ NO_MATE = -1
 
 
 class Ambiguous(NamedTuple):
-    """The reference's runs of N and the like."""
+    """The reference's runs of N and other ambiguous letters."""
 
     starts: Array[i64]
     ends: Array[i64]
     size: int
 
 
-class Source(NamedTuple):
+class AlnRecordSource(NamedTuple):
+    """Everything that the encoder reads about a batch."""
+
     reads: Reads
     placements: Array[Placement]
-    alignments: Alignments
+    alignments: AlnAlignments
     operations: Array[i32]
     reference: Reference
     ambiguous: Ambiguous
@@ -79,7 +81,7 @@ def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
 
 @inline
 def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
-    """As in bwa, only in the first run that a bisection meets."""
+    """Count the ambiguous bases in a range. As in bwa, only the first run that a bisection meets counts."""
     low, high = 0, runs.size
     while low < high:
         middle = (low + high) >> 1
@@ -93,12 +95,13 @@ def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
 
 
 @inline
-def own_alignment(source: Source, number: int) -> Alignment:
+def own_alignment(source: AlnRecordSource, number: int) -> AlnAlignment:
     return source.alignments.items[source.alignments.starts[number]]
 
 
 @inline
-def placed_mate(source: Source, number: int) -> int:
+def placed_mate(source: AlnRecordSource, number: int) -> int:
+    """Return the number of the read's mate, or NO_MATE if it has none or that is unplaced."""
     if source.reads.items[number].role == SINGLE:
         return NO_MATE
     mate = mate_of(source.reads, number)
@@ -106,13 +109,14 @@ def placed_mate(source: Source, number: int) -> int:
 
 
 @inline
-def place_of(reference: Reference, alignment: Alignment) -> Locus:
+def place_of(reference: Reference, alignment: AlnAlignment) -> Locus:
     contig = contig_at(reference, alignment.position)
     return Locus(contig, alignment.position - reference.contig_starts[contig], alignment.reverse)
 
 
 @inline
-def cigar_of(source: Source, alignment: Alignment, trimmed: int) -> Cigar:
+def cigar_of(source: AlnRecordSource, alignment: AlnAlignment, trimmed: int) -> Cigar:
+    """Return an alignment's CIGAR, with `trimmed` more bases clipped at the read's 3' end."""
     before = alignment.clipped_before + (trimmed if alignment.reverse else 0)
     after = alignment.clipped_after + (0 if alignment.reverse else trimmed)
     return Cigar(
@@ -121,29 +125,28 @@ def cigar_of(source: Source, alignment: Alignment, trimmed: int) -> Cigar:
 
 
 @inline
-def five_prime_edge(alignment: Alignment) -> int:
+def five_prime_edge(alignment: AlnAlignment) -> int:
     return alignment.position + (alignment.span if alignment.reverse else 0)
 
 
 @inline
-def columns_of(source: Source, number: int, mate: int) -> Columns:
-    """bwa's habits: a read that runs on into the next contig is flagged as unmapped and keeps all else, and
-    an unplaced one beside its mate has a CIGAR if it was trimmed."""
-    read, placement, own = (
-        source.reads.items[number],
-        source.placements[number],
-        own_alignment(source, number),
-    )
+def columns_of(source: AlnRecordSource, number: int, mate: int) -> Columns:
+    """Return the fixed fields of a read's record.
+
+    As in bwa, a read that runs on into the next contig is flagged as unmapped but keeps all else, and an
+    unplaced read beside its mate has a CIGAR if it was trimmed.
+    """
+    read = source.reads.items[number]
+    placement = source.placements[number]
+    own = own_alignment(source, number)
     is_placed, trimmed = placement.kind != UNPLACED, read.length - own.length
     flag = mate_flags(read.role, placement.proper, mate == NO_MATE) | UNMAPPED * (not is_placed)
     bases, nowhere = bases_of(source.reads, number), Locus(-1, -1, False)
     if not is_placed and mate == NO_MATE:
         return Columns(flag, nowhere, 0, no_cigar(source.operations), 0, nowhere, 0, bases)
     other = own if mate == NO_MATE else own_alignment(source, mate)
-    place, mate_place = (
-        place_of(source.reference, own if is_placed else other),
-        place_of(source.reference, other),
-    )
+    place = place_of(source.reference, own if is_placed else other)
+    mate_place = place_of(source.reference, other)
     flag |= REVERSE * place.reverse | MATE_REVERSE * (mate != NO_MATE and other.reverse)
     if is_placed and own.position + own.span > source.reference.contig_starts[place.contig + 1]:
         flag |= UNMAPPED
@@ -167,7 +170,8 @@ def columns_of(source: Source, number: int, mate: int) -> Columns:
 
 
 @inline
-def put_other_places(sink: Sink, source: Source, number: int) -> None:
+def put_other_places(sink: Sink, source: AlnRecordSource, number: int) -> None:
+    """Write XA, if the read has other places to list."""
     first, stop = source.alignments.starts[number] + 1, source.alignments.starts[number + 1]
     if first == stop:
         return
@@ -188,13 +192,14 @@ def put_other_places(sink: Sink, source: Source, number: int) -> None:
 
 
 @inline
-def put_placement_tags(sink: Sink, source: Source, number: int, mate: int, options: AlnOptions) -> None:
+def put_placement_tags(
+    sink: Sink, source: AlnRecordSource, number: int, mate: int, options: AlnOptions
+) -> None:
+    """Write the tags of a placed read, from XT to XA."""
     placement, own = source.placements[number], own_alignment(source, number)
     query, target = query_of(own, source.reads), forward_text(source.reference, own.position, own.span)
-    cigar, ambiguous = (
-        cigar_of(source, own, 0),
-        ambiguous_bases(source.ambiguous, own.position, own.position + own.span),
-    )
+    cigar = cigar_of(source, own, 0)
+    ambiguous = ambiguous_bases(source.ambiguous, own.position, own.position + own.span)
     open_tag(sink, XT, CHARACTER)
     put(sink, letter_at(KIND_LETTERS, UNPLACED if ambiguous > MOST_AMBIGUOUS else placement.kind))
     put_integer_tag(sink, NM, count_edits(query, target, cigar.operations, cigar.size))
@@ -219,8 +224,8 @@ def put_placement_tags(sink: Sink, source: Source, number: int, mate: int, optio
 
 
 @inline
-def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -> None:
-    """Names that aln gives a placed read are its own there, whether this one has them or not."""
+def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed: bool) -> None:
+    """Copy the read's comment as tags. A placed read's may not use any name that aln could give it."""
     read, taken = source.reads.items[number], stack(int, NAME_WORDS)
     claim_none(taken)
     if source.placements[number].kind != UNPLACED:
@@ -234,7 +239,8 @@ def put_own_comment(sink: Sink, source: Source, number: int, is_trimmed: bool) -
 
 
 @kernel
-def encode_record(number: int, source: Source, options: AlnOptions, output: EncoderOutput) -> None:
+def encode_record(number: int, source: AlnRecordSource, options: AlnOptions, output: EncoderOutput) -> None:
+    """Write the record of one read."""
     sink, read, placement = stack(Sink, 1)[0], source.reads.items[number], source.placements[number]
     mate, length = placed_mate(source, number), own_alignment(source, number).length
     columns = columns_of(source, number, mate)
@@ -251,7 +257,8 @@ def encode_record(number: int, source: Source, options: AlnOptions, output: Enco
     close_read(sink, output, number, not columns.flag & UNMAPPED, placement.proper)
 
 
-def encode(context: AlnContext, source: Source, output_format: OutputFormat) -> EncodedBatch:
+def encode(context: AlnContext, source: AlnRecordSource, output_format: OutputFormat) -> EncodedBatch:
+    """Return a batch's records as SAM or BAM."""
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

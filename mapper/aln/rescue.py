@@ -1,4 +1,7 @@
-"""Mate rescue: in a pair that is not proper, each end is sought by local alignment beside the other."""
+"""Rescue mates by local alignment, as bwa's `bwa_paired_sw` and `bwa_sw_core` do.
+
+In a pair that is not proper, each read is sought beside the other, which is its anchor.
+"""
 
 from typing import NamedTuple
 
@@ -13,8 +16,8 @@ from kernelkit.language import Array, Scratch, i32, inline, kernel, lane_count, 
 from mapper.aln.alignments import (
     BAND,
     UNGAPPED,
-    Alignment,
-    Alignments,
+    AlnAlignment,
+    AlnAlignments,
     fixed_scoring,
     forward_text,
     query_of,
@@ -28,21 +31,23 @@ from mapper.formats.reads import FIRST_MATE, SINGLE
 from mapper.input.batch import Reads, mate_of
 from mapper.mem.options import rounded
 
-ANCHOR_MAPQ = 17  # one of the ends needs so much
-SHORTEST = 20  # of a window, of the known bases, of the alignment and its score
-DEVIATIONS = 3  # that a window reaches to each side
-REJECTED, UNCAPPED = -1, 255  # as a margin
+ANCHOR_MAPQ = 17  # one read of the pair needs at least this
+SHORTEST = 20  # the minimum for a window, the read's known bases, and the alignment's length and score
+DEVIATIONS = 3  # how far a window reaches to each side of the mean
+REJECTED, UNCAPPED = -1, 255  # special values of a margin
 USUAL_SIZE_PENALTY = 2  # for an insert 1.5 deviations from the mean
 ANCHOR_LOSS = 8
 
 
-class Job(NamedTuple):
+class RescueJob(NamedTuple):
+    """The arrays that the kernels of this stage share."""
+
     reads: Reads
     lengths: Array[i32]
     placements: Array[Placement]
     reference: Reference
-    candidates: Array[Alignment]  # by read: first its window, then what was found there
-    scores: Array[i32]  # local
+    candidates: Array[AlnAlignment]  # by read: first its window, then what was found there
+    scores: Array[i32]  # of the local alignments
 
 
 class Edits(NamedTuple):
@@ -55,7 +60,7 @@ class Edits(NamedTuple):
 def window_beside(
     anchor: Placement, anchor_length: int, length: int, reference: Reference, model: InsertModel
 ) -> tuple[int, int]:
-    """It never overlaps the anchor. The sums are doubles, in bwa's order."""
+    """Return where the mate would lie, never overlapping the anchor. The sums are doubles, in bwa's order."""
     reach = DEVIATIONS * model.deviation
     if anchor.reverse:
         start = int(anchor.position + anchor_length - model.mean - reach - length * 0.5)
@@ -68,7 +73,8 @@ def window_beside(
 
 
 @kernel
-def plan_search(number: int, job: Job, model: InsertModel, costs: Array[i32]) -> None:
+def plan_search(number: int, job: RescueJob, model: InsertModel, costs: Array[i32]) -> None:
+    """Set one read's window and cost, if it is to be sought. A read with too many Ns is not."""
     if job.reads.items[number].role == SINGLE:
         return
     mate, length, candidate = mate_of(job.reads, number), job.lengths[number], job.candidates[number]
@@ -87,27 +93,27 @@ def plan_search(number: int, job: Job, model: InsertModel, costs: Array[i32]) ->
 
 
 @inline
-def note_end(job: Job, number: int, task: Task, is_tandem: bool) -> None:
+def note_end(job: RescueJob, number: int, task: Task, is_tandem: bool) -> None:
+    """Store the end that the forward pass found. If a second alignment is as good, the score becomes 0."""
     candidate = job.candidates[number]
     candidate.span, candidate.clipped_after = task.target_end, candidate.length - task.query_end
     job.scores[number] = 0 if is_tandem else task.score
 
 
 @inline
-def note_start(job: Job, number: int, task: Task) -> None:
+def note_start(job: RescueJob, number: int, task: Task) -> None:
+    """Store the start that the backward pass found, and give a candidate that is worth tracing a band."""
     candidate = job.candidates[number]
-    candidate.position, candidate.span = (
-        candidate.position + candidate.span - task.target_end,
-        task.target_end,
-    )
+    candidate.position = candidate.position + candidate.span - task.target_end
+    candidate.span = task.target_end
     candidate.clipped_before = candidate.length - candidate.clipped_after - task.query_end
     is_long = min(job.scores[number], task.query_end, task.target_end) >= SHORTEST
     candidate.band = BAND if is_long and abs(task.query_end - task.target_end) <= BAND else UNGAPPED
 
 
 @kernel
-def search_beside(group: int, order: Order, job: Job, scratch: Scratch) -> None:
-    """One pass finds the ends, and a second goes back from them. What is worth tracing gets a band."""
+def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) -> None:
+    """Align one read within its window in each lane. One pass finds the ends, and a second the starts."""
     tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), fixed_scoring()
     for lane in range(lane_count()):
         task, candidate = tasks[lane], job.candidates[order.items[min(first + lane, order.size - 1)]]
@@ -131,12 +137,10 @@ def search_beside(group: int, order: Order, job: Job, scratch: Scratch) -> None:
 
 
 @inline
-def edits_of(candidate: Alignment, job: Job, operations: Array[i32]) -> Edits:
-    """An N is no mismatch here."""
-    query, target = (
-        query_of(candidate, job.reads),
-        forward_text(job.reference, candidate.position, candidate.span),
-    )
+def edits_of(candidate: AlnAlignment, job: RescueJob, operations: Array[i32]) -> Edits:
+    """Count the edits of a traced candidate. An N in the read is no mismatch here."""
+    query = query_of(candidate, job.reads)
+    target = forward_text(job.reference, candidate.position, candidate.span)
     mismatches = opens = extensions = column = row = 0
     for at in range(candidate.operations_at, candidate.operations_at + candidate.operation_count):
         kind, length = operations[at] & KIND_MASK, operations[at] >> KIND_BITS
@@ -151,21 +155,21 @@ def edits_of(candidate: Alignment, job: Job, operations: Array[i32]) -> Edits:
 
 
 @inline
-def unlikeliness(edits: Edits, clipped: int) -> int:
-    """In phred units."""
+def edit_penalty(edits: Edits, clipped: int) -> int:
+    """Return how unlikely the edits and clipped bases are, on the phred scale."""
     return rounded((9 * edits.mismatches + 13 * edits.opens + 2 * edits.extensions + 3 * clipped) / 3 * 8)
 
 
 @inline
-def margin_of(job: Job, number: int, operations: Array[i32], model: InsertModel) -> int:
-    """By how much the candidate beats the read's own place, which would make the pair a chimera."""
+def margin_of(job: RescueJob, number: int, operations: Array[i32], model: InsertModel) -> int:
+    """Return by how much the candidate beats the read's own place, which implies a chimera, or REJECTED."""
     candidate, own = job.candidates[number], job.placements[number]
     if candidate.band == UNGAPPED or candidate.score != job.scores[number]:
         return REJECTED
     if own.kind == UNPLACED:
         return UNCAPPED
-    staying = int(unlikeliness(Edits(own.mismatches, own.opens, own.extensions), 0) + model.chimera_penalty)
-    moving = unlikeliness(
+    staying = int(edit_penalty(Edits(own.mismatches, own.opens, own.extensions), 0) + model.chimera_penalty)
+    moving = edit_penalty(
         edits_of(candidate, job, operations), candidate.clipped_before + candidate.clipped_after
     )
     return max(staying - moving - USUAL_SIZE_PENALTY, REJECTED)
@@ -173,23 +177,19 @@ def margin_of(job: Job, number: int, operations: Array[i32], model: InsertModel)
 
 @kernel
 def settle_pair(
-    number: int, job: Job, operations: Array[i32], model: InsertModel, alignments: Alignments
+    number: int, job: RescueJob, operations: Array[i32], model: InsertModel, alignments: AlnAlignments
 ) -> None:
-    """If either end could move, the less certain one does."""
+    """Move one read of a pair to its rescued place. If either could move, the less certain one does."""
     if job.reads.items[number].role != FIRST_MATE:
         return
-    margin, second_margin = (
-        margin_of(job, number, operations, model),
-        margin_of(job, number + 1, operations, model),
-    )
+    margin = margin_of(job, number, operations, model)
+    second_margin = margin_of(job, number + 1, operations, model)
     could_both = min(margin, second_margin) != REJECTED
     if margin == REJECTED or (could_both and job.placements[number + 1].mapq <= job.placements[number].mapq):
         number, margin = number + 1, second_margin
-    moved, anchor, candidate = (
-        job.placements[number],
-        job.placements[mate_of(job.reads, number)],
-        job.candidates[number],
-    )
+    moved = job.placements[number]
+    anchor = job.placements[mate_of(job.reads, number)]
+    candidate = job.candidates[number]
     if margin == REJECTED or moved.position == candidate.position:
         return
     mapq = anchor.mapq - moved.mapq if could_both else anchor.mapq
@@ -207,13 +207,14 @@ def rescue_mates(
     lengths: Array[i32],
     placements: Array[Placement],
     model: InsertModel,
-    alignments: Alignments,
+    alignments: AlnAlignments,
 ) -> None:
+    """Update the placements and alignments of the reads that can be rescued."""
     device, size = context.device, reads.size
     if context.options.skip_rescue or not model.is_fitted:
         return
-    candidates, costs = device.zeros(Alignment, size), device.zeros(i32, size)
-    job = Job(reads, lengths, placements, context.reference, candidates, device.empty(i32, size))
+    candidates, costs = device.zeros(AlnAlignment, size), device.zeros(i32, size)
+    job = RescueJob(reads, lengths, placements, context.reference, candidates, device.empty(i32, size))
     device.launch(plan_search, size, job, model, costs)
     order = order_by_cost(device, costs)
     device.launch(

@@ -1,8 +1,8 @@
-"""One read's best-first search, by a team, in rounds.
+"""Run one read's best-first search with a team of threads, with the results of bwa's `bwt_match_gap`.
 
 A round walks the next branches of the lowest score side by side, as if none could affect another. Then it
-keeps the walks up to the first that does: one that arrives, or that queues a fork of the same score. So
-the hits, their order and the length of the queue are those of a search that takes one branch at a time.
+keeps the walks up to the first that does: one that arrives at a hit, or that queues a fork of the same score.
+So the hits, their order and the length of the queue are those of a search that takes one branch at a time.
 """
 
 from align.kernels.sequence import N
@@ -23,7 +23,7 @@ from kernelkit.language import (
     walks_at_once,
 )
 from kernelkit.teamwork import first_given, sum_before, team_sum
-from mapper.aln.bounds import Bound, discount
+from mapper.aln.bounds import Bound, subtract_hit
 from mapper.aln.hits import opens_in
 from mapper.aln.options import LARGEST_PENALTY, AlnOptions
 from mapper.aln.queue import (
@@ -43,33 +43,33 @@ from mapper.aln.walk import (
     TALLY_BITS,
     TALLY_MASK,
     WALKING,
-    Terms,
-    Walk,
-    begin,
+    BranchWalk,
+    RoundLimits,
+    begin_walk,
     differences_in,
     penalty_of,
     round_size,
-    step,
+    step_walk,
     tally_place,
 )
 
-SEARCHING, FINISHED, CRAMPED = range(3)
+SEARCHING, FINISHED, QUEUE_FULL = range(3)
 KINDS = 3
 
 
-class Search(Record):
-    """The same in every thread of the team."""
+class SearchState(Record):
+    """The state of one read's search. Every thread of the team holds the same copy."""
 
     state: int
     score: int
-    allowed: int  # differences
-    entries: int  # that bwa's queue would hold
-    best_score: int  # or -1
+    allowed: int  # how many differences a hit may have
+    entries: int  # how many bwa's queue would hold, for -m
+    best_score: int  # -1 before the first hit
     best_places: int
 
 
-class Origin(Record):
-    """A walk's fork, and what is left of that once the walk's branch is taken."""
+class WalkOrigin(Record):
+    """The height of a walk's fork on its stack, and the branches left once the walk has taken its own."""
 
     height: int
     branches: int
@@ -77,11 +77,11 @@ class Origin(Record):
 
 @inline
 def start_walks(
-    walks: Array[Walk],
-    origins: Array[Origin],
-    search: Search,
+    walks: Array[BranchWalk],
+    origins: Array[WalkOrigin],
+    search: SearchState,
     queue: Queue,
-    terms: Terms,
+    limits: RoundLimits,
     index: FmIndex,
     options: AlnOptions,
 ) -> int:
@@ -107,30 +107,33 @@ def start_walks(
                 branch = bit_length(left) - 1
                 left ^= 1 << branch
             origin.branches = left
-            begin(walk, fork, branch, terms, index, options)
+            begin_walk(walk, fork, branch, limits, index, options)
     return count
 
 
 @inline
 def finish_walks(
-    walks: Array[Walk], trails: Array[Fork], terms: Terms, index: FmIndex, options: AlnOptions
+    walks: Array[BranchWalk], trails: Array[Fork], limits: RoundLimits, index: FmIndex, options: AlnOptions
 ) -> None:
-    """A thread's walks take turns, so that each one's fetch has time to arrive."""
+    """Step a thread's walks until all have ended. They take turns, so that each fetch has time to arrive."""
     going = 0
     for at in range(walks_at_once()):
         going |= (walks[at].outcome == WALKING) << at
     turns = going
     while going:
         at = trailing_zeros(turns) if walks_at_once() > 1 else 0
-        step(walks[at], trails + at, terms, index, options)
+        step_walk(walks[at], trails + at, limits, index, options)
         going ^= (walks[at].outcome != WALKING) << at
         turns = turns & turns - 1 or going
     converge()
 
 
 @inline
-def last_to_count(walks: Array[Walk], count: int, search: Search, options: AlnOptions) -> int:
-    """Also brings `entries` up to that walk, and ends the search if they pass -m on the way."""
+def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, options: AlnOptions) -> int:
+    """Return the number of the last walk of the round that is kept.
+
+    This also brings `entries` up to that walk, and ends the search if they pass -m on the way.
+    """
     first, growth, free = first_member() * walks_at_once(), 0, 0
     for kind in range(KINDS):
         free |= 0 if penalty_of(kind, options) else TALLY_MASK << TALLY_BITS * kind
@@ -152,8 +155,8 @@ def last_to_count(walks: Array[Walk], count: int, search: Search, options: AlnOp
 
 
 @inline
-def take_branches(origin: Origin, thread: int, search: Search, queue: Queue) -> None:
-    """Those of the walks up to the one that this thread has from there."""
+def take_branches(origin: WalkOrigin, thread: int, search: SearchState, queue: Queue) -> None:
+    """Remove from the stack the branches of the kept walks. `thread` holds the last one's origin."""
     number = stack_for(queue, search.score)
     height, left = from_thread(origin.height, thread), from_thread(origin.branches, thread)
     queue.forks[place_in(queue, number, height)].branches = left
@@ -162,8 +165,14 @@ def take_branches(origin: Origin, thread: int, search: Search, queue: Queue) -> 
 
 @inline
 def queue_trails(
-    walks: Array[Walk], trails: Array[Fork], last: int, search: Search, queue: Queue, options: AlnOptions
+    walks: Array[BranchWalk],
+    trails: Array[Fork],
+    last: int,
+    search: SearchState,
+    queue: Queue,
+    options: AlnOptions,
 ) -> None:
+    """Push the forks that the walks up to `last` left in their trails, in the order of the walks."""
     counted, own = last + 1 - first_member() * walks_at_once(), 0
     for at in range(walks_at_once()):
         own += walks[at].tally if at < counted else 0
@@ -175,7 +184,7 @@ def queue_trails(
         number = stack_for(queue, search.score + penalty_of(kind, options))
         added = total >> TALLY_BITS * kind & TALLY_MASK
         if added and not resize(queue, number, queue.heights[number] + added):
-            search.state = CRAMPED
+            search.state = QUEUE_FULL
             return
     missing = total - before  # how far below the tops of the stacks this thread's next forks go
     for at in range(walks_at_once()):
@@ -191,7 +200,7 @@ def queue_trails(
 
 @inline
 def is_known(queue: Queue, first: int, size: int) -> bool:
-    """A gap in a tandem repeat reaches the same rows in several ways."""
+    """Return whether a hit has these rows already. A gap in a tandem repeat reaches them in several ways."""
     found = False
     for height in range(first_member(), queue.heights[HITS], team_threads()):
         hit = queue.forks[place_in(queue, HITS, height)]
@@ -201,9 +210,19 @@ def is_known(queue: Queue, first: int, size: int) -> bool:
 
 @inline
 def keep_hit(
-    walk: Walk, thread: int, search: Search, queue: Queue, terms: Terms, rows: int, options: AlnOptions
+    walk: BranchWalk,
+    thread: int,
+    search: SearchState,
+    queue: Queue,
+    limits: RoundLimits,
+    rows: int,
+    options: AlnOptions,
 ) -> None:
-    """The best hit leaves room for one more difference. Too many as good end the search at the next worse."""
+    """Record the hit that a walk arrived at, and tighten the search.
+
+    The first hit limits later ones to one more difference. If the best hits have more than -R places, the
+    first worse hit ends the search.
+    """
     first, size = from_thread(walk.first, thread), from_thread(walk.size, thread)
     edits, exact_from = from_thread(walk.edits, thread), from_thread(walk.exact_from, thread)
     if search.best_score < 0:
@@ -217,18 +236,18 @@ def keep_hit(
         return
     if opens_in(edits) and is_known(queue, first, size):
         return
-    discount(terms.bounds, terms.length, exact_from, size, rows)
+    subtract_hit(limits.bounds, limits.length, exact_from, size, rows)
     put_fork(queue, HITS, first, size, edits, 0, search)
 
 
 @inline
 def put_fork(
-    queue: Queue, number: int, first: int, size: int, edits: int, position: int, search: Search
+    queue: Queue, number: int, first: int, size: int, edits: int, position: int, search: SearchState
 ) -> None:
-    """With the one branch that takes no base."""
+    """Push a fork whose only branch takes no base. It stands for the search's start, or for a hit."""
     height = queue.heights[number]
     if not resize(queue, number, height + 1):
-        search.state = CRAMPED
+        search.state = QUEUE_FULL
         return
     fork = queue.forks[place_in(queue, number, height)]
     fork.first, fork.size, fork.edits, fork.position = first, size, edits, position
@@ -247,13 +266,15 @@ def search_read(
     rows: int,
     options: AlnOptions,
 ) -> bool:
-    """Leaves the hits on their stack, and returns whether the queue had room."""
+    """Search for one read, leave its hits on their stack, and return whether the queue had room."""
     unknown = 0
     for position in range(first_member(), length, team_threads()):
         unknown += bounds[position].base == N
     if not length or team_sum(unknown) > allowed:
         return True
-    walks, origins, search = stack(Walk, walks_at_once()), stack(Origin, walks_at_once()), stack(Search, 1)[0]
+    walks = stack(BranchWalk, walks_at_once())
+    origins = stack(WalkOrigin, walks_at_once())
+    search = stack(SearchState, 1)[0]
     search.state, search.score, search.allowed, search.entries = SEARCHING, 0, allowed, 1
     search.best_score, search.best_places = -1, 0
     put_fork(queue, stack_for(queue, 0), 0, rows, 0, length, search)
@@ -263,9 +284,9 @@ def search_read(
             affordable = search.best_score + options.mismatch - search.score
         if search.score < 0 or affordable < 0:
             break
-        terms = Terms(bounds, length, search.allowed, affordable)
-        count = start_walks(walks, origins, search, queue, terms, index, options)
-        finish_walks(walks, trails, terms, index, options)
+        limits = RoundLimits(bounds, length, search.allowed, affordable)
+        count = start_walks(walks, origins, search, queue, limits, index, options)
+        finish_walks(walks, trails, limits, index, options)
         last = last_to_count(walks, count, search, options)
         if search.state == FINISHED:
             break
@@ -273,5 +294,5 @@ def search_read(
         take_branches(origins[at], thread, search, queue)
         queue_trails(walks, trails, last, search, queue, options)
         if search.state == SEARCHING and from_thread(walks[at].outcome, thread) == ARRIVED:
-            keep_hit(walks[at], thread, search, queue, terms, rows, options)
-    return search.state != CRAMPED
+            keep_hit(walks[at], thread, search, queue, limits, rows, options)
+    return search.state != QUEUE_FULL

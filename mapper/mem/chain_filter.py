@@ -1,4 +1,4 @@
-"""Dropping the chains that a much heavier one overlaps on the read."""
+"""Drop the chains that a much heavier one overlaps on the read, as bwa's `mem_chain_flt` does."""
 
 from typing import NamedTuple
 
@@ -12,38 +12,38 @@ from mapper.mem.context import Context
 from mapper.mem.hits import overlap_on_read
 from mapper.mem.options import Options, share_of
 
-DROPPED, SHADOWED, CLEAR = range(3)  # a shadowed chain is kept although a heavier one overlaps it
+DROPPED, OVERLAPPED, CLEAR = range(3)  # an OVERLAPPED chain is kept although a heavier one overlaps it
 
 
-class Contender(Record):
-    """A chain in order of weight, with what the filter compares."""
+class WeighedChain(Record):
+    """A chain's span on the read and its weight. A read's are kept in order, the heaviest first."""
 
     start: i32
     end: i32
     weight: i32
     is_alt: bool
-    accepted: bool  # on its own merit, and not only as another's nearest rival
-    fate: i32
-    next_unrivalled: i32
+    accepted: bool  # it is kept on its own merit, and not only for another chain's MAPQ
+    status: i32
+    next_waiting: i32  # the next accepted chain that has not yet overlapped a lighter one
 
 
-class Kept(NamedTuple):
-    """From a read's offset on, its count of entries stand for the drafts that stay, heaviest first."""
+class KeptChains(NamedTuple):
+    """The chains that pass. Read r's are named by counts[r] entries from its offset on, heaviest first."""
 
     entries: Array[Keyed]
     counts: Array[i64]
 
 
 class Workspace(NamedTuple):
-    """An item for each seed."""
+    """The filter's working memory, with an item for each seed."""
 
     entries: Array[Keyed]
-    contenders: Array[Contender]
+    weighed: Array[WeighedChain]
 
 
 @inline
 def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
-    """The bases that its seeds cover, on the read or on the reference if that is less."""
+    """Return how many bases the chain's seeds cover, on the read or on the reference, whichever is less."""
     if chain.seed_count == 1:
         return chain.last_length
     on_read = on_reference = read_end = reference_end = 0
@@ -58,8 +58,8 @@ def weight_of(chain: Draft, links: Array[Link], positions: Array[i64]) -> int:
 
 
 @inline
-def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
-    """An ALT chain casts no shadow on the primary assembly."""
+def overlaps(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
+    """Return whether two chains overlap on the read. An ALT chain never counts against a primary one."""
     return (
         (lighter.is_alt or not heavier.is_alt)
         and min(heavier.end - heavier.start, lighter.end - lighter.start) < options.max_chain_gap
@@ -68,7 +68,8 @@ def shadows(heavier: Contender, lighter: Contender, options: Options) -> bool:
 
 
 @inline
-def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
+def outweighs(heavier: WeighedChain, lighter: WeighedChain, options: Options) -> bool:
+    """Return whether one chain is so much heavier that it drops the other if they overlap."""
     lead = heavier.weight - lighter.weight
     return (
         lighter.weight < share_of(heavier.weight, options.drop_ratio) and lead >= 2 * options.min_seed_length
@@ -76,67 +77,69 @@ def outweighs(heavier: Contender, lighter: Contender, options: Options) -> bool:
 
 
 @inline
-def dropped_by(contenders: Array[Contender], rank: int, options: Options) -> int:
-    """The first accepted chain that outweighs and shadows this one, or else its own rank."""
+def dropped_by(weighed: Array[WeighedChain], rank: int, options: Options) -> int:
+    """Return the rank of the first accepted chain that outweighs and overlaps this one, or else `rank`."""
     for other in range(rank):
-        if not outweighs(contenders[other], contenders[rank], options):
+        if not outweighs(weighed[other], weighed[rank], options):
             break
-        if contenders[other].accepted and shadows(contenders[other], contenders[rank], options):
+        if weighed[other].accepted and overlaps(weighed[other], weighed[rank], options):
             return other
     return rank
 
 
 @inline
-def judge(contenders: Array[Contender], count: int, options: Options) -> None:
-    """Each accepted chain also keeps its nearest rival, for MAPQ: the first that it shadows.
+def mark_kept_chains(weighed: Array[WeighedChain], count: int, options: Options) -> None:
+    """Set each chain's status. An accepted chain also saves the first lighter one that it overlaps.
 
-    Only chains that still lack a rival are listed, so the work is near linear in a repeat.
+    MAPQ needs that chain's score. Only the chains that still wait for one are kept in a list, so the work
+    stays near linear in a repeat.
     """
-    unrivalled = NONE
+    waiting = NONE
     for rank in range(count):
-        chain, limit = contenders[rank], dropped_by(contenders, rank, options)
+        chain, limit = weighed[rank], dropped_by(weighed, rank, options)
         chain.accepted = limit == rank
-        chain.fate = CLEAR if chain.accepted else DROPPED
-        previous, other = NONE, unrivalled
+        chain.status = CLEAR if chain.accepted else DROPPED
+        previous, other = NONE, waiting
         while other != NONE:
-            following = contenders[other].next_unrivalled
-            if other <= limit and shadows(contenders[other], chain, options):
-                chain.fate = SHADOWED
+            following = weighed[other].next_waiting
+            if other <= limit and overlaps(weighed[other], chain, options):
+                chain.status = OVERLAPPED
                 if previous == NONE:
-                    unrivalled = following
+                    waiting = following
                 else:
-                    contenders[previous].next_unrivalled = following
+                    weighed[previous].next_waiting = following
             else:
                 previous = other
             other = following
         if chain.accepted:
-            chain.next_unrivalled, unrivalled = unrivalled, rank
+            chain.next_waiting, waiting = waiting, rank
 
 
 @inline
-def limit_shadowed(contenders: Array[Contender], count: int, options: Options) -> None:
-    """Drop the shadowed chains from the one that reaches the limit on."""
+def limit_overlapped(weighed: Array[WeighedChain], count: int, options: Options) -> None:
+    """Drop the overlapped chains from the one that reaches the limit of -N on."""
     seen = 0
     for rank in range(count):
-        chain, other = contenders[rank], 0
-        while chain.fate == CLEAR and other < rank:
-            if contenders[other].accepted and shadows(contenders[other], chain, options):
-                chain.fate = SHADOWED
+        chain, other = weighed[rank], 0
+        while chain.status == CLEAR and other < rank:
+            if weighed[other].accepted and overlaps(weighed[other], chain, options):
+                chain.status = OVERLAPPED
             other += 1
-        seen += chain.fate == SHADOWED
-        if chain.fate == SHADOWED and seen >= options.max_shadowed_chains:
-            chain.fate = DROPPED
+        seen += chain.status == OVERLAPPED
+        if chain.status == OVERLAPPED and seen >= options.max_shadowed_chains:
+            chain.status = DROPPED
 
 
 @kernel
 def filter_drafts(
     item: int, drafts: Drafts, reference: Reference, options: Options, workspace: Workspace, kept: Array[i64]
 ) -> None:
+    """Weigh, sort and filter one read's chains. Leave the survivors in its entries, and count them."""
     number = drafts.order.items[item]
     offset = drafts.lists[number].offset
     chains = drafts.items + offset
     entries = workspace.entries + offset
-    contenders = workspace.contenders + offset
+    weighed = workspace.weighed + offset
     count, draft = 0, drafts.lists[number].first
     while draft != NONE:
         weight = weight_of(chains[draft], drafts.links + offset, drafts.positions + offset)
@@ -146,25 +149,26 @@ def filter_drafts(
         draft = chains[draft].next
     sort(entries, count)
     for rank in range(count):
-        chain, contender = chains[entries[rank].item], contenders[rank]
-        contender.start, contender.end = chain.query_start, chain.last_query_start + chain.last_length
-        contender.weight, contender.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
-    judge(contenders, count, options)
+        chain, summary = chains[entries[rank].item], weighed[rank]
+        summary.start, summary.end = chain.query_start, chain.last_query_start + chain.last_length
+        summary.weight, summary.is_alt = -entries[rank].major, reference.is_alt[chain.contig] != 0
+    mark_kept_chains(weighed, count, options)
     if count > options.max_shadowed_chains:
-        limit_shadowed(contenders, count, options)
+        limit_overlapped(weighed, count, options)
     survivors = 0
     for rank in range(count):
-        if contenders[rank].fate != DROPPED:
+        if weighed[rank].status != DROPPED:
             entries[survivors].item = entries[rank].item
             survivors += 1
     kept[number] = survivors
 
 
-def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> Kept:
+def filter_chains(context: Context, reads: Reads, drafts: Drafts) -> KeptChains:
+    """Return which of each read's chains are worth extending."""
     device, room = context.device, len(drafts.positions)
-    workspace = Workspace(device.empty(Keyed, room), device.empty(Contender, room))
+    workspace = Workspace(device.empty(Keyed, room), device.empty(WeighedChain, room))
     counts = device.zeros(i64, reads.size + 1)
     device.launch(
         filter_drafts, drafts.order.size, drafts, context.reference, context.options, workspace, counts
     )
-    return Kept(workspace.entries, counts)
+    return KeptChains(workspace.entries, counts)

@@ -1,4 +1,4 @@
-"""CIGAR, position and edit distance for each alignment, from a global pass over its hit."""
+"""Find each alignment's CIGAR, position and NM by a global alignment, as bwa's `mem_reg2aln` does."""
 
 from typing import NamedTuple
 
@@ -10,24 +10,26 @@ from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit
+from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
-from mapper.mem.selection import Alignment, Alignments
+from mapper.mem.selection import MemAlignment, MemAlignments
 from mapper.mem.whole_alignment import WIDEST, on_forward_strand, usable_band
 
-ATTEMPTS = 3  # each with twice the band, while the score falls short of the hit's
+ATTEMPTS = 3  # each doubles the band, while the score falls short of the hit's
 
 
-class Job(NamedTuple):
+class CigarJob(NamedTuple):
+    """The arrays that the kernels of this stage share."""
+
     reads: Reads
-    hits: Array[Hit]
+    hits: Array[MemHit]
     reference: Reference
-    alignments: Array[Alignment]
+    alignments: Array[MemAlignment]
 
 
 @inline
-def band_for_loss(hit: Hit, opening: int, extension: int, options: Options) -> int:
-    """The band that the score which the hit has lost could pay for. Equal lengths need two gaps or none."""
+def band_for_loss(hit: MemHit, opening: int, extension: int, options: Options) -> int:
+    """Return the band that the hit's lost score could pay for. Equal lengths need two gaps or none."""
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
     loss = min(query_length, target_length) * options.match - hit.path_score
     if query_length == target_length and loss < 2 * (opening + extension - options.match):
@@ -36,7 +38,8 @@ def band_for_loss(hit: Hit, opening: int, extension: int, options: Options) -> i
 
 
 @inline
-def wanted_band(hit: Hit, attempt: int, options: Options) -> int:
+def wanted_band(hit: MemHit, attempt: int, options: Options) -> int:
+    """Return the band to ask for in an attempt, counted from 0."""
     deletion = band_for_loss(hit, options.deletion_open, options.deletion_extend, options)
     band = max(deletion, band_for_loss(hit, options.insertion_open, options.insertion_extend, options))
     if band > options.band:
@@ -46,15 +49,19 @@ def wanted_band(hit: Hit, attempt: int, options: Options) -> int:
 
 @inline
 def sequences_of(
-    alignment: Alignment, reads: Reads, hits: Array[Hit], reference: Reference
+    alignment: MemAlignment, reads: Reads, hits: Array[MemHit], reference: Reference
 ) -> tuple[Sequence, Sequence]:
+    """Return an alignment's query and target, on the forward strand."""
     hit, bases = hits[alignment.hit], bases_of(reads, alignment.read)
     return on_forward_strand(bases, reference, hit.query_start, hit.query_end, hit.ref_start, hit.ref_end)
 
 
 @kernel
-def plan_cigar(number: int, job: Job, options: Options, room: Array[i64], costs: Array[i32]) -> None:
-    """An alignment that may have gaps costs the scratch rows of its widest attempt."""
+def plan_cigar(number: int, job: CigarJob, options: Options, room: Array[i64], costs: Array[i32]) -> None:
+    """Set the room for one alignment's operations, and its cost.
+
+    The cost is the scratch rows of its widest attempt, or 0 if it can have no gap.
+    """
     hit = job.hits[job.alignments[number].hit]
     query_length, target_length = hit.query_end - hit.query_start, hit.ref_end - hit.ref_start
     band = usable_band(query_length, target_length, wanted_band(hit, ATTEMPTS - 1, options), options)
@@ -66,12 +73,13 @@ def plan_cigar(number: int, job: Job, options: Options, room: Array[i64], costs:
 def trace_cigar(
     item: int,
     order: Order,
-    job: Job,
+    job: CigarJob,
     options: Options,
     starts: Array[i64],
     operations: Array[i32],
     scratch: Scratch,
 ) -> None:
+    """Align one hit globally, widening the band while the score falls short, and trace its operations."""
     number = order.items[item]
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
@@ -92,8 +100,9 @@ def trace_cigar(
 
 @kernel
 def place_alignment(
-    number: int, job: Job, starts: Array[i64], costs: Array[i32], operations: Array[i32]
+    number: int, job: CigarJob, starts: Array[i64], costs: Array[i32], operations: Array[i32]
 ) -> None:
+    """Set one alignment's NM, strand, position and clips, and take a deletion off its start or end."""
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
     query, target = sequences_of(alignment, job.reads, job.hits, job.reference)
@@ -120,10 +129,10 @@ def place_alignment(
     )
 
 
-def find_cigars(context: Context, reads: Reads, hits: Array[Hit], alignments: Alignments) -> Array[i32]:
-    """Completes the alignments, and returns the operations that they point into."""
+def find_cigars(context: Context, reads: Reads, hits: Array[MemHit], alignments: MemAlignments) -> Array[i32]:
+    """Complete the alignments, and return the CIGAR operations that they point into."""
     device, _, reference, options = context
-    job, count = Job(reads, hits, reference, alignments.items), len(alignments.items)
+    job, count = CigarJob(reads, hits, reference, alignments.items), len(alignments.items)
     starts, costs = device.empty(i64, count + 1), device.empty(i32, count)
     device.launch(plan_cigar, count, job, options, starts, costs)
     operations, order = device.empty(i32, sizes_to_starts(device, starts)), order_by_cost(device, costs)

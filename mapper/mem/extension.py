@@ -1,4 +1,7 @@
-"""Seeds into hits: each chosen seed is extended to the left, and from that score to the right."""
+"""Extend the chosen seeds into hits, as bwa's `mem_chain2aln` does with `ksw_extend2`.
+
+A seed is extended to the left first, and then from that score to the right.
+"""
 
 from itertools import count
 from typing import NamedTuple
@@ -12,28 +15,28 @@ from kernelkit.language import Array, Scratch, i32, i64, inline, kernel, lane_co
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
-from mapper.mem.hits import Hit, text_between
+from mapper.mem.hits import MemHit, text_between
 from mapper.mem.options import Options, scoring_of
 from mapper.mem.seed_choice import Requests, order_seeds, walk_cluster
 
 LEFT, RIGHT = range(2)
 LENGTH_STEP, SCORE_STEP = 8, 12
-PATIENT_ROUNDS = 3  # later ones compute ahead, so that a tandem repeat does not take a round for each seed
+LAZY_ROUNDS = 3  # later rounds extend ahead of need, so that a tandem repeat does not take one for each seed
 
 
-class Job(NamedTuple):
-    """One side of the requested seeds. A seed's hit has the seed's number."""
+class ExtensionJob(NamedTuple):
+    """The extensions of the requested seeds to one side. A seed's hit has the same number as the seed."""
 
     reads: Reads
     chains: Chains
     reference: Reference
-    hits: Array[Hit]
+    hits: Array[MemHit]
     seeds: Array[i32]
     side: int
 
 
 @inline
-def hit_from_seed(job: Job, number: int, options: Options) -> None:
+def hit_from_seed(job: ExtensionJob, number: int, options: Options) -> None:
     seed, hit = job.chains.seeds[number], job.hits[number]
     chain = job.chains.items[seed.chain]
     hit.ref_start, hit.ref_end = seed.ref_start, seed.ref_start + seed.length
@@ -47,7 +50,8 @@ def hit_from_seed(job: Job, number: int, options: Options) -> None:
 
 
 @inline
-def pose(task: Extension, job: Job, number: int, options: Options) -> None:
+def set_up_task(task: Extension, job: ExtensionJob, number: int, options: Options) -> None:
+    """Fill in the task that extends a seed's hit to the job's side."""
     hit, chain = job.hits[number], job.chains.items[job.chains.seeds[number].chain]
     bases = bases_of(job.reads, chain.read)
     task.start_score, task.band = hit.score, options.band
@@ -61,14 +65,15 @@ def pose(task: Extension, job: Job, number: int, options: Options) -> None:
 
 @inline
 def needs_wider_band(task: Extension, side: int) -> bool:
-    """The path strayed over three quarters of the band. On the right it must also have gained."""
+    """Return whether the path strayed over three quarters of the band and, on the right, also gained."""
     return task.drift >= (task.band >> 1) + (task.band >> 2) and (
         side == LEFT or task.score != task.start_score
     )
 
 
 @inline
-def grow(hit: Hit, task: Extension, side: int) -> None:
+def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
+    """Add a finished extension to the hit."""
     if side == LEFT:
         hit.query_start -= task.query_used
         hit.ref_start -= task.target_used
@@ -81,31 +86,35 @@ def grow(hit: Hit, task: Extension, side: int) -> None:
 
 @inline
 def cost_of(task: Extension, options: Options) -> int:
-    """At least the query's length. Tasks of like length go by their start score, which sets a row's width."""
+    """Return a key that puts similar tasks together, and is at least the query's length.
+
+    Tasks of similar length are ordered by their start score, which sets the width of a row.
+    """
     width = min(task.start_score // (SCORE_STEP * options.match), LENGTH_STEP - 1)
     return (task.query.length + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP + width
 
 
 @kernel
-def extend_easy_sides(item: int, job: Job, options: Options, costs: Array[i32]) -> None:
-    """Finishes the sides that are empty or need no gap, and gives the others their cost."""
+def extend_easy_sides(item: int, job: ExtensionJob, options: Options, costs: Array[i32]) -> None:
+    """Finish an extension that is empty or needs no gap. Give any other its cost, for `extend_sides`."""
     number, task = job.seeds[item], stack(Extension, 1)[0]
     if job.side == LEFT:
         hit_from_seed(job, number, options)
-    pose(task, job, number, options)
+    set_up_task(task, job, number, options)
     costs[item] = cost_of(task, options) if task.query.length else 0
     if task.query.length and extend_without_gaps(task, scoring_of(options), options.z_drop):
         if needs_wider_band(task, job.side):
             task.band *= 2
-        grow(job.hits[number], task, job.side)
+        grow_hit(job.hits[number], task, job.side)
         costs[item] = 0
 
 
 @kernel
-def extend_sides(group: int, job: Job, order: Order, options: Options, cells: Scratch) -> None:
+def extend_sides(group: int, job: ExtensionJob, order: Order, options: Options, cells: Scratch) -> None:
+    """Run one banded extension in each lane, and repeat it with twice the band if it strayed too far."""
     tasks, first = stack(Extension, lane_count()), group * lane_count()
     for lane in range(lane_count()):
-        pose(tasks[lane], job, job.seeds[order.items[min(first + lane, order.size - 1)]], options)
+        set_up_task(tasks[lane], job, job.seeds[order.items[min(first + lane, order.size - 1)]], options)
         if first + lane >= order.size:
             tasks[lane].query = part(tasks[lane].query, 0, 0)
     for attempt in range(2):
@@ -115,22 +124,23 @@ def extend_sides(group: int, job: Job, order: Order, options: Options, cells: Sc
             if task.query.length and not attempt and needs_wider_band(task, job.side):
                 task.band *= 2
             elif task.query.length:
-                grow(job.hits[job.seeds[order.items[first + lane]]], task, job.side)
+                grow_hit(job.hits[job.seeds[order.items[first + lane]]], task, job.side)
                 task.query = part(task.query, 0, 0)
 
 
-def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[Hit]:
-    """A hit for each seed; only those of the seeds that end up accepted count."""
+def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[MemHit]:
+    """Return an array with room for a hit for each seed. Only the hits of accepted seeds count."""
     device, _, reference, options = context
-    hits, seeds = device.empty(Hit, len(chains.seeds)), device.empty(i32, len(chains.seeds))
+    hits, seeds = device.empty(MemHit, len(chains.seeds)), device.empty(i32, len(chains.seeds))
     device.launch(order_seeds, len(chains.items), reads, chains, reference, options)
     for round_number in count():
-        requests, eager = Requests(seeds, device.zeros(i64, 1)), round_number >= PATIENT_ROUNDS
+        requests, eager = Requests(seeds, device.zeros(i64, 1)), round_number >= LAZY_ROUNDS
         device.launch(walk_cluster, len(chains.items), reads, chains, hits, options, eager, requests)
         if not (requested := device.item(requests.total)):
             break
         for side in (LEFT, RIGHT):
-            job, costs = Job(reads, chains, reference, hits, seeds, side), device.empty(i32, requested)
+            job = ExtensionJob(reads, chains, reference, hits, seeds, side)
+            costs = device.empty(i32, requested)
             device.launch(extend_easy_sides, requested, job, options, costs)
             order = order_by_cost(device, costs)
             cells = Scratch(order.cost_bound + 1, on_chip=True)

@@ -1,4 +1,4 @@
-"""Choosing the best combination of two mates' hits, and how sure that makes each."""
+"""Choose the best pair of two mates' hits and set their MAPQs, as bwa's `mem_pair` and `mem_sam_pe` do."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,9 @@ from kernelkit.language import Array, Record, i32, inline, kernel, stack
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import UNSHADOWED, Hit, hits_of
-from mapper.mem.insert_sizes import Inserts, is_proper, relation
-from mapper.mem.mapq import among_rivals, phred_of, single_mapq
+from mapper.mem.hits import NOT_SECONDARY, MemHit, hits_of
+from mapper.mem.insert_sizes import InsertRanges, infer_orientation, is_proper
+from mapper.mem.mapq import penalize_suboptimal, phred_of, single_mapq
 from mapper.mem.options import Options, one_edit, rounded
 from mapper.mem.ranking import Ordinals, Ranked
 
@@ -20,30 +20,34 @@ LOW_WORD = 0xFFFFFFFF
 UNPLACED = -1
 
 
-class Verdict(Record):
-    """All zero for a read that is reported as if it were single, and not in a proper pair."""
+class PairingResult(Record):
+    """What pairing decided for one read.
 
-    chosen: i32  # the hit and its MAPQ, if `paired`
-    mapq: i32
-    paired: bool
+    It is all zero for a read that is reported as if it were single, and is not in a proper pair.
+    """
+
+    chosen: i32  # the primary hit's number within the read, if `paired`
+    mapq: i32  # of that hit
+    paired: bool  # whether pairing chose the hit and its MAPQ
     proper: bool
 
 
-class Best(Record):
-    """The top of a pair's combinations. `places` holds two entries' numbers, the earlier high."""
+class BestPair(Record):
+    """The best of the proper combinations of two mates' hits, and how close the others come."""
 
     score: int
     tie_break: int
-    places: int
+    places: int  # the numbers of its two entries: earlier << 32 | later
     second_score: int
     combinations: int
-    near_second: int  # how many, the best too, come within an edit of the second
+    near_second: int  # how many, the best included, score within one edit of the second best
 
 
-class Line(NamedTuple):
-    """Both mates' hits along the forward strand.
+class PairHits(NamedTuple):
+    """Both mates' hits on the primary assembly, sorted along the forward strand.
 
-    The major key is contig << 32 | offset, and the minor key score << 32 | hit << 2 | strand << 1 | mate.
+    major key: contig << 32 | offset
+    minor key: score << 32 | hit << 2 | strand << 1 | mate
     """
 
     entries: Array[Keyed]
@@ -51,7 +55,29 @@ class Line(NamedTuple):
 
 
 @inline
-def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
+def position_key(entry: Keyed) -> int:
+    """Return a key whose differences are distances within a contig, and huge between contigs."""
+    return entry.major
+
+
+@inline
+def score_in(entry: Keyed) -> int:
+    return entry.minor >> 32
+
+
+@inline
+def strand_in(entry: Keyed) -> int:
+    return entry.minor >> 1 & 1
+
+
+@inline
+def mate_in(entry: Keyed) -> int:
+    return entry.minor & 1
+
+
+@inline
+def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHits:
+    """Sort the hits of the first mate `number` and of its mate together, in the entries of both."""
     entries, size = ranked.entries + ranked.hits.starts[number], 0
     for mate in range(2):
         hits = hits_of(ranked.hits, number + mate)[0]
@@ -64,25 +90,26 @@ def line_up(ranked: Ranked, number: int, reference: Reference) -> Line:
             )
             size += 1
     sort(entries, size)
-    return Line(entries, size)
+    return PairHits(entries, size)
 
 
 @inline
-def survey(line: Line, inserts: Inserts, salt: int, near: int, best: Best) -> None:
-    """Score every proper combination, and count those that reach `near`."""
+def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, best: BestPair) -> None:
+    """Score every proper combination into `best`, and count those whose score reaches `near`."""
     best.score = best.places = best.tie_break = -1
     best.second_score = best.combinations = best.near_second = 0
-    for later in range(line.size):
-        right = line.entries[later]
+    for later in range(both.size):
+        right = both.entries[later]
         for earlier in range(later - 1, -1, -1):
-            left = line.entries[earlier]
-            distance, orientation = right.major - left.major, (left.minor & 2) | (right.minor >> 1 & 1)
+            left = both.entries[earlier]
+            distance = position_key(right) - position_key(left)
+            orientation = strand_in(left) << 1 | strand_in(right)
             if distance > inserts.farthest:
                 break
-            if (left.minor ^ right.minor) & 1 == 0 or not is_proper(inserts, orientation, distance):
+            if mate_in(left) == mate_in(right) or not is_proper(inserts, orientation, distance):
                 continue
             distance_score = inserts.scores[inserts.ranges[orientation].scores_at + distance]
-            score = max(rounded((left.minor >> 32) + (right.minor >> 32) + distance_score), 0)
+            score = max(rounded(score_in(left) + score_in(right) + distance_score), 0)
             places = earlier << 32 | later
             tie_break = scramble(places ^ salt) & LOW_WORD
             best.combinations += 1
@@ -95,16 +122,17 @@ def survey(line: Line, inserts: Inserts, salt: int, near: int, best: Best) -> No
 
 @inline
 def is_split(ranked: Ranked, number: int, options: Options) -> bool:
+    """Return whether the read has a second part that would be reported as supplementary."""
     hits = hits_of(ranked.hits, number)[0]
     for at in range(1, ranked.primary_counts[number]):
-        if hits[at].shadowed_by == UNSHADOWED and hits[at].score >= options.min_score:
+        if hits[at].secondary_to == NOT_SECONDARY and hits[at].score >= options.min_score:
             return True
     return False
 
 
 @inline
 def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
-    """The hit of the read's first record if it is not paired, or UNPLACED."""
+    """Return the hit that the read's first record shows if pairing fails, or UNPLACED."""
     hits, count = hits_of(ranked.hits, number)
     for at in (0, ranked.primary_counts[number]):
         if at < count and hits[at].score >= options.min_score:
@@ -114,28 +142,29 @@ def leading_hit(ranked: Ranked, number: int, options: Options) -> int:
 
 @inline
 def happens_to_be_proper(
-    ranked: Ranked, number: int, reference: Reference, inserts: Inserts, options: Options
+    ranked: Ranked, number: int, reference: Reference, inserts: InsertRanges, options: Options
 ) -> bool:
+    """Return whether mates that are reported independently still lie as a proper pair would."""
     one, other = hits_of(ranked.hits, number)[0], hits_of(ranked.hits, number + 1)[0]
     at, other_at = leading_hit(ranked, number, options), leading_hit(ranked, number + 1, options)
     if min(at, other_at) == UNPLACED or one[at].contig != other[other_at].contig:
         return False
-    orientation, distance = relation(reference, one[0].ref_start, other[0].ref_start)
+    orientation, distance = infer_orientation(reference, one[0].ref_start, other[0].ref_start)
     return is_proper(inserts, orientation, distance)
 
 
 @inline
-def promote(hits: Array[Hit], count: int, primary_count: int, chosen: int) -> None:
-    """Let a shadowed hit lead, and take over the XA list that it was on unless an ALT hit heads that."""
+def make_primary(hits: Array[MemHit], count: int, primary_count: int, chosen: int) -> None:
+    """Make the chosen hit primary. It takes over the XA list that it was on, unless an ALT hit heads it."""
     hit = hits[chosen]
-    if hit.shadowed_by != UNSHADOWED:
-        hit.rival_score, hit.shadowed_by = hits[hit.shadowed_by].score, UNSHADOWED
+    if hit.secondary_to != NOT_SECONDARY:
+        hit.suboptimal_score, hit.secondary_to = hits[hit.secondary_to].score, NOT_SECONDARY
     head = hit.listed_under
     if 0 <= head < primary_count:
         for at in range(count):
             if at == head or hits[at].listed_under == head:
                 hits[at].listed_under = chosen
-        hit.listed_under = UNSHADOWED
+        hit.listed_under = NOT_SECONDARY
 
 
 @kernel
@@ -144,49 +173,51 @@ def pair_hits(
     reads: Reads,
     ranked: Ranked,
     reference: Reference,
-    inserts: Inserts,
+    inserts: InsertRanges,
     ordinals: Ordinals,
     options: Options,
-    verdicts: Array[Verdict],
+    pairings: Array[PairingResult],
 ) -> None:
+    """Pair the hits of one first mate and its mate, and write the results of both."""
     number = ranked.order.items[item]
     if reads.items[number].role != FIRST_MATE:
         return
-    line, best = line_up(ranked, number, reference), stack(Best, 1)[0]
+    both, best = sort_pair_hits(ranked, number, reference), stack(BestPair, 1)[0]
     salt = (ordinals.pair + reads.items[number].rank) << 40 >> 32  # bwa shifts it by 8 within a C int
-    survey(line, inserts, salt, 0, best)
+    score_pairs(both, inserts, salt, 0, best)
     if best.score <= 0 or is_split(ranked, number, options) or is_split(ranked, number + 1, options):
         proper = happens_to_be_proper(ranked, number, reference, inserts, options)
-        verdicts[number].proper = verdicts[number + 1].proper = proper
+        pairings[number].proper = pairings[number + 1].proper = proper
         return
     if best.combinations > 2:
-        survey(line, inserts, salt, best.second_score - one_edit(options), best)
+        score_pairs(both, inserts, salt, best.second_score - one_edit(options), best)
 
     top, other_top = hits_of(ranked.hits, number)[0][0], hits_of(ranked.hits, number + 1)[0][0]
     apart = top.score + other_top.score - options.unpaired_penalty
-    pair_mapq = among_rivals(
+    pair_mapq = penalize_suboptimal(
         rounded(phred_of(best.score - max(best.second_score, apart), options)), best.near_second - 1
     )
     pair_mapq = rounded(pair_mapq * (1 - 0.5 * (top.repeat_fraction + other_top.repeat_fraction)))
     for place in (best.places >> 32, best.places & LOW_WORD):
-        mate = number + (line.entries[place].minor & 1)
-        verdict, (hits, count) = verdicts[mate], hits_of(ranked.hits, mate)
-        verdict.paired, verdict.proper = True, best.score > apart
-        verdict.chosen = line.entries[place].item if verdict.proper else 0
-        promote(hits, count, ranked.primary_counts[mate], verdict.chosen)
-        hit = hits[verdict.chosen]
+        mate = number + mate_in(both.entries[place])
+        pairing, (hits, count) = pairings[mate], hits_of(ranked.hits, mate)
+        pairing.paired, pairing.proper = True, best.score > apart
+        pairing.chosen = both.entries[place].item if pairing.proper else 0
+        make_primary(hits, count, ranked.primary_counts[mate], pairing.chosen)
+        hit = hits[pairing.chosen]
         mapq = single_mapq(hit, options)
-        if verdict.proper:
+        if pairing.proper:
             mapq = max(mapq, min(pair_mapq, mapq + MOST_MAPQ_FROM_MATE))
             mapq = min(mapq, rounded(phred_of(hit.score - hit.tandem_score, options)))
-        verdict.mapq = mapq
+        pairing.mapq = mapq
 
 
 def pair_mates(
-    context: Context, reads: Reads, ranked: Ranked, inserts: Inserts, ordinals: Ordinals
-) -> Array[Verdict]:
+    context: Context, reads: Reads, ranked: Ranked, inserts: InsertRanges, ordinals: Ordinals
+) -> Array[PairingResult]:
+    """Return the pairing result of each read."""
     device, _, reference, options = context
-    verdicts = device.zeros(Verdict, reads.size)
+    pairings = device.zeros(PairingResult, reads.size)
     if inserts.used and not options.skip_pairing:
-        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, verdicts)
-    return verdicts
+        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, pairings)
+    return pairings

@@ -1,4 +1,7 @@
-"""The records of `map`: a thread puts all of one read's."""
+"""Encode the records of `map`, as bwa's `mem_aln2sam` does. One thread writes all the records of a read.
+
+Here `record` and `mate` are numbers of alignments, or NO_ALIGNMENT for an unmapped read.
+"""
 
 from align.kernels.sequence import Sequence, other_strand, part
 from kernelkit.language import inline, kernel, stack
@@ -24,14 +27,14 @@ from mapper.formats.sam.sink import Sink
 from mapper.input.batch import bases_of, mate_of
 from mapper.mem.context import Context
 from mapper.mem.options import Options
-from mapper.mem.record_source import NO_ALIGNMENT, Source, first_record, hit_of
-from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, AS_SUPPLEMENTARY, UNREPORTED, Alignment
+from mapper.mem.record_source import NO_ALIGNMENT, RecordSource, first_record, hit_of
+from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, AS_SUPPLEMENTARY, UNREPORTED, MemAlignment
 from mapper.mem.tags import cigar_of, clip_kind, put_tags
 
 
 @inline
-def place_of(source: Source, record: int, fallback: int) -> Locus:
-    """An unmapped read takes its mate's place and strand."""
+def place_of(source: RecordSource, record: int, fallback: int) -> Locus:
+    """Return a record's place and strand. An unmapped read takes those of `fallback`, its mate."""
     record = fallback if record == NO_ALIGNMENT else record
     if record == NO_ALIGNMENT:
         return Locus(-1, -1, False)
@@ -40,13 +43,13 @@ def place_of(source: Source, record: int, fallback: int) -> Locus:
 
 
 @inline
-def five_prime_end(alignment: Alignment) -> int:
+def five_prime_end(alignment: MemAlignment) -> int:
     return alignment.position + (alignment.ref_length - 1 if alignment.reverse else 0)
 
 
 @inline
-def shown_bases(source: Source, number: int, record: int, reverse: bool, options: Options) -> Sequence:
-    """SEQ, as a view of the read."""
+def shown_bases(source: RecordSource, number: int, record: int, reverse: bool, options: Options) -> Sequence:
+    """Return a record's SEQ, as a view of the read."""
     bases = bases_of(source.reads, number)
     bases = other_strand(bases) if reverse else bases
     if record == NO_ALIGNMENT:
@@ -60,32 +63,29 @@ def shown_bases(source: Source, number: int, record: int, reverse: bool, options
 
 
 @inline
-def columns_of(source: Source, number: int, record: int, mate: int, options: Options) -> Columns:
+def columns_of(source: RecordSource, number: int, record: int, mate: int, options: Options) -> Columns:
+    """Return the fixed fields of one record of the read `number`."""
     role, alignments = source.reads.items[number].role, source.alignments.items
     place = place_of(source, record, mate)
     mate_place = place_of(source, mate, NO_ALIGNMENT if role == SINGLE else record)
     bases = shown_bases(source, number, record, place.reverse, options)
     flag = REVERSE * place.reverse | MATE_REVERSE * mate_place.reverse
-    flag |= mate_flags(role, source.verdicts[number].proper, mate == NO_ALIGNMENT)
+    flag |= mate_flags(role, source.pairings[number].proper, mate == NO_ALIGNMENT)
     if record == NO_ALIGNMENT:
         return Columns(flag | UNMAPPED, place, 0, no_cigar(source.operations), 0, mate_place, 0, bases)
     alignment, length = alignments[record], 0
     if mate != NO_ALIGNMENT and place.contig == mate_place.contig:
         length = five_prime_end(alignments[mate]) - five_prime_end(alignment)
         length += (length > 0) - (length < 0)
-    flag |= (
-        SUPPLEMENTARY
-        if alignment.kind == AS_SUPPLEMENTARY
-        else 0
-        if alignment.kind == AS_PRIMARY
-        else SECONDARY
-    )
+    if alignment.kind != AS_PRIMARY:
+        flag |= SUPPLEMENTARY if alignment.kind == AS_SUPPLEMENTARY else SECONDARY
     cigar = cigar_of(source, alignment, clip_kind(source, record, record, options))
     return Columns(flag, place, alignment.mapq, cigar, alignment.ref_length, mate_place, length, bases)
 
 
 @kernel
-def encode_read(number: int, source: Source, options: Options, output: EncoderOutput) -> None:
+def encode_read(number: int, source: RecordSource, options: Options, output: EncoderOutput) -> None:
+    """Write all the records of one read. An unmapped read gets one."""
     sink, read = stack(Sink, 1)[0], source.reads.items[number]
     open_read(sink, output, number)
     mate = NO_ALIGNMENT if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
@@ -96,10 +96,11 @@ def encode_read(number: int, source: Source, options: Options, output: EncoderOu
             start = open_record(sink, source.labels, source.reads.text, read, columns)
             put_tags(sink, source, read, record, mate, columns.place.contig, options)
             close_record(sink, start)
-    close_read(sink, output, number, first != NO_ALIGNMENT, source.verdicts[number].proper)
+    close_read(sink, output, number, first != NO_ALIGNMENT, source.pairings[number].proper)
 
 
-def encode(context: Context, source: Source, output_format: OutputFormat) -> EncodedBatch:
+def encode(context: Context, source: RecordSource, output_format: OutputFormat) -> EncodedBatch:
+    """Return a batch's records as SAM or BAM."""
     device, size = context.device, source.reads.size
     return encode_in_bulk(
         device,

@@ -1,10 +1,11 @@
-"""One search of a read for exact matches, as steps that each wait for one fetch from the index.
+"""Search one read for exact matches, with the results of bwa's `bwt_smem1` and `bwt_seed_strategy1`.
 
-A step ends by asking for the next one's memory. A CPU takes several searches in turn, so that it arrives in
-time; on a GPU, the threads of a warp take their steps together whichever way each is going.
+A search is a state machine. Each step waits for one fetch from the index, and ends by prefetching for the
+next. A CPU thread takes several searches in turn, so that the memory arrives in time. On a GPU, the threads
+of a warp take their steps together, whichever direction each is going in.
 
-Maximal matches are found as in Gagie's search for long matches, which needs no stack of intervals: leftward
-from an end as far as the match goes and, if that is long enough, rightward too.
+Maximal matches are found as in Gagie's search for long matches, which needs no stack of intervals. It goes
+leftward from an end as far as the match goes and, if that is long enough, rightward too.
 """
 
 from typing import NamedTuple
@@ -26,20 +27,22 @@ from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, pref
 from mapper.mem.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
-BASES_PER_TURN = 16  # of text, where the other threads of a warp wait meanwhile
+BASES_PER_TURN = 16  # how much text a GPU thread compares while the rest of its warp waits
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
 
 
 class Match(Record):
+    """An exact match between part of a read and a range of rows of the index (bwa's `bwtintv_t`)."""
+
     first_row: i64
     occurrences: i64
     start: i32  # on the read
     end: i32
     read: i32
-    rank: i32  # how many of the read's were found before it
+    rank: i32  # how many of the read's matches were found before it
 
 
-class Found(NamedTuple):
+class MatchBuffer(NamedTuple):
     """Matches in the order that threads find them. Those beyond the capacity are only counted."""
 
     items: Array[Match]
@@ -48,32 +51,37 @@ class Found(NamedTuple):
     per_read: Array[i64]
 
 
-class Seeker(NamedTuple):
+class SeedingJob(NamedTuple):
+    """What all the searches of a batch share."""
+
     fm: FmIndex
     reference: Reference
     options: Options
-    found: Found
+    found: MatchBuffer
 
 
-class Search(Record):
-    """bases[start:end] matches. Unless it is going leftward, `rows` are those of its reverse complement."""
+class MatchSearch(Record):
+    """The state of one search, in which bases[start:end] matches the reference.
+
+    Unless the search is going leftward, `rows` are those of the match's reverse complement.
+    """
 
     bases: Array[u8]
     rows: Interval
     cursor: i64  # what it waits for: a k-mer, a base to prepend, a row, or the read's place on the text
-    least: i64  # how often a match must occur
+    min_count: i64  # how often a match must occur
     read: i32
     length: i32
-    last_start: i32  # of a match that is wanted
+    last_start: i32  # the last position at which a wanted match may start
     start: i32
     end: i32
-    steps: i32  # taken towards a sampled row
+    steps: i32  # LF steps taken towards a sampled row
     direction: i32
     waits_for: i32
 
 
 @inline
-def keep(search: Search, found: Found) -> None:
+def keep_match(search: MatchSearch, found: MatchBuffer) -> None:
     at, rank = atomic_add(found.total, 0, 1), atomic_add(found.per_read, search.read, 1)
     if at < found.capacity:
         match = found.items[at]
@@ -82,26 +90,27 @@ def keep(search: Search, found: Found) -> None:
 
 
 @inline
-def ask_for_kmer(search: Search, index: FmIndex, kmer: int) -> None:
+def ask_for_kmer(search: MatchSearch, index: FmIndex, kmer: int) -> None:
     search.cursor, search.waits_for = kmer, KMER
     prefetch(index.kmers, 2 * kmer)
 
 
 @inline
-def ask_for_blocks(search: Search, index: FmIndex, base: int) -> None:
+def ask_for_blocks(search: MatchSearch, index: FmIndex, base: int) -> None:
     search.cursor, search.waits_for = base, BLOCKS
     prefetch_row(index, search.rows.first)
     prefetch_row(index, search.rows.first + search.rows.size)
 
 
 @inline
-def ask_for_row(search: Search, index: FmIndex, row: int, steps: int) -> None:
+def ask_for_row(search: MatchSearch, index: FmIndex, row: int, steps: int) -> None:
     search.cursor, search.steps, search.waits_for = row, steps, ROW
     prefetch_walk(index, row)
 
 
 @inline
-def start_leftward(search: Search, index: FmIndex, end: int) -> None:
+def start_leftward(search: MatchSearch, index: FmIndex, end: int) -> None:
+    """Start a maximal match that ends at `end`, by looking up its last bases in the k-mer table."""
     if end > search.length:
         search.waits_for = DONE
         return
@@ -113,43 +122,47 @@ def start_leftward(search: Search, index: FmIndex, end: int) -> None:
 
 
 @inline
-def start_forward(search: Search, index: FmIndex, options: Options, start: int) -> None:
-    """For the shortest match from here that is longer than a seed must be, and rare enough."""
+def start_forward(search: MatchSearch, index: FmIndex, options: Options, start: int) -> None:
+    """Start to seek the shortest match from `start` that is longer than -k and rarer than -y."""
     if start + options.min_seed_length >= search.length:
         search.waits_for = DONE
         return
     end, kmer = start, 0
     while end <= start + min(index.kmer_length - 1, options.min_seed_length) and search.bases[end] != N:
         end, kmer = end + 1, longer_kmer(kmer, 3 - search.bases[end])
-    search.start, search.end, search.direction, search.least = start, end, FORWARD, 0
+    search.start, search.end, search.direction, search.min_count = start, end, FORWARD, 0
     ask_for_kmer(search, index, kmer)
 
 
 @inline
-def has_base_ahead(search: Search) -> bool:
+def has_base_ahead(search: MatchSearch) -> bool:
     return search.end < search.length and search.bases[search.end] != N
 
 
 @inline
-def go_forward(search: Search, seeker: Seeker) -> None:
-    options, common = seeker.options, search.rows.size >= seeker.options.forward_occurrences
+def go_forward(search: MatchSearch, job: SeedingJob) -> None:
+    """Take the next step of a forward seed. Once it is long and rare enough, keep it and start the next."""
+    options, common = job.options, search.rows.size >= job.options.forward_occurrences
     while common or search.end - search.start <= options.min_seed_length:
         if not has_base_ahead(search):
-            start_forward(search, seeker.fm, options, search.end + 1)
+            start_forward(search, job.fm, options, search.end + 1)
             return
         if search.rows.size:
-            ask_for_blocks(search, seeker.fm, 3 - search.bases[search.end])
+            ask_for_blocks(search, job.fm, 3 - search.bases[search.end])
             return
         search.end += 1
     if search.rows.size:
-        keep(search, seeker.found)
-    start_forward(search, seeker.fm, options, search.end)
+        keep_match(search, job.found)
+    start_forward(search, job.fm, options, search.end)
 
 
 @inline
-def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
-    """A unique match with far to go keeps its row, and goes on by reading the text."""
-    index, shortest = seeker.fm, seeker.options.min_seed_length
+def go_outward(search: MatchSearch, job: SeedingJob, stuck: bool) -> None:
+    """Take the next step of a maximal match. `stuck` says that the last step could not lengthen it.
+
+    A unique match with far to go keeps its row, and goes on by comparing the read with the text.
+    """
+    index, shortest = job.fm, job.options.min_seed_length
     if search.direction == LEFTWARD:
         if not stuck and search.start > 0 and search.bases[search.start - 1] != N:
             ask_for_blocks(search, index, search.bases[search.start - 1])
@@ -161,7 +174,7 @@ def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
             search.rows, search.direction, stuck = reverse_complement(search.rows), RIGHTWARD, False
     if search.direction == RIGHTWARD:
         if stuck or not has_base_ahead(search):
-            keep(search, seeker.found)
+            keep_match(search, job.found)
         elif search.rows.size == 1 and search.length - search.end > 1 << index.sample_shift:
             ask_for_row(search, index, search.rows.twin, 0)
             return
@@ -172,8 +185,11 @@ def go_outward(search: Search, seeker: Seeker, stuck: bool) -> None:
 
 
 @inline
-def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None:
-    """In a damaged index a walk may come back to its start. The match ends there, and locating it fails."""
+def walk_to_sample(search: MatchSearch, index: FmIndex, reference: Reference) -> None:
+    """Take one LF step towards a sampled row, which gives the position of a unique match.
+
+    In a damaged index a walk may come back to its start. The match then ends, and locating it fails later.
+    """
     if is_sampled(index, search.cursor):
         search.cursor = max(position_after(index, search.cursor, search.steps), 0) - search.start
         search.waits_for = TEXT
@@ -186,8 +202,8 @@ def walk_to_sample(search: Search, index: FmIndex, reference: Reference) -> None
 
 
 @inline
-def read_text(search: Search, reference: Reference) -> bool:
-    """Whether the match may go on."""
+def read_text(search: MatchSearch, reference: Reference) -> bool:
+    """Lengthen a unique match by comparing bases with the text. Return whether it may go on next turn."""
     end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
     stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
     while end < stop and search.bases[end] == base_at(reference, search.cursor + end):
@@ -197,29 +213,30 @@ def read_text(search: Search, reference: Reference) -> bool:
 
 
 @inline
-def advance(search: Search, seeker: Seeker) -> None:
-    index, stuck = seeker.fm, False
+def advance(search: MatchSearch, job: SeedingJob) -> None:
+    """Use the fetch that the search waited for, and ask for its next one."""
+    index, stuck = job.fm, False
     if search.waits_for == BLOCKS:
         longer = prepend(index, search.rows, search.cursor)
-        stuck = longer.size < search.least
+        stuck = longer.size < search.min_count
         if not stuck:
             search.rows = longer
             search.start -= search.direction == LEFTWARD
             search.end += search.direction != LEFTWARD
     elif search.waits_for == KMER:
         search.rows = kmer_interval(index, search.cursor)
-        if search.rows.size < search.least and search.cursor:
+        if search.rows.size < search.min_count and search.cursor:
             search.start += 1
             ask_for_kmer(search, index, (search.cursor - 1) >> 2)
             return
     elif search.waits_for == ROW:
-        walk_to_sample(search, index, seeker.reference)
+        walk_to_sample(search, index, job.reference)
         return
-    elif read_text(search, seeker.reference):
+    elif read_text(search, job.reference):
         return
     else:
         stuck = True
     if search.direction == FORWARD:
-        go_forward(search, seeker)
+        go_forward(search, job)
     else:
-        go_outward(search, seeker, stuck)
+        go_outward(search, job, stuck)
