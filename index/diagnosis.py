@@ -16,12 +16,12 @@ LONE_RETURN = "a line ends in a lone carriage return, as on old Macs; convert th
 WIDE_TEXT = "the file has zero bytes, so it is UTF-16 or not text; save it as ASCII or UTF-8"
 COMMENT = "comment lines are not part of FASTA as bwa and samtools read it; remove them"
 PROTEIN = "this looks like protein, with many of the letters E, F, I, L, P and Q; a reference must be DNA"
-DOUBTFUL_LETTERS = {
+SUSPECT_LETTERS = {
     b"Uu": "is read as an unknown base, as bwa reads it, and matches no read; if this is RNA, change U to T",
     PROTEIN_LETTERS: "is no IUPAC code, and is read as an unknown base",
     b"-.*": "is read as an unknown base and takes up a position; if this is an alignment, remove its gaps",
 }
-DOUBTFUL_NAME = "has characters that SAM forbids or that divide SA and XA tags, so other tools may misread it"
+SUSPECT_NAME = "has characters that SAM forbids or that divide SA and XA tags, so other tools may misread it"
 
 
 def opening_problem(text: bytes) -> str:

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.diagnosis import (
-    DOUBTFUL_LETTERS,
-    DOUBTFUL_NAME,
     PLAIN_NAME,
     PROTEIN,
     PROTEIN_LETTERS,
     PROTEIN_SAMPLE,
     PROTEIN_SHARE,
+    SUSPECT_LETTERS,
+    SUSPECT_NAME,
     character_problem,
     opening_problem,
     title_problem,
@@ -25,7 +25,16 @@ from index.diagnosis import (
 from index.files import Contig
 from index.filling import FIRST_STATE
 from index.gaps import GAP, Gaps, gaps_per_contig
-from index.letters import WORD_LETTERS, Buffers, Cursor, Run, Title, encode_letters, pack, unpack
+from index.letters import (
+    WORD_LETTERS,
+    AmbiguousRun,
+    FastaBuffers,
+    FastaCursor,
+    Title,
+    encode_letters,
+    pack,
+    unpack,
+)
 from index.limits import LONGEST_CONTIG, LONGEST_TITLE, LONGEST_TO_INDEX, MOST_CONTIGS
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
@@ -54,7 +63,7 @@ class Genome:
 
 
 @dataclass
-class Doubt:
+class PendingWarning:
     """A warning about the first case of its kind."""
 
     line: int
@@ -62,7 +71,7 @@ class Doubt:
     cases: int = 0
 
 
-class Reader:
+class FastaReader:
     """Takes a file's text in blocks that cut no title line."""
 
     def __init__(self, path: Path, host: Cpu) -> None:
@@ -70,19 +79,22 @@ class Reader:
         self.contigs: dict[str, tuple[str, int]] = {}  # the description and the start, by name
         self.gaps: list[NDArray[np.void]] = []
         self.pieces: list[NDArray[np.uint8]] = []
-        self.doubts: dict[str, Doubt] = {}
-        self.cursors = np.zeros(1, dtype_of(Cursor))
+        self.warnings: dict[str, PendingWarning] = {}
+        self.cursors = np.zeros(1, dtype_of(FastaCursor))
         self.cursor = self.cursors[0]
         self.cursor["line"], self.cursor["random_state"] = 1, FIRST_STATE
-        self.codes, self.runs = np.empty(0, np.uint8), np.empty(0, dtype_of(Run))  # left by the last block
+        self.codes, self.runs = (
+            np.empty(0, np.uint8),
+            np.empty(0, dtype_of(AmbiguousRun)),
+        )  # left by the last block
         self.name, self.title_line, self.last_byte = "", 0, b"\n"
         self.protein_letters = 0  # among the first PROTEIN_SAMPLE
 
     def refusal(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {problem}")
 
-    def doubt(self, kind: str, line: int, problem: str, cases: int = 1) -> None:
-        self.doubts.setdefault(kind, Doubt(line, problem)).cases += cases
+    def warn(self, kind: str, line: int, problem: str, cases: int = 1) -> None:
+        self.warnings.setdefault(kind, PendingWarning(line, problem)).cases += cases
 
     @property
     def length(self) -> int:
@@ -99,7 +111,7 @@ class Reader:
         if len(self.contigs) == MOST_CONTIGS:
             raise self.refusal(line, f"the reference has more contigs than the limit of {MOST_CONTIGS:,}")
         if not PLAIN_NAME.fullmatch(name):
-            self.doubt("name", line, f"the contig name {name} {DOUBTFUL_NAME}")
+            self.warn("name", line, f"the contig name {name} {SUSPECT_NAME}")
         self.name, self.title_line, self.contigs[name] = name, line, (description, start)
 
     def checked_length(self, end: int) -> int:
@@ -118,7 +130,7 @@ class Reader:
     def close_contig(self, end: int) -> None:
         if self.name and not self.checked_length(end):
             del self.contigs[self.name]
-            self.doubt("empty", self.title_line, f"the contig {self.name} has no bases and is left out")
+            self.warn("empty", self.title_line, f"the contig {self.name} has no bases and is left out")
 
     def take_runs(self, runs: NDArray[np.void]) -> None:
         if not len(runs):
@@ -127,11 +139,11 @@ class Reader:
         gaps["start"], gaps["length"] = runs["start"], runs["length"]
         gaps["letter"] = runs["letter"].astype(np.uint8).view("S1")
         self.gaps.append(gaps)
-        for letters, problem in DOUBTFUL_LETTERS.items():
+        for letters, problem in SUSPECT_LETTERS.items():
             found = runs[np.isin(runs["letter"], list(letters))]
             if len(found):
                 _, _, letter, line = found[0].tolist()
-                self.doubt(problem, line, f"{chr(letter)!r} {problem}", int(found["length"].sum()))
+                self.warn(problem, line, f"{chr(letter)!r} {problem}", int(found["length"].sum()))
             if len(found) and letters == PROTEIN_LETTERS:
                 self.protein_letters += int(
                     np.clip(PROTEIN_SAMPLE - found["start"], 0, found["length"]).sum()
@@ -140,7 +152,7 @@ class Reader:
 
     def refuse_protein(self, letters: int) -> None:
         if self.protein_letters > PROTEIN_SHARE * letters:
-            raise self.refusal(self.doubts[DOUBTFUL_LETTERS[PROTEIN_LETTERS]].line, PROTEIN)
+            raise self.refusal(self.warnings[SUSPECT_LETTERS[PROTEIN_LETTERS]].line, PROTEIN)
 
     def skip_to_first_title(self, block: bytes) -> bytes:
         rest = block.lstrip()
@@ -152,10 +164,10 @@ class Reader:
     def take(self, block: bytes) -> None:
         text, size = b"".join([self.last_byte, block, bytes(WORD_LETTERS)]), 1 + len(block)
         codes = np.empty(len(self.codes) + len(text), np.uint8)
-        runs, titles = np.empty(size, dtype_of(Run)), np.empty(size // 2 + 1, dtype_of(Title))
+        runs, titles = np.empty(size, dtype_of(AmbiguousRun)), np.empty(size // 2 + 1, dtype_of(Title))
         codes[: len(self.codes)], runs[: len(self.runs)] = self.codes, self.runs
         self.cursor["runs"], self.cursor["titles"] = len(self.runs), 0
-        buffers = Buffers(*map(borrow, (self.cursors, codes, runs, titles)))
+        buffers = FastaBuffers(*map(borrow, (self.cursors, codes, runs, titles)))
         self.host.launch(encode_letters, 1, borrow(np.frombuffer(text, np.uint8)), size, buffers)
 
         for start, end, line, contig_start in titles[: self.cursor["titles"]].tolist():
@@ -178,9 +190,9 @@ class Reader:
             raise InputError(f"{self.path}: the reference is empty: it has no sequence")
         self.take_runs(self.runs)
         self.refuse_protein(min(self.length, PROTEIN_SAMPLE))
-        for doubt in sorted(self.doubts.values(), key=lambda doubt: (doubt.line, doubt.problem)):
-            more = f" (the first of {doubt.cases:,})" if doubt.cases > 1 else ""
-            log.warning("%s, line %d%s: %s", self.path, doubt.line, more, doubt.problem)
+        for warning in sorted(self.warnings.values(), key=lambda warning: (warning.line, warning.problem)):
+            more = f" (the first of {warning.cases:,})" if warning.cases > 1 else ""
+            log.warning("%s, line %d%s: %s", self.path, warning.line, more, warning.problem)
         gaps = np.concatenate([np.empty(0, GAP), *self.gaps]).view(np.recarray)
         bounds = [*(start for _, start in self.contigs.values()), self.length]
         contigs = [
@@ -203,4 +215,4 @@ class Reader:
 
 def read_genome(path: Path, block_bytes: int = BLOCK_BYTES) -> Genome:
     with reading(path), open_stored(path) as raw, unpacked(raw) as file, Cpu(1) as host:
-        return Reader(path, host).read(file, block_bytes)
+        return FastaReader(path, host).read(file, block_bytes)

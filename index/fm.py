@@ -35,7 +35,7 @@ class Interval(NamedTuple):
     size: int
 
 
-class Block(NamedTuple):
+class OccBlock(NamedTuple):
     from_c: int
     from_g: int
     from_t: int
@@ -63,11 +63,11 @@ def symbols_before(index: FmIndex, row: int) -> int:
 
 
 @inline
-def block_at(index: FmIndex, symbol: int) -> Block:
+def block_at(index: FmIndex, symbol: int) -> OccBlock:
     at = (symbol >> BLOCK_SHIFT) * BLOCK_WORDS
     from_c, from_g, from_t = load_three(index.blocks, at)
     low, high = load_pair(index.blocks, at + 2)
-    return Block(from_c, from_g, from_t, low, high)
+    return OccBlock(from_c, from_g, from_t, low, high)
 
 
 @inline
@@ -76,7 +76,7 @@ def prefetch_row(index: FmIndex, row: int) -> None:
 
 
 @inline
-def occ4(block: Block, symbol: int) -> Counts:
+def occ4(block: OccBlock, symbol: int) -> Counts:
     """How many symbols before this one of the block are at least A, at least C, at least G, and T."""
     before = (1 << (symbol & BLOCK_MASK)) - 1
     low, high = block.low & before, block.high & before
@@ -101,7 +101,7 @@ def equal_and_above(counts: Counts, base: int) -> tuple[int, int]:
 
 
 @inline
-def base_in(block: Block, symbol: int) -> int:
+def base_in(block: OccBlock, symbol: int) -> int:
     bit = symbol & BLOCK_MASK
     return (block.low >> bit & 1) | (block.high >> bit & 1) << 1
 

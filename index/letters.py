@@ -28,7 +28,7 @@ LOWER_CASE, TITLE_MARK = 0x20, ord(">")
 GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four codes in its top byte
 
 
-class Cursor(Record):
+class FastaCursor(Record):
     at: i64  # in the text
     line: i64
     first_code: i64  # the position of the buffer's first in the genome
@@ -39,7 +39,7 @@ class Cursor(Record):
     random_state: i64
 
 
-class Run(Record):
+class AmbiguousRun(Record):
     """Positions of the genome that stand in for one ambiguous letter."""
 
     start: i64
@@ -55,10 +55,10 @@ class Title(Record):
     contig_start: i64
 
 
-class Buffers(NamedTuple):
-    cursor: Array[Cursor]
+class FastaBuffers(NamedTuple):
+    cursor: Array[FastaCursor]
     codes: Array[u8]
-    runs: Array[Run]
+    runs: Array[AmbiguousRun]
     titles: Array[Title]
 
 
@@ -73,7 +73,7 @@ def plain_bases(word: int) -> tuple[int, int]:
 
 
 @inline
-def fill_in(buffers: Buffers, place: int, letter: int) -> None:
+def fill_in(buffers: FastaBuffers, place: int, letter: int) -> None:
     """A run ends with its contig and wherever its letter changes, even in case."""
     cursor = buffers.cursor[0]
     cursor.random_state = next_state(cursor.random_state)
@@ -88,7 +88,7 @@ def fill_in(buffers: Buffers, place: int, letter: int) -> None:
 
 
 @inline
-def note_title(buffers: Buffers, place: int, start: int, end: int) -> None:
+def note_title(buffers: FastaBuffers, place: int, start: int, end: int) -> None:
     cursor = buffers.cursor[0]
     title, cursor.contig_start = buffers.titles[cursor.titles], cursor.first_code + place
     title.start, title.end, title.line, title.contig_start = start, end, cursor.line, cursor.contig_start
@@ -96,7 +96,7 @@ def note_title(buffers: Buffers, place: int, start: int, end: int) -> None:
 
 
 @host_kernel
-def encode_letters(_item: int, text: Array[u8], size: int, buffers: Buffers) -> None:
+def encode_letters(_item: int, text: Array[u8], size: int, buffers: FastaBuffers) -> None:
     """From text[1] to the first character that is no base, blank or title. Zeros follow text[:size]."""
     cursor = buffers.cursor[0]
     at, filled = 1, cursor.codes

@@ -10,7 +10,7 @@ LETTERS = np.frombuffer(BASES, np.uint8)[
 ]  # by packed byte
 
 
-class Text:
+class ReferenceLetters:
     """Positions count along all contigs end to end."""
 
     def __init__(self, files: IndexFiles) -> None:

@@ -10,7 +10,7 @@ from index.files import (
     SYMBOLS_PER_WORD,
     transform_words,
 )
-from index.suffixes.order import Suffix, Text, base_before, start_of
+from index.suffixes.order import Suffix, SuffixText, base_before, start_of
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, popcount, u32
@@ -31,7 +31,7 @@ def word_for(symbol: int) -> int:
 
 
 @kernel
-def note_empty_suffix(_item: int, text: Text, transform: Transform) -> None:
+def note_empty_suffix(_item: int, text: SuffixText, transform: Transform) -> None:
     transform.words[word_for(0)] = base_before(text, text.length) << 2 * (SYMBOLS_PER_WORD - 1)
     transform.samples[0], transform.primary[0] = text.length, text.length + 1
 
@@ -81,7 +81,7 @@ def store_count(group: int, counts: Array[i64], base: int, words: Array[u32], si
     words[at], words[at + 1] = counts[group], counts[group] >> 32
 
 
-def begin_transform(device: Device, text: Text) -> Transform:
+def begin_transform(device: Device, text: SuffixText) -> Transform:
     words = device.zeros(u32, transform_words(text.length))
     transform = Transform(words, device.empty(i64, text.length // SAMPLE_INTERVAL + 1), device.empty(i64, 1))
     device.launch(note_empty_suffix, 1, text, transform)

@@ -14,19 +14,19 @@ from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, sta
 
 SPOT_ROWS = 1 << 23  # about so many are visited where the suffix array stays as it is
 TEXTS_AHEAD = 2  # a walk needs its text at once, so an earlier one asks for it
-WASTE_LINES, LINE_SLOTS = 4099, 16  # so that threads seldom share a cache line
+DUMMY_LINES, LINE_SLOTS = 4099, 16  # so that threads seldom share a cache line
 NO_ROWS = 62  # a shift that leaves only row 0
 SAMPLE_FAULT, TEXT_FAULT = range(2)
 SPENT = 1  # leads a window's bases, and is all that is left once they are used
 
 
-class Walk(Record):
+class SampleWalk(Record):
     row: i64
     position: i64
     window: i64  # the bases before the position, the nearest lowest
 
 
-class Survey(NamedTuple):
+class WalkPlan(NamedTuple):
     """Walks start at every `stride`-th sample, and note the position of every 2**shift-th row in `dense`."""
 
     walks: int
@@ -44,47 +44,47 @@ class Findings(NamedTuple):
 
 
 @inline
-def slot_of(survey: Survey, row: int, waste: int) -> int:
-    """A row that is not noted gets the slot `waste`, which spares a CPU a branch that it cannot foresee."""
-    noted = ((row & (1 << survey.shift) - 1) - 1) >> 63
-    return waste ^ (waste ^ row >> survey.shift) & noted
+def slot_of(plan: WalkPlan, row: int, dummy: int) -> int:
+    """A row that is not noted gets the slot `dummy`, which spares a CPU a branch that it cannot foresee."""
+    noted = ((row & (1 << plan.shift) - 1) - 1) >> 63
+    return dummy ^ (dummy ^ row >> plan.shift) & noted
 
 
 @inline
-def take_step(walk: Walk, index: FmIndex, reference: Reference, survey: Survey, waste: int) -> bool:
+def take_step(walk: SampleWalk, index: FmIndex, reference: Reference, plan: WalkPlan, dummy: int) -> bool:
     """Whether the walk goes on. A misspelling ends it, so that none strays far through a damaged index."""
-    position, window, slot = walk.position, walk.window, slot_of(survey, walk.row, waste)
-    if walks_at_once() > 1 or slot != waste:
-        survey.dense[slot] = position
+    position, window, slot = walk.position, walk.window, slot_of(plan, walk.row, dummy)
+    if walks_at_once() > 1 or slot != dummy:
+        plan.dense[slot] = position
     row, base = step_back(index, walk.row)
     if window == SPENT:
         window = SPENT << 2 * WINDOW_BASES | window_at(reference, position - WINDOW_BASES)
     if base != window & 3:
-        survey.faults[TEXT_FAULT] = 1
+        plan.faults[TEXT_FAULT] = 1
         return False
     if is_sampled(index, row):
         if position_after(index, row, 1) != position:
-            survey.faults[SAMPLE_FAULT] = 1
+            plan.faults[SAMPLE_FAULT] = 1
         return False
     prefetch_row(index, row)
-    prefetch(survey.dense, slot_of(survey, row, waste))
+    prefetch(plan.dense, slot_of(plan, row, dummy))
     walk.row, walk.position, walk.window = row, position - 1, window >> 2
     return True
 
 
 @kernel
-def walk_samples(item: int, index: FmIndex, reference: Reference, survey: Survey, share: int) -> None:
-    walks, waste = stack(Walk, walks_at_once()), survey.noted + item % WASTE_LINES * LINE_SLOTS
-    waiting, stop, active = item * share, min((item + 1) * share, survey.walks), 0
+def walk_samples(item: int, index: FmIndex, reference: Reference, plan: WalkPlan, share: int) -> None:
+    walks, dummy = stack(SampleWalk, walks_at_once()), plan.noted + item % DUMMY_LINES * LINE_SLOTS
+    waiting, stop, active = item * share, min((item + 1) * share, plan.walks), 0
     while active or waiting < stop:
         while active < walks_at_once() and waiting < stop:
-            walk, sample = walks[active], waiting * survey.stride
+            walk, sample = walks[active], waiting * plan.stride
             walk.row, walk.position, walk.window = sample << index.sample_shift, index.samples[sample], SPENT
-            ahead = index.samples[min(waiting + TEXTS_AHEAD, survey.walks - 1) * survey.stride]
+            ahead = index.samples[min(waiting + TEXTS_AHEAD, plan.walks - 1) * plan.stride]
             prefetch(reference.packed, forward_position(reference, ahead - WINDOW_BASES // 2) >> 2)
             active, waiting = active + 1, waiting + 1
         for slot in range(active - 1, -1, -1):
-            if not take_step(walks[slot], index, reference, survey, waste):
+            if not take_step(walks[slot], index, reference, plan, dummy):
                 active -= 1
                 walks[slot] = walks[active]
 
@@ -94,11 +94,11 @@ def follow_samples(device: Device, index: FmIndex, reference: Reference, shift: 
     rows, is_denser = 2 * reference.length + 1, shift < index.sample_shift
     shift, stride = (shift, 1) if is_denser else (NO_ROWS, -(-rows // SPOT_ROWS))
     noted = ((rows - 1) >> shift) + 1
-    dense = device.empty(i64, noted + WASTE_LINES * LINE_SLOTS)
-    survey = Survey(-(-len(index.samples) // stride), stride, dense, noted, shift, device.zeros(i64, 2))
-    items, share = items_for(device, survey.walks)
-    device.launch(walk_samples, items, index, reference, survey, share)
-    faults = device.download(survey.faults)
+    dense = device.empty(i64, noted + DUMMY_LINES * LINE_SLOTS)
+    plan = WalkPlan(-(-len(index.samples) // stride), stride, dense, noted, shift, device.zeros(i64, 2))
+    items, share = items_for(device, plan.walks)
+    device.launch(walk_samples, items, index, reference, plan, share)
+    faults = device.download(plan.faults)
     index = index._replace(samples=dense.part(0, noted), sample_shift=shift) if is_denser else index
     index = index._replace(is_proven=stride == 1 and not faults.any())
     return Findings(index, not faults[SAMPLE_FAULT], not faults[TEXT_FAULT])

@@ -36,8 +36,8 @@ def is_nucleic(letters: bytes) -> bool:
 def codes_of(letters: bytes) -> NDArray[np.uint8]:
     """A letter that is missing stands for its other case; among nucleotides, T and U stand for each other."""
     codes = np.full(256, UNKNOWN, np.uint8)
-    twins = letters.translate(bytes.maketrans(b"TUtu", b"UTut")) if is_nucleic(letters) else letters
-    for spelling in (twins.swapcase(), twins, letters.swapcase(), letters):
+    swapped = letters.translate(bytes.maketrans(b"TUtu", b"UTut")) if is_nucleic(letters) else letters
+    for spelling in (swapped.swapcase(), swapped, letters.swapcase(), letters):
         codes[list(spelling)] = range(len(letters))
     return codes
 

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 from align.api.pairs import (
     Pairs,
-    pose,
+    begin_second_best,
+    cigar_slot,
+    load_task,
     report_ends,
     report_second_best,
     report_starts,
-    room_of,
-    seek_second_best,
 )
 from align.kernels.gotoh import begin
 from align.kernels.rules import LOCAL, Rules, Task, consider, first_ending_row
-from align.kernels.runner_up import Summits, climb
-from align.kernels.walk import Walk, is_walking, start_walk, step_back
+from align.kernels.runner_up import SecondBest, add_row
+from align.kernels.walk import Traceback, is_walking, start_walk, step_back
 from align.kernels.wavefront import (
     MOST_LAG,
     STEP_WORDS,
-    Duty,
+    TeamJob,
     edge_h,
     fill_as_team,
     team_count,
@@ -42,7 +42,7 @@ from kernelkit.language import (
 )
 
 
-class Front(Record):
+class Wavefront(Record):
     """One pair's pass. It leaves a trace in a window: from a team on, and from a row on."""
 
     number: i64  # of the pair
@@ -52,7 +52,7 @@ class Front(Record):
     traced_row: i64
     band_rows: i64  # the most that a team sweeps
     window_rows: i64  # the most that a team traces
-    edge_at: i64  # these four are places in `Board`
+    edge_at: i64  # these four are places in `PassBuffers`
     checkpoints_at: i64
     ends_at: i64
     trace_at: i64
@@ -63,7 +63,7 @@ class Ticket(Record):
     team: i32
 
 
-class End(Record):
+class TeamBest(Record):
     """The best that one team has found."""
 
     score: i32
@@ -71,117 +71,117 @@ class End(Record):
     target_end: i32
 
 
-class Board(NamedTuple):
+class PassBuffers(NamedTuple):
     """Teams take tickets in order, so the team that one waits for is always running or done."""
 
-    fronts: Array[Front]
+    fronts: Array[Wavefront]
     tickets: Array[Ticket]
     ticket_count: int
     taken: Array[i32]
     edges: Array[i64]
     maxima: Array[i32]  # laid out as the edges are
     checkpoints: Array[i64]
-    ends: Array[End]
+    ends: Array[TeamBest]
     trace: Array[i32]
-    walks: Array[Walk]
+    walks: Array[Traceback]
 
 
 @inline
-def edge_before(board: Board, front: Front, task: Task, rules: Rules, team: int) -> Array[i64]:
+def edge_before(buffers: PassBuffers, front: Wavefront, task: Task, rules: Rules, team: int) -> Array[i64]:
     """A checkpoint has room only for the rows of the team that writes it."""
     if team % front.spacing or not 0 < team < team_count(task):
-        return board.edges + front.edge_at
+        return buffers.edges + front.edge_at
     first = front.checkpoints_at + (team // front.spacing - 1) * front.band_rows
-    return board.checkpoints + (first - team_rows(task, rules, team - 1)[0])
+    return buffers.checkpoints + (first - team_rows(task, rules, team - 1)[0])
 
 
 @inline
-def trace_of(board: Board, front: Front, team: int) -> Array[i32]:
-    return board.trace + (
+def trace_of(buffers: PassBuffers, front: Wavefront, team: int) -> Array[i32]:
+    return buffers.trace + (
         front.trace_at + (team - front.traced_team) * (front.window_rows + MOST_LAG) * STEP_WORDS
     )
 
 
 @inline
-def work_off_tickets(board: Board, pairs: Pairs, rules: Rules, general: bool, traced: bool) -> None:
+def run_teams(buffers: PassBuffers, pairs: Pairs, rules: Rules, general: bool, traced: bool) -> None:
     task = stack(Task, 1)[0]
     while True:
-        turn = board.ticket_count
-        if not first_member() and not peek(pairs.dropped, 0):
-            turn = atomic_add(board.taken, 0, 1)
+        turn = buffers.ticket_count
+        if not first_member() and not peek(pairs.cancelled, 0):
+            turn = atomic_add(buffers.taken, 0, 1)
         turn = from_member(splat(turn), 0)
-        if turn >= board.ticket_count:
+        if turn >= buffers.ticket_count:
             return
-        front, team = board.fronts[board.tickets[turn].front], board.tickets[turn].team
-        pose(task, pairs, front.number)
-        duty = Duty(
+        front, team = buffers.fronts[buffers.tickets[turn].front], buffers.tickets[turn].team
+        load_task(task, pairs, front.number)
+        job = TeamJob(
             team,
             front.rows,
-            edge_before(board, front, task, rules, team),
-            edge_before(board, front, task, rules, team + 1),
+            edge_before(buffers, front, task, rules, team),
+            edge_before(buffers, front, task, rules, team + 1),
             not traced and pairs.wants_second_best and rules.free == LOCAL,
-            board.maxima + front.edge_at,
+            buffers.maxima + front.edge_at,
             front.traced_row if team >= front.traced_team else front.rows + MOST_LAG,
-            trace_of(board, front, team),
+            trace_of(buffers, front, team),
         )
-        fill_as_team(task, rules, duty, general, traced)
+        fill_as_team(task, rules, job, general, traced)
         if not traced and not first_member():
-            end = board.ends[front.ends_at + team]
+            end = buffers.ends[front.ends_at + team]
             end.score, end.query_end, end.target_end = task.score, task.query_end, task.target_end
 
 
 @kernel
-def score_plain_fronts(_item: int, board: Board, pairs: Pairs, rules: Rules) -> None:
-    work_off_tickets(board, pairs, rules, False, False)
+def score_plain_fronts(_item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
+    run_teams(buffers, pairs, rules, False, False)
 
 
 @kernel
-def score_general_fronts(_item: int, board: Board, pairs: Pairs, rules: Rules) -> None:
-    work_off_tickets(board, pairs, rules, True, False)
+def score_general_fronts(_item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
+    run_teams(buffers, pairs, rules, True, False)
 
 
 @kernel
-def trace_fronts(_item: int, board: Board, pairs: Pairs, rules: Rules) -> None:
-    work_off_tickets(board, pairs, rules, True, True)
+def trace_fronts(_item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
+    run_teams(buffers, pairs, rules, True, True)
 
 
 @kernel
-def choose_ends(item: int, board: Board, pairs: Pairs, rules: Rules) -> None:
+def choose_ends(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
     """After the pass over the whole matrix."""
-    front, task, summits = board.fronts[item], stack(Task, 1)[0], stack(Summits, 1)[0]
-    pose(task, pairs, front.number)
+    front, task, second = buffers.fronts[item], stack(Task, 1)[0], stack(SecondBest, 1)[0]
+    load_task(task, pairs, front.number)
     begin(task, rules)
     for team in range(team_count(task)):
-        end = board.ends[front.ends_at + team]
+        end = buffers.ends[front.ends_at + team]
         consider(task, end.score, end.query_end, end.target_end)
-    is_local, edge, stop = rules.free == LOCAL, board.edges + front.edge_at, task.target.length + 1
+    is_local, edge, stop = rules.free == LOCAL, buffers.edges + front.edge_at, task.target.length + 1
     first = 1 if is_local else first_ending_row(task, rules)
     for row in range(stop if is_local else first, stop):
         consider(task, edge_h(edge[row - 1]), task.query.length, row)
     report_ends(pairs, front.number, task)
-    start_walk(board.walks[item], task)
+    start_walk(buffers.walks[item], task)
     if pairs.wants_second_best:
-        seek_second_best(summits, task, rules)
+        begin_second_best(second, task, rules)
         for row in range(first, stop):
-            height = board.maxima[front.edge_at + row - 1] if is_local else edge_h(edge[row - 1])
-            if height > 0 or not is_local:
-                climb(summits, row, height)
-        report_second_best(pairs, front.number, rules, summits)
+            score = buffers.maxima[front.edge_at + row - 1] if is_local else edge_h(edge[row - 1])
+            if score > 0 or not is_local:
+                add_row(second, row, score)
+        report_second_best(pairs, front.number, rules, second)
 
 
 @kernel
-def walk_windows(item: int, board: Board, pairs: Pairs, rules: Rules) -> None:
+def walk_windows(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
     """Each walk goes on until it leaves its window. One that ends is left at row 0."""
-    front, task, walk = board.fronts[item], stack(Task, 1)[0], stack(Walk, 1)
-    pose(task, pairs, front.number)
-    walk[0], room = board.walks[item], room_of(pairs, front.number)
+    front, task, walk = buffers.fronts[item], stack(Task, 1)[0], stack(Traceback, 1)
+    load_task(task, pairs, front.number)
+    walk[0], operations = buffers.walks[item], cigar_slot(pairs, front.number)
     while is_walking(walk[0], rules):
         row, column = walk[0].row, walk[0].column
         team = team_of(task, column)
         if row <= front.traced_row or team < front.traced_team:
-            board.walks[item] = walk[0]
+            buffers.walks[item] = walk[0]
             return
-        bits = trace_bits(task, rules, front.traced_row, trace_of(board, front, team), row, column)
-        step_back(walk[0], task, rules, bits, room)
+        bits = trace_bits(task, rules, front.traced_row, trace_of(buffers, front, team), row, column)
+        step_back(walk[0], task, rules, bits, operations)
     report_starts(pairs, front.number, rules, walk[0])
-    board.walks[item].row = 0
+    buffers.walks[item].row = 0

@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 
 from align.api.devices import on_workers
 from align.api.layout import items_of, parts_within, starts_of
-from align.api.scan import Chunk, Hit, Patterns, Run, Runs, Scan, find_ends, find_starts, mark_letters
+from align.api.scan import (
+    EndRun,
+    EndRuns,
+    Patterns,
+    Scan,
+    SearchHit,
+    TextChunk,
+    build_masks,
+    find_ends,
+    find_starts,
+)
 from align.api.sequences import Sequences, cut_out
 from align.kernels.myers import BLOCK_ROWS, BLOCK_WORDS, LETTERS
 from kernelkit.devices.device import Device
@@ -25,7 +35,7 @@ USUAL_RUNS = 1 << 16  # a job that finds more is done again
 BYTES = bytes(range(LETTERS))
 
 
-class Search(NamedTuple):
+class SearchRequest(NamedTuple):
     device: Device
     text: Array[u8]
     offsets: NDArray[np.int64]  # of the text's sequences
@@ -44,15 +54,15 @@ def place_patterns(
     masks, reverse_masks = (device.zeros(i32, int(blocks.sum()) * LETTERS) for _ in range(2))
     letters, offsets = cut_out(patterns)
     placed = Patterns(masks, reverse_masks, device.upload(starts_of(blocks)), device.upload(offsets))
-    twins = device.upload(np.frombuffer(BYTES.swapcase() if ignore_case else BYTES, np.uint8))
-    device.launch(mark_letters, len(patterns), device.upload(letters), twins, placed)
+    other_case = device.upload(np.frombuffer(BYTES.swapcase() if ignore_case else BYTES, np.uint8))
+    device.launch(build_masks, len(patterns), device.upload(letters), other_case, placed)
     return placed
 
 
 def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
     """Each starts early enough to see the whole of any match that ends in it."""
     sequences, places = items_of(-(-np.diff(offsets) // size))
-    chunks = np.empty(len(places), dtype_of(Chunk))
+    chunks = np.empty(len(places), dtype_of(TextChunk))
     chunks["own_start"] = own_starts = offsets[sequences] + places * size
     chunks["start"] = np.maximum(own_starts - overlap, offsets[sequences])
     chunks["stop"] = np.minimum(own_starts + size, offsets[sequences + 1])
@@ -62,7 +72,7 @@ def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
 def runs_in(device: Device, scan: Scan, scratch: Scratch, items: range) -> Records:
     capacity = USUAL_RUNS
     while True:
-        runs = Runs(device.empty(Run, capacity), capacity, device.zeros(i64, 1))
+        runs = EndRuns(device.empty(EndRun, capacity), capacity, device.zeros(i64, 1))
         device.launch(find_ends, len(items), items.start, scan, runs, scratch)
         if (count := device.item(runs.total)) <= capacity:
             return device.download(runs.items.part(0, count)).copy()
@@ -88,7 +98,7 @@ def pieces(total: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, total)) for first in range(0, total, size))
 
 
-def hits_of_some(search: Search, patterns: Sequences) -> Records:
+def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
     device, offsets, lengths = search.device, search.offsets, np.diff(patterns.offsets)
     blocks, letters = -(-lengths // BLOCK_ROWS), int(offsets[-1]) * len(patterns)
     overlap = int(lengths.max() + min(search.bound, lengths.max()))
@@ -103,21 +113,21 @@ def hits_of_some(search: Search, patterns: Sequences) -> Records:
     items = len(patterns) * device.lane_groups(find_ends, len(chunks))
     job_letters = GPU_JOB_LETTERS if device.is_gpu else CPU_JOB_LETTERS
     jobs = pieces(items, max(items * job_letters // max(letters, 1), 1))
-    runs = joined(Run, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
+    runs = joined(EndRun, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
     runs = best_of_each(runs, offsets) if search.joins_runs else runs
 
-    hits = np.empty(len(runs), dtype_of(Hit))
+    hits = np.empty(len(runs), dtype_of(SearchHit))
     hits["pattern"], hits["end"], hits["distance"] = runs["pattern"], runs["end"], runs["distance"]
     hits["start"] = offsets[offsets.searchsorted(runs["end"]) - 1]
     jobs = pieces(len(hits), GPU_JOB_HITS if device.is_gpu else CPU_JOB_HITS)
     parts = (hits[job.start : job.stop] for job in jobs)
-    return joined(Hit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
+    return joined(SearchHit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
 
 
-def find_hits(search: Search, patterns: Sequences) -> Records:
+def find_hits(search: SearchRequest, patterns: Sequences) -> Records:
     """Their positions count through the whole text."""
     found = []
     for part in parts_within(-(-np.diff(patterns.offsets) // BLOCK_ROWS), BLOCKS_AT_ONCE):
         found.append(hits_of_some(search, Sequences(*cut_out(patterns, part))))
         found[-1]["pattern"] += part.start
-    return joined(Hit, found)
+    return joined(SearchHit, found)

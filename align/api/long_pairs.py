@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from align.api.fronts import (
-    Board,
-    End,
-    Front,
+    PassBuffers,
+    TeamBest,
     Ticket,
+    Wavefront,
     choose_ends,
     score_general_fronts,
     score_plain_fronts,
@@ -26,7 +26,7 @@ from align.api.layout import Numbers, items_of, parts_within, starts_of
 from align.api.pairs import Pairs
 from align.kernels.cigar import TRACE_BITS
 from align.kernels.rules import LOCAL, UNBANDED, Rules, is_general
-from align.kernels.walk import Walk
+from align.kernels.walk import Traceback
 from align.kernels.wavefront import MOST_LAG, STEP_WORDS, TEAM_COLUMNS
 from kernelkit.devices.device import Device
 from kernelkit.language import dtype_of, i32, i64
@@ -85,28 +85,30 @@ def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
     return tickets
 
 
-def for_a_pass(device: Device, board: Board, fronts: NDArray[np.void], tickets: NDArray[np.void]) -> Board:
-    return board._replace(
+def for_a_pass(
+    device: Device, buffers: PassBuffers, fronts: NDArray[np.void], tickets: NDArray[np.void]
+) -> PassBuffers:
+    return buffers._replace(
         fronts=device.upload(fronts),
         tickets=device.upload(tickets),
         ticket_count=len(tickets),
         taken=device.zeros(i32, 1),
-        edges=device.zeros(i64, len(board.edges)),
+        edges=device.zeros(i64, len(buffers.edges)),
     )
 
 
-def stop_if_dropped(device: Device, pairs: Pairs) -> None:
+def stop_if_cancelled(device: Device, pairs: Pairs) -> None:
     """A pass may then have been left unfinished, and no walk must follow it."""
-    if device.item(pairs.dropped):
+    if device.item(pairs.cancelled):
         raise CancelledError
 
 
 def walk_back(
-    device: Device, shapes: Shapes, fronts: NDArray[np.void], board: Board, pairs: Pairs, rules: Rules
+    device: Device, shapes: Shapes, fronts: NDArray[np.void], buffers: PassBuffers, pairs: Pairs, rules: Rules
 ) -> None:
-    board = board._replace(trace=device.empty(i32, int(shapes.trace_steps.sum()) * STEP_WORDS))
+    buffers = buffers._replace(trace=device.empty(i32, int(shapes.trace_steps.sum()) * STEP_WORDS))
     fronts["trace_at"], fronts["window_rows"] = starts_of(shapes.trace_steps) * STEP_WORDS, shapes.window_rows
-    walks = device.download(board.walks)
+    walks = device.download(buffers.walks)
     while len(walks):
         rows = walks["row"].astype(np.int64)
         last_teams = shapes.teams - 1 - (shapes.columns - walks["column"]) // TEAM_COLUMNS
@@ -115,23 +117,23 @@ def walk_back(
         fronts["traced_team"] = np.maximum(first_teams, last_teams + 1 - shapes.window_teams)
         fronts["traced_row"] = np.where(shapes.window_rows < shapes.band_rows, rows - shapes.window_rows, 0)
         tickets = tickets_for(first_teams, np.where(rows > 0, last_teams + 1, first_teams))
-        board = for_a_pass(device, board, fronts, tickets)._replace(walks=device.upload(walks))
-        device.launch_teams(trace_fronts, len(tickets), board, pairs, rules)
-        stop_if_dropped(device, pairs)
-        device.launch(walk_windows, len(fronts), board, pairs, rules)
-        walks = device.download(board.walks)
+        buffers = for_a_pass(device, buffers, fronts, tickets)._replace(walks=device.upload(walks))
+        device.launch_teams(trace_fronts, len(tickets), buffers, pairs, rules)
+        stop_if_cancelled(device, pairs)
+        device.launch(walk_windows, len(fronts), buffers, pairs, rules)
+        walks = device.download(buffers.walks)
         going_on = walks["row"] > 0
         shapes, fronts, walks = shapes.of(going_on), fronts[going_on], walks[going_on]
 
 
 def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -> None:
-    fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Front)), int(shapes.rows.sum())
+    fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Wavefront)), int(shapes.rows.sum())
     fronts["number"], fronts["rows"], fronts["spacing"] = shapes.numbers, shapes.rows, shapes.spacing
     fronts["edge_at"], fronts["ends_at"] = starts_of(shapes.rows), starts_of(shapes.teams)
     fronts["checkpoints_at"], fronts["band_rows"] = starts_of(shapes.checkpoint_words), shapes.band_rows
     tickets = tickets_for(0 * shapes.teams, shapes.teams)
     keeps_maxima = pairs.wants_second_best and rules.free == LOCAL
-    board = Board(
+    buffers = PassBuffers(
         device.upload(fronts),
         device.upload(tickets),
         len(tickets),
@@ -139,16 +141,16 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
         device.zeros(i64, rows),
         device.zeros(i32, rows * keeps_maxima),
         device.zeros(i64, int(shapes.checkpoint_words.sum())),
-        device.empty(End, len(tickets)),
+        device.empty(TeamBest, len(tickets)),
         device.empty(i32, 0),
-        device.empty(Walk, len(fronts)),
+        device.empty(Traceback, len(fronts)),
     )
     first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
-    device.launch_teams(first_pass, len(tickets), board, pairs, rules)
-    device.launch(choose_ends, len(fronts), board, pairs, rules)
+    device.launch_teams(first_pass, len(tickets), buffers, pairs, rules)
+    device.launch(choose_ends, len(fronts), buffers, pairs, rules)
     if pairs.traced:
-        stop_if_dropped(device, pairs)
-        walk_back(device, shapes, fronts, board, pairs, rules)
+        stop_if_cancelled(device, pairs)
+        walk_back(device, shapes, fronts, buffers, pairs, rules)
 
 
 def align_long_pairs(

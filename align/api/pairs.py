@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 from align.api.alphabet import UNKNOWN
 from align.kernels.rules import LOCAL, QUERY_TAIL, TARGET_TAIL, Rules, Task, left_border, top_border
-from align.kernels.runner_up import Summits, highest, local_radius, start_climbing
+from align.kernels.runner_up import SecondBest, local_radius, second_best_score, start_second_best
 from align.kernels.sequence import PLAIN, Sequence, backwards
-from align.kernels.walk import Walk, finish_walk, start_walk
+from align.kernels.walk import Traceback, finish_walk, start_walk
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, load_word, stack, store_word, u8
 
 REVERSED, COMPLEMENTED = 1, 2  # bits of a turn
 WORD = 8  # bytes
 
 
-class Side(NamedTuple):
+class DeviceSequences(NamedTuple):
     """The queries or the targets."""
 
     codes: Array[u8]
     offsets: Array[i64]
-    turns: Array[u8]
+    orientations: Array[u8]
     complements_at: int  # in `codes`
 
 
@@ -34,14 +34,14 @@ class Outcome(Record):
 class Pairs(NamedTuple):
     """A pair's CIGAR ends at query_end + target_end, in a room as large as its sequences."""
 
-    queries: Side
-    targets: Side
+    queries: DeviceSequences
+    targets: DeviceSequences
     outcomes: Array[Outcome]
     wants_second_best: bool
     traced: bool
-    rooms: Array[i32]
+    cigar_slots: Array[i32]
     operation_counts: Array[i64]
-    dropped: Array[i64]  # set while kernels run, once the caller no longer waits
+    cancelled: Array[i64]  # set while kernels run, once the caller no longer waits
 
 
 @kernel
@@ -58,23 +58,23 @@ def encode_words(
 
 
 @inline
-def sequence_of(side: Side, number: int) -> Sequence:
-    start, turn = side.offsets[number], side.turns[number]
-    first = start + (side.complements_at if turn & COMPLEMENTED else 0)
-    sequence = Sequence(side.codes, first, 1, side.offsets[number + 1] - start, PLAIN)
-    return backwards(sequence) if turn & REVERSED else sequence
+def sequence_of(sequences: DeviceSequences, number: int) -> Sequence:
+    start, orientation = sequences.offsets[number], sequences.orientations[number]
+    first = start + (sequences.complements_at if orientation & COMPLEMENTED else 0)
+    sequence = Sequence(sequences.codes, first, 1, sequences.offsets[number + 1] - start, PLAIN)
+    return backwards(sequence) if orientation & REVERSED else sequence
 
 
 @inline
-def pose(task: Task, pairs: Pairs, number: int) -> None:
+def load_task(task: Task, pairs: Pairs, number: int) -> None:
     task.query = sequence_of(pairs.queries, number)
     task.target = sequence_of(pairs.targets, number)
     task.padding = 0
 
 
 @inline
-def room_of(pairs: Pairs, number: int) -> Array[i32]:
-    return pairs.rooms + (pairs.queries.offsets[number] + pairs.targets.offsets[number])
+def cigar_slot(pairs: Pairs, number: int) -> Array[i32]:
+    return pairs.cigar_slots + (pairs.queries.offsets[number] + pairs.targets.offsets[number])
 
 
 @inline
@@ -84,35 +84,42 @@ def report_ends(pairs: Pairs, number: int, task: Task) -> None:
 
 
 @inline
-def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Walk) -> None:
-    finish_walk(walk, rules, room_of(pairs, number))
+def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Traceback) -> None:
+    finish_walk(walk, rules, cigar_slot(pairs, number))
     outcome = pairs.outcomes[number]
     outcome.query_start, outcome.target_start = walk.column, walk.row
     pairs.operation_counts[number] = walk.stop - walk.first
 
 
 @inline
-def seek_second_best(summits: Summits, task: Task, rules: Rules) -> None:
+def begin_second_best(second: SecondBest, task: Task, rules: Rules) -> None:
     radius = local_radius(task.score, rules.scoring.match) if rules.free == LOCAL else task.query.length
-    start_climbing(summits, task.target_end, radius)
+    start_second_best(second, task.target_end, radius)
 
 
 @inline
-def report_second_best(pairs: Pairs, number: int, rules: Rules, summits: Summits) -> None:
-    pairs.outcomes[number].second_best = max(highest(summits), 0) if rules.free == LOCAL else highest(summits)
+def report_second_best(pairs: Pairs, number: int, rules: Rules, second: SecondBest) -> None:
+    pairs.outcomes[number].second_best = (
+        max(second_best_score(second), 0) if rules.free == LOCAL else second_best_score(second)
+    )
 
 
 @kernel
-def settle_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules) -> None:
+def align_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules) -> None:
     """With a sequence empty, the matrix is only a border."""
-    number, task, walk, summits = numbers[item], stack(Task, 1)[0], stack(Walk, 1)[0], stack(Summits, 1)[0]
-    pose(task, pairs, number)
+    number, task, walk, second = (
+        numbers[item],
+        stack(Task, 1)[0],
+        stack(Traceback, 1)[0],
+        stack(SecondBest, 1)[0],
+    )
+    load_task(task, pairs, number)
     task.query_end = 0 if rules.free & QUERY_TAIL else task.query.length
     task.target_end = 0 if rules.free & TARGET_TAIL else task.target.length
     task.score = top_border(rules, task.query_end) + left_border(rules, task.target_end)
     report_ends(pairs, number, task)
-    seek_second_best(summits, task, rules)
-    report_second_best(pairs, number, rules, summits)
+    begin_second_best(second, task, rules)
+    report_second_best(pairs, number, rules, second)
     if pairs.traced:
         start_walk(walk, task)
         report_starts(pairs, number, rules, walk)
@@ -123,6 +130,6 @@ def gather_cigars(number: int, pairs: Pairs, operations: Array[i32]) -> None:
     """The counts have become starts."""
     outcome, starts = pairs.outcomes[number], pairs.operation_counts
     count = starts[number + 1] - starts[number]
-    own = room_of(pairs, number) + (outcome.query_end + outcome.target_end - count)
+    own = cigar_slot(pairs, number) + (outcome.query_end + outcome.target_end - count)
     for at in range(count):
         operations[starts[number] + at] = own[at]

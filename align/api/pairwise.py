@@ -15,41 +15,41 @@ from align.api.recipe import (
     MATCH,
     MISMATCH,
     N_SCORE,
-    Recipe,
+    PairwiseOptions,
     band_of,
-    extending_of,
+    extension_options_of,
     free_ends_of,
     substitutions_of,
 )
 from align.api.results import Alignments, Cigars
 from align.api.sequences import Batch, sequences_of
-from align.api.slices import Call, Source, align_slice, slices_of
+from align.api.slices import Call, HostSequences, align_slice, slices_of
 from align.kernels.rules import TARGET_TAIL
 from kernelkit.language import i64
 
 
-def source_of(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike) -> Source:
+def host_sequences(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike) -> HostSequences:
     sequences = sequences_of(role, batch)
-    turns = np.zeros(len(sequences), np.uint8)
+    orientations = np.zeros(len(sequences), np.uint8)
     for bit, wanted in ((REVERSED, np.asarray(reverse)), (COMPLEMENTED, np.asarray(complement))):
-        if wanted.shape not in ((), turns.shape) or (wanted.size and wanted.dtype != np.bool):
+        if wanted.shape not in ((), orientations.shape) or (wanted.size and wanted.dtype != np.bool):
             raise RefusedError(f"whether to reverse or complement must be one bool, or one for each {role}")
-        turns |= wanted.astype(np.uint8) * np.uint8(bit)
-    return Source(role, sequences, turns)
+        orientations |= wanted.astype(np.uint8) * np.uint8(bit)
+    return HostSequences(role, sequences, orientations)
 
 
 def run(call: Call) -> Alignments:
-    recipe, count, slices = call.recipe, len(call.queries.sequences), list(slices_of(call))
+    options, count, slices = call.options, len(call.queries.sequences), list(slices_of(call))
     names = ["score", "query_end", "target_end"]
-    names += ["query_start", "target_start"] * recipe.starts + ["second_best"] * recipe.second_best
+    names += ["query_start", "target_start"] * options.starts + ["second_best"] * options.second_best
     fields: dict[str, Any] = {name: np.empty(count, np.int32) for name in names}
-    offsets = np.zeros(count * recipe.cigar + 1, np.int64)
+    offsets = np.zeros(count * options.cigar + 1, np.int64)
 
     def fill_in(pairs: slice) -> NDArray[np.int32]:
         found = align_slice(call, pairs)
         for name in names:
             fields[name][pairs] = found.outcomes[name]
-        if recipe.cigar:
+        if options.cigar:
             offsets[1:][pairs] = np.diff(found.operation_starts)
         return found.operations
 
@@ -58,10 +58,10 @@ def run(call: Call) -> Alignments:
     try:
         operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
     except BaseException:  # an interrupt above all, which a long pair would outlast
-        call.device.copy_in(call.dropped, np.ones(1, np.int64))
+        call.device.copy_in(call.cancelled, np.ones(1, np.int64))
         raise
     return Alignments(
-        **fields, cigar=Cigars(operations.view(np.uint32), offsets.cumsum()) if recipe.cigar else None
+        **fields, cigar=Cigars(operations.view(np.uint32), offsets.cumsum()) if options.cigar else None
     )
 
 
@@ -115,20 +115,20 @@ def pairwise(
     """
     free = free_ends_of(mode, free_ends)
     substitutions = substitutions_of(match, mismatch, gap_open, gap_extend, n_score, matrix)
-    extending = extending_of(mode, substitutions.scoring, start_score, z_drop, end_bonus)
+    extension = extension_options_of(mode, substitutions.scoring, start_score, z_drop, end_bonus)
     if second_best and not free & TARGET_TAIL:
         raise RefusedError(
             "a second-best score needs the mode 'local', or 'semi-global' with a free target tail"
         )
     wanted = bool(starts or cigar), bool(cigar), bool(second_best)
-    recipe = Recipe(substitutions, free, band_of(mode, band), extending, *wanted)
-    own = source_of("query", queries, reverse_queries, complement_queries)
-    other = source_of("target", targets, reverse_targets, complement_targets)
+    options = PairwiseOptions(substitutions, free, band_of(mode, band), extension, *wanted)
+    own = host_sequences("query", queries, reverse_queries, complement_queries)
+    other = host_sequences("target", targets, reverse_targets, complement_targets)
     if len(own.sequences) != len(other.sequences):
         counts = f"{len(own.sequences):,} and {len(other.sequences):,}"
         raise RefusedError(f"each query needs one target, but their numbers are {counts}")
     opened = device_for(device, threads)
-    return run(Call(opened, own, other, recipe, work_bytes(opened), opened.zeros(i64, 1)))
+    return run(Call(opened, own, other, options, work_bytes(opened), opened.zeros(i64, 1)))
 
 
 def pairwise_async(queries: Batch, targets: Batch, mode: str = "local", **options: Any) -> Future[Alignments]:

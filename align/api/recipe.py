@@ -34,17 +34,17 @@ class Substitutions(NamedTuple):
     is_tabled: bool  # or `scoring` and `n_score` tell them all
 
 
-class Extending(NamedTuple):
+class ExtensionOptions(NamedTuple):
     start_score: int  # 0 if a path may fall to any score
     z_drop: int
     end_bonus: int
 
 
-class Recipe(NamedTuple):
+class PairwiseOptions(NamedTuple):
     substitutions: Substitutions
     free: int
     band: int
-    extending: Extending | None
+    extension: ExtensionOptions | None
     starts: bool
     cigar: bool
     second_best: bool
@@ -52,7 +52,7 @@ class Recipe(NamedTuple):
     @property
     def traced(self) -> bool:
         """An extension's starts are known."""
-        return self.cigar if self.extending else self.starts
+        return self.cigar if self.extension else self.starts
 
     @property
     def is_local(self) -> bool:
@@ -102,16 +102,16 @@ def band_of(mode: str, band: int | None) -> int:
     return min(whole_number("band", band, 0, 2**63 - 1), LONGEST)
 
 
-def extending_of(
+def extension_options_of(
     mode: str, scoring: Scoring, start_score: int | None, z_drop: int | None, end_bonus: int | None
-) -> Extending | None:
+) -> ExtensionOptions | None:
     if mode != "extend":
         if (start_score, z_drop, end_bonus) != (None, None, None):
             raise RefusedError("a start score, a z-drop and an end bonus are only for the mode 'extend'")
         return None
     if not scoring.deletion_extend:
         raise RefusedError("an extension needs a penalty of at least 1 for extending a gap")
-    return Extending(
+    return ExtensionOptions(
         0 if start_score is None else whole_number("start_score", start_score, 1, LONGEST),
         USUAL_Z_DROP if z_drop is None else whole_number("z_drop", z_drop, 0, LONGEST),
         whole_number("end_bonus", end_bonus or 0, 0, LONGEST),

@@ -38,7 +38,7 @@ class Patterns(NamedTuple):
     offsets: Array[i64]  # of their letters
 
 
-class Chunk(Record):
+class TextChunk(Record):
     """A lane reads from `start` on, and reports the ends after `own_start`."""
 
     start: i64
@@ -48,14 +48,14 @@ class Chunk(Record):
 
 class Scan(NamedTuple):
     text: Array[u8]  # with a spare word after it
-    chunks: Array[Chunk]
+    chunks: Array[TextChunk]
     chunk_count: int
     patterns: Patterns
     bound: int
     joins_runs: bool
 
 
-class Run(Record):
+class EndRun(Record):
     """Adjacent ends within one chunk, and the first of their best."""
 
     pattern: i64
@@ -65,13 +65,13 @@ class Run(Record):
     distance: i64
 
 
-class Runs(NamedTuple):
-    items: Array[Run]
+class EndRuns(NamedTuple):
+    items: Array[EndRun]
     capacity: int
     total: Array[i64]  # it goes on past the capacity
 
 
-class Hit(Record):
+class SearchHit(Record):
     pattern: i64
     start: i64  # the earliest that is allowed, until the real one is found
     end: i64
@@ -79,7 +79,7 @@ class Hit(Record):
 
 
 @kernel
-def mark_letters(number: int, letters: Array[u8], twins: Array[u8], patterns: Patterns) -> None:
+def build_masks(number: int, letters: Array[u8], other_case: Array[u8], patterns: Patterns) -> None:
     """A letter's twin matches it too."""
     start = patterns.offsets[number]
     stop = patterns.offsets[number + 1]
@@ -91,7 +91,7 @@ def mark_letters(number: int, letters: Array[u8], twins: Array[u8], patterns: Pa
             (patterns.reverse_masks, letters[stop - 1 - row]),
         ):
             masks[at + letter] |= bit
-            masks[at + twins[letter]] |= bit
+            masks[at + other_case[letter]] |= bit
 
 
 @inline
@@ -101,7 +101,7 @@ def pattern_of(patterns: Patterns, masks: Array[i32], number: int) -> Pattern:
 
 
 @inline
-def report(run: Run, runs: Runs) -> None:
+def report(run: EndRun, runs: EndRuns) -> None:
     if run.last >= 0:
         at = atomic_add(runs.total, 0, 1)
         if at < runs.capacity:
@@ -109,7 +109,7 @@ def report(run: Run, runs: Runs) -> None:
 
 
 @inline
-def note_end(run: Run, end: int, distance: int, joins: bool, runs: Runs) -> None:
+def note_end(run: EndRun, end: int, distance: int, joins: bool, runs: EndRuns) -> None:
     if not joins or end != run.last + 1:
         report(run, runs)
         run.first, run.distance = end, distance + 1
@@ -119,13 +119,13 @@ def note_end(run: Run, end: int, distance: int, joins: bool, runs: Runs) -> None
 
 
 @kernel
-def find_ends(item: int, first_item: int, scan: Scan, runs: Runs, scratch: Scratch) -> None:
+def find_ends(item: int, first_item: int, scan: Scan, runs: EndRuns, scratch: Scratch) -> None:
     """An item is one pattern in `lane_count()` chunks."""
     groups = (scan.chunk_count + lane_count() - 1) // lane_count()
     number, first_chunk = (first_item + item) // groups, (first_item + item) % groups * lane_count()
     pattern, steps = pattern_of(scan.patterns, scan.patterns.masks, number), 0
-    chunks = stack(Chunk, lane_count())
-    open_runs = stack(Run, lane_count())
+    chunks = stack(TextChunk, lane_count())
+    open_runs = stack(EndRun, lane_count())
     letters = stack(int, lane_count())
     for lane in range(lane_count()):
         chunks[lane] = scan.chunks[min(first_chunk + lane, scan.chunk_count - 1)]
@@ -152,7 +152,9 @@ def find_ends(item: int, first_item: int, scan: Scan, runs: Runs, scratch: Scrat
 
 
 @kernel
-def find_starts(item: int, text: Array[u8], patterns: Patterns, hits: Array[Hit], scratch: Scratch) -> None:
+def find_starts(
+    item: int, text: Array[u8], patterns: Patterns, hits: Array[SearchHit], scratch: Scratch
+) -> None:
     """The earliest of equally good ones, so that a match starts with a substitution rather than a gap."""
     hit, letters = hits[item], stack(int, lane_count())
     pattern = pattern_of(patterns, patterns.reverse_masks, hit.pattern)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from align.api.alphabet import COMPLEMENTS, is_nucleic
 from align.api.devices import device_for
 from align.api.errors import RefusedError, SequenceError, whole_number
-from align.api.hits import Search, find_hits
+from align.api.hits import SearchRequest, find_hits
 from align.api.pairs import WORD
 from align.api.recipe import LONGEST
 from align.api.sequences import Batch, Sequences, cut_out, sequences_of
@@ -25,13 +25,13 @@ class Text:
         letters, self._offsets = cut_out(sequences)
         self._letters = self._device.upload_large(letters, spare=WORD)
 
-    def _search(self, bound: int, joins_runs: bool, ignore_case: bool) -> Search:
+    def _search(self, bound: int, joins_runs: bool, ignore_case: bool) -> SearchRequest:
         device = self._device
         if self._process != os.getpid():  # a forked child has the host's memory, but not the threads
             if device.is_gpu:
                 raise DeviceError("a GPU cannot be used after a fork; start processes with 'spawn'")
             device = device_for("cpu", device.workers)
-        return Search(device, self._letters, self._offsets, bound, joins_runs, ignore_case)
+        return SearchRequest(device, self._letters, self._offsets, bound, joins_runs, ignore_case)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

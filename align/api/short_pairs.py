@@ -2,41 +2,41 @@
 
 from align.api.pairs import (
     Pairs,
-    pose,
+    begin_second_best,
+    cigar_slot,
+    load_task,
     report_ends,
     report_second_best,
     report_starts,
-    room_of,
-    seek_second_best,
 )
-from align.kernels.batch import Group, Wanted, fill, group_of, height_at, line_rows, trace_bits
+from align.kernels.batch import FillOutputs, LaneGroup, fill, group_of, line_rows, row_score, trace_bits
 from align.kernels.cigar import TRACE_BITS
 from align.kernels.rules import LOCAL, Rules, Task, first_ending_row, is_general
-from align.kernels.runner_up import Summits, climb
+from align.kernels.runner_up import SecondBest, add_row
 from align.kernels.strip import WIDEST
-from align.kernels.walk import Walk, is_walking, start_walk, step_back
+from align.kernels.walk import Traceback, is_walking, start_walk, step_back
 from kernelkit.compiler.processes import lane_bits_on
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Scratch, bytewise, i32, inline, kernel, lane_count, narrowed, stack
 
 
 @inline
-def find_second_best(group: Group, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
-    task, summits, is_local = group.tasks[lane], stack(Summits, 1)[0], rules.free == LOCAL
-    seek_second_best(summits, task, rules)
+def find_second_best(group: LaneGroup, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
+    task, second, is_local = group.tasks[lane], stack(SecondBest, 1)[0], rules.free == LOCAL
+    begin_second_best(second, task, rules)
     for row in range(1 if is_local else first_ending_row(task, rules), task.target.length + 1):
-        height = height_at(group, rules, lane, row)
-        if height > 0 or not is_local:
-            climb(summits, row, height)
-    report_second_best(pairs, number, rules, summits)
+        score = row_score(group, rules, lane, row)
+        if score > 0 or not is_local:
+            add_row(second, row, score)
+    report_second_best(pairs, number, rules, second)
 
 
 @inline
-def find_starts(group: Group, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
-    task, walk, room = group.tasks[lane], stack(Walk, 1)[0], room_of(pairs, number)
+def find_starts(group: LaneGroup, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
+    task, walk, operations = group.tasks[lane], stack(Traceback, 1)[0], cigar_slot(pairs, number)
     start_walk(walk, task)
     while is_walking(walk, rules):
-        step_back(walk, task, rules, trace_bits(group, lane, walk.row, walk.column), room)
+        step_back(walk, task, rules, trace_bits(group, lane, walk.row, walk.column), operations)
     report_starts(pairs, number, rules, walk)
 
 
@@ -53,9 +53,9 @@ def align_group(
 ) -> None:
     tasks, first = stack(Task, lane_count()), item * lane_count()
     for lane in range(lane_count()):
-        pose(tasks[lane], pairs, numbers[min(first + lane, count - 1)])
+        load_task(tasks[lane], pairs, numbers[min(first + lane, count - 1)])
     group = group_of(tasks, WIDEST, scratch)
-    fill(group, rules, general, Wanted(pairs.wants_second_best and rules.free == LOCAL, traced))
+    fill(group, rules, general, FillOutputs(pairs.wants_second_best and rules.free == LOCAL, traced))
     for lane in range(min(lane_count(), count - first)):
         number = numbers[first + lane]
         report_ends(pairs, number, tasks[lane])

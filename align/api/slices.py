@@ -14,18 +14,18 @@ from align.api.long_pairs import align_long_pairs
 from align.api.pairs import (
     COMPLEMENTED,
     WORD,
+    DeviceSequences,
     Outcome,
     Pairs,
-    Side,
+    align_empty_pairs,
     encode_words,
     gather_cigars,
-    settle_empty_pairs,
 )
-from align.api.recipe import Recipe
+from align.api.recipe import PairwiseOptions
 from align.api.routes import (
     AS_EMPTY,
     AS_WAVEFRONT,
-    companies_of,
+    launch_groups,
 )
 from align.api.sequences import Sequences, cut_out
 from align.api.short_pairs import align_short_pairs
@@ -40,15 +40,15 @@ CPU_SLICE_BYTES = 1 << 17, 1 << 22  # the least and the most
 GPU_SLICE_SHARE = 8  # of a worker's budget
 
 
-class Source(NamedTuple):
+class HostSequences(NamedTuple):
     """The queries or the targets, as the caller has them."""
 
     role: str
     sequences: Sequences
-    turns: NDArray[np.uint8]
+    orientations: NDArray[np.uint8]
 
 
-class Found(NamedTuple):
+class SliceResult(NamedTuple):
     outcomes: NDArray[np.void]
     operations: NDArray[np.int32]
     operation_starts: NDArray[np.int64]
@@ -56,11 +56,11 @@ class Found(NamedTuple):
 
 class Call(NamedTuple):
     device: Device
-    queries: Source
-    targets: Source
-    recipe: Recipe
+    queries: HostSequences
+    targets: HostSequences
+    options: PairwiseOptions
     budget: int  # bytes, for a worker's scratch or traces
-    dropped: Array[i64]
+    cancelled: Array[i64]
 
 
 def slices_of(call: Call) -> Iterator[slice]:
@@ -80,7 +80,7 @@ def slices_of(call: Call) -> Iterator[slice]:
         first = stop
 
 
-def unknown_letter(source: Source, pairs: slice, alphabet: Alphabet) -> SequenceError:
+def unknown_letter(source: HostSequences, pairs: slice, alphabet: Alphabet) -> SequenceError:
     letters, offsets = cut_out(source.sequences, pairs)
     at = (alphabet.codes[letters] == UNKNOWN).argmax()
     number = int(offsets.searchsorted(at, "right")) - 1
@@ -88,10 +88,12 @@ def unknown_letter(source: Source, pairs: slice, alphabet: Alphabet) -> Sequence
     return SequenceError(source.role, pairs.start + number, problem)
 
 
-def place_side(device: Device, source: Source, pairs: slice, alphabet: Alphabet) -> Side:
+def place_sequences(
+    device: Device, source: HostSequences, pairs: slice, alphabet: Alphabet
+) -> DeviceSequences:
     letters, offsets = cut_out(source.sequences, pairs)
-    turns, tables = source.turns[pairs], [alphabet.codes]
-    if (turns & COMPLEMENTED).any():
+    orientations, tables = source.orientations[pairs], [alphabet.codes]
+    if (orientations & COMPLEMENTED).any():
         tables.append(alphabet.complement_codes())
     raw = device.upload(letters, np.full(-len(letters) % WORD, alphabet.codes.argmin(), np.uint8))
     codes, has_unknown = device.empty(u8, 2 * len(raw)) if len(tables) > 1 else raw, device.zeros(i32, 1)
@@ -101,43 +103,45 @@ def place_side(device: Device, source: Source, pairs: slice, alphabet: Alphabet)
         )
     if device.item(has_unknown):
         raise unknown_letter(source, pairs, alphabet)
-    return Side(codes, device.upload(offsets), device.upload(turns), len(raw))
+    return DeviceSequences(codes, device.upload(offsets), device.upload(orientations), len(raw))
 
 
-def place_rules(device: Device, recipe: Recipe) -> Rules:
-    _, scores, scoring, n_score, is_tabled = recipe.substitutions
-    letters = len(scores) if is_tabled or recipe.extending else 0
+def place_rules(device: Device, options: PairwiseOptions) -> Rules:
+    _, scores, scoring, n_score, is_tabled = options.substitutions
+    letters = len(scores) if is_tabled or options.extension else 0
     width = 1 << len(scores).bit_length()
     table = np.pad(scores, ((0, 1), (0, width - len(scores))))
-    return Rules(scoring, n_score, recipe.free, recipe.band, letters, device.upload(table.ravel()))
+    return Rules(scoring, n_score, options.free, options.band, letters, device.upload(table.ravel()))
 
 
-def align_slice(call: Call, chosen: slice) -> Found:
-    device, recipe, sources = call.device, call.recipe, (call.queries, call.targets)
+def align_slice(call: Call, chosen: slice) -> SliceResult:
+    device, options, sources = call.device, call.options, (call.queries, call.targets)
     columns, rows = (np.diff(source.sequences.offsets[chosen.start : chosen.stop + 1]) for source in sources)
-    companies = companies_of(recipe, columns, rows, device.is_gpu, chosen.start)
+    groups = launch_groups(options, columns, rows, device.is_gpu, chosen.start)
     queries, targets = (
-        place_side(device, source, chosen, recipe.substitutions.alphabet) for source in sources
+        place_sequences(device, source, chosen, options.substitutions.alphabet) for source in sources
     )
-    rooms = device.empty(i32, int(columns.sum() + rows.sum()) * recipe.traced)
-    outcomes, counts = device.empty(Outcome, len(rows)), device.empty(i64, (len(rows) + 1) * recipe.traced)
-    pairs = Pairs(queries, targets, outcomes, recipe.second_best, recipe.traced, rooms, counts, call.dropped)
-    rules = place_rules(device, recipe)
+    cigar_slots = device.empty(i32, int(columns.sum() + rows.sum()) * options.traced)
+    outcomes, counts = device.empty(Outcome, len(rows)), device.empty(i64, (len(rows) + 1) * options.traced)
+    pairs = Pairs(
+        queries, targets, outcomes, options.second_best, options.traced, cigar_slots, counts, call.cancelled
+    )
+    rules = place_rules(device, options)
 
-    for route, numbers, longest in companies:
+    for route, numbers, longest in groups:
         if route == AS_WAVEFRONT:
             align_long_pairs(device, numbers, columns[numbers], rows[numbers], pairs, rules, call.budget)
             continue
         placed = device.upload(numbers.astype(np.int32))
-        if recipe.extending:
-            extend_all(device, placed, longest, pairs, rules, recipe.extending)
+        if options.extension:
+            extend_all(device, placed, longest, pairs, rules, options.extension)
         elif route == AS_EMPTY:
-            device.launch(settle_empty_pairs, len(numbers), placed, pairs, rules)
+            device.launch(align_empty_pairs, len(numbers), placed, pairs, rules)
         else:
             align_short_pairs(device, route, placed, longest, pairs, rules)
 
-    if not recipe.cigar:
-        return Found(device.download(outcomes), np.empty(0, np.int32), np.empty(0, np.int64))
+    if not options.cigar:
+        return SliceResult(device.download(outcomes), np.empty(0, np.int32), np.empty(0, np.int64))
     operations = device.empty(i32, sizes_to_starts(device, counts))
     device.launch(gather_cigars, len(rows), pairs, operations)
-    return Found(device.download(outcomes), device.download(operations), device.download(counts))
+    return SliceResult(device.download(outcomes), device.download(operations), device.download(counts))

@@ -61,12 +61,12 @@ ROWS_PER_BASE = 4  # of scratch
 ROWS_AHEAD = 4  # of the matrix: about as long as a fetch from a GPU's memory takes
 
 
-class Wanted(NamedTuple):
+class FillOutputs(NamedTuple):
     maxima: bool
     trace: bool
 
 
-class Group(NamedTuple):
+class LaneGroup(NamedTuple):
     """`lane_count()` tasks, and the rows and columns that cover all their matrices."""
 
     tasks: Array[Task]
@@ -83,28 +83,28 @@ def line_rows(longest_target: int) -> int:
 
 
 @inline
-def group_of(tasks: Array[Task], width: int, scratch: Scratch) -> Group:
+def group_of(tasks: Array[Task], width: int, scratch: Scratch) -> LaneGroup:
     rows = columns = 0
     for lane in range(lane_count()):
         rows = max(rows, tasks[lane].target.length)
         columns = max(columns, tasks[lane].query.length + tasks[lane].padding)
-    return Group(tasks, rows, (columns + width - 1) // width * width, width, scratch)
+    return LaneGroup(tasks, rows, (columns + width - 1) // width * width, width, scratch)
 
 
 @inline
-def column_before(group: Group, lane: int, left: int) -> int:
+def column_before(group: LaneGroup, lane: int, left: int) -> int:
     """Which of its own columns a lane has just before the group's column `left`, which is counted from 0."""
     return left - group.columns + group.tasks[lane].query.length + group.tasks[lane].padding
 
 
 @inline
-def trace_of(group: Group, left: int, row: int) -> Scratch:
+def trace_of(group: LaneGroup, left: int, row: int) -> Scratch:
     words = (left * group.rows + row * group.width) // cells_per_word()
     return group.lines + (line_rows(group.rows) + words)
 
 
 @inline
-def trace_bits(group: Group, lane: int, row: int, column: int) -> int:
+def trace_bits(group: LaneGroup, lane: int, row: int, column: int) -> int:
     at = column - 1 - column_before(group, lane, 0)
     within = at & group.width - 1
     word = trace_of(group, at - within, row - 1)[within // cells_per_word(), lane]
@@ -112,13 +112,13 @@ def trace_bits(group: Group, lane: int, row: int, column: int) -> int:
 
 
 @inline
-def height_at(group: Group, rules: Rules, lane: int, row: int) -> int:
+def row_score(group: LaneGroup, rules: Rules, lane: int, row: int) -> int:
     """The best score of the alignments that end in a row. Local ones need the maxima."""
     return group.lines[(row - 1) * ROWS_PER_BASE + (ROW_BEST if rules.free == LOCAL else EDGE_H), lane]
 
 
 @inline
-def lay_targets(group: Group, strip: Strip, rules: Rules, wanted: Wanted) -> None:
+def lay_targets(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs) -> None:
     letters = stack(Lanes, WIDEST)
     for first in range(0, group.rows, strip.width):
         for lane in range(lane_count()):
@@ -132,7 +132,7 @@ def lay_targets(group: Group, strip: Strip, rules: Rules, wanted: Wanted) -> Non
 
 
 @inline
-def lay_strip(group: Group, strip: Strip, rules: Rules, left: int) -> Lanes:
+def lay_strip(group: LaneGroup, strip: Strip, rules: Rules, left: int) -> Lanes:
     """Returns H above the column before the strip."""
     letters, corner, gap = stack(Lanes, WIDEST), splat(zero()), splat(0)
     for lane in range(lane_count()):
@@ -147,7 +147,7 @@ def lay_strip(group: Group, strip: Strip, rules: Rules, left: int) -> Lanes:
 
 
 @inline
-def band_of(group: Group, rules: Rules, left: int) -> tuple[int, int, Lanes, Lanes]:
+def band_of(group: LaneGroup, rules: Rules, left: int) -> tuple[int, int, Lanes, Lanes]:
     """The rows that some lane needs for a strip, and what `prepare_row` takes for row 0."""
     first, stop, offset, span = group.rows, 0, splat(0), splat(0)
     for lane in range(lane_count()):
@@ -160,7 +160,7 @@ def band_of(group: Group, rules: Rules, left: int) -> tuple[int, int, Lanes, Lan
 
 
 @inline
-def next_pause(group: Group, rules: Rules, row: int, stop: int) -> int:
+def next_pause(group: LaneGroup, rules: Rules, row: int, stop: int) -> int:
     """After as many rows as a lane can count, or after one in which an alignment may end in any column."""
     stop = min(stop, row + (1 << lane_bits() - 1) - 1)
     for lane in range(lane_count() if may_end_along_last_row(rules) else 0):
@@ -170,7 +170,7 @@ def next_pause(group: Group, rules: Rules, row: int, stop: int) -> int:
 
 
 @inline
-def load_line(line: Scratch, wanted: Wanted) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def load_line(line: Scratch, wanted: FillOutputs) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     for part in range(ROWS_PER_BASE):
         if part != ROW_BEST or wanted.maxima:
             expect_row(line, ROWS_AHEAD * ROWS_PER_BASE + part)
@@ -178,7 +178,7 @@ def load_line(line: Scratch, wanted: Wanted) -> tuple[Lanes, Lanes, Lanes, Lanes
 
 
 @inline
-def fill_strip(group: Group, strip: Strip, rules: Rules, wanted: Wanted, left: int) -> None:
+def fill_strip(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs, left: int) -> None:
     first, stop, offset, span = 0, group.rows, splat(0), splat(0)
     if strip.general:
         first, stop, offset, span = band_of(group, rules, left)
@@ -210,7 +210,7 @@ def fill_strip(group: Group, strip: Strip, rules: Rules, wanted: Wanted, left: i
 
 
 @inline
-def fill(group: Group, rules: Rules, general: bool, wanted: Wanted) -> None:
+def fill(group: LaneGroup, rules: Rules, general: bool, wanted: FillOutputs) -> None:
     """Find each task's score and ends. Only a local one may have an empty sequence."""
     codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
@@ -223,4 +223,4 @@ def fill(group: Group, rules: Rules, general: bool, wanted: Wanted) -> None:
     for lane in range(0 if rules.free == LOCAL else lane_count()):
         task = group.tasks[lane]
         for row in range(first_ending_row(task, rules), task.target.length + 1):
-            consider(task, height_at(group, rules, lane, row), task.query.length, row)
+            consider(task, row_score(group, rules, lane, row), task.query.length, row)

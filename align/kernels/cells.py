@@ -30,22 +30,22 @@ from kernelkit.language import (
 
 SCORE_BITS = 14
 MAX_SCORE = (1 << SCORE_BITS) - 1
-MAX_ROOMY_SCORE = (1 << WIDE - HEADROOM) - 1
+MAX_UNPACKED_SCORE = (1 << WIDE - HEADROOM) - 1
 SCORES_MASK = (1 << 2 * SCORE_BITS) - 1
 BASE_SHIFT = 2 * SCORE_BITS
 PACKED_LETTERS = 1 << WIDE - 1 - BASE_SHIFT
 COLUMN_BITS = 16  # a packed peak is its score, then its column
 COLUMN_MASK = (1 << COLUMN_BITS) - 1
 H, E, LETTER = range(3)
-ROOMY_WORDS = 3
+UNPACKED_WORDS = 3
 COLUMNS_AHEAD = 8
 
 
 class Cells(NamedTuple):
-    """One more than the longest query has letters. `roomy` and `tabled` must be constants."""
+    """One more than the longest query has letters. `unpacked` and `tabled` must be constants."""
 
     words: Scratch
-    roomy: bool
+    unpacked: bool
     tabled: bool
     letters: int
     table: Array[i16]  # as in `align.kernels.rules.Rules`
@@ -61,13 +61,13 @@ def mappers_cells(scratch: Scratch) -> Cells:
 
 @inline
 def greatest_score(cells: Cells) -> int:
-    return MAX_ROOMY_SCORE if cells.roomy else MAX_SCORE
+    return MAX_UNPACKED_SCORE if cells.unpacked else MAX_SCORE
 
 
 @inline
 def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
-    if cells.roomy:
-        cell = cells.words + column * ROOMY_WORDS
+    if cells.unpacked:
+        cell = cells.words + column * UNPACKED_WORDS
         cell[H, lane], cell[E, lane], cell[LETTER, lane] = h, 0, letter
     else:
         cells.words[column, lane] = h | letter << BASE_SHIFT
@@ -76,8 +76,8 @@ def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
 @inline
 def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
     """For the column after the last that was swept."""
-    if cells.roomy:
-        cell = cells.words + column * ROOMY_WORDS
+    if cells.unpacked:
+        cell = cells.words + column * UNPACKED_WORDS
         cell[H, lane], cell[E, lane] = h, 0
     else:
         cells.words[column, lane] = cells.words[column, lane] & ~SCORES_MASK | h
@@ -85,8 +85,8 @@ def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
 
 @inline
 def is_dead(cells: Cells, column: int, lane: int) -> bool:
-    if cells.roomy:
-        cell = cells.words + column * ROOMY_WORDS
+    if cells.unpacked:
+        cell = cells.words + column * UNPACKED_WORDS
         return cell[H, lane] | cell[E, lane] == 0
     return cells.words[column, lane] & SCORES_MASK == 0
 
@@ -94,10 +94,10 @@ def is_dead(cells: Cells, column: int, lane: int) -> bool:
 @inline
 def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """H, E and the letter. The scores are 0 in the lanes that are not inside."""
-    if cells.roomy:
-        cell = cells.words + column * ROOMY_WORDS
-        for part in range(ROOMY_WORDS):
-            expect_row(cell, COLUMNS_AHEAD * ROOMY_WORDS + part)
+    if cells.unpacked:
+        cell = cells.words + column * UNPACKED_WORDS
+        for part in range(UNPACKED_WORDS):
+            expect_row(cell, COLUMNS_AHEAD * UNPACKED_WORDS + part)
         return cell[H] & inside, cell[E] & inside, cell[LETTER] & inside
     word = cells.words[column]
     own = word & inside
@@ -106,8 +106,8 @@ def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, L
 
 @inline
 def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> None:
-    if cells.roomy:
-        cell = cells.words + column * ROOMY_WORDS
+    if cells.unpacked:
+        cell = cells.words + column * UNPACKED_WORDS
         cell[H], cell[E] = where(inside, h, cell[H]), where(inside, e, cell[E])
     else:
         word = cells.words[column]
@@ -127,7 +127,7 @@ def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lane
 @inline
 def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lanes) -> tuple[Lanes, Lanes]:
     """Of equal scores the last wins."""
-    if cells.roomy:
+    if cells.unpacked:
         return larger(peak[0], h), where(h < peak[0], peak[1], column)
     return larger(peak[0], h << COLUMN_BITS | column), peak[1]
 
@@ -135,7 +135,7 @@ def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lan
 @inline
 def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes], lane: int) -> tuple[int, int]:
     """A peak's score and column."""
-    if cells.roomy:
+    if cells.unpacked:
         return lane_of(peak[0], lane), lane_of(peak[1], lane)
     return lane_of(peak[0], lane) >> COLUMN_BITS, lane_of(peak[0], lane) & COLUMN_MASK
 

@@ -1,8 +1,8 @@
 """Local alignment as the mapper asks for it: of DNA, with a second-best score and a pass back for starts."""
 
-from align.kernels.batch import ROW_BEST, ROWS_PER_BASE, Wanted, fill, group_of
+from align.kernels.batch import ROW_BEST, ROWS_PER_BASE, FillOutputs, fill, group_of
 from align.kernels.rules import LOCAL, UNBANDED, Rules, Task
-from align.kernels.runner_up import Summits, climb, highest, local_radius, start_climbing
+from align.kernels.runner_up import SecondBest, add_row, local_radius, second_best_score, start_second_best
 from align.kernels.sequence import N_SCORE, Scoring, affordable_gaps, backwards, part
 from align.kernels.strip import holds_codes, score_limit
 from kernelkit.language import NARROW, Array, Scratch, i16, inline, stack
@@ -37,19 +37,19 @@ def is_lost(task: Task, scoring: Scoring) -> bool:
 def align_locally(tasks: Array[Task], scoring: Scoring, scratch: Scratch) -> None:
     """Find the score and the ends for `lane_count()` tasks."""
     rules = Rules(scoring, N_SCORE, LOCAL, UNBANDED, 0, stack(i16, 1))
-    fill(group_of(tasks, STRIP, scratch), rules, False, Wanted(True, False))
+    fill(group_of(tasks, STRIP, scratch), rules, False, FillOutputs(True, False))
 
 
 @inline
 def runner_up(task: Task, scoring: Scoring, least: int, scratch: Scratch, lane: int) -> int:
     """Among the rows that score at least `least`; -1 if there is none."""
-    summits = stack(Summits, 1)[0]
-    start_climbing(summits, task.target_end, local_radius(task.score, scoring.match))
+    second = stack(SecondBest, 1)[0]
+    start_second_best(second, task.target_end, local_radius(task.score, scoring.match))
     for row in range(task.target.length):
-        height = scratch[row * ROWS_PER_BASE + ROW_BEST, lane]
-        if height >= least:
-            climb(summits, row + 1, height)
-    return max(highest(summits), -1)
+        score = scratch[row * ROWS_PER_BASE + ROW_BEST, lane]
+        if score >= least:
+            add_row(second, row + 1, score)
+    return max(second_best_score(second), -1)
 
 
 @inline

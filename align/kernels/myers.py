@@ -31,7 +31,7 @@ class Pattern(NamedTuple):
     length: int
 
 
-class Block(NamedTuple):
+class BitBlock(NamedTuple):
     """The rows whose distance is one more, and one less, than that of the row before; and the last row's."""
 
     ups: Lanes
@@ -39,8 +39,8 @@ class Block(NamedTuple):
     bottom: Lanes
 
 
-class Column(NamedTuple):
-    first: Block
+class BitColumn(NamedTuple):
+    first: BitBlock
     live: int  # blocks; those after the first are in scratch
     bottom: Lanes  # of the last of them
 
@@ -56,27 +56,27 @@ def rows_in(pattern: Pattern, block: int) -> int:
 
 
 @inline
-def load_block(scratch: Scratch, block: int) -> Block:
+def load_block(scratch: Scratch, block: int) -> BitBlock:
     words = scratch + block * BLOCK_WORDS
-    return Block(words[UPS], words[DOWNS], words[BOTTOM])
+    return BitBlock(words[UPS], words[DOWNS], words[BOTTOM])
 
 
 @inline
-def store_block(scratch: Scratch, block: int, state: Block) -> None:
+def store_block(scratch: Scratch, block: int, state: BitBlock) -> None:
     words = scratch + block * BLOCK_WORDS
     words[UPS], words[DOWNS], words[BOTTOM] = state
 
 
 @inline
-def first_column(pattern: Pattern) -> Column:
+def first_column(pattern: Pattern) -> BitColumn:
     bottom = splat(rows_in(pattern, 0))
-    return Column(Block(splat(-1), splat(0), bottom), 1, bottom)
+    return BitColumn(BitBlock(splat(-1), splat(0), bottom), 1, bottom)
 
 
 @inline
 def step(
-    pattern: Pattern, block: int, state: Block, letters: Array[int], rise: Lanes, fall: Lanes
-) -> tuple[Block, Lanes, Lanes]:
+    pattern: Pattern, block: int, state: BitBlock, letters: Array[int], rise: Lanes, fall: Lanes
+) -> tuple[BitBlock, Lanes, Lanes]:
     """`rise` and `fall` are 1 where the row above the block has changed so. Returns its last row's."""
     matches, ups, downs, last = splat(0), state.ups, state.downs, rows_in(pattern, block) - 1
     for lane in range(lane_count()):
@@ -87,7 +87,7 @@ def step(
     last_rise, last_fall = rises >> last & 1, falls >> last & 1
     rises, falls = rises << 1 | rise, falls << 1 | fall
     return (
-        Block(falls | (level | rises) ^ -1, rises & level, state.bottom + last_rise - last_fall),
+        BitBlock(falls | (level | rises) ^ -1, rises & level, state.bottom + last_rise - last_fall),
         last_rise,
         last_fall,
     )
@@ -95,13 +95,13 @@ def step(
 
 @inline
 def next_column(
-    pattern: Pattern, column: Column, letters: Array[int], bound: int, anchored: bool, scratch: Scratch
-) -> Column:
+    pattern: Pattern, column: BitColumn, letters: Array[int], bound: int, anchored: bool, scratch: Scratch
+) -> BitColumn:
     """For the low byte of each lane's `letters`. Unless it is anchored, a match may start anywhere."""
     live, bottom = column.live, column.bottom
     while any_lane(bottom <= bound) and live < block_count(pattern):
         bottom = bottom + rows_in(pattern, live)  # too high, but only where it is past the bound anyway
-        store_block(scratch, live, Block(splat(-1), splat(0), bottom))
+        store_block(scratch, live, BitBlock(splat(-1), splat(0), bottom))
         live += 1
     first, rise, fall = step(pattern, 0, column.first, letters, splat(1 if anchored else 0), splat(0))
     bottom = first.bottom
@@ -109,11 +109,11 @@ def next_column(
         state, rise, fall = step(pattern, block, load_block(scratch, block), letters, rise, fall)
         store_block(scratch, block, state)
         bottom = state.bottom
-    return Column(first, live, bottom)
+    return BitColumn(first, live, bottom)
 
 
 @inline
-def is_within(state: Block, rows: int, bound: int) -> bool:
+def is_within(state: BitBlock, rows: int, bound: int) -> bool:
     """Whether any row of the block is, in any lane."""
     distance, within = state.bottom, splat(0)
     for row in range(rows - 1, -1, -1):
@@ -123,21 +123,21 @@ def is_within(state: Block, rows: int, bound: int) -> bool:
 
 
 @inline
-def pruned(pattern: Pattern, column: Column, bound: int, scratch: Scratch) -> Column:
+def pruned(pattern: Pattern, column: BitColumn, bound: int, scratch: Scratch) -> BitColumn:
     live = column.live
     while live > 1 and not is_within(load_block(scratch, live - 1), rows_in(pattern, live - 1), bound):
         live -= 1
-    return Column(
+    return BitColumn(
         column.first, live, load_block(scratch, live - 1).bottom if live > 1 else column.first.bottom
     )
 
 
 @inline
-def has_match(pattern: Pattern, column: Column, bound: int) -> bool:
+def has_match(pattern: Pattern, column: BitColumn, bound: int) -> bool:
     return column.live == block_count(pattern) and any_lane(column.bottom <= bound)
 
 
 @inline
-def distance_in(column: Column, lane: int) -> int:
+def distance_in(column: BitColumn, lane: int) -> int:
     """Where `has_match`."""
     return lane_of(column.bottom, lane)

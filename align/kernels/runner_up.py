@@ -8,18 +8,18 @@ from kernelkit.language import Record, i64, inline
 NO_SCORE = -1 << 31
 
 
-class Summits(Record):
+class SecondBest(Record):
     best_end: i64
     radius: i64  # around that row, summits do not count
     found: i64
-    height: i64  # of the climb so far, and its row
+    score: i64  # of the climb so far, and its row
     row: i64
 
 
 @inline
-def start_climbing(summits: Summits, best_end: int, radius: int) -> None:
-    summits.best_end, summits.radius = best_end, radius
-    summits.found, summits.height, summits.row = NO_SCORE, NO_SCORE, -1
+def start_second_best(second: SecondBest, best_end: int, radius: int) -> None:
+    second.best_end, second.radius = best_end, radius
+    second.found, second.score, second.row = NO_SCORE, NO_SCORE, -1
 
 
 @inline
@@ -29,16 +29,16 @@ def local_radius(score: int, match: int) -> int:
 
 
 @inline
-def highest(summits: Summits) -> int:
+def second_best_score(second: SecondBest) -> int:
     """NO_SCORE if there is none."""
-    is_apart = abs(summits.row - summits.best_end) > summits.radius
-    return max(summits.found, summits.height) if is_apart else summits.found
+    is_apart = abs(second.row - second.best_end) > second.radius
+    return max(second.found, second.score) if is_apart else second.found
 
 
 @inline
-def climb(summits: Summits, row: int, height: int) -> None:
-    if row != summits.row + 1:
-        summits.found = highest(summits)
-    elif height <= summits.height:
+def add_row(second: SecondBest, row: int, score: int) -> None:
+    if row != second.row + 1:
+        second.found = second_best_score(second)
+    elif score <= second.score:
         return
-    summits.height, summits.row = height, row
+    second.score, second.row = score, row

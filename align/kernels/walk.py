@@ -6,7 +6,7 @@ from align.kernels.sequence import N, letter
 from kernelkit.language import Array, Record, i32, inline
 
 
-class Walk(Record):
+class Traceback(Record):
     """It fills operations[first:stop] from the back. A local one ends where none of the score is left."""
 
     row: i32
@@ -18,13 +18,13 @@ class Walk(Record):
 
 
 @inline
-def start_walk(walk: Walk, task: Task) -> None:
+def start_walk(walk: Traceback, task: Task) -> None:
     walk.row, walk.column, walk.kind, walk.score = task.target_end, task.query_end, MATCH, task.score
     walk.first = walk.stop = task.query_end + task.target_end
 
 
 @inline
-def is_walking(walk: Walk, rules: Rules) -> bool:
+def is_walking(walk: Traceback, rules: Rules) -> bool:
     return walk.row > 0 and walk.column > 0 and (rules.free != LOCAL or walk.score > 0)
 
 
@@ -38,7 +38,7 @@ def gain_of(rules: Rules, query_letter: int, target_letter: int) -> int:
 
 
 @inline
-def step_back(walk: Walk, task: Task, rules: Rules, bits: int, operations: Array[i32]) -> None:
+def step_back(walk: Traceback, task: Task, rules: Rules, bits: int, operations: Array[i32]) -> None:
     """`bits` are those of the cell that the walk is on."""
     scoring, kind = rules.scoring, walk.kind
     opens = kind == MATCH or not gap_goes_on(kind, bits)
@@ -55,7 +55,7 @@ def step_back(walk: Walk, task: Task, rules: Rules, bits: int, operations: Array
 
 
 @inline
-def finish_walk(walk: Walk, rules: Rules, operations: Array[i32]) -> None:
+def finish_walk(walk: Traceback, rules: Rules, operations: Array[i32]) -> None:
     """Along the matrix's border, unless that head is free."""
     if not rules.free & TARGET_HEAD:
         walk.first, walk.row = put_before(operations, walk.first, walk.stop, DELETION, walk.row), 0

@@ -77,7 +77,7 @@ MOST_LAG = 2 * WARP  # steps that a team takes beyond its rows
 H_SHIFT, EXCESS_SHIFT, FIELD_MASK = 32, 16, 0xFFFF
 
 
-class Duty(NamedTuple):
+class TeamJob(NamedTuple):
     """What one team is to do."""
 
     team: int
@@ -101,7 +101,7 @@ class Team(NamedTuple):
     stop: int
 
 
-class Belt(NamedTuple):
+class EdgeQueue(NamedTuple):
     """A row to each member. With every step it moves one back: the first member takes a row's letter and left
     edge off it, and the last puts an earlier row's right edge on."""
 
@@ -111,7 +111,7 @@ class Belt(NamedTuple):
     row_best: Lanes
 
 
-class Members(NamedTuple):
+class MemberState(NamedTuple):
     """What each has from its last step."""
 
     row: Lanes
@@ -122,7 +122,7 @@ class Members(NamedTuple):
     top: Peak
 
 
-State = tuple[Members, Belt]
+State = tuple[MemberState, EdgeQueue]
 
 
 @inline
@@ -198,35 +198,35 @@ def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
 
 
 @inline
-def await_edge(team: Team, rules: Rules, duty: Duty, first_row: int, codes: Lanes) -> Belt:
+def await_edge(team: Team, rules: Rules, job: TeamJob, first_row: int, codes: Lanes) -> EdgeQueue:
     """Where the band has left the team before, nothing comes."""
-    stop = min(team.stop, team_rows(team.task, rules, duty.team - 1)[1]) if duty.team else team.stop
+    stop = min(team.stop, team_rows(team.task, rules, job.team - 1)[1]) if job.team else team.stop
     hs = fs = splat(lowest())
     for lane in range(lane_count()):
         row = first_row + first_member() + lane
         if row < stop:
             h = f = left_border(rules, row + 1)
-            if duty.team:
-                word = peek(duty.edge_in, row)
-                while word & FIELD_MASK != mark_of(duty.team - 1):
+            if job.team:
+                word = peek(job.edge_in, row)
+                while word & FIELD_MASK != mark_of(job.team - 1):
                     give_way()
-                    word = peek(duty.edge_in, row)
+                    word = peek(job.edge_in, row)
                 h = edge_h(word)
                 f = h + ((word >> EXCESS_SHIFT & FIELD_MASK) << team.strip.shift)
             hs, fs = with_lane(hs, lane, h), with_lane(fs, lane, f)
-    return Belt(codes, hs, fs, splat(0))
+    return EdgeQueue(codes, hs, fs, splat(0))
 
 
 @inline
-def publish_edge(team: Team, duty: Duty, belt: Belt, first_row: int) -> None:
-    excess = (belt.f - belt.h) >> team.strip.shift
+def publish_edge(team: Team, job: TeamJob, queue: EdgeQueue, first_row: int) -> None:
+    excess = (queue.f - queue.h) >> team.strip.shift
     for lane in range(lane_count()):
         row = first_row + first_member() + lane
         if team.first <= row < team.stop:
-            word = lane_of(belt.h, lane) << H_SHIFT | (lane_of(excess, lane) & FIELD_MASK) << EXCESS_SHIFT
-            publish(duty.edge_out, row, word | mark_of(duty.team))
-            if team.strip.general and duty.keeps_maxima:
-                atomic_max(duty.maxima, row, lane_of(belt.row_best, lane))
+            word = lane_of(queue.h, lane) << H_SHIFT | (lane_of(excess, lane) & FIELD_MASK) << EXCESS_SHIFT
+            publish(job.edge_out, row, word | mark_of(job.team))
+            if team.strip.general and job.keeps_maxima:
+                atomic_max(job.maxima, row, lane_of(queue.row_best, lane))
 
 
 @inline
@@ -246,7 +246,7 @@ def agree_on_best(task: Task) -> None:
 
 
 @inline
-def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
+def handle_borders(team: Team, rules: Rules, row: Lanes) -> None:
     """A member that has not started stays at the top border. One in the last row may have found an end."""
     strip, kept, has_started = team.strip, stack(Lanes, WIDEST), row > team.first
     for at in range(strip.width):
@@ -259,66 +259,66 @@ def mind_borders(team: Team, rules: Rules, row: Lanes) -> None:
 
 
 @inline
-def take_step(team: Team, rules: Rules, duty: Duty, state: State, traced_steps: int) -> State:
+def take_step(team: Team, rules: Rules, job: TeamJob, state: State, traced_steps: int) -> State:
     """It leaves a trace unless `traced_steps`, the number that did before it, is negative."""
-    (members, belt), strip, words = state, team.strip, stack(Lanes, WIDEST)
-    row, code, last = members.row + 1, passed_on(members.code, belt.code), strip.width - 1
-    left, f = passed_on(strip.h[last], belt.h), passed_on(members.f, belt.f)
+    (members, queue), strip, words = state, team.strip, stack(Lanes, WIDEST)
+    row, code, last = members.row + 1, passed_on(members.code, queue.code), strip.width - 1
+    left, f = passed_on(strip.h[last], queue.h), passed_on(members.f, queue.f)
     if strip.general:
         low, high = diagonals(rules, team.task.query.length, team.task.target.length)
         f = prepare_row(strip, rules, code, team.befores - row + (1 - low), splat(high - low), f)
     if traced_steps >= 0:
         f, peak = sweep_row(strip, rules, code, members.left, f, True, words)
-        store_trace(strip, words, duty.trace + traced_steps * STEP_WORDS)
+        store_trace(strip, words, job.trace + traced_steps * STEP_WORDS)
     else:
         f, peak = sweep_row(strip, rules, code, members.left, f, False, words)
-    row_best, row_bests = members.row_best, belt.row_best
-    if strip.general and duty.keeps_maxima:
+    row_best, row_bests = members.row_best, queue.row_best
+    if strip.general and job.keeps_maxima:
         row_best = larger(passed_on(row_best, splat(0)), peak.height >> strip.shift)
         row_bests = passed_back(row_bests, row_best)
-    belt = Belt(
-        passed_back(belt.code, code), passed_back(belt.h, strip.h[last]), passed_back(belt.f, f), row_bests
+    queue = EdgeQueue(
+        passed_back(queue.code, code), passed_back(queue.h, strip.h[last]), passed_back(queue.f, f), row_bests
     )
-    return Members(row, code, left, f, row_best, higher_peak(strip, members.top, peak, row)), belt
+    return MemberState(row, code, left, f, row_best, higher_peak(strip, members.top, peak, row)), queue
 
 
 @inline
-def take_steps(team: Team, rules: Rules, duty: Duty, state: State, first_row: int, traced: bool) -> State:
+def take_steps(team: Team, rules: Rules, job: TeamJob, state: State, first_row: int, traced: bool) -> State:
     """As many as there are members."""
     near_border = first_row == team.first or first_row + team_size() >= team.stop
     if near_border or team.strip.general:
         for row in range(first_row, first_row + team_size()):
             state = take_step(
-                team, rules, duty, state, row - max(duty.traced_row, team.first) if traced else -1
+                team, rules, job, state, row - max(job.traced_row, team.first) if traced else -1
             )
             if near_border:
-                mind_borders(team, rules, state[0].row)
+                handle_borders(team, rules, state[0].row)
         return state
     for _ in range(team_size() // 2):  # with no branch between them, one step's waits are filled by the next
-        state = take_step(team, rules, duty, take_step(team, rules, duty, state, -1), -1)
+        state = take_step(team, rules, job, take_step(team, rules, job, state, -1), -1)
     return state
 
 
 @inline
-def fill_as_team(task: Task, rules: Rules, duty: Duty, general: bool, traced: bool) -> None:
+def fill_as_team(task: Task, rules: Rules, job: TeamJob, general: bool, traced: bool) -> None:
     """The task gets the best end in these columns, leaving out the last column where it is not local."""
     codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     strip = Strip(strip_width(), general, shift_for(rules, strip_width()), codes, misses, gains, h, e)
-    before = column_before(task, duty.team)
+    before = column_before(task, job.team)
     tops = stack(Lanes, WIDEST)
-    first, stop = team_rows(task, rules, duty.team)
+    first, stop = team_rows(task, rules, job.team)
     numbers, befores = lay_strips(task, strip, rules, before, tops)
-    team = Team(task, strip, tops, befores, first, min(stop, duty.rows))
+    team = Team(task, strip, tops, befores, first, min(stop, job.rows))
     filler, corner = row_codes(strip, rules, splat(FILLER)), splat(top_border(rules, before))
-    members = Members(splat(first) - numbers, filler, corner, splat(lowest()), splat(0), no_peak())
+    members = MemberState(splat(first) - numbers, filler, corner, splat(lowest()), splat(0), no_peak())
     begin(task, rules)
     coming = letters_from(task, first, team.stop)
     for row in range(first, team.stop + team_size() - 1, team_size()):
         incoming, coming = row_codes(strip, rules, coming), letters_from(task, row + team_size(), team.stop)
-        belt = await_edge(team, rules, duty, row, incoming)
-        members, belt = take_steps(team, rules, duty, (members, belt), row, traced)
-        publish_edge(team, duty, belt, row - (team_size() - 1))
+        queue = await_edge(team, rules, job, row, incoming)
+        members, queue = take_steps(team, rules, job, (members, queue), row, traced)
+        publish_edge(team, job, queue, row - (team_size() - 1))
     for lane in range(lane_count() if rules.free == LOCAL else 0):
         consider_peak(task, strip, members.top, lane, lane_of(befores, lane), 0)
     agree_on_best(task)

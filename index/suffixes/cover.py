@@ -15,7 +15,7 @@ from index.suffixes.order import (
     PERIOD,
     SIGN_BIT,
     Suffix,
-    Text,
+    SuffixText,
     compare,
     cover_number,
     start_of,
@@ -37,7 +37,7 @@ class Ties(NamedTuple):
 
 
 @inline
-def first_not_before(text: Text, suffixes: Array[Suffix], at: int, key: int, tail: int) -> int:
+def first_not_before(text: SuffixText, suffixes: Array[Suffix], at: int, key: int, tail: int) -> int:
     """Among sorted suffixes, of which the one `at` is not before. The answer is mostly near."""
     step = 1
     while step <= at and compare(text, key, tail, suffixes[at - step]) <= 0:
@@ -50,7 +50,9 @@ def first_not_before(text: Text, suffixes: Array[Suffix], at: int, key: int, tai
 
 
 @kernel
-def rank_suffix(item: int, text: Text, suffixes: Array[Suffix], count: int, before: int, ties: Ties) -> None:
+def rank_suffix(
+    item: int, text: SuffixText, suffixes: Array[Suffix], count: int, before: int, ties: Ties
+) -> None:
     """To depth BY_KEY, a key is the suffix's old rank and then the rank of a suffix further on."""
     prefetch(text.ranks, cover_number(start_of(suffixes[min(item + AHEAD, count - 1)].tail)))
     key, tail = suffixes[item].key, suffixes[item].tail
@@ -64,23 +66,23 @@ def rank_suffix(item: int, text: Text, suffixes: Array[Suffix], count: int, befo
 
 
 @kernel
-def key_by_ranks(item: int, text: Text, ties: Ties, depth: int, suffixes: Array[Suffix]) -> None:
+def key_by_ranks(item: int, text: SuffixText, ties: Ties, depth: int, suffixes: Array[Suffix]) -> None:
     position = ties.positions[item]
     own, further = text.ranks[cover_number(position)], text.ranks[cover_number(position + depth)]
     suffixes[item].key, suffixes[item].tail = (own << RANK_BITS | further) ^ SIGN_BIT, tail_for(position)
 
 
-def rank_by_period(device: Device, text: Text, most: int, ties: Ties) -> None:
+def rank_by_period(device: Device, text: SuffixText, most: int, ties: Ties) -> None:
     before = 0
     for suffixes in sorted_shares(device, text, most):
         device.launch(rank_suffix, len(suffixes), text, suffixes, len(suffixes), before, ties)
         before += len(suffixes)
 
 
-def rank_cover(device: Device, words: Array[i64], length: int, most: int) -> Text:
+def rank_cover(device: Device, words: Array[i64], length: int, most: int) -> SuffixText:
     """The text, ready for comparisons in full. At most `most` suffixes are sorted by their bases at once."""
     size, depth = (length // PERIOD + 1) * COVER_SIZE, PERIOD
-    text = Text(words, length, BY_PERIOD, device.empty(u32, size))
+    text = SuffixText(words, length, BY_PERIOD, device.empty(u32, size))
     ties = Ties(device.empty(i64, size), device.zeros(i64, 1))
     rank_by_period(device, text, most, ties)
     text = text._replace(depth=BY_KEY)

@@ -17,7 +17,7 @@ TAIL_SHIFT = NUMBER_BITS + 2
 BY_KEY, BY_PERIOD, IN_FULL = range(3)  # how far a comparison goes
 
 
-class Text(NamedTuple):
+class SuffixText(NamedTuple):
     words: Array[i64]  # the first base in the high bits; A past the end
     length: int
     depth: int
@@ -38,7 +38,7 @@ def bases_from(words: Array[i64], position: int) -> int:
 
 
 @inline
-def base_before(text: Text, position: int) -> int:
+def base_before(text: SuffixText, position: int) -> int:
     return unsigned_shift(bases_from(text.words, max(position - 1, 0)), 62)
 
 
@@ -53,7 +53,7 @@ def start_of(tail: int) -> int:
 
 
 @inline
-def describe(suffix: Suffix, text: Text, position: int) -> None:
+def set_suffix(suffix: Suffix, text: SuffixText, position: int) -> None:
     further = unsigned_shift(bases_from(text.words, position + WORD_BASES), 64 - 2 * TAIL_BASES)
     suffix.key = bases_from(text.words, position) ^ SIGN_BIT
     suffix.tail = further << TAIL_SHIFT | tail_for(position) | base_before(text, position)
@@ -72,7 +72,7 @@ def steps_to_cover(position: int, other: int) -> int:
 
 
 @function
-def compare_beyond_keys(text: Text, one: int, other: int) -> int:
+def compare_beyond_keys(text: SuffixText, one: int, other: int) -> int:
     """Negative if the first suffix comes first, and 0 if they are equal to the text's depth."""
     if text.depth == BY_PERIOD:
         steps = PERIOD
@@ -93,7 +93,7 @@ def compare_beyond_keys(text: Text, one: int, other: int) -> int:
 
 
 @inline
-def compare(text: Text, key: int, tail: int, other: Suffix) -> int:
+def compare(text: SuffixText, key: int, tail: int, other: Suffix) -> int:
     if key != other.key:
         return -1 if key < other.key else 1
     if (tail ^ other.tail) >> TAIL_SHIFT:
@@ -104,6 +104,6 @@ def compare(text: Text, key: int, tail: int, other: Suffix) -> int:
 
 
 @inline
-def comes_first(text: Text, key: int, tail: int, other: Suffix) -> bool:
+def comes_first(text: SuffixText, key: int, tail: int, other: Suffix) -> bool:
     """Suffixes that compare equal go by position, so that no two tie."""
     return (compare(text, key, tail, other) or tail - other.tail) < 0

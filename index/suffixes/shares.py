@@ -10,9 +10,9 @@ from index.suffixes.order import (
     SIGN_BIT,
     WORD_BASES,
     Suffix,
-    Text,
+    SuffixText,
     bases_from,
-    describe,
+    set_suffix,
 )
 from index.suffixes.sort import sort_buckets
 from kernelkit.collectives import scan, sizes_to_starts
@@ -63,7 +63,7 @@ def tile_count(length: int) -> int:
 
 
 @inline
-def mark_tile(text: Text, tile: int, prefix: Prefix, marks: Array[int]) -> None:
+def mark_tile(text: SuffixText, tile: int, prefix: Prefix, marks: Array[int]) -> None:
     """A bit at each base where a suffix with the prefix starts. To depth BY_PERIOD, only the cover's."""
     words = text.words + tile * TILE_WORDS
     for word in range(TILE_WORDS):
@@ -80,7 +80,7 @@ def mark_tile(text: Text, tile: int, prefix: Prefix, marks: Array[int]) -> None:
 
 
 @kernel
-def count_share(tile: int, text: Text, prefix: Prefix, counts: Array[i64]) -> None:
+def count_share(tile: int, text: SuffixText, prefix: Prefix, counts: Array[i64]) -> None:
     marks, count = stack(int, TILE_WORDS), 0
     mark_tile(text, tile, prefix, marks)
     for word in range(TILE_WORDS):
@@ -89,7 +89,9 @@ def count_share(tile: int, text: Text, prefix: Prefix, counts: Array[i64]) -> No
 
 
 @kernel
-def collect_share(tile: int, text: Text, prefix: Prefix, starts: Array[i64], suffixes: Array[Suffix]) -> None:
+def collect_share(
+    tile: int, text: SuffixText, prefix: Prefix, starts: Array[i64], suffixes: Array[Suffix]
+) -> None:
     marks, at = stack(int, TILE_WORDS), starts[tile]
     mark_tile(text, tile, prefix, marks)
     for pair in range(0, TILE_WORDS, 2):
@@ -97,7 +99,7 @@ def collect_share(tile: int, text: Text, prefix: Prefix, starts: Array[i64], suf
         while both:
             bit = trailing_zeros(both)
             word = tile * TILE_WORDS + pair + (bit & 1)
-            describe(suffixes[at], text, (word + 1) * WORD_BASES - 1 - (bit >> 1))
+            set_suffix(suffixes[at], text, (word + 1) * WORD_BASES - 1 - (bit >> 1))
             at, both = at + 1, both ^ 1 << bit
 
 
@@ -121,7 +123,7 @@ def fill_buckets(item: int, suffixes: Array[Suffix], last: int, buckets: Buckets
 
 
 def sort_share(
-    device: Device, text: Text, prefix: Prefix, collected: Array[Suffix], result: Array[Suffix]
+    device: Device, text: SuffixText, prefix: Prefix, collected: Array[Suffix], result: Array[Suffix]
 ) -> None:
     count = len(collected)
     bits = max((count // BUCKET_SIZE).bit_length() - 1, 1)
@@ -132,7 +134,7 @@ def sort_share(
     sort_buckets(device, text, result, buckets.starts, collected)
 
 
-def sorted_shares(device: Device, text: Text, most: int) -> Iterator[Array[Suffix]]:
+def sorted_shares(device: Device, text: SuffixText, most: int) -> Iterator[Array[Suffix]]:
     """Each has `most` suffixes or fewer, and is overwritten by the next."""
     tiles = tile_count(text.length)
     starts, room, waiting = device.empty(i64, tiles + 1), device.empty(Suffix, 0), [Prefix(0, 0)]

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from index.suffixes.order import Suffix, Text, comes_first
+from index.suffixes.order import Suffix, SuffixText, comes_first
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, popcount
 
 SMALL = 24  # suffixes
 TILE = 32
-SEGMENT_COUNT, TILE_COUNT = range(2)
+PARTITION_COUNT, TILE_COUNT = range(2)
 GOLDEN_RATIO = 0x9E3779B9  # as a fraction of 2**32; it scatters the pivots
 
 
-class Segment(Record):
+class Partition(Record):
     """A range that is being split, from both ends inwards."""
 
     start: i64
@@ -21,16 +21,16 @@ class Segment(Record):
     first_tile: i64
 
 
-class Round(NamedTuple):
+class SortRound(NamedTuple):
     suffixes: Array[Suffix]  # where its segments lie
-    segments: Array[Segment]
+    partitions: Array[Partition]
     placed: Array[i64]  # for each segment, how many went to the left and to the right
     owners: Array[i32]  # each tile's segment
     totals: Array[i64]
 
 
 @inline
-def insertion_sort(text: Text, source: Array[Suffix], target: Array[Suffix], count: int) -> None:
+def insertion_sort(text: SuffixText, source: Array[Suffix], target: Array[Suffix], count: int) -> None:
     for done in range(count):
         key, tail, at = source[done].key, source[done].tail, done
         while at and comes_first(text, key, tail, target[at - 1]):
@@ -40,7 +40,7 @@ def insertion_sort(text: Text, source: Array[Suffix], target: Array[Suffix], cou
 
 
 @inline
-def choose_pivot(text: Text, suffixes: Array[Suffix], start: int, stop: int) -> int:
+def choose_pivot(text: SuffixText, suffixes: Array[Suffix], start: int, stop: int) -> int:
     """The median of one suffix from each third, so that neither side is empty."""
     third = (stop - start) // 3
     low = start + (suffixes[start].tail >> 2 & 0x7FFFFFFF) * GOLDEN_RATIO // 256 % third
@@ -53,38 +53,38 @@ def choose_pivot(text: Text, suffixes: Array[Suffix], start: int, stop: int) -> 
 
 
 @inline
-def settle(text: Text, start: int, stop: int, coming: Round, result: Array[Suffix]) -> None:
+def sort_or_defer(text: SuffixText, start: int, stop: int, coming: SortRound, result: Array[Suffix]) -> None:
     """Sort a range into the result, or leave it to the coming round."""
     if stop - start <= SMALL:
         insertion_sort(text, coming.suffixes + start, result + start, stop - start)
         return
-    number, tiles = atomic_add(coming.totals, SEGMENT_COUNT, 1), (stop - start + TILE - 1) // TILE
-    segment = coming.segments[number]
-    segment.start, segment.stop = start, stop
-    segment.pivot = choose_pivot(text, coming.suffixes, start, stop)
-    segment.first_tile = first_tile = atomic_add(coming.totals, TILE_COUNT, tiles)
+    number, tiles = atomic_add(coming.totals, PARTITION_COUNT, 1), (stop - start + TILE - 1) // TILE
+    partition = coming.partitions[number]
+    partition.start, partition.stop = start, stop
+    partition.pivot = choose_pivot(text, coming.suffixes, start, stop)
+    partition.first_tile = first_tile = atomic_add(coming.totals, TILE_COUNT, tiles)
     coming.placed[2 * number] = coming.placed[2 * number + 1] = 0
     for tile in range(first_tile, first_tile + tiles):
         coming.owners[tile] = number
 
 
 @kernel
-def settle_bucket(bucket: int, text: Text, starts: Array[i64], coming: Round) -> None:
-    settle(text, starts[bucket], starts[bucket + 1], coming, coming.suffixes)
+def sort_bucket(bucket: int, text: SuffixText, starts: Array[i64], coming: SortRound) -> None:
+    sort_or_defer(text, starts[bucket], starts[bucket + 1], coming, coming.suffixes)
 
 
 @kernel
-def split_tile(tile: int, text: Text, current: Round, target: Array[Suffix]) -> None:
+def split_tile(tile: int, text: SuffixText, current: SortRound, target: Array[Suffix]) -> None:
     number = current.owners[tile]
-    segment = current.segments[number]
-    first = segment.start + (tile - segment.first_tile) * TILE
-    suffixes, count, lesser = current.suffixes + first, min(TILE, segment.stop - first), 0
+    partition = current.partitions[number]
+    first = partition.start + (tile - partition.first_tile) * TILE
+    suffixes, count, lesser = current.suffixes + first, min(TILE, partition.stop - first), 0
     for at in range(count):
         lesser |= (
-            comes_first(text, suffixes[at].key, suffixes[at].tail, current.suffixes[segment.pivot]) << at
+            comes_first(text, suffixes[at].key, suffixes[at].tail, current.suffixes[partition.pivot]) << at
         )
-    left = segment.start + atomic_add(current.placed, 2 * number, popcount(lesser))
-    right = segment.stop - 1 - atomic_add(current.placed, 2 * number + 1, count - popcount(lesser))
+    left = partition.start + atomic_add(current.placed, 2 * number, popcount(lesser))
+    right = partition.stop - 1 - atomic_add(current.placed, 2 * number + 1, count - popcount(lesser))
     for at in range(count):
         goes_left = lesser >> at & 1
         target[left if goes_left else right] = suffixes[at]
@@ -92,26 +92,30 @@ def split_tile(tile: int, text: Text, current: Round, target: Array[Suffix]) -> 
 
 
 @kernel
-def settle_side(side: int, text: Text, current: Round, coming: Round, result: Array[Suffix]) -> None:
-    segment = current.segments[side >> 1]
-    middle = segment.start + current.placed[side & ~1]
-    settle(text, middle if side & 1 else segment.start, segment.stop if side & 1 else middle, coming, result)
+def sort_side(
+    side: int, text: SuffixText, current: SortRound, coming: SortRound, result: Array[Suffix]
+) -> None:
+    partition = current.partitions[side >> 1]
+    middle = partition.start + current.placed[side & ~1]
+    sort_or_defer(
+        text, middle if side & 1 else partition.start, partition.stop if side & 1 else middle, coming, result
+    )
 
 
-def new_round(device: Device, suffixes: Array[Suffix]) -> Round:
+def new_round(device: Device, suffixes: Array[Suffix]) -> SortRound:
     most = len(suffixes) // SMALL
-    lists = device.empty(Segment, most), device.empty(i64, 2 * most), device.empty(i32, 2 * most)
-    return Round(suffixes, *lists, device.zeros(i64, 2))
+    lists = device.empty(Partition, most), device.empty(i64, 2 * most), device.empty(i32, 2 * most)
+    return SortRound(suffixes, *lists, device.zeros(i64, 2))
 
 
 def sort_buckets(
-    device: Device, text: Text, suffixes: Array[Suffix], starts: Array[i64], spare: Array[Suffix]
+    device: Device, text: SuffixText, suffixes: Array[Suffix], starts: Array[i64], spare: Array[Suffix]
 ) -> None:
     """Sort each suffixes[starts[b]:starts[b + 1]] in place. `spare` is as long."""
     current, coming = new_round(device, suffixes), new_round(device, spare)
-    device.launch(settle_bucket, len(starts) - 1, text, starts, current)
+    device.launch(sort_bucket, len(starts) - 1, text, starts, current)
     while (totals := device.download(current.totals)).any():
         coming = coming._replace(totals=device.zeros(i64, 2))
         device.launch(split_tile, int(totals[TILE_COUNT]), text, current, coming.suffixes)
-        device.launch(settle_side, 2 * int(totals[SEGMENT_COUNT]), text, current, coming, suffixes)
+        device.launch(sort_side, 2 * int(totals[PARTITION_COUNT]), text, current, coming, suffixes)
         current, coming = coming, current
