@@ -15,7 +15,7 @@ from index.files import read_index
 from index.fm import FmIndex, Interval, prepend
 from index.loading import load_index
 from index.locating import locate
-from index.text import BASES, Text
+from index.text import BASES, ReferenceLetters
 from kernelkit.devices.choice import open_named
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.resources import usable_cores
@@ -56,7 +56,7 @@ class Index:
         with Cpu(usable_cores()) as host:
             self._fm, self._reference = load_index(host, Path(prefix), stored, is_lean=True)
         self._host = Cpu(1)
-        self._names, self._text = [contig.name for contig in stored.contigs], Text(stored)
+        self._names, self._text = [contig.name for contig in stored.contigs], ReferenceLetters(stored)
         self._starts = {contig.name: contig.start for contig in stored.contigs}
         self._lengths = {contig.name: contig.length for contig in stored.contigs}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fuzz.damage import damaged, seeded_cases
 
-from index.fasta import Reader
+from index.fasta import FastaReader
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
 
@@ -100,7 +100,9 @@ def test_any_text_gives_the_plain_result_or_is_refused_at_the_same_line(pytestco
             except RefusedError as refused:
                 expected = list(refused.args)
             try:
-                genome = Reader(Path("ref"), host).read(BytesIO(text), rng.choice([1, 2, 7, 30, 1000, 1000]))
+                genome = FastaReader(Path("ref"), host).read(
+                    BytesIO(text), rng.choice([1, 2, 7, 30, 1000, 1000])
+                )
                 found = genome.contigs, genome.gaps.tolist(), genome.codes.tolist()
             except InputError as error:
                 found = [int(line) for line in re.findall(r"^ref, line (\d+)", str(error))]

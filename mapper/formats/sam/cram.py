@@ -5,7 +5,7 @@ from pathlib import Path
 import pysam
 
 from index.files import IndexFiles
-from index.text import BASES, Text
+from index.text import BASES, ReferenceLetters
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
 
@@ -44,7 +44,7 @@ def check_reference(fasta: Path, header: pysam.AlignmentHeader, stored: IndexFil
                 raise InputError(f"{wrong}: it has no {name} of {length:,} bases")
         if not stored:
             return
-        text = Text(stored)
+        text = ReferenceLetters(stored)
         for contig in stored.contigs:
             for first in range(0, contig.length, BASES_AT_A_TIME):
                 stop = min(first + BASES_AT_A_TIME, contig.length)
