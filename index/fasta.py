@@ -83,10 +83,8 @@ class FastaReader:
         self.cursors = np.zeros(1, dtype_of(FastaCursor))
         self.cursor = self.cursors[0]
         self.cursor["line"], self.cursor["random_state"] = 1, FIRST_STATE
-        self.codes, self.runs = (
-            np.empty(0, np.uint8),
-            np.empty(0, dtype_of(AmbiguousRun)),
-        )  # left by the last block
+        self.codes = np.empty(0, np.uint8)  # these two are carried over from the block before
+        self.runs = np.empty(0, dtype_of(AmbiguousRun))
         self.name, self.title_line, self.last_byte = "", 0, b"\n"
         self.protein_letters = 0  # among the first PROTEIN_SAMPLE
 

@@ -5,9 +5,8 @@ import numpy as np
 from index.files import IndexFiles
 
 BASES = b"ACGT"
-LETTERS = np.frombuffer(BASES, np.uint8)[
-    np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3
-]  # by packed byte
+# The four letters of each packed byte.
+LETTERS = np.frombuffer(BASES, np.uint8)[np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3]
 
 
 class ReferenceLetters:
@@ -20,9 +19,8 @@ class ReferenceLetters:
 
     def between(self, first: int, stop: int) -> bytes:
         """In upper case, with the ambiguous letters in place of their filling."""
-        letters = LETTERS.take(self._packed[first >> 2 : (stop + 3) >> 2], axis=0).ravel()[first & 3 :][
-            : stop - first
-        ]
+        whole_bytes = LETTERS.take(self._packed[first >> 2 : (stop + 3) >> 2], axis=0).ravel()
+        letters = whole_bytes[first & 3 :][: stop - first]
         gaps = self._gaps[self.gap_ends.searchsorted(first, "right") : self.gap_starts.searchsorted(stop)]
         for start, length, letter in gaps.tolist():
             letters[max(start - first, 0) : start + length - first] = ord(letter.upper())

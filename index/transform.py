@@ -50,11 +50,8 @@ def note_symbols(
     item: int, suffixes: Array[Suffix], count: int, first_row: int, transform: Transform
 ) -> None:
     """An item is a word, which the share before may have begun. The primary row has no symbol."""
-    first, primary, word = (
-        ((first_row - 1) // SYMBOLS_PER_WORD + item) * SYMBOLS_PER_WORD,
-        transform.primary[0],
-        0,
-    )
+    first = ((first_row - 1) // SYMBOLS_PER_WORD + item) * SYMBOLS_PER_WORD
+    primary, word = transform.primary[0], 0
     for symbol in range(first, first + SYMBOLS_PER_WORD):
         at = symbol + (symbol >= primary) - first_row
         word = word << 2 | (suffixes[at].tail & 3 if 0 <= at < count else 0)

@@ -34,11 +34,8 @@ def extend_group(
         query = sequence_of(pairs.queries, number)
         task.query = query if first + lane < launch.size else part(query, 0, 0)
         task.target = sequence_of(pairs.targets, number)
-        task.start_score, task.band, task.clip_penalty = (
-            launch.first_score,
-            rules.band,
-            launch.extension.end_bonus,
-        )
+        task.start_score, task.band = launch.first_score, rules.band
+        task.clip_penalty = launch.extension.end_bonus
         start(task)
         finish(task, 0, 0)  # an empty query stays so
     trace = scratch + launch.trace_at

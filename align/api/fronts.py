@@ -7,13 +7,14 @@ from align.api.pairs import (
     begin_second_best,
     cigar_slot,
     load_task,
+    offer_row,
     report_ends,
     report_second_best,
     report_starts,
 )
 from align.kernels.gotoh import begin
 from align.kernels.rules import LOCAL, Rules, Task, consider, first_ending_row
-from align.kernels.runner_up import SecondBest, add_row
+from align.kernels.runner_up import SecondBest
 from align.kernels.walk import Traceback, is_walking, start_walk, step_back
 from align.kernels.wavefront import (
     MOST_LAG,
@@ -155,17 +156,14 @@ def choose_ends(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> 
         end = buffers.ends[front.ends_at + team]
         consider(task, end.score, end.query_end, end.target_end)
     is_local, edge, stop = rules.free == LOCAL, buffers.edges + front.edge_at, task.target.length + 1
-    first = 1 if is_local else first_ending_row(task, rules)
-    for row in range(stop if is_local else first, stop):
+    for row in range(stop if is_local else first_ending_row(task, rules), stop):
         consider(task, edge_h(edge[row - 1]), task.query.length, row)
     report_ends(pairs, front.number, task)
     start_walk(buffers.walks[item], task)
     if pairs.wants_second_best:
-        begin_second_best(second, task, rules)
-        for row in range(first, stop):
+        for row in range(begin_second_best(second, task, rules), stop):
             score = buffers.maxima[front.edge_at + row - 1] if is_local else edge_h(edge[row - 1])
-            if score > 0 or not is_local:
-                add_row(second, row, score)
+            offer_row(second, rules, row, score)
         report_second_best(pairs, front.number, rules, second)
 
 

@@ -85,16 +85,16 @@ def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
     return tickets
 
 
-def for_a_pass(
-    device: Device, buffers: PassBuffers, fronts: NDArray[np.void], tickets: NDArray[np.void]
-) -> PassBuffers:
-    return buffers._replace(
-        fronts=device.upload(fronts),
-        tickets=device.upload(tickets),
-        ticket_count=len(tickets),
-        taken=device.zeros(i32, 1),
-        edges=device.zeros(i64, len(buffers.edges)),
-    )
+def pass_fields(
+    device: Device, fronts: NDArray[np.void], tickets: NDArray[np.void], edge_words: int
+) -> dict[str, Any]:
+    return {
+        "fronts": device.upload(fronts),
+        "tickets": device.upload(tickets),
+        "ticket_count": len(tickets),
+        "taken": device.zeros(i32, 1),
+        "edges": device.zeros(i64, edge_words),
+    }
 
 
 def stop_if_cancelled(device: Device, pairs: Pairs) -> None:
@@ -117,7 +117,8 @@ def walk_back(
         fronts["traced_team"] = np.maximum(first_teams, last_teams + 1 - shapes.window_teams)
         fronts["traced_row"] = np.where(shapes.window_rows < shapes.band_rows, rows - shapes.window_rows, 0)
         tickets = tickets_for(first_teams, np.where(rows > 0, last_teams + 1, first_teams))
-        buffers = for_a_pass(device, buffers, fronts, tickets)._replace(walks=device.upload(walks))
+        fields = pass_fields(device, fronts, tickets, len(buffers.edges))
+        buffers = buffers._replace(**fields, walks=device.upload(walks))
         device.launch_teams(trace_fronts, len(tickets), buffers, pairs, rules)
         stop_if_cancelled(device, pairs)
         device.launch(walk_windows, len(fronts), buffers, pairs, rules)
@@ -134,16 +135,12 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
     tickets = tickets_for(0 * shapes.teams, shapes.teams)
     keeps_maxima = pairs.wants_second_best and rules.free == LOCAL
     buffers = PassBuffers(
-        device.upload(fronts),
-        device.upload(tickets),
-        len(tickets),
-        device.zeros(i32, 1),
-        device.zeros(i64, rows),
-        device.zeros(i32, rows * keeps_maxima),
-        device.zeros(i64, int(shapes.checkpoint_words.sum())),
-        device.empty(TeamBest, len(tickets)),
-        device.empty(i32, 0),
-        device.empty(Traceback, len(fronts)),
+        **pass_fields(device, fronts, tickets, rows),
+        maxima=device.zeros(i32, rows * keeps_maxima),
+        checkpoints=device.zeros(i64, int(shapes.checkpoint_words.sum())),
+        ends=device.empty(TeamBest, len(tickets)),
+        trace=device.empty(i32, 0),
+        walks=device.empty(Traceback, len(fronts)),
     )
     first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
     device.launch_teams(first_pass, len(tickets), buffers, pairs, rules)

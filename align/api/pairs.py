@@ -3,8 +3,17 @@
 from typing import NamedTuple
 
 from align.api.alphabet import UNKNOWN
-from align.kernels.rules import LOCAL, QUERY_TAIL, TARGET_TAIL, Rules, Task, left_border, top_border
-from align.kernels.runner_up import SecondBest, local_radius, second_best_score, start_second_best
+from align.kernels.rules import (
+    LOCAL,
+    QUERY_TAIL,
+    TARGET_TAIL,
+    Rules,
+    Task,
+    first_ending_row,
+    left_border,
+    top_border,
+)
+from align.kernels.runner_up import SecondBest, add_row, local_radius, second_best_score, start_second_best
 from align.kernels.sequence import PLAIN, Sequence, backwards
 from align.kernels.walk import Traceback, finish_walk, start_walk
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, load_word, stack, store_word, u8
@@ -92,27 +101,29 @@ def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Traceback) -> N
 
 
 @inline
-def begin_second_best(second: SecondBest, task: Task, rules: Rules) -> None:
+def begin_second_best(second: SecondBest, task: Task, rules: Rules) -> int:
     radius = local_radius(task.score, rules.scoring.match) if rules.free == LOCAL else task.query.length
     start_second_best(second, task.target_end, radius)
+    return 1 if rules.free == LOCAL else first_ending_row(task, rules)
+
+
+@inline
+def offer_row(second: SecondBest, rules: Rules, row: int, score: int) -> None:
+    if score > 0 or rules.free != LOCAL:
+        add_row(second, row, score)
 
 
 @inline
 def report_second_best(pairs: Pairs, number: int, rules: Rules, second: SecondBest) -> None:
-    pairs.outcomes[number].second_best = (
-        max(second_best_score(second), 0) if rules.free == LOCAL else second_best_score(second)
-    )
+    score = second_best_score(second)
+    pairs.outcomes[number].second_best = max(score, 0) if rules.free == LOCAL else score
 
 
 @kernel
 def align_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules) -> None:
     """With a sequence empty, the matrix is only a border."""
-    number, task, walk, second = (
-        numbers[item],
-        stack(Task, 1)[0],
-        stack(Traceback, 1)[0],
-        stack(SecondBest, 1)[0],
-    )
+    number, task = numbers[item], stack(Task, 1)[0]
+    walk, second = stack(Traceback, 1)[0], stack(SecondBest, 1)[0]
     load_task(task, pairs, number)
     task.query_end = 0 if rules.free & QUERY_TAIL else task.query.length
     task.target_end = 0 if rules.free & TARGET_TAIL else task.target.length

@@ -5,14 +5,15 @@ from align.api.pairs import (
     begin_second_best,
     cigar_slot,
     load_task,
+    offer_row,
     report_ends,
     report_second_best,
     report_starts,
 )
 from align.kernels.batch import FillOutputs, LaneGroup, fill, group_of, line_rows, row_score, trace_bits
 from align.kernels.cigar import TRACE_BITS
-from align.kernels.rules import LOCAL, Rules, Task, first_ending_row, is_general
-from align.kernels.runner_up import SecondBest, add_row
+from align.kernels.rules import LOCAL, Rules, Task, is_general
+from align.kernels.runner_up import SecondBest
 from align.kernels.strip import WIDEST
 from align.kernels.walk import Traceback, is_walking, start_walk, step_back
 from kernelkit.compiler.processes import lane_bits_on
@@ -22,12 +23,9 @@ from kernelkit.language import Array, Scratch, bytewise, i32, inline, kernel, la
 
 @inline
 def find_second_best(group: LaneGroup, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
-    task, second, is_local = group.tasks[lane], stack(SecondBest, 1)[0], rules.free == LOCAL
-    begin_second_best(second, task, rules)
-    for row in range(1 if is_local else first_ending_row(task, rules), task.target.length + 1):
-        score = row_score(group, rules, lane, row)
-        if score > 0 or not is_local:
-            add_row(second, row, score)
+    task, second = group.tasks[lane], stack(SecondBest, 1)[0]
+    for row in range(begin_second_best(second, task, rules), task.target.length + 1):
+        offer_row(second, rules, row, row_score(group, rules, lane, row))
     report_second_best(pairs, number, rules, second)
 
 

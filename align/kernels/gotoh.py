@@ -38,11 +38,18 @@ from kernelkit.language import (
 )
 
 
-class Peak(NamedTuple):
-    """The best local score in a strip, and how far inside the right edge it is."""
+class RowPeak(NamedTuple):
+    """The best local score in one row of a strip, and its inset: how far it is from the right edge."""
 
     height: Lanes  # the score, with the inset in the bits below it
-    inset: Lanes  # in TINY lanes, which have no such bits
+    inset: Lanes  # only in TINY lanes, which have no such bits
+
+
+class Peak(NamedTuple):
+    """The best `RowPeak` of a strip so far, and its row."""
+
+    height: Lanes
+    inset: Lanes
     row: Lanes
 
 
@@ -80,7 +87,7 @@ def prepare_row(strip: Strip, rules: Rules, code: Lanes, offset: Lanes, span: La
 @inline
 def sweep_row(
     strip: Strip, rules: Rules, code: Lanes, diagonal: Lanes, f: Lanes, traced: bool, trace: Array[Lanes]
-) -> tuple[Lanes, Peak]:
+) -> tuple[Lanes, RowPeak]:
     """Returns F at the right edge, and the row's peak."""
     scoring, h, e = rules.scoring, strip.h, strip.e
     deletion_extend = splat(-scoring.deletion_extend << strip.shift)
@@ -111,7 +118,7 @@ def sweep_row(
                 bits = bits | where(f == here, 0, INSERTION_GOES_ON << TRACE_BITS * cell)
         if traced:
             trace[word] = bits
-    return f, Peak(height, inset, inset)
+    return f, RowPeak(height, inset)
 
 
 @inline
@@ -126,7 +133,7 @@ def no_peak() -> Peak:
 
 
 @inline
-def higher_peak(strip: Strip, top: Peak, peak: Peak, row: Lanes) -> Peak:
+def higher_peak(strip: Strip, top: Peak, peak: RowPeak, row: Lanes) -> Peak:
     """The first of the best."""
     better = peak.height > (top.height | (1 << strip.shift) - 1)
     inset = where(better, peak.inset, top.inset) if lane_bits() == TINY else top.inset

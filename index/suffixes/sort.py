@@ -97,9 +97,8 @@ def sort_side(
 ) -> None:
     partition = current.partitions[side >> 1]
     middle = partition.start + current.placed[side & ~1]
-    sort_or_defer(
-        text, middle if side & 1 else partition.start, partition.stop if side & 1 else middle, coming, result
-    )
+    start, stop = middle if side & 1 else partition.start, partition.stop if side & 1 else middle
+    sort_or_defer(text, start, stop, coming, result)
 
 
 def new_round(device: Device, suffixes: Array[Suffix]) -> SortRound:
