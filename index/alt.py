@@ -1,4 +1,4 @@
-"""Which contigs are alternative haplotypes."""
+"""Reads which contigs are alternative haplotypes, from the .alt file that bwa's `bns_restore` reads."""
 
 import logging
 import re
@@ -14,7 +14,7 @@ ALT_LIKE = re.compile(r"_alt$|_hap\d+$|^HLA-")
 
 
 def read_alt_names(prefix: Path, contigs: Sequence[Contig]) -> set[str]:
-    """The contigs that start a line of PREFIX.alt, which is a SAM file or a list of names."""
+    """Return the contigs whose names start a line of PREFIX.alt, which is a SAM file or a list of names."""
     path, names = file_of(prefix, "alt"), {contig.name for contig in contigs}
     found: set[str] = set()
     if path.exists():

@@ -1,4 +1,4 @@
-"""Finding out before the long sort whether its result can be written."""
+"""Checks, before the long sort, that the index can be written."""
 
 import logging
 import shutil
@@ -15,6 +15,7 @@ SHORTEST_LINES = len("0 a b\n0 1 0\n"), len("0 1 N\n")  # for a contig and for a
 
 
 def check_destination(fasta: Path, prefix: Path) -> None:
+    """Refuse a prefix whose files cannot be written, or would overwrite the FASTA."""
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
     for path in (Path(f"{prefix}.{suffix}") for suffix in SUFFIXES):
@@ -27,7 +28,7 @@ def check_destination(fasta: Path, prefix: Path) -> None:
 
 
 def check_room(prefix: Path, genome: Genome) -> None:
-    """The files of an earlier index keep their room until the new ones are complete."""
+    """Refuse a disk with too little room. An earlier index keeps its room until the new one is complete."""
     symbols, (per_contig, per_gap) = 2 * genome.length, SHORTEST_LINES
     needed = genome.packed.nbytes + 4 * transform_words(symbols) + 8 * (symbols // SAMPLE_INTERVAL)
     needed += per_contig * len(genome.contigs) + per_gap * len(genome.gaps)

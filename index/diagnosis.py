@@ -1,4 +1,4 @@
-"""What is wrong with a FASTA file, in words that name the cause."""
+"""The messages that say what is wrong with a FASTA file, and name the likely cause."""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -25,7 +25,7 @@ SUSPECT_NAME = "has characters that SAM forbids or that divide SA and XA tags, s
 
 
 def opening_problem(text: bytes) -> str:
-    """For a file whose first character, blanks aside, is not '>'."""
+    """Return the message for a file whose first character, blanks aside, is not '>'."""
     if text.startswith((BOM_UTF16_LE, BOM_UTF16_BE, b"\0")):
         return WIDE_TEXT
     if text.startswith((b";", b"#")):
@@ -35,7 +35,7 @@ def opening_problem(text: bytes) -> str:
 
 
 def character_problem(text: bytes, at: int) -> str:
-    """For a character among the bases. The text has at least one before it."""
+    """Return the message for text[at], which stands among the bases but is none. `at` must be at least 1."""
     before, character = text[at - 1 : at], text[at : at + 1]
     if character == b">" and before == b"\r":
         return LONE_RETURN
@@ -55,7 +55,7 @@ def character_problem(text: bytes, at: int) -> str:
 
 
 def title_problem(title: bytes, name: str) -> str:
-    """Empty if there is none. A title that is too long may come cut short."""
+    """Return what is wrong with a title line, or "" if nothing is. An overlong title may come cut short."""
     if b"\r" in title[:LONGEST_TITLE].rstrip():
         return LONE_RETURN
     if len(title) > LONGEST_TITLE:

@@ -1,4 +1,4 @@
-"""Reading a reference: its contigs, its gaps and its bases."""
+"""Reads a reference's contigs, gaps and bases from FASTA, by the rules of bwa's `bns_fasta2bntseq`."""
 
 import logging
 import re
@@ -49,6 +49,8 @@ TITLE = re.compile(rb"(\S*)\s?(.*?)\r?")
 
 @dataclass(frozen=True)
 class Genome:
+    """A reference's forward strand, with pseudo-random bases in its gaps."""
+
     contigs: list[Contig]
     gaps: Gaps
     packed: NDArray[np.uint8]  # four bases a byte, the first in the high bits
@@ -64,7 +66,7 @@ class Genome:
 
 @dataclass
 class PendingWarning:
-    """A warning about the first case of its kind."""
+    """A warning about the first case of its kind, which is logged once all cases are counted."""
 
     line: int
     problem: str
@@ -72,7 +74,7 @@ class PendingWarning:
 
 
 class FastaReader:
-    """Takes a file's text in blocks that cut no title line."""
+    """A parser that takes a file's text in blocks. No block may end within a title line."""
 
     def __init__(self, path: Path, host: Cpu) -> None:
         self.path, self.host = path, host
@@ -92,6 +94,7 @@ class FastaReader:
         return InputError(f"{self.path}, line {line}: {problem}")
 
     def warn(self, kind: str, line: int, problem: str, cases: int = 1) -> None:
+        """Count cases of a kind of problem, and keep the line and message of the first."""
         self.warnings.setdefault(kind, PendingWarning(line, problem)).cases += cases
 
     @property
@@ -113,7 +116,7 @@ class FastaReader:
         self.name, self.title_line, self.contigs[name] = name, line, (description, start)
 
     def checked_length(self, end: int) -> int:
-        """Of the open contig, up to a position."""
+        """Return the open contig's length up to the position `end`, and refuse one past the limits."""
         length = end - self.contigs[self.name][1]
         if length > LONGEST_CONTIG:
             problem = f"{self.name} is longer than SAM's limit of {LONGEST_CONTIG:,} bases; split it"
@@ -131,6 +134,7 @@ class FastaReader:
             self.warn("empty", self.title_line, f"the contig {self.name} has no bases and is left out")
 
     def take_runs(self, runs: NDArray[np.void]) -> None:
+        """Record finished runs of ambiguous letters as gaps, and warn of letters that are not DNA."""
         if not len(runs):
             return
         gaps = np.empty(len(runs), GAP)
@@ -149,6 +153,7 @@ class FastaReader:
                 self.refuse_protein(PROTEIN_SAMPLE)
 
     def refuse_protein(self, letters: int) -> None:
+        """Raise if too many of the first `letters` letters occur only in proteins."""
         if self.protein_letters > PROTEIN_SHARE * letters:
             raise self.refusal(self.warnings[SUSPECT_LETTERS[PROTEIN_LETTERS]].line, PROTEIN)
 
@@ -160,6 +165,7 @@ class FastaReader:
         return rest
 
     def take(self, block: bytes) -> None:
+        """Parse one block, and carry its last run and its unpacked bases over to the next."""
         text, size = b"".join([self.last_byte, block, bytes(WORD_LETTERS)]), 1 + len(block)
         codes = np.empty(len(self.codes) + len(text), np.uint8)
         runs, titles = np.empty(size, dtype_of(AmbiguousRun)), np.empty(size // 2 + 1, dtype_of(Title))
@@ -183,6 +189,7 @@ class FastaReader:
         self.cursor["first_code"], self.cursor["codes"] = self.cursor["first_code"] + whole, len(self.codes)
 
     def finish(self) -> Genome:
+        """Close the last contig, log the warnings, and return the genome."""
         self.close_contig(self.length)
         if not self.contigs:
             raise InputError(f"{self.path}: the reference is empty: it has no sequence")
@@ -212,5 +219,6 @@ class FastaReader:
 
 
 def read_genome(path: Path, block_bytes: int = BLOCK_BYTES) -> Genome:
+    """Read a FASTA file, plain or compressed."""
     with reading(path), open_stored(path) as raw, unpacked(raw) as file, Cpu(1) as host:
         return FastaReader(path, host).read(file, block_bytes)

@@ -1,5 +1,6 @@
-"""BWA's five index files: reading, checking and writing them.
+"""Reads, checks and writes bwa's five index files.
 
+bwa writes them in `bns_dump`, `bns_fasta2bntseq`, `bwt_dump_bwt` and `bwt_dump_sa`.
 docs/reference/index-files.md gives their layout.
 """
 
@@ -39,7 +40,10 @@ class Contig(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexFiles:
-    """The text is the contigs and then their reverse complement. Row 0 is its empty suffix."""
+    """The contents of the five files.
+
+    The indexed text is the contigs and then their reverse complement. Row 0 is its empty suffix.
+    """
 
     contigs: list[Contig]
     gaps: Gaps
@@ -56,10 +60,12 @@ class IndexFiles:
 
 
 def transform_words(symbols: int) -> int:
+    """Return how many 32-bit words follow the header of a .bwt file, counts included."""
     return -(-symbols // SYMBOLS_PER_WORD) + (-(-symbols // SYMBOLS_PER_GROUP) + 1) * COUNT_WORDS
 
 
 def pac_ending(length: int) -> bytes:
+    """Return the bytes that end a .pac file, which tell how many bases its last byte holds."""
     return bytes([length % 4] if length % 4 else [0, 0])
 
 
@@ -68,6 +74,7 @@ def as_bytes(lines: list[str]) -> bytes:
 
 
 def write_index(prefix: Path, index: IndexFiles) -> None:
+    """Write the five files. They replace earlier ones only once all are complete."""
     totals = f"{index.length} {len(index.contigs)}"
     annotations = [f"{totals} {FILLING_SEED}"]
     for contig in index.contigs:
@@ -91,14 +98,14 @@ def damaged(path: Path | str, problem: str) -> InputError:
 
 
 def mismatched(path: Path, *others: Path) -> InputError:
-    """Which of the files is the stray one cannot be told."""
+    """Return the error for files that disagree. It names them all, since any could be the stray one."""
     names = " and ".join(other.name for other in others)
     return damaged(path, f"this file does not match {names}, as when files come from different builds")
 
 
 @contextmanager
 def text_of(path: Path) -> Iterator[tuple[list[int], bytes]]:
-    """The numbers of the first line, and the other lines."""
+    """Yield the numbers in a file's first line, and its other lines. A ValueError is reported as damage."""
     with reading(path):
         text = path.read_bytes()
     if not text.endswith(b"\n"):
@@ -153,6 +160,7 @@ def read_gaps(paths: dict[str, Path], contigs: list[Contig], length: int) -> Gap
 
 
 def read_numbers(path: Path, kind: type[np.integer], expected: int | None) -> NDArray[np.integer]:
+    """Map a file into memory as integers, and check their count if one is `expected`."""
     with reading(path):
         found, wanted = path.stat().st_size, (expected or 0) * np.dtype(kind).itemsize
         if expected is not None and found != wanted:
@@ -161,7 +169,7 @@ def read_numbers(path: Path, kind: type[np.integer], expected: int | None) -> ND
 
 
 def file_of(prefix: Path, suffix: str) -> Path:
-    """An index at PREFIX.64, where `index -6` puts it, is preferred."""
+    """Return the path of one index file. Like `bwa_idx_infer_prefix`, prefer an index at PREFIX.64."""
     return Path(f"{prefix}{'.64' * Path(f'{prefix}.64.bwt').exists()}.{suffix}")
 
 
@@ -176,7 +184,7 @@ def locate_files(prefix: Path) -> dict[str, Path]:
 
 
 def read_index(prefix: Path) -> IndexFiles:
-    """The files' contents, mapped into memory, with their sizes and headers checked against each other."""
+    """Map the files into memory, and check their sizes and headers against each other."""
     paths = locate_files(prefix)
     contigs = read_contigs(paths["ann"])
     length = contigs[-1].start + contigs[-1].length

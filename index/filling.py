@@ -1,7 +1,7 @@
-"""The pseudo-random bases that BWA puts in place of ambiguous ones.
+"""The pseudo-random bases that bwa's `bns_fasta2bntseq` puts in place of ambiguous ones.
 
-POSIX lrand48 steps x to x * MULTIPLIER + INCREMENT and yields x >> 17. Two bits of that make a base, so
-only the low 19 bits of x matter, and the filling repeats after 2**19 bases.
+POSIX lrand48 steps x to x * MULTIPLIER + INCREMENT and yields x >> 17. Two bits of that make a base, so only
+the low 19 bits of x matter, and the filling repeats after 2**19 bases.
 """
 
 from kernelkit.language import inline
@@ -25,7 +25,10 @@ def filled_base(state: int) -> int:
 
 @inline
 def state_after(bases: int) -> int:
-    """By doubling: two steps of a linear generator are one step of another."""
+    """Return the generator's state after so many filled bases.
+
+    It jumps by doubling, since two steps of a linear generator are one step of another.
+    """
     state, multiplier, increment = FIRST_STATE, MULTIPLIER & STATE_MASK, INCREMENT
     for bit in range(PERIOD_BITS):
         if bases >> bit & 1:

@@ -1,7 +1,12 @@
-"""Steps on the FM-index in memory: occ4, LF, and bidirectional search.
+"""Steps on the FM-index in memory, which match bwa's `bwt_occ4`, `bwt_invPsi` and `bwt_extend`.
 
-A block is four 64-bit words for 64 symbols of the transform. The first two pack three counts: how many
-earlier symbols are at least C, at least G, and T. The other two are the symbols' low and high bits.
+A block is four 64-bit words for 64 symbols of the transform. Its three counts say how many earlier symbols
+are at least C, at least G, and T:
+
+    word 0: count of C, G and T (42 bits), and the low 22 bits of the count of T
+    word 1: count of G and T (42 bits), and the high bits of the count of T
+    word 2: the symbols' low bits
+    word 3: the symbols' high bits
 """
 
 from typing import NamedTuple
@@ -17,6 +22,8 @@ Counts = tuple[int, int, int, int]
 
 
 class FmIndex(NamedTuple):
+    """The FM-index of both strands, in a device's memory."""
+
     blocks: Array[i64]
     first_rows: Array[i64]  # of the suffixes that start with each base
     primary: int
@@ -28,7 +35,10 @@ class FmIndex(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """The rows that start with a pattern. `twin` is the first row of its reverse complement."""
+    """The rows that start with a pattern: bwa's `bwtintv_t`.
+
+    `twin` is the first row of the pattern's reverse complement.
+    """
 
     first: int
     twin: int
@@ -36,6 +46,8 @@ class Interval(NamedTuple):
 
 
 class OccBlock(NamedTuple):
+    """One block of the transform, with its counts unpacked."""
+
     from_c: int
     from_g: int
     from_t: int
@@ -45,7 +57,7 @@ class OccBlock(NamedTuple):
 
 @inline
 def store_three(words: Array[i64], at: int, first: int, second: int, third: int) -> None:
-    """The third number is split over the bits that the other two leave free."""
+    """Pack three 42-bit numbers into two words. The third is split over the bits that the others leave."""
     words[at] = first | third << NUMBER_BITS
     words[at + 1] = second | third >> SPARE_BITS << NUMBER_BITS
 
@@ -59,6 +71,7 @@ def load_three(words: Array[i64], at: int) -> tuple[int, int, int]:
 
 @inline
 def symbols_before(index: FmIndex, row: int) -> int:
+    """Return how many symbols the transform has before a row. The primary row has no symbol."""
     return row - 1 if row > index.primary else row
 
 
@@ -77,7 +90,7 @@ def prefetch_row(index: FmIndex, row: int) -> None:
 
 @inline
 def occ4(block: OccBlock, symbol: int) -> Counts:
-    """How many symbols before this one of the block are at least A, at least C, at least G, and T."""
+    """Return how many symbols before this one are at least A, at least C, at least G, and T."""
     before = (1 << (symbol & BLOCK_MASK)) - 1
     low, high = block.low & before, block.high & before
     return (
@@ -90,7 +103,10 @@ def occ4(block: OccBlock, symbol: int) -> Counts:
 
 @inline
 def equal_and_above(counts: Counts, base: int) -> tuple[int, int]:
-    """How many of the symbols equal the base, and how many are greater. Masks spare a CPU its branches."""
+    """Return how many of the counted symbols equal the base, and how many are greater.
+
+    It selects with masks, since a CPU could not predict the branches.
+    """
     from_a, from_c, from_g, from_t = counts
     upper, odd = -(base >> 1), -(base & 1)
     least = from_a ^ (from_a ^ from_g) & upper
@@ -108,9 +124,10 @@ def base_in(block: OccBlock, symbol: int) -> int:
 
 @inline
 def step_back(index: FmIndex, row: int) -> tuple[int, int]:
-    """LF: the row of the suffix that is one base longer, and that base. The primary row leads to row 0.
+    """Take an LF step: return the row of the suffix that is one base longer, and that base.
 
-    While the counts fit the symbols this permutes the rows, whatever else is wrong with an index.
+    The primary row leads to row 0. As long as the counts fit the symbols this permutes the rows, whatever
+    else is wrong with an index.
     """
     if row == index.primary:
         return 0, 0
@@ -127,7 +144,7 @@ def preceding_row(index: FmIndex, row: int) -> int:
 
 @inline
 def occ4_around(index: FmIndex, first: int, size: int) -> tuple[Counts, Counts]:
-    """At the first of so many rows, and after the last."""
+    """Return `occ4` at the first of `size` rows and after the last, like bwa's `bwt_2occ4`."""
     start, stop = symbols_before(index, first), symbols_before(index, first + size)
     opening = block_at(index, start)
     closing = opening if start >> BLOCK_SHIFT == stop >> BLOCK_SHIFT else block_at(index, stop)
@@ -136,7 +153,7 @@ def occ4_around(index: FmIndex, first: int, size: int) -> tuple[Counts, Counts]:
 
 @inline
 def narrowed_to(index: FmIndex, interval: Interval, before: Counts, within: Counts, base: int) -> Interval:
-    """`prepend`, given `occ4_around` the interval."""
+    """Return what `prepend` would, from the two counts that `occ4_around` gave for the interval."""
     equal_before, above_before = equal_and_above(before, base)
     equal_within, above_within = equal_and_above(within, base)
     holds_primary = interval.size - (within[0] - before[0])
@@ -146,7 +163,7 @@ def narrowed_to(index: FmIndex, interval: Interval, before: Counts, within: Coun
 
 @inline
 def prepend(index: FmIndex, interval: Interval, base: int) -> Interval:
-    """One step of backward search."""
+    """Return the interval of the pattern with a base put in front: one step of backward search."""
     before, within = occ4_around(index, interval.first, interval.size)
     return narrowed_to(index, interval, before, within, base)
 
@@ -158,17 +175,21 @@ def reverse_complement(interval: Interval) -> Interval:
 
 @inline
 def append(index: FmIndex, interval: Interval, base: int) -> Interval:
-    """One step forward: the text holds both strands, so this is a backward step on the other."""
+    """Return the interval of the pattern with a base added at its end.
+
+    The text holds both strands, so this is a backward step on the other strand.
+    """
     return reverse_complement(prepend(index, reverse_complement(interval), 3 - base))
 
 
 @inline
 def longer_kmer(kmer: int, base: int) -> int:
-    """The number of the k-mer with `base` put in front. The empty one is 0."""
+    """Return the number of the k-mer with `base` put in front. The empty k-mer has the number 0."""
     return 4 * kmer + 1 + base
 
 
 def kmers_shorter_than(length: int) -> int:
+    """Return how many k-mers are shorter than `length`, which is the number of the first of that length."""
     return ((1 << 2 * length) - 1) // 3
 
 

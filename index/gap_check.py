@@ -1,4 +1,4 @@
-"""Whether the gaps of .amb lie where .pac has their filling."""
+"""Checks that the gaps of .amb lie where .pac has their pseudo-random filling."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ CHECKED_BASES = 32  # at each end of a gap
 def check_gap(
     item: int, starts: Array[i64], filled: Array[i64], reference: Reference, faults: Array[i64]
 ) -> None:
-    """`filled` counts the ambiguous bases before each gap."""
+    """Compare both ends of a gap with its filling. `filled` counts the ambiguous bases before each gap."""
     length = filled[item + 1] - filled[item]
     for first in (0, max(length - CHECKED_BASES, CHECKED_BASES)):
         if first < length:

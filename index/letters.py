@@ -1,4 +1,4 @@
-"""From a FASTA file's sequence lines to base codes, with ambiguous bases filled in as BWA fills them."""
+"""Turns FASTA text into base codes, and fills in ambiguous bases as bwa's `bns_fasta2bntseq` does."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from kernelkit.language import (
     u8,
 )
 
-WORD_LETTERS = 8  # both buffers need so many bytes to spare
+WORD_LETTERS = 8  # the text and the codes each need so many spare bytes at their end
 EACH_BYTE = 0x0101010101010101
 TAB, NEWLINE, RETURN, SPACE, POINT, STAR, DASH, LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_Z = (
     b"\t\n\r .*-acgtz"
@@ -29,18 +29,20 @@ GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four code
 
 
 class FastaCursor(Record):
+    """How far the parser has come. It is carried from one block of text to the next."""
+
     at: i64  # in the text
     line: i64
-    first_code: i64  # the position of the buffer's first in the genome
+    first_code: i64  # the genome position of the first code in the buffer
     contig_start: i64
-    codes: i64  # how many are in the buffer
+    codes: i64  # these three count the items in their buffers
     runs: i64
     titles: i64
     random_state: i64
 
 
 class AmbiguousRun(Record):
-    """Positions of the genome that stand in for one ambiguous letter."""
+    """Adjacent positions of the genome that have the same ambiguous letter."""
 
     start: i64
     length: i64
@@ -49,6 +51,8 @@ class AmbiguousRun(Record):
 
 
 class Title(Record):
+    """A title line, and the genome position where its contig starts."""
+
     start: i64  # in the text, after the '>'
     end: i64
     line: i64
@@ -56,6 +60,8 @@ class Title(Record):
 
 
 class FastaBuffers(NamedTuple):
+    """The arrays that `encode_letters` writes."""
+
     cursor: Array[FastaCursor]
     codes: Array[u8]
     runs: Array[AmbiguousRun]
@@ -64,7 +70,7 @@ class FastaBuffers(NamedTuple):
 
 @inline
 def plain_bases(word: int) -> tuple[int, int]:
-    """The codes of eight letters, and how many of the first are A, C, G or T in either case."""
+    """Return the codes of eight letters, and how many of the leading ones are A, C, G or T in either case."""
     codes = (word >> 1 ^ word >> 2) & 3 * EACH_BYTE
     low, high = codes & EACH_BYTE, codes >> 1 & EACH_BYTE
     letters = LOWER_A * EACH_BYTE + low * (LOWER_C - LOWER_A) + high * (LOWER_G - LOWER_A)
@@ -74,7 +80,10 @@ def plain_bases(word: int) -> tuple[int, int]:
 
 @inline
 def fill_in(buffers: FastaBuffers, place: int, letter: int) -> None:
-    """A run ends with its contig and wherever its letter changes, even in case."""
+    """Store a pseudo-random base for an ambiguous letter, and add it to a run.
+
+    A run ends with its contig and wherever its letter changes, even if only in case.
+    """
     cursor = buffers.cursor[0]
     cursor.random_state = next_state(cursor.random_state)
     buffers.codes[place] = filled_base(cursor.random_state)
@@ -97,7 +106,10 @@ def note_title(buffers: FastaBuffers, place: int, start: int, end: int) -> None:
 
 @host_kernel
 def encode_letters(_item: int, text: Array[u8], size: int, buffers: FastaBuffers) -> None:
-    """From text[1] to the first character that is no base, blank or title. Zeros follow text[:size]."""
+    """Parse from text[1] up to the first character that is no base, blank or title.
+
+    text[0] is the last byte of the block before, and zeros must follow text[:size].
+    """
     cursor = buffers.cursor[0]
     at, filled = 1, cursor.codes
     while True:
@@ -124,7 +136,7 @@ def encode_letters(_item: int, text: Array[u8], size: int, buffers: FastaBuffers
 
 
 def pack(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Four bases a byte, the first in the high bits."""
+    """Pack codes four to a byte, the first in the high bits."""
     words = np.pad(codes, (0, -len(codes) % 4)).view("<u4")
     return np.array(words * GATHER_BASES >> 24, np.uint8)
 

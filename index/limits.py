@@ -1,4 +1,4 @@
-"""How large a reference and its index may be."""
+"""The limits on the size of a reference and of its index."""
 
 from index.fm import NUMBER_MASK
 from index.suffixes.cover import LONGEST_TEXT

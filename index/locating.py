@@ -1,4 +1,4 @@
-"""From rows to text positions, by LF steps to a sampled row.
+"""Finds the text positions of rows by LF steps to a sampled row, as bwa's `bwt_sa` does.
 
 A work item takes several walks in turn, so that on a CPU each one's next block arrives while the others step.
 """
@@ -18,18 +18,22 @@ def is_sampled(index: FmIndex, row: int) -> bool:
 
 @inline
 def position_after(index: FmIndex, sampled_row: int, steps: int) -> int:
-    """The position from which `steps` LF steps led to a sampled row. Row 0 is one step before position 0."""
+    """Return the position from which `steps` LF steps led to a sampled row.
+
+    Row 0 counts as one step before position 0.
+    """
     return (index.samples[sampled_row >> index.sample_shift] if sampled_row or not steps else -1) + steps
 
 
 def items_for(device: Device, rows: int) -> tuple[int, int]:
-    """How many work items share the rows, and how many rows each takes."""
+    """Return how many work items share the rows, and how many rows each takes."""
     share = 1 if device.is_gpu else ROWS_PER_ITEM
     return -(-rows // share), share
 
 
 @inline
 def prefetch_walk(index: FmIndex, row: int) -> None:
+    """Prefetch what a walk reads next at this row: its sample or its block."""
     if is_sampled(index, row):
         prefetch(index.samples, row >> index.sample_shift)
     else:
@@ -38,6 +42,7 @@ def prefetch_walk(index: FmIndex, row: int) -> None:
 
 @kernel
 def locate_rows(item: int, index: FmIndex, rows: Array[i64], count: int, share: int) -> None:
+    """Replace this item's `share` of the rows by their text positions."""
     owners, steps = stack(int, walks_at_once()), stack(int, walks_at_once())
     origins, reached = stack(int, walks_at_once()), stack(int, walks_at_once())
     waiting, stop, active = item * share, min((item + 1) * share, count), 0

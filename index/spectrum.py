@@ -1,4 +1,4 @@
-"""Whether the text and the transform hold the same k-mers, for an index too large to walk through.
+"""Checks that the text and the transform hold the same k-mers, for an index too large to walk through.
 
 One changed base changes the k-mers over it. A sum of their hashes can be taken in one pass over the text, and
 again from the table of k-mers, whose intervals say how often each occurs.
@@ -19,13 +19,14 @@ HASH_OFFSET, HASH_SHIFT = 0x9E3779B9 >> 2, 27
 
 @inline
 def hash_of(kmer: int, twin: int) -> int:
-    """The same for a k-mer and its reverse complement, so that half of the text stands for all."""
+    """Hash a k-mer and its reverse complement alike, so that half of the text stands for all of it."""
     product = ((kmer + HASH_OFFSET) & SUM_MASK) * ((twin + HASH_OFFSET) & SUM_MASK)
     return (product ^ product >> HASH_SHIFT) & SUM_MASK
 
 
 @kernel
 def sum_text(item: int, reference: Reference, length: int, count: int, sums: Array[i64]) -> None:
+    """Add the hashes of this item's k-mers of the text, twice each for the two strands."""
     total, mask = 0, (1 << 2 * length) - 1
     for start in range(item * KMERS_PER_ITEM, min((item + 1) * KMERS_PER_ITEM, count), KMERS_PER_WINDOW):
         bases = window_at(reference, start)
@@ -38,7 +39,11 @@ def sum_text(item: int, reference: Reference, length: int, count: int, sums: Arr
 
 @kernel
 def sum_table(item: int, index: FmIndex, length: int, first: int, sums: Array[i64]) -> None:
-    """The table's numbers have a k-mer's first base lowest, so their complements are its twin."""
+    """Subtract the hashes of this item's k-mers of the table, once for each occurrence.
+
+    A k-mer's number in the table has its first base lowest, so the complement of that number spells its
+    reverse complement.
+    """
     total, count = 0, 1 << 2 * length
     for number in range(item * KMERS_PER_ITEM, min((item + 1) * KMERS_PER_ITEM, count)):
         twin, occurrences = count - 1 - number, kmer_interval(index, first + number).size
@@ -47,6 +52,7 @@ def sum_table(item: int, index: FmIndex, length: int, first: int, sums: Array[i6
 
 
 def kmers_agree(device: Device, index: FmIndex, reference: Reference) -> bool:
+    """Return whether the two sums of hashes are equal."""
     length = (min(index.kmer_length, LONGEST_KMER) - 1) | 1  # odd, so that no k-mer is its own twin
     if length < 1:
         return True

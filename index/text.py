@@ -1,4 +1,4 @@
-"""The reference's letters, back from the index."""
+"""Recovers the reference's letters from the index's .pac and .amb files."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ LETTERS = np.frombuffer(BASES, np.uint8)[np.arange(256)[:, None] >> np.array([6,
 
 
 class ReferenceLetters:
-    """Positions count along all contigs end to end."""
+    """The letters of the forward strand. Positions count along all contigs end to end."""
 
     def __init__(self, files: IndexFiles) -> None:
         self._packed, self._gaps = files.packed, files.gaps
@@ -18,7 +18,7 @@ class ReferenceLetters:
         self.gap_ends = files.gaps.start + files.gaps.length
 
     def between(self, first: int, stop: int) -> bytes:
-        """In upper case, with the ambiguous letters in place of their filling."""
+        """Return the letters of a range in upper case, with the ambiguous ones in place of their filling."""
         whole_bytes = LETTERS.take(self._packed[first >> 2 : (stop + 3) >> 2], axis=0).ravel()
         letters = whole_bytes[first & 3 :][: stop - first]
         gaps = self._gaps[self.gap_ends.searchsorted(first, "right") : self.gap_starts.searchsorted(stop)]

@@ -1,4 +1,7 @@
-"""The contents of the .bwt and .sa files, from the suffixes in order."""
+"""Builds the contents of the .bwt and .sa files from the sorted suffixes.
+
+The results equal those of bwa's `bwt_bwtupdate_core` and `bwt_cal_sa`.
+"""
 
 from typing import NamedTuple
 
@@ -19,6 +22,8 @@ LOW_BITS = 0x55555555
 
 
 class Transform(NamedTuple):
+    """The Burrows-Wheeler transform and the suffix array's samples, while they are built."""
+
     words: Array[u32]
     samples: Array[i64]
     primary: Array[i64]  # past the last row until it is found
@@ -26,18 +31,21 @@ class Transform(NamedTuple):
 
 @inline
 def word_for(symbol: int) -> int:
+    """Return which word of the .bwt layout holds a symbol."""
     group, word = symbol // SYMBOLS_PER_GROUP, symbol % SYMBOLS_PER_GROUP // SYMBOLS_PER_WORD
     return group * GROUP_WORDS + COUNT_WORDS + word
 
 
 @kernel
 def note_empty_suffix(_item: int, text: SuffixText, transform: Transform) -> None:
+    """Store the symbol and the sample of row 0."""
     transform.words[word_for(0)] = base_before(text, text.length) << 2 * (SYMBOLS_PER_WORD - 1)
     transform.samples[0], transform.primary[0] = text.length, text.length + 1
 
 
 @kernel
 def note_positions(item: int, suffixes: Array[Suffix], first_row: int, transform: Transform) -> None:
+    """Store one suffix's position if its row is sampled, and its row if it is the whole text."""
     row, position = first_row + item, start_of(suffixes[item].tail)
     if row % SAMPLE_INTERVAL == 0:
         transform.samples[row // SAMPLE_INTERVAL] = position
@@ -49,7 +57,7 @@ def note_positions(item: int, suffixes: Array[Suffix], first_row: int, transform
 def note_symbols(
     item: int, suffixes: Array[Suffix], count: int, first_row: int, transform: Transform
 ) -> None:
-    """An item is a word, which the share before may have begun. The primary row has no symbol."""
+    """Store one word of symbols, which the share before may have begun. The primary row has no symbol."""
     first = ((first_row - 1) // SYMBOLS_PER_WORD + item) * SYMBOLS_PER_WORD
     primary, word = transform.primary[0], 0
     for symbol in range(first, first + SYMBOLS_PER_WORD):
@@ -61,6 +69,7 @@ def note_symbols(
 
 @kernel
 def count_base(group: int, words: Array[u32], symbols: int, base: int, counts: Array[i64]) -> None:
+    """Count a base among one group's symbols."""
     count = 0
     for symbol in range(
         group * SYMBOLS_PER_GROUP, min((group + 1) * SYMBOLS_PER_GROUP, symbols), SYMBOLS_PER_WORD
@@ -73,7 +82,7 @@ def count_base(group: int, words: Array[u32], symbols: int, base: int, counts: A
 
 @kernel
 def store_count(group: int, counts: Array[i64], base: int, words: Array[u32], size: int) -> None:
-    """The totals follow the last symbol, wherever its group ends."""
+    """Store a base's count before a group. The totals follow the last symbol, wherever its group ends."""
     at = min(group * GROUP_WORDS, size - COUNT_WORDS) + 2 * base
     words[at], words[at + 1] = counts[group], counts[group] >> 32
 
@@ -86,13 +95,14 @@ def begin_transform(device: Device, text: SuffixText) -> Transform:
 
 
 def add_rows(device: Device, transform: Transform, first_row: int, suffixes: Array[Suffix]) -> None:
+    """Add a share of sorted suffixes, the first of which has the row `first_row`."""
     count = len(suffixes)
     device.launch(note_positions, count, suffixes, first_row, transform)
     device.launch(note_symbols, count // SYMBOLS_PER_WORD + 2, suffixes, count, first_row, transform)
 
 
 def add_counts(device: Device, words: Array[u32], symbols: int) -> list[int]:
-    """Returns how often each base occurs."""
+    """Fill in the counts that lead each group, and return how often each base occurs."""
     groups, totals = -(-symbols // SYMBOLS_PER_GROUP), []
     counts = device.empty(i64, groups + 1)
     for base in range(4):

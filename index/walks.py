@@ -1,4 +1,4 @@
-"""Walks from one sampled row to the next. They check an index, and fill in a denser suffix array.
+"""LF walks from one sampled row to the next, which check an index and fill in a denser suffix array.
 
 A walk must spell the text before its sample, and arrive at the sample that is as many bases earlier. If all
 of them do, they visit every row once, and the transform and the samples are exactly those of the text.
@@ -13,31 +13,38 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, stack, walks_at_once
 
 SPOT_ROWS = 1 << 23  # about so many are visited where the suffix array stays as it is
-TEXTS_AHEAD = 2  # a walk needs its text at once, so an earlier one asks for it
-DUMMY_LINES, LINE_SLOTS = 4099, 16  # so that threads seldom share a cache line
+TEXTS_AHEAD = 2  # a walk needs its text at once, so an earlier walk prefetches it
+DUMMY_LINES, LINE_SLOTS = 4099, 16  # many dummy slots, so that threads seldom share a cache line
 NO_ROWS = 62  # a shift that leaves only row 0
 SAMPLE_FAULT, TEXT_FAULT = range(2)
 SPENT = 1  # leads a window's bases, and is all that is left once they are used
 
 
 class SampleWalk(Record):
+    """The state of one walk."""
+
     row: i64
     position: i64
     window: i64  # the bases before the position, the nearest lowest
 
 
 class WalkPlan(NamedTuple):
-    """Walks start at every `stride`-th sample, and note the position of every 2**shift-th row in `dense`."""
+    """Which walks to take and what they record.
+
+    Walks start at every `stride`-th sample, and note the position of every 2**shift-th row in `dense`.
+    """
 
     walks: int
     stride: int
     dense: Array[i64]
-    noted: int  # how many rows; slots for waste follow theirs
+    noted: int  # how many rows are noted; the dummy slots follow theirs
     shift: int
     faults: Array[i64]
 
 
 class Findings(NamedTuple):
+    """The index after the walks, and the results of their checks."""
+
     fm: FmIndex
     samples_agree: bool  # with the transform
     text_agrees: bool
@@ -45,14 +52,20 @@ class Findings(NamedTuple):
 
 @inline
 def slot_of(plan: WalkPlan, row: int, dummy: int) -> int:
-    """A row that is not noted gets the slot `dummy`, which spares a CPU a branch that it cannot foresee."""
+    """Return a row's slot in `dense`.
+
+    A row that is not noted gets the slot `dummy`, which spares a CPU a branch that it cannot predict.
+    """
     noted = ((row & (1 << plan.shift) - 1) - 1) >> 63
     return dummy ^ (dummy ^ row >> plan.shift) & noted
 
 
 @inline
 def take_step(walk: SampleWalk, index: FmIndex, reference: Reference, plan: WalkPlan, dummy: int) -> bool:
-    """Whether the walk goes on. A misspelling ends it, so that none strays far through a damaged index."""
+    """Take one LF step, and return whether the walk goes on.
+
+    A wrong base ends the walk, so that none strays far through a damaged index.
+    """
     position, window, slot = walk.position, walk.window, slot_of(plan, walk.row, dummy)
     if walks_at_once() > 1 or slot != dummy:
         plan.dense[slot] = position
@@ -74,6 +87,7 @@ def take_step(walk: SampleWalk, index: FmIndex, reference: Reference, plan: Walk
 
 @kernel
 def walk_samples(item: int, index: FmIndex, reference: Reference, plan: WalkPlan, share: int) -> None:
+    """Take this item's `share` of the walks, several in turn."""
     walks, dummy = stack(SampleWalk, walks_at_once()), plan.noted + item % DUMMY_LINES * LINE_SLOTS
     waiting, stop, active = item * share, min((item + 1) * share, plan.walks), 0
     while active or waiting < stop:
@@ -90,7 +104,10 @@ def walk_samples(item: int, index: FmIndex, reference: Reference, plan: WalkPlan
 
 
 def follow_samples(device: Device, index: FmIndex, reference: Reference, shift: int) -> Findings:
-    """If a sample at every 2**shift-th row is more than the index has, it is given those."""
+    """Check the index by walks, and give it a sample at every 2**shift-th row if it has fewer.
+
+    An index that keeps its samples is only spot-checked, in about SPOT_ROWS rows.
+    """
     rows, is_denser = 2 * reference.length + 1, shift < index.sample_shift
     shift, stride = (shift, 1) if is_denser else (NO_ROWS, -(-rows // SPOT_ROWS))
     noted = ((rows - 1) >> shift) + 1

@@ -1,4 +1,4 @@
-"""From letters to the codes that kernels take."""
+"""The tables that turn letters into the codes that kernels take."""
 
 from typing import NamedTuple
 
@@ -17,10 +17,13 @@ COMPLEMENTS = np.frombuffer(
 
 
 class Alphabet(NamedTuple):
+    """The code of each byte, and words that describe the alphabet in an error message."""
+
     codes: NDArray[np.uint8]  # of each byte
     description: str
 
     def complement_codes(self) -> NDArray[np.uint8]:
+        """Return the code of each byte's complement, or refuse an alphabet that has no complements."""
         is_known, codes = self.codes != UNKNOWN, self.codes[COMPLEMENTS]
         if not is_nucleic(np.flatnonzero(is_known).astype(np.uint8).tobytes()) or UNKNOWN in codes[is_known]:
             raise RefusedError(
@@ -34,7 +37,10 @@ def is_nucleic(letters: bytes) -> bool:
 
 
 def codes_of(letters: bytes) -> NDArray[np.uint8]:
-    """A letter that is missing stands for its other case; among nucleotides, T and U stand for each other."""
+    """Return each byte's place among the letters, or UNKNOWN.
+
+    A letter that is missing stands for its other case. Among nucleotides, T and U stand for each other.
+    """
     codes = np.full(256, UNKNOWN, np.uint8)
     swapped = letters.translate(bytes.maketrans(b"TUtu", b"UTut")) if is_nucleic(letters) else letters
     for spelling in (swapped.swapcase(), swapped, letters.swapcase(), letters):
@@ -47,7 +53,7 @@ def matrix_alphabet(letters: str) -> Alphabet:
 
 
 def dna_alphabet() -> Alphabet:
-    """Every ambiguous base is N."""
+    """Return the alphabet of A, C, G and T, in which every ambiguous base is N."""
     codes = codes_of(b"ACGT")
     codes[(codes == UNKNOWN) & (codes_of(NUCLEOTIDES) != UNKNOWN)] = N
     return Alphabet(codes, "a nucleotide; other alphabets need a substitution matrix")

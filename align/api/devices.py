@@ -17,7 +17,7 @@ W = TypeVar("W")
 MOST_THREADS = 4096
 CALLS_AT_ONCE = 2  # in the background; the second fills the gaps that the first leaves
 CPU_WORK_BYTES = 256 << 20
-GPU_WORK_BYTES, GPU_WORK_SHARE = 9 << 28, 32  # at most so much, and that part of the card
+GPU_WORK_BYTES, GPU_WORK_SHARE = 9 << 28, 32  # a worker takes at most so much, and at most 1/32 of the card
 KEPT_BYTES = 1 << 30  # of a card's memory, between calls
 
 opened: dict[tuple[str, int], Device] = {}
@@ -34,6 +34,7 @@ os.register_at_fork(after_in_child=background.cache_clear)
 
 
 def device_for(name: str, threads: int | None) -> Device:
+    """Return the device of this name and thread count, opening it on first use."""
     key = name, usable_cores() if threads is None else whole_number("threads", threads, 1, MOST_THREADS)
     with opening:
         if key not in opened:
@@ -42,12 +43,15 @@ def device_for(name: str, threads: int | None) -> Device:
 
 
 def work_bytes(device: Device) -> int:
-    """What each worker may take for scratch or for traces, as the device's memory stands now."""
+    """Return how much memory each worker may take for scratch or traces, as the device stands now."""
     return min(GPU_WORK_BYTES, device.capacity_bytes() // GPU_WORK_SHARE) if device.is_gpu else CPU_WORK_BYTES
 
 
 def on_workers(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> list[T]:
-    """The results in order. A failure or an interrupt drops the parts that have not started."""
+    """Run `work` on each part, and return the results in order.
+
+    A failure or an interrupt cancels the parts that have not started.
+    """
     jobs: list[Future[T]] = []
     try:
         jobs.extend(device.submit(work, part) for part in parts)

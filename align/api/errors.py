@@ -1,4 +1,4 @@
-"""What the library refuses."""
+"""The errors for arguments that the library refuses."""
 
 import operator
 from typing import Any
@@ -22,6 +22,7 @@ class SequenceError(RefusedError):
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """Return the argument as an int, or raise an error that names it if it is not one within the range."""
     try:
         number = operator.index(value)
     except TypeError:

@@ -1,4 +1,4 @@
-"""Pairs that are extended from their starts, a lane each."""
+"""The mode "extend": pairs are extended from their starts, one to a lane."""
 
 from typing import NamedTuple
 
@@ -17,17 +17,20 @@ FAR_ABOVE_ZERO = 1 << 29  # past the reach of any path that could still be the b
 
 
 class ExtensionLaunch(NamedTuple):
+    """The pairs of one launch, by number, and the settings that they share."""
+
     numbers: Array[i32]
     size: int
     extension: ExtensionOptions
     first_score: int  # the start score; if the caller gave none, one from which no path falls to 0
-    trace_at: int  # in scratch
+    trace_at: int  # the row of scratch where the trace starts
 
 
 @inline
 def extend_group(
     item: int, launch: ExtensionLaunch, pairs: Pairs, rules: Rules, scratch: Scratch, unpacked: bool
 ) -> None:
+    """Extend `lane_count()` pairs, and store their outcomes and CIGARs."""
     tasks, first = stack(Extension, lane_count()), item * lane_count()
     for lane in range(lane_count()):
         task, number = tasks[lane], launch.numbers[min(first + lane, launch.size - 1)]
@@ -37,7 +40,7 @@ def extend_group(
         task.start_score, task.band = launch.first_score, rules.band
         task.clip_penalty = launch.extension.end_bonus
         start(task)
-        finish(task, 0, 0)  # an empty query stays so
+        finish(task, 0, 0)  # the result for an empty query, which `extend` skips
     trace = scratch + launch.trace_at
     cells = Cells(scratch, unpacked, True, rules.letters, rules.table, pairs.traced, rules.band, trace)
     extend(tasks, rules.scoring, launch.extension.z_drop, cells)
@@ -69,7 +72,10 @@ def extend_all(
     rules: Rules,
     extension: ExtensionOptions,
 ) -> None:
-    """`longest` is of their queries and of their targets."""
+    """Extend the numbered pairs, in packed cells if their scores fit.
+
+    `longest` has the lengths of their longest query and their longest target.
+    """
     columns, scoring, band = longest[0], rules.scoring, min(rules.band, max(longest))
     fall = scoring.deletion_open + (band + 1) * scoring.deletion_extend + columns * scoring.mismatch
     first_score = extension.start_score or min(fall + 1, FAR_ABOVE_ZERO)

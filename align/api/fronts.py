@@ -1,4 +1,4 @@
-"""The kernels for pairs that take a wavefront each. `align.api.long_pairs` plans their passes."""
+"""The kernels for long pairs, each of which takes a wavefront. `align.api.long_pairs` plans their passes."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ from kernelkit.language import (
 
 
 class Wavefront(Record):
-    """One pair's pass. It leaves a trace in a window: from a team on, and from a row on."""
+    """One pair's part in a pass. It leaves a trace in the window from `traced_team` and `traced_row` on."""
 
     number: i64  # of the pair
     rows: i64
@@ -53,19 +53,21 @@ class Wavefront(Record):
     traced_row: i64
     band_rows: i64  # the most that a team sweeps
     window_rows: i64  # the most that a team traces
-    edge_at: i64  # these four are places in `PassBuffers`
+    edge_at: i64  # these four are offsets into the arrays of `PassBuffers`
     checkpoints_at: i64
     ends_at: i64
     trace_at: i64
 
 
 class Ticket(Record):
+    """One unit of work: a team's columns of one wavefront."""
+
     front: i32
     team: i32
 
 
 class TeamBest(Record):
-    """The best that one team has found."""
+    """The best end that one team has found."""
 
     score: i32
     query_end: i32
@@ -73,7 +75,10 @@ class TeamBest(Record):
 
 
 class PassBuffers(NamedTuple):
-    """Teams take tickets in order, so the team that one waits for is always running or done."""
+    """The device's arrays for one pass over some long pairs.
+
+    Teams take tickets in order, so the team that one waits for is always running or done.
+    """
 
     fronts: Array[Wavefront]
     tickets: Array[Ticket]
@@ -89,7 +94,10 @@ class PassBuffers(NamedTuple):
 
 @inline
 def edge_before(buffers: PassBuffers, front: Wavefront, task: Task, rules: Rules, team: int) -> Array[i64]:
-    """A checkpoint has room only for the rows of the team that writes it."""
+    """Return the edge that a team reads, indexed by row: the pair's shared edge, or a checkpoint.
+
+    A checkpoint has room only for the rows of the team that writes it.
+    """
     if team % front.spacing or not 0 < team < team_count(task):
         return buffers.edges + front.edge_at
     first = front.checkpoints_at + (team // front.spacing - 1) * front.band_rows
@@ -105,6 +113,7 @@ def trace_of(buffers: PassBuffers, front: Wavefront, team: int) -> Array[i32]:
 
 @inline
 def run_teams(buffers: PassBuffers, pairs: Pairs, rules: Rules, general: bool, traced: bool) -> None:
+    """Take tickets and fill their columns, until none is left or the call is cancelled."""
     task = stack(Task, 1)[0]
     while True:
         turn = buffers.ticket_count
@@ -148,7 +157,7 @@ def trace_fronts(_item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -
 
 @kernel
 def choose_ends(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
-    """After the pass over the whole matrix."""
+    """Find a pair's best end and second-best score, after the pass over its whole matrix."""
     front, task, second = buffers.fronts[item], stack(Task, 1)[0], stack(SecondBest, 1)[0]
     load_task(task, pairs, front.number)
     begin(task, rules)
@@ -169,7 +178,7 @@ def choose_ends(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> 
 
 @kernel
 def walk_windows(item: int, buffers: PassBuffers, pairs: Pairs, rules: Rules) -> None:
-    """Each walk goes on until it leaves its window. One that ends is left at row 0."""
+    """Continue a pair's traceback until it leaves the traced window. A finished one is left at row 0."""
     front, task, walk = buffers.fronts[item], stack(Task, 1)[0], stack(Traceback, 1)
     load_task(task, pairs, front.number)
     walk[0], operations = buffers.walks[item], cigar_slot(pairs, front.number)

@@ -1,4 +1,4 @@
-"""Cutting a search into chunks of text and jobs for workers, and joining what they find."""
+"""Cuts a search into chunks of text and jobs for the workers, and joins what they find."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -36,6 +36,8 @@ BYTES = bytes(range(LETTERS))
 
 
 class SearchRequest(NamedTuple):
+    """The text on its device, and the settings of one search."""
+
     device: Device
     text: Array[u8]
     offsets: NDArray[np.int64]  # of the text's sequences
@@ -51,6 +53,7 @@ def joined(kind: type, parts: list[Records]) -> Records:
 def place_patterns(
     device: Device, patterns: Sequences, blocks: NDArray[np.int64], ignore_case: bool
 ) -> Patterns:
+    """Build the patterns' bit masks on the device. `blocks` says how many blocks each pattern takes."""
     masks, reverse_masks = (device.zeros(i32, int(blocks.sum()) * LETTERS) for _ in range(2))
     letters, offsets = cut_out(patterns)
     placed = Patterns(masks, reverse_masks, device.upload(starts_of(blocks)), device.upload(offsets))
@@ -60,7 +63,7 @@ def place_patterns(
 
 
 def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
-    """Each starts early enough to see the whole of any match that ends in it."""
+    """Cut the text into chunks, each of which starts early enough to see any match that ends in it."""
     sequences, places = items_of(-(-np.diff(offsets) // size))
     chunks = np.empty(len(places), dtype_of(TextChunk))
     chunks["own_start"] = own_starts = offsets[sequences] + places * size
@@ -70,6 +73,7 @@ def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
 
 
 def runs_in(device: Device, scan: Scan, scratch: Scratch, items: range) -> Records:
+    """Return the runs of ends that these work items find, scanning again if the buffer was too small."""
     capacity = USUAL_RUNS
     while True:
         runs = EndRuns(device.empty(EndRun, capacity), capacity, device.zeros(i64, 1))
@@ -80,7 +84,7 @@ def runs_in(device: Device, scan: Scan, scratch: Scratch, items: range) -> Recor
 
 
 def best_of_each(runs: Records, offsets: NDArray[np.int64]) -> Records:
-    """Joins the runs that a chunk's end has cut."""
+    """Join the runs that a chunk's end has cut, and return the best part of each."""
     runs = runs[np.lexsort((runs["first"], runs["pattern"]))]
     before, after, is_new = runs[:-1], runs[1:], np.ones(len(runs), bool)
     is_new[1:] = (after["pattern"] != before["pattern"]) | (after["first"] != before["last"] + 1)
@@ -89,6 +93,7 @@ def best_of_each(runs: Records, offsets: NDArray[np.int64]) -> Records:
 
 
 def with_starts(device: Device, scan: Scan, scratch: Scratch, hits: Records) -> Records:
+    """Return the hits with their starts filled in."""
     placed = device.upload(hits)
     device.launch(find_starts, len(hits), scan.text, scan.patterns, placed, scratch)
     return device.download(placed)
@@ -99,6 +104,7 @@ def pieces(total: int, size: int) -> Iterator[range]:
 
 
 def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
+    """Return the hits of as many patterns as have room on the device at once."""
     device, offsets, lengths = search.device, search.offsets, np.diff(patterns.offsets)
     blocks, letters = -(-lengths // BLOCK_ROWS), int(offsets[-1]) * len(patterns)
     overlap = int(lengths.max() + min(search.bound, lengths.max()))
@@ -125,7 +131,7 @@ def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
 
 
 def find_hits(search: SearchRequest, patterns: Sequences) -> Records:
-    """Their positions count through the whole text."""
+    """Return the hits of all patterns. Their positions count through the whole text."""
     found = []
     for part in parts_within(-(-np.diff(patterns.offsets) // BLOCK_ROWS), BLOCKS_AT_ONCE):
         found.append(hits_of_some(search, Sequences(*cut_out(patterns, part))))

@@ -1,4 +1,4 @@
-"""Laying out things of unequal sizes, one after the other."""
+"""Offsets for arrays of unequal sizes that are laid end to end."""
 
 from collections.abc import Iterator
 
@@ -13,13 +13,13 @@ def starts_of(sizes: Numbers) -> Numbers:
 
 
 def items_of(sizes: Numbers) -> tuple[Numbers, Numbers]:
-    """For each item of each thing: the thing's number, and the item's place in it."""
+    """Return, for every item, the number of its array and its place in that array."""
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return owners, np.arange(len(owners)) - starts_of(sizes)[owners]
 
 
 def parts_within(sizes: Numbers, room: int) -> Iterator[slice]:
-    """Runs of things that fit the room together, or of one that does not."""
+    """Yield slices of arrays whose sizes together fit `room`. An array that is too large gets its own."""
     filled, first = sizes.cumsum(), 0
     while first < len(sizes):
         stop = max(int(filled.searchsorted(filled[first] - sizes[first] + room, "right")), first + 1)

@@ -1,7 +1,8 @@
-"""Planning the passes over pairs that take a wavefront each.
+"""Plans the passes over long pairs, each of which takes a wavefront.
 
 A first pass finds the ends. If a pair's whole trace is too large, that pass also keeps the edges between some
-of its teams. Each later pass starts from one of those, and traces a window that ends where the walk back is.
+of its teams, as checkpoints. Each later pass starts from a checkpoint, and traces a window that ends where
+the traceback has arrived.
 """
 
 from concurrent.futures import CancelledError
@@ -35,7 +36,7 @@ EDGE_BYTES, MAXIMUM_BYTES, STEP_BYTES = 8, 4, 4 * STEP_WORDS
 
 
 class Shapes(NamedTuple):
-    """An item for each pair."""
+    """The sizes of each pair's matrix and of its trace window. Each array has an item for each pair."""
 
     numbers: Numbers
     columns: Numbers
@@ -61,7 +62,7 @@ class Shapes(NamedTuple):
 def shapes_of(
     numbers: Numbers, columns: Numbers, rows: Numbers, band: int, traced: bool, budget: int
 ) -> Shapes:
-    """A window is square if it can be. It and the checkpoints each take at most the budget."""
+    """Choose each pair's window, square if possible. It and the checkpoints each take at most the budget."""
     teams = -(-columns // TEAM_COLUMNS)
     band_rows = (
         rows if band == UNBANDED else np.minimum(rows, TEAM_COLUMNS + abs(columns - rows) + 2 * band + 1)
@@ -78,7 +79,10 @@ def shapes_of(
 
 
 def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
-    """Every front's first team comes before any second, so that few of those that run only wait."""
+    """Return the tickets for these ranges of teams.
+
+    Every pair's first team comes before any second team, so that few of the running teams only wait.
+    """
     fronts, places = items_of(stop_teams - first_teams)
     order, tickets = places.argsort(kind="stable"), np.empty(len(fronts), dtype_of(Ticket))
     tickets["front"], tickets["team"] = fronts[order], (places + first_teams[fronts])[order]
@@ -88,6 +92,7 @@ def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
 def pass_fields(
     device: Device, fronts: NDArray[np.void], tickets: NDArray[np.void], edge_words: int
 ) -> dict[str, Any]:
+    """Return the fields of `PassBuffers` that every pass needs afresh."""
     return {
         "fronts": device.upload(fronts),
         "tickets": device.upload(tickets),
@@ -98,7 +103,7 @@ def pass_fields(
 
 
 def stop_if_cancelled(device: Device, pairs: Pairs) -> None:
-    """A pass may then have been left unfinished, and no walk must follow it."""
+    """Raise if the call was cancelled, since no traceback may follow a pass that was left unfinished."""
     if device.item(pairs.cancelled):
         raise CancelledError
 
@@ -106,6 +111,7 @@ def stop_if_cancelled(device: Device, pairs: Pairs) -> None:
 def walk_back(
     device: Device, shapes: Shapes, fronts: NDArray[np.void], buffers: PassBuffers, pairs: Pairs, rules: Rules
 ) -> None:
+    """Trace windows and walk back through them, until every pair's traceback has ended."""
     buffers = buffers._replace(trace=device.empty(i32, int(shapes.trace_steps.sum()) * STEP_WORDS))
     fronts["trace_at"], fronts["window_rows"] = starts_of(shapes.trace_steps) * STEP_WORDS, shapes.window_rows
     walks = device.download(buffers.walks)
@@ -128,6 +134,7 @@ def walk_back(
 
 
 def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -> None:
+    """Align pairs whose buffers fit the device's memory together."""
     fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Wavefront)), int(shapes.rows.sum())
     fronts["number"], fronts["rows"], fronts["spacing"] = shapes.numbers, shapes.rows, shapes.spacing
     fronts["edge_at"], fronts["ends_at"] = starts_of(shapes.rows), starts_of(shapes.teams)
@@ -153,7 +160,7 @@ def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -
 def align_long_pairs(
     device: Device, numbers: Numbers, columns: Numbers, rows: Numbers, pairs: Pairs, rules: Rules, budget: int
 ) -> None:
-    """As many at a time as the budget has room for."""
+    """Align the numbered pairs, as many at a time as the budget has room for."""
     shapes = shapes_of(numbers, columns, rows, rules.band, pairs.traced, budget)
     sizes = (
         shapes.trace_steps * STEP_BYTES + (shapes.checkpoint_words + rows) * EDGE_BYTES + rows * MAXIMUM_BYTES

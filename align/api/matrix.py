@@ -13,7 +13,10 @@ MOST_LETTERS = 127  # so that a place in the table fits a 16-bit lane
 
 
 class Matrix:
-    """`scores[i][j]` is for `letters[i]` in a query against `letters[j]` in a target."""
+    """A substitution matrix.
+
+    `scores[i][j]` is for `letters[i]` in a query against `letters[j]` in a target.
+    """
 
     def __init__(self, letters: str, scores: ArrayLike) -> None:
         if not isinstance(letters, str) or not letters.isascii() or not 0 < len(set(letters)) == len(letters):
@@ -39,7 +42,11 @@ class Matrix:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Matrix":
-        """From NCBI's format: comments after #, a line of letters, and a line of scores after each letter."""
+        """Read a matrix in NCBI's format.
+
+        It has comments after #, a line of letters, and then for each letter a line of that letter and its
+        scores.
+        """
         text = Path(path).read_text("utf-8-sig", errors="replace")
         lines = [fields for line in text.splitlines() if (fields := line.partition("#")[0].split())]
         letters, rows = lines[0] if lines else [], {row[0]: row[1:] for row in lines[1:]}

@@ -1,4 +1,4 @@
-"""Pairs on a device: their letters as codes, and the places for what is found."""
+"""Pairs on a device: their letters as codes, and the arrays that take their results."""
 
 from typing import NamedTuple
 
@@ -18,20 +18,22 @@ from align.kernels.sequence import PLAIN, Sequence, backwards
 from align.kernels.walk import Traceback, finish_walk, start_walk
 from kernelkit.language import Array, Record, i32, i64, inline, kernel, load_word, stack, store_word, u8
 
-REVERSED, COMPLEMENTED = 1, 2  # bits of a turn
+REVERSED, COMPLEMENTED = 1, 2  # bits of an orientation
 WORD = 8  # bytes
 
 
 class DeviceSequences(NamedTuple):
-    """The queries or the targets."""
+    """The queries or the targets, as codes on the device."""
 
     codes: Array[u8]
     offsets: Array[i64]
     orientations: Array[u8]
-    complements_at: int  # in `codes`
+    complements_at: int  # where the complemented copy starts in `codes`
 
 
 class Outcome(Record):
+    """One pair's result. Its fields are named as those of `Alignments`."""
+
     score: i32
     query_end: i32
     target_end: i32
@@ -41,7 +43,11 @@ class Outcome(Record):
 
 
 class Pairs(NamedTuple):
-    """A pair's CIGAR ends at query_end + target_end, in a room as large as its sequences."""
+    """A slice's pairs, and the arrays for their results.
+
+    Each pair has a slot for its CIGAR, with as many items as its sequences have letters. The CIGAR is written
+    backwards, and ends at item query_end + target_end.
+    """
 
     queries: DeviceSequences
     targets: DeviceSequences
@@ -57,6 +63,7 @@ class Pairs(NamedTuple):
 def encode_words(
     item: int, letters: Array[u8], table: Array[u8], codes: Array[u8], has_unknown: Array[i32]
 ) -> None:
+    """Turn eight letters into codes, and set `has_unknown` if one of them is not in the alphabet."""
     word, encoded, seen = load_word(letters, item * WORD), 0, 0
     for at in range(WORD):
         code = table[word >> 8 * at & 0xFF]
@@ -68,6 +75,7 @@ def encode_words(
 
 @inline
 def sequence_of(sequences: DeviceSequences, number: int) -> Sequence:
+    """Return a view of one sequence, in the orientation in which it is aligned."""
     start, orientation = sequences.offsets[number], sequences.orientations[number]
     first = start + (sequences.complements_at if orientation & COMPLEMENTED else 0)
     sequence = Sequence(sequences.codes, first, 1, sequences.offsets[number + 1] - start, PLAIN)
@@ -94,6 +102,7 @@ def report_ends(pairs: Pairs, number: int, task: Task) -> None:
 
 @inline
 def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Traceback) -> None:
+    """Finish a traceback, and store the pair's starts and the length of its CIGAR."""
     finish_walk(walk, rules, cigar_slot(pairs, number))
     outcome = pairs.outcomes[number]
     outcome.query_start, outcome.target_start = walk.column, walk.row
@@ -102,6 +111,7 @@ def report_starts(pairs: Pairs, number: int, rules: Rules, walk: Traceback) -> N
 
 @inline
 def begin_second_best(second: SecondBest, task: Task, rules: Rules) -> int:
+    """Start the search for a solved task's second-best score, and return the first row to offer."""
     radius = local_radius(task.score, rules.scoring.match) if rules.free == LOCAL else task.query.length
     start_second_best(second, task.target_end, radius)
     return 1 if rules.free == LOCAL else first_ending_row(task, rules)
@@ -109,6 +119,7 @@ def begin_second_best(second: SecondBest, task: Task, rules: Rules) -> int:
 
 @inline
 def offer_row(second: SecondBest, rules: Rules, row: int, score: int) -> None:
+    """Add a row's best score to the search, unless no local alignment ends in that row."""
     if score > 0 or rules.free != LOCAL:
         add_row(second, row, score)
 
@@ -121,7 +132,7 @@ def report_second_best(pairs: Pairs, number: int, rules: Rules, second: SecondBe
 
 @kernel
 def align_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules) -> None:
-    """With a sequence empty, the matrix is only a border."""
+    """Align a pair with an empty sequence, whose matrix is only a border."""
     number, task = numbers[item], stack(Task, 1)[0]
     walk, second = stack(Traceback, 1)[0], stack(SecondBest, 1)[0]
     load_task(task, pairs, number)
@@ -138,7 +149,7 @@ def align_empty_pairs(item: int, numbers: Array[i32], pairs: Pairs, rules: Rules
 
 @kernel
 def gather_cigars(number: int, pairs: Pairs, operations: Array[i32]) -> None:
-    """The counts have become starts."""
+    """Copy a pair's CIGAR from its slot to `operations`. The counts must have been summed into starts."""
     outcome, starts = pairs.outcomes[number], pairs.operation_counts
     count = starts[number + 1] - starts[number]
     own = cigar_slot(pairs, number) + (outcome.query_end + outcome.target_end - count)

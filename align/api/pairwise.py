@@ -1,4 +1,4 @@
-"""`align.pairwise`"""
+"""`align.pairwise` and `align.pairwise_async`."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -29,6 +29,7 @@ from kernelkit.language import i64
 
 
 def host_sequences(role: str, batch: Batch, reverse: ArrayLike, complement: ArrayLike) -> HostSequences:
+    """Return a batch with the orientation of each sequence, after checking both."""
     sequences = sequences_of(role, batch)
     orientations = np.zeros(len(sequences), np.uint8)
     for bit, wanted in ((REVERSED, np.asarray(reverse)), (COMPLEMENTED, np.asarray(complement))):
@@ -39,6 +40,7 @@ def host_sequences(role: str, batch: Batch, reverse: ArrayLike, complement: Arra
 
 
 def run(call: Call) -> Alignments:
+    """Align a call's slices on the device's workers, and join their results."""
     options, count, slices = call.options, len(call.queries.sequences), list(slices_of(call))
     names = ["score", "query_end", "target_end"]
     names += ["query_start", "target_start"] * options.starts + ["second_best"] * options.second_best
@@ -57,7 +59,7 @@ def run(call: Call) -> Alignments:
     call.device.synchronize()
     try:
         operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
-    except BaseException:  # an interrupt above all, which a long pair would outlast
+    except BaseException:  # after an interrupt, a long pair's kernels would otherwise run on
         call.device.copy_in(call.cancelled, np.ones(1, np.int64))
         raise
     return Alignments(

@@ -1,4 +1,4 @@
-"""What a call of `pairwise` asks for, checked."""
+"""Checks the arguments of `pairwise`, and turns them into its options."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,20 +27,26 @@ USUAL_BAND, USUAL_Z_DROP = 100, 100  # of an extension
 
 
 class Substitutions(NamedTuple):
+    """The alphabet and the scores of a call."""
+
     alphabet: Alphabet
-    scores: NDArray[np.int16]  # of two codes
+    scores: NDArray[np.int16]  # by the query's code and the target's
     scoring: Scoring  # `match` and `mismatch` bound the scores
     n_score: int
-    is_tabled: bool  # or `scoring` and `n_score` tell them all
+    is_tabled: bool  # whether kernels need `scores`; if not, `scoring` and `n_score` suffice
 
 
 class ExtensionOptions(NamedTuple):
+    """The options of the mode "extend"."""
+
     start_score: int  # 0 if a path may fall to any score
     z_drop: int
     end_bonus: int
 
 
 class PairwiseOptions(NamedTuple):
+    """The checked options of a call of `pairwise`."""
+
     substitutions: Substitutions
     free: int
     band: int
@@ -51,7 +57,7 @@ class PairwiseOptions(NamedTuple):
 
     @property
     def traced(self) -> bool:
-        """An extension's starts are known."""
+        """Whether the kernels must leave a trace. An extension needs none for its starts, which are 0."""
         return self.cigar if self.extension else self.starts
 
     @property
@@ -84,6 +90,7 @@ def substitutions_of(
 
 
 def free_ends_of(mode: str, free_ends: Iterable[str] | None) -> int:
+    """Return the mode's free ends, as the bits of `Rules.free`."""
     if mode not in MODES:
         raise RefusedError(f"mode must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
     if free_ends is None:
@@ -105,6 +112,7 @@ def band_of(mode: str, band: int | None) -> int:
 def extension_options_of(
     mode: str, scoring: Scoring, start_score: int | None, z_drop: int | None, end_bonus: int | None
 ) -> ExtensionOptions | None:
+    """Return the options of the mode "extend", or None in any other mode."""
     if mode != "extend":
         if (start_score, z_drop, end_bonus) != (None, None, None):
             raise RefusedError("a start score, a z-drop and an end bonus are only for the mode 'extend'")

@@ -1,4 +1,4 @@
-"""What `pairwise` returns."""
+"""The results that `pairwise` returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from align.kernels.cigar import KIND_BITS, KIND_MASK
 
 
 class Cigars(Sequence[str]):
-    """Strings, made on demand. `operations[offsets[i]:offsets[i + 1]]` is one as BAM stores it."""
+    """The CIGARs as strings, made on demand.
+
+    `operations[offsets[i]:offsets[i + 1]]` is CIGAR i as BAM stores it.
+    """
 
     def __init__(self, operations: NDArray[np.uint32], offsets: NDArray[np.int64]) -> None:
         self.operations, self.offsets = operations, offsets
@@ -39,7 +42,10 @@ class Cigars(Sequence[str]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Alignments:
-    """An item for each pair; None for what was not asked for. Positions are as in a slice."""
+    """The results of `pairwise`, as arrays with an item for each pair.
+
+    What was not asked for is None. Positions count from 0 and ends are exclusive, as in a slice.
+    """
 
     score: NDArray[np.int32]
     query_end: NDArray[np.int32]

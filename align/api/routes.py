@@ -1,4 +1,4 @@
-"""Which way each pair takes, and in which company."""
+"""Chooses each pair's route, the kind of kernel that aligns it, and groups the pairs into launches."""
 
 from typing import NamedTuple
 
@@ -20,15 +20,15 @@ STEP_COUNT = len(SIZE_STEPS) + 1
 
 
 class LaunchGroup(NamedTuple):
-    """Pairs that share a launch: the largest first, and each beside its likes."""
+    """Pairs that share a launch. The largest come first, and pairs of like shape are neighbours."""
 
     route: int
     numbers: Numbers
-    longest: tuple[int, int]  # of their queries and of their targets
+    longest: tuple[int, int]  # the lengths of their longest query and their longest target
 
 
 def score_bounds(options: PairwiseOptions, columns: Numbers, rows: Numbers) -> Numbers:
-    """A bound on each pair's scores and penalties, whatever their sign."""
+    """Return a bound on each pair's scores and penalties, whatever their sign."""
     scoring, shorter = options.substitutions.scoring, np.minimum(columns, rows)
     step = scoring.match + scoring.mismatch + scoring.deletion_open + scoring.deletion_extend
     sizes: Numbers = shorter * scoring.match
@@ -43,6 +43,7 @@ def score_bounds(options: PairwiseOptions, columns: Numbers, rows: Numbers) -> N
 
 
 def suits_tiny_lanes(options: PairwiseOptions) -> bool:
+    """Return whether the options allow 8-bit lanes, for pairs whose scores fit them."""
     scoring = options.substitutions.scoring
     return (
         options.is_local
@@ -56,7 +57,7 @@ def suits_tiny_lanes(options: PairwiseOptions) -> bool:
 def routes_of(
     options: PairwiseOptions, columns: Numbers, rows: Numbers, on_gpu: bool, numbers: Numbers
 ) -> Numbers:
-    """Refuses, by its number, a pair that has none."""
+    """Return the route for each shape of pair. Refuse, by its number, a pair whose scores could overflow."""
     sizes, limit = score_bounds(options, columns, rows), score_limit(WIDE, WIDEST, options.is_local)
     if sizes.max() >= limit:
         problem = f"its scores could reach ±{sizes.max():,}, and the limit is {limit - 1:,}; use smaller ones"
@@ -80,7 +81,10 @@ def routes_of(
 def launch_groups(
     options: PairwiseOptions, columns: Numbers, rows: Numbers, on_gpu: bool, first_number: int
 ) -> list[LaunchGroup]:
-    """A million pairs usually have few distinct shapes, and all but the sorting is done for those."""
+    """Group the pairs by route and size.
+
+    A million pairs usually have few distinct shapes, so all but the sorting is done once for each shape.
+    """
     for role, lengths in (("query", columns), ("target", rows)):
         if lengths.max() > LONGEST:
             raise SequenceError(

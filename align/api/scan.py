@@ -1,4 +1,4 @@
-"""The kernels of `align.search`: where matches end, and from there back to where they start."""
+"""The kernels of `align.search`. One finds where matches end, and another goes back to their starts."""
 
 from typing import NamedTuple
 
@@ -28,10 +28,12 @@ from kernelkit.language import (
     u8,
 )
 
-PRUNING_STEPS = 32  # a test costs several steps
+PRUNING_STEPS = 32  # letters between attempts to prune, since an attempt costs several steps
 
 
 class Patterns(NamedTuple):
+    """The bit masks of all patterns, forwards and reversed, in the layout of `Pattern.masks`."""
+
     masks: Array[i32]
     reverse_masks: Array[i32]
     first_blocks: Array[i64]
@@ -39,7 +41,7 @@ class Patterns(NamedTuple):
 
 
 class TextChunk(Record):
-    """A lane reads from `start` on, and reports the ends after `own_start`."""
+    """A stretch of text for one lane, which reads from `start` on and reports the ends after `own_start`."""
 
     start: i64
     own_start: i64
@@ -47,6 +49,8 @@ class TextChunk(Record):
 
 
 class Scan(NamedTuple):
+    """The input of `find_ends`."""
+
     text: Array[u8]  # with a spare word after it
     chunks: Array[TextChunk]
     chunk_count: int
@@ -56,7 +60,7 @@ class Scan(NamedTuple):
 
 
 class EndRun(Record):
-    """Adjacent ends within one chunk, and the first of their best."""
+    """A run of adjacent match ends within one chunk. `end` is the first with the least distance."""
 
     pattern: i64
     first: i64
@@ -66,12 +70,16 @@ class EndRun(Record):
 
 
 class EndRuns(NamedTuple):
+    """The buffer in which `find_ends` collects runs."""
+
     items: Array[EndRun]
     capacity: int
-    total: Array[i64]  # it goes on past the capacity
+    total: Array[i64]  # counts also the runs that found no room
 
 
 class SearchHit(Record):
+    """A match of one pattern."""
+
     pattern: i64
     start: i64  # the earliest that is allowed, until the real one is found
     end: i64
@@ -80,7 +88,10 @@ class SearchHit(Record):
 
 @kernel
 def build_masks(number: int, letters: Array[u8], other_case: Array[u8], patterns: Patterns) -> None:
-    """A letter's twin matches it too."""
+    """Set one pattern's bits in the masks.
+
+    A letter also matches the letter that `other_case` gives for it.
+    """
     start = patterns.offsets[number]
     stop = patterns.offsets[number + 1]
     first_block = patterns.first_blocks[number]
@@ -102,6 +113,7 @@ def pattern_of(patterns: Patterns, masks: Array[i32], number: int) -> Pattern:
 
 @inline
 def report(run: EndRun, runs: EndRuns) -> None:
+    """Add a run to the buffer, unless it is empty."""
     if run.last >= 0:
         at = atomic_add(runs.total, 0, 1)
         if at < runs.capacity:
@@ -110,6 +122,7 @@ def report(run: EndRun, runs: EndRuns) -> None:
 
 @inline
 def note_end(run: EndRun, end: int, distance: int, joins: bool, runs: EndRuns) -> None:
+    """Add a match's end to the lane's open run, or report that run and open another."""
     if not joins or end != run.last + 1:
         report(run, runs)
         run.first, run.distance = end, distance + 1
@@ -120,7 +133,7 @@ def note_end(run: EndRun, end: int, distance: int, joins: bool, runs: EndRuns) -
 
 @kernel
 def find_ends(item: int, first_item: int, scan: Scan, runs: EndRuns, scratch: Scratch) -> None:
-    """An item is one pattern in `lane_count()` chunks."""
+    """Scan `lane_count()` chunks for one pattern, and report the runs of ends within the bound."""
     groups = (scan.chunk_count + lane_count() - 1) // lane_count()
     number, first_chunk = (first_item + item) // groups, (first_item + item) % groups * lane_count()
     pattern, steps = pattern_of(scan.patterns, scan.patterns.masks, number), 0
@@ -155,7 +168,10 @@ def find_ends(item: int, first_item: int, scan: Scan, runs: EndRuns, scratch: Sc
 def find_starts(
     item: int, text: Array[u8], patterns: Patterns, hits: Array[SearchHit], scratch: Scratch
 ) -> None:
-    """The earliest of equally good ones, so that a match starts with a substitution rather than a gap."""
+    """Find a hit's start, by matching the reversed pattern back from its end.
+
+    The earliest of equally good starts wins, so that a match starts with a substitution rather than a gap.
+    """
     hit, letters = hits[item], stack(int, lane_count())
     pattern = pattern_of(patterns, patterns.reverse_masks, hit.pattern)
     column, earliest = first_column(pattern), max(hit.start, hit.end - pattern.length - hit.distance)

@@ -1,4 +1,4 @@
-"""`align.search`"""
+"""`align.search`, with the text that it takes and the hits that it returns."""
 
 import os
 from dataclasses import dataclass
@@ -36,7 +36,11 @@ class Text:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hits:
-    """An item for each hit, in order of pattern, text, end and strand. Positions are as in a slice."""
+    """The results of `search`, as arrays with an item for each hit.
+
+    Hits are in order of pattern, text, end and strand. Positions count from 0 and ends are exclusive, as in a
+    slice.
+    """
 
     pattern: NDArray[np.int64]
     text: NDArray[np.int64]
@@ -64,7 +68,7 @@ def check_patterns(patterns: Sequences, both_strands: bool) -> None:
 
 
 def with_other_strands(patterns: Sequences) -> Sequences:
-    """They follow, in the opposite order."""
+    """Return the patterns, followed by their reverse complements in the opposite order."""
     letters, offsets = cut_out(patterns)
     return Sequences(
         np.concatenate([letters, COMPLEMENTS[letters[::-1]]]),

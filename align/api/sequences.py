@@ -1,4 +1,4 @@
-"""Batches of sequences, from the forms that callers have them in."""
+"""Turns the forms in which callers have their sequences into one batch type."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, TypeAlias
@@ -31,7 +31,7 @@ class Sequences:
 
 
 def cut_out(sequences: Sequences, chosen: slice = slice(None)) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """The letters of some sequences, with no copy, and their offsets counted from 0."""
+    """Return the letters of some sequences, with no copy, and their offsets counted from 0."""
     first, stop, _ = chosen.indices(len(sequences))
     offsets = sequences.offsets[first : stop + 1]
     return sequences.letters[offsets[0] : offsets[-1]], offsets - offsets[0]
@@ -63,7 +63,10 @@ def as_bytes(role: str, number: int, item: Any) -> bytes:
 
 
 def sequences_of(role: str, batch: Batch) -> Sequences:
-    """A lone sequence is a batch of one, and the rows of an array of bytes are sequences."""
+    """Return any batch as `Sequences`. `role` names it in errors.
+
+    A lone sequence is a batch of one, and the rows of an array of bytes are sequences.
+    """
     if isinstance(batch, Sequences):
         return batch
     if isinstance(batch, np.ndarray) and batch.ndim == 2:

@@ -1,4 +1,4 @@
-"""Pairs that take a lane each."""
+"""The kernels for short pairs, each of which takes one lane."""
 
 from align.api.pairs import (
     Pairs,
@@ -31,6 +31,7 @@ def find_second_best(group: LaneGroup, lane: int, pairs: Pairs, number: int, rul
 
 @inline
 def find_starts(group: LaneGroup, lane: int, pairs: Pairs, number: int, rules: Rules) -> None:
+    """Walk back through one lane's trace, and store the pair's starts and CIGAR."""
     task, walk, operations = group.tasks[lane], stack(Traceback, 1)[0], cigar_slot(pairs, number)
     start_walk(walk, task)
     while is_walking(walk, rules):
@@ -49,6 +50,7 @@ def align_group(
     general: bool,
     traced: bool,
 ) -> None:
+    """Align `lane_count()` pairs. Each kernel below fixes `general` and `traced` as constants."""
     tasks, first = stack(Task, lane_count()), item * lane_count()
     for lane in range(lane_count()):
         load_task(tasks[lane], pairs, numbers[min(first + lane, count - 1)])
@@ -111,7 +113,10 @@ KERNELS = {  # by route, and by whether they are general and traced
 def align_short_pairs(
     device: Device, route: int, numbers: Array[i32], longest: tuple[int, int], pairs: Pairs, rules: Rules
 ) -> None:
-    """`longest` is of their queries and of their targets."""
+    """Align the numbered pairs with the kernel for their route.
+
+    `longest` has the lengths of their longest query and their longest target.
+    """
     chosen, columns = KERNELS[route, is_general(rules), pairs.traced], longest[0] + -longest[0] % WIDEST
     trace_words = columns * TRACE_BITS // lane_bits_on(device.target, chosen) if pairs.traced else 0
     scratch = Scratch(line_rows(longest[1]) + longest[1] * trace_words)

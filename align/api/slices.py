@@ -1,4 +1,4 @@
-"""A call's pairs, a slice to a worker: up to the device, along their routes, and back."""
+"""Cuts a call's pairs into slices. A worker uploads a slice, aligns it, and downloads the results."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -49,12 +49,16 @@ class HostSequences(NamedTuple):
 
 
 class SliceResult(NamedTuple):
+    """A slice's outcomes and CIGARs, on the host."""
+
     outcomes: NDArray[np.void]
     operations: NDArray[np.int32]
     operation_starts: NDArray[np.int64]
 
 
 class Call(NamedTuple):
+    """Everything that the workers need for one call of `pairwise`."""
+
     device: Device
     queries: HostSequences
     targets: HostSequences
@@ -64,6 +68,7 @@ class Call(NamedTuple):
 
 
 def slices_of(call: Call) -> Iterator[slice]:
+    """Yield ranges of pairs, each with about as many bytes as a worker should take at once."""
     queries, targets = call.queries.sequences, call.targets.sequences
 
     def bytes_before(number: int) -> int:
@@ -81,6 +86,7 @@ def slices_of(call: Call) -> Iterator[slice]:
 
 
 def unknown_letter(source: HostSequences, pairs: slice, alphabet: Alphabet) -> SequenceError:
+    """Return the error for the slice's first letter that is not in the alphabet."""
     letters, offsets = cut_out(source.sequences, pairs)
     at = (alphabet.codes[letters] == UNKNOWN).argmax()
     number = int(offsets.searchsorted(at, "right")) - 1
@@ -91,6 +97,7 @@ def unknown_letter(source: HostSequences, pairs: slice, alphabet: Alphabet) -> S
 def place_sequences(
     device: Device, source: HostSequences, pairs: slice, alphabet: Alphabet
 ) -> DeviceSequences:
+    """Upload and encode a slice's queries or targets, with a complemented copy if any of them needs it."""
     letters, offsets = cut_out(source.sequences, pairs)
     orientations, tables = source.orientations[pairs], [alphabet.codes]
     if (orientations & COMPLEMENTED).any():
@@ -107,6 +114,7 @@ def place_sequences(
 
 
 def place_rules(device: Device, options: PairwiseOptions) -> Rules:
+    """Return the options as the rules that kernels take, with the substitution table on the device."""
     _, scores, scoring, n_score, is_tabled = options.substitutions
     letters = len(scores) if is_tabled or options.extension else 0
     width = 1 << len(scores).bit_length()
@@ -115,12 +123,12 @@ def place_rules(device: Device, options: PairwiseOptions) -> Rules:
 
 
 def align_slice(call: Call, chosen: slice) -> SliceResult:
+    """Align one slice of the pairs, each along its route."""
     device, options, sources = call.device, call.options, (call.queries, call.targets)
     columns, rows = (np.diff(source.sequences.offsets[chosen.start : chosen.stop + 1]) for source in sources)
     groups = launch_groups(options, columns, rows, device.is_gpu, chosen.start)
-    queries, targets = (
-        place_sequences(device, source, chosen, options.substitutions.alphabet) for source in sources
-    )
+    alphabet = options.substitutions.alphabet
+    queries, targets = (place_sequences(device, source, chosen, alphabet) for source in sources)
     cigar_slots = device.empty(i32, int(columns.sum() + rows.sum()) * options.traced)
     outcomes, counts = device.empty(Outcome, len(rows)), device.empty(i64, (len(rows) + 1) * options.traced)
     pairs = Pairs(

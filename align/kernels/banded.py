@@ -1,6 +1,8 @@
-"""Global alignment within a band, and its traceback. Gaps open from the match state only.
+"""Global alignment within a band, and its traceback, by the rules of bwa's `ksw_global2`.
 
-Scratch is indexed by diagonal, so its size follows the band: H and E for each, then four bits a cell.
+Gaps open from the match state only. Scratch is indexed by diagonal, so its size follows the band:
+
+    H: 2 * band + 2 rows | E: 2 * band + 2 rows | trace: `trace_words` rows for each target base
 """
 
 from align.kernels.cigar import (
@@ -22,18 +24,19 @@ UNREACHABLE = -(1 << 30)
 
 @inline
 def score_rows(band: int) -> int:
+    """Return the rows of scratch that H and E take."""
     return 2 * (2 * band + 2)
 
 
 @inline
 def trace_words(band: int) -> int:
-    """For one target base."""
+    """Return the words of trace that one target base takes, at four bits a cell."""
     return (2 * band + 8) >> 3
 
 
 @inline
 def scratch_rows(band: int, target_length: int) -> int:
-    """What `align_globally` needs when it leaves a trace; without one, `score_rows`."""
+    """Return the rows of scratch that `align_globally` needs with a trace; without one, see `score_rows`."""
     return score_rows(band) + trace_words(band) * target_length
 
 
@@ -41,7 +44,7 @@ def scratch_rows(band: int, target_length: int) -> int:
 def align_globally(
     query: Sequence, target: Sequence, band: int, scoring: Scoring, scratch: Scratch, traced: bool
 ) -> int:
-    """The best score. The band must be at least the difference of the lengths."""
+    """Return the best global score. The band must be at least the difference of the lengths."""
     deletion = scoring.deletion_open + scoring.deletion_extend
     insertion = scoring.insertion_open + scoring.insertion_extend
     h, e, trace = scratch, scratch + (2 * band + 2), scratch + score_rows(band)
@@ -75,7 +78,7 @@ def align_globally(
 def trace_back(
     query_length: int, target_length: int, band: int, trace: Scratch, lane: int, operations: Array[i32]
 ) -> int:
-    """Write the CIGAR so that it ends at query_length + target_length, and return where it starts."""
+    """Write the CIGAR so that it ends at operations[query_length + target_length], and return its start."""
     first = stop = query_length + target_length
     row, column, state = target_length - 1, query_length - 1, MATCH
     while row >= 0 and column >= 0:

@@ -1,6 +1,9 @@
-"""Filling matrices with one pair to a lane, a strip after the other.
+"""Fills alignment matrices with one pair to a lane, strip by strip from left to right.
 
-Of a strip, only the right edge goes to memory; on request also each row's maximum, and the trace.
+Only a strip's right edge goes to memory, and on request each row's maximum and the trace. Scratch holds a
+line of four rows for each target base, and then the trace:
+
+    CODE EDGE_H EDGE_F ROW_BEST | CODE EDGE_H EDGE_F ROW_BEST | ... | trace, strip by strip
 """
 
 from typing import NamedTuple
@@ -57,17 +60,19 @@ from kernelkit.language import (
 )
 
 CODE, EDGE_H, EDGE_F, ROW_BEST = range(4)
-ROWS_PER_BASE = 4  # of scratch
-ROWS_AHEAD = 4  # of the matrix: about as long as a fetch from a GPU's memory takes
+ROWS_PER_BASE = 4  # the rows of scratch in a line
+ROWS_AHEAD = 4  # matrix rows to prefetch; they take about as long as a fetch from a GPU's memory
 
 
 class FillOutputs(NamedTuple):
+    """What `fill` leaves in scratch besides the last column: each row's maximum, and the trace."""
+
     maxima: bool
     trace: bool
 
 
 class LaneGroup(NamedTuple):
-    """`lane_count()` tasks, and the rows and columns that cover all their matrices."""
+    """A group of `lane_count()` tasks, with the numbers of rows and columns that cover all their matrices."""
 
     tasks: Array[Task]
     rows: int
@@ -78,7 +83,7 @@ class LaneGroup(NamedTuple):
 
 @inline
 def line_rows(longest_target: int) -> int:
-    """The rows of scratch before the trace. Spare lines let them be laid and loaded without a test."""
+    """Return the rows of scratch before the trace. Spare lines let loads and stores skip a bounds test."""
     return (longest_target + WIDEST) * ROWS_PER_BASE
 
 
@@ -93,18 +98,20 @@ def group_of(tasks: Array[Task], width: int, scratch: Scratch) -> LaneGroup:
 
 @inline
 def column_before(group: LaneGroup, lane: int, left: int) -> int:
-    """Which of its own columns a lane has just before the group's column `left`, which is counted from 0."""
+    """Return the lane's own column just before the group's column `left`, which counts from 0."""
     return left - group.columns + group.tasks[lane].query.length + group.tasks[lane].padding
 
 
 @inline
 def trace_of(group: LaneGroup, left: int, row: int) -> Scratch:
+    """Return the trace words of one row of the strip that starts at the group's column `left`."""
     words = (left * group.rows + row * group.width) // cells_per_word()
     return group.lines + (line_rows(group.rows) + words)
 
 
 @inline
 def trace_bits(group: LaneGroup, lane: int, row: int, column: int) -> int:
+    """Return a word whose low four bits are the trace of one cell."""
     at = column - 1 - column_before(group, lane, 0)
     within = at & group.width - 1
     word = trace_of(group, at - within, row - 1)[within // cells_per_word(), lane]
@@ -113,12 +120,13 @@ def trace_bits(group: LaneGroup, lane: int, row: int, column: int) -> int:
 
 @inline
 def row_score(group: LaneGroup, rules: Rules, lane: int, row: int) -> int:
-    """The best score of the alignments that end in a row. Local ones need the maxima."""
+    """Return the best score of the alignments that end in a row. Local alignment needs the maxima kept."""
     return group.lines[(row - 1) * ROWS_PER_BASE + (ROW_BEST if rules.free == LOCAL else EDGE_H), lane]
 
 
 @inline
 def lay_targets(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs) -> None:
+    """Write each target base's line: its code, and the left border as the first strip's edge."""
     letters = stack(Lanes, WIDEST)
     for first in range(0, group.rows, strip.width):
         for lane in range(lane_count()):
@@ -133,7 +141,7 @@ def lay_targets(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutput
 
 @inline
 def lay_strip(group: LaneGroup, strip: Strip, rules: Rules, left: int) -> Lanes:
-    """Returns H above the column before the strip."""
+    """Load a strip's query letters and top border. Return H of the top border just before the strip."""
     letters, corner, gap = stack(Lanes, WIDEST), splat(zero()), splat(0)
     for lane in range(lane_count()):
         before = column_before(group, lane, left)
@@ -148,7 +156,7 @@ def lay_strip(group: LaneGroup, strip: Strip, rules: Rules, left: int) -> Lanes:
 
 @inline
 def band_of(group: LaneGroup, rules: Rules, left: int) -> tuple[int, int, Lanes, Lanes]:
-    """The rows that some lane needs for a strip, and what `prepare_row` takes for row 0."""
+    """Return the rows that any lane needs for a strip, and `prepare_row`'s offset and span for row 0."""
     first, stop, offset, span = group.rows, 0, splat(0), splat(0)
     for lane in range(lane_count()):
         task, before = group.tasks[lane], column_before(group, lane, left)
@@ -161,7 +169,11 @@ def band_of(group: LaneGroup, rules: Rules, left: int) -> tuple[int, int, Lanes,
 
 @inline
 def next_pause(group: LaneGroup, rules: Rules, row: int, stop: int) -> int:
-    """After as many rows as a lane can count, or after one in which an alignment may end in any column."""
+    """Return the row at which the sweep must next stop to record ends.
+
+    It stops after as many rows as a lane can count, and after a row in which an alignment may end in any
+    column.
+    """
     stop = min(stop, row + (1 << lane_bits() - 1) - 1)
     for lane in range(lane_count() if may_end_along_last_row(rules) else 0):
         if group.tasks[lane].target.length > row:
@@ -171,6 +183,7 @@ def next_pause(group: LaneGroup, rules: Rules, row: int, stop: int) -> int:
 
 @inline
 def load_line(line: Scratch, wanted: FillOutputs) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Return a line's code, H, F and row maximum, and prefetch a later line."""
     for part in range(ROWS_PER_BASE):
         if part != ROW_BEST or wanted.maxima:
             expect_row(line, ROWS_AHEAD * ROWS_PER_BASE + part)
@@ -179,6 +192,7 @@ def load_line(line: Scratch, wanted: FillOutputs) -> tuple[Lanes, Lanes, Lanes, 
 
 @inline
 def fill_strip(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs, left: int) -> None:
+    """Sweep one strip down its rows, reading the edge of the strip before and leaving its own."""
     first, stop, offset, span = 0, group.rows, splat(0), splat(0)
     if strip.general:
         first, stop, offset, span = band_of(group, rules, left)
@@ -211,7 +225,7 @@ def fill_strip(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs
 
 @inline
 def fill(group: LaneGroup, rules: Rules, general: bool, wanted: FillOutputs) -> None:
-    """Find each task's score and ends. Only a local one may have an empty sequence."""
+    """Find each task's score and ends. Only a local task may have an empty sequence."""
     codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     strip = Strip(group.width, general, shift_for(rules, group.width), codes, misses, gains, h, e)

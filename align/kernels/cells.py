@@ -1,8 +1,13 @@
-"""An extension's row. A column's cell holds its letter, its E, and the H one up and one to the left.
+"""The storage of an extension's row, which corresponds to the `eh` array of bwa's `ksw_extend2`.
 
-Packed, a cell is one word, so that a GPU can keep a read's row on chip. Roomy, it is three words, for any
-score and alphabet. The mapper's cells are packed and score DNA by its rules. The library's take scores from a
-table, and may leave a trace, laid out as `align.kernels.banded` does.
+A column's cell holds its query letter, its E, and the H of the cell one up and one to the left. A packed cell
+is one word, so that a GPU can keep a read's row on chip:
+
+    bits 30-28: letter | bits 27-14: E | bits 13-0: H
+
+An unpacked cell is three words, and holds any score and alphabet. The mapper's cells are packed and score DNA
+by bwa's rules. The library's take scores from a table, and may leave a trace in the layout of
+`align.kernels.banded`.
 """
 
 from typing import NamedTuple
@@ -42,7 +47,10 @@ COLUMNS_AHEAD = 8
 
 
 class Cells(NamedTuple):
-    """One more than the longest query has letters. `unpacked` and `tabled` must be constants."""
+    """A row of cells, one more than the longest query has letters.
+
+    `unpacked` and `tabled` must be constants.
+    """
 
     words: Scratch
     unpacked: bool
@@ -50,12 +58,13 @@ class Cells(NamedTuple):
     letters: int
     table: Array[i16]  # as in `align.kernels.rules.Rules`
     traced: bool
-    band: int  # of the trace; no task's is wider
+    band: int  # of the trace; no task has a wider band
     trace: Scratch
 
 
 @inline
 def mappers_cells(scratch: Scratch) -> Cells:
+    """Return the cells that the mapper uses: packed, with DNA scoring and no trace."""
     return Cells(scratch, False, False, 0, stack(i16, 1), False, 0, scratch)
 
 
@@ -66,6 +75,7 @@ def greatest_score(cells: Cells) -> int:
 
 @inline
 def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
+    """Initialise one lane's cell, with an E of 0."""
     if cells.unpacked:
         cell = cells.words + column * UNPACKED_WORDS
         cell[H, lane], cell[E, lane], cell[LETTER, lane] = h, 0, letter
@@ -75,7 +85,7 @@ def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
 
 @inline
 def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
-    """For the column after the last that was swept."""
+    """Store H and an E of 0 in the column after the last that was swept."""
     if cells.unpacked:
         cell = cells.words + column * UNPACKED_WORDS
         cell[H, lane], cell[E, lane] = h, 0
@@ -85,6 +95,7 @@ def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
 
 @inline
 def is_dead(cells: Cells, column: int, lane: int) -> bool:
+    """Return whether both scores of a cell are 0, so that no path goes on from it."""
     if cells.unpacked:
         cell = cells.words + column * UNPACKED_WORDS
         return cell[H, lane] | cell[E, lane] == 0
@@ -93,7 +104,7 @@ def is_dead(cells: Cells, column: int, lane: int) -> bool:
 
 @inline
 def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """H, E and the letter. The scores are 0 in the lanes that are not inside."""
+    """Return H, E and the letter. The scores are 0 in the lanes that are not `inside` their window."""
     if cells.unpacked:
         cell = cells.words + column * UNPACKED_WORDS
         for part in range(UNPACKED_WORDS):
@@ -116,6 +127,7 @@ def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> 
 
 @inline
 def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lanes:
+    """Return the substitution score of each lane's two letters."""
     if cells.tabled:
         places = gains = query << table_shift(cells.letters) | target
         for lane in range(lane_count()):
@@ -126,7 +138,7 @@ def gain_at(cells: Cells, scoring: Scoring, query: Lanes, target: Lanes) -> Lane
 
 @inline
 def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lanes) -> tuple[Lanes, Lanes]:
-    """Of equal scores the last wins."""
+    """Return the row's peak after one more cell. Of equal scores the last wins."""
     if cells.unpacked:
         return larger(peak[0], h), where(h < peak[0], peak[1], column)
     return larger(peak[0], h << COLUMN_BITS | column), peak[1]
@@ -134,7 +146,7 @@ def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lan
 
 @inline
 def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes], lane: int) -> tuple[int, int]:
-    """A peak's score and column."""
+    """Return the score and the column of one lane's peak."""
     if cells.unpacked:
         return lane_of(peak[0], lane), lane_of(peak[1], lane)
     return lane_of(peak[0], lane) >> COLUMN_BITS, lane_of(peak[0], lane) & COLUMN_MASK
@@ -142,7 +154,7 @@ def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes], lane: int) -> tuple[int
 
 @inline
 def note_trace(cells: Cells, row: int, column: int, word: Lanes, bits: Lanes) -> Lanes:
-    """`word` is what this returned for the column before, or zero."""
+    """Store a cell's trace bits and return their word, which the next column takes as `word`."""
     diagonal = column - row + cells.band
     word = word & (-1 if diagonal & 7 else 0) | bits << TRACE_BITS * (diagonal & 7)
     cells.trace[row * trace_words(cells.band) + (diagonal >> 3)] = word

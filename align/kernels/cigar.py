@@ -1,19 +1,19 @@
-"""CIGARs, and the four bits a cell that lead back through a matrix to one."""
+"""CIGAR operations, and the four trace bits of a cell from which a traceback builds them."""
 
 from align.kernels.sequence import Sequence, letter
 from kernelkit.language import Array, i32, inline
 
 MATCH, INSERTION, DELETION = range(3)  # as in BAM, where an operation is its length << 4 | its kind
 KIND_BITS, KIND_MASK = 4, 15
-# A cell's bits are INSERTION if that gave its H, else DELETION if that did, and whether the gaps
-# that leave it had come from further back.
+# A cell's trace has the bit INSERTION if an insertion gave its H, or else DELETION if a deletion did.
+# The other two bits say whether a gap that leaves the cell extends one from further back.
 DELETION_GOES_ON, INSERTION_GOES_ON = 4, 8
 TRACE_BITS = 4
 
 
 @inline
 def source_of(bits: int) -> int:
-    """The last operation of the best path to a cell. Ties went to the match, which puts gaps leftmost."""
+    """Return the last operation of the best path to a cell. Ties go to the match, so gaps lie leftmost."""
     return INSERTION if bits & INSERTION else bits & DELETION
 
 
@@ -24,7 +24,7 @@ def gap_goes_on(kind: int, bits: int) -> bool:
 
 @inline
 def put_before(operations: Array[i32], first: int, stop: int, kind: int, length: int) -> int:
-    """Add to the front of operations[first:stop], and return where they now start."""
+    """Add an operation to the front of operations[first:stop], and return where they now start."""
     if first < stop and operations[first] & KIND_MASK == kind:
         operations[first] += length << KIND_BITS
     elif length:
@@ -35,7 +35,10 @@ def put_before(operations: Array[i32], first: int, stop: int, kind: int, length:
 
 @inline
 def count_edits(query: Sequence, target: Sequence, operations: Array[i32], count: int) -> int:
-    """A deletion at either end is no edit, nor is what lies past the target."""
+    """Return the edit distance for the NM tag, as bwa's `bwa_gen_cigar2` counts it.
+
+    A deletion at either end is no edit, nor is what lies past the target.
+    """
     edits = column = row = 0
     for at in range(count):
         kind, length = operations[at] & KIND_MASK, operations[at] >> KIND_BITS

@@ -1,8 +1,8 @@
-"""Banded extension from a starting score, with z-drop: KSW's recurrence, one task to a lane.
+"""Banded extension from a starting score, with z-drop, by the rules of bwa's `ksw_extend2`.
 
-Rows follow the target and columns the query. Gaps open from the match state only, and a path that has
-fallen to zero never restarts. Each row is swept between the live cells of the row before; as that
-window can cut a gap short, it is part of the definition.
+Each lane has its own task. Rows follow the target and columns the query. Gaps open from the match state only,
+and a path that has fallen to zero never restarts. Each row is swept only between the live cells of the row
+before. That window can cut a gap short, so it is part of the definition.
 """
 
 from align.kernels.cells import (
@@ -37,7 +37,7 @@ from kernelkit.language import (
 
 
 class Extension(Record):
-    """No score may pass `greatest_score`. A task with an empty query is idle."""
+    """One extension's input and result. No score may pass `greatest_score`. An empty query makes it idle."""
 
     query: Sequence
     target: Sequence
@@ -46,32 +46,34 @@ class Extension(Record):
     clip_penalty: i32  # the query's end is reached if that loses less than this
 
     score: i32  # the best anywhere
-    path_score: i32  # of the path taken, which covers these many bases:
+    path_score: i32  # of the path taken, which covers `query_used` and `target_used` bases
     query_used: i32
     target_used: i32
-    drift: i32  # how far from the diagonal a best score has been
+    drift: i32  # how far from the diagonal a best score has been: bwa's `max_off`
 
 
 class Frontier(Record):
-    """How far one lane's task has come."""
+    """The progress of one lane's task."""
 
     running: bool
     band: i32
     first: i32  # the columns to sweep
     stop: i32
-    whole_score: i32  # the best in the query's last column, and the target bases it uses
+    whole_score: i32  # the best in the query's last column (bwa's `gscore`), and the target bases it uses
     whole_used: i32
     unswept_reach: i32  # a bound on what the first row's cells beyond the band could still lead to
 
 
 @inline
 def start(task: Extension) -> None:
+    """Set the result to that of an extension by no bases."""
     task.score = task.start_score
     task.query_used = task.target_used = task.drift = 0
 
 
 @inline
 def finish(task: Extension, whole_score: int, whole_used: int) -> None:
+    """Choose between the best local end and the query's end, as bwa's `mem_chain2aln` does."""
     task.path_score = task.score
     if whole_score > 0 and whole_score > task.score - task.clip_penalty:
         task.path_score, task.query_used, task.target_used = whole_score, task.query.length, whole_used
@@ -79,7 +81,10 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
 
 @inline
 def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
-    """Solve the task if its diagonal loses less than any gap costs, so that no other cell can lead a row."""
+    """Try to solve the task along its diagonal alone, and return whether that succeeded.
+
+    It does if the diagonal loses less than any gap costs, since then no other cell can lead a row.
+    """
     deletion = scoring.deletion_open + scoring.deletion_extend
     budget = min(deletion, scoring.insertion_open + scoring.insertion_extend, task.start_score)
     if z_drop > 0:
@@ -101,6 +106,7 @@ def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
 
 @inline
 def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: Cells, lane: int) -> None:
+    """Initialise one lane's frontier and its row of cells."""
     length = task.query.length
     frontier.running = length > 0
     if not frontier.running:
@@ -112,7 +118,7 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
     opened = task.start_score - scoring.insertion_open
     for column in range(length + 1):
         score = max(opened - column * scoring.insertion_extend, 0) if column else task.start_score
-        if cells.tabled and column > frontier.band:  # KSW leaves these for a window that grows back to find
+        if cells.tabled and column > frontier.band:  # bwa keeps these, and a growing window finds them
             score = 0
         lay_cell(cells, column, lane, score, letter(task.query, column) if column < length else N)
     beyond = 0 if cells.tabled else opened - frontier.band * scoring.insertion_extend
@@ -133,7 +139,11 @@ def sweep(
     left: Lanes,
     scoring: Scoring,
 ) -> tuple[Lanes, tuple[Lanes, Lanes], Lanes]:
-    """One row: its last H, its peak, and the largest H less a match for each column before it."""
+    """Compute one row.
+
+    Return its last H, its peak, and its promise. The promise is the largest H less a match for each column
+    before it, which bounds the scores of later rows.
+    """
     deletion = splat(scoring.deletion_open + scoring.deletion_extend)
     insertion = splat(scoring.insertion_open + scoring.insertion_extend)
     f, word, peak, hopeless = splat(0), splat(0), (splat(0), splat(0)), -greatest_score(cells)
@@ -163,7 +173,7 @@ def sweep(
 
 @inline
 def edge_score(task: Extension, frontier: Frontier, scoring: Scoring, row: int) -> int:
-    """H just before the row's first column."""
+    """Return H just before the row's first column."""
     if frontier.first:
         return 0
     return max(task.start_score - scoring.deletion_open - scoring.deletion_extend * (row + 1), 0)
@@ -171,7 +181,7 @@ def edge_score(task: Extension, frontier: Frontier, scoring: Scoring, row: int) 
 
 @inline
 def has_dropped(task: Extension, scoring: Scoring, z_drop: int, row: int, peak: int, column: int) -> bool:
-    """Whether the row's peak lies more than z-drop below the best, not counting a gap between them."""
+    """Return whether the row's peak lies more than z-drop below the best, not counting a gap between them."""
     deleted = (row + 1 - task.target_used) - (column + 1 - task.query_used)
     gap = deleted * scoring.deletion_extend if deleted > 0 else -deleted * scoring.insertion_extend
     return z_drop > 0 and task.score - peak - gap > z_drop
@@ -179,12 +189,13 @@ def has_dropped(task: Extension, scoring: Scoring, z_drop: int, row: int, peak: 
 
 @inline
 def is_decided(task: Extension, frontier: Frontier, reach: int) -> bool:
-    """Whether no later cell, each at most `reach`, can change the result."""
+    """Return whether the result is final, given that no later cell scores more than `reach`."""
     return reach < frontier.whole_score or max(reach, frontier.whole_score) <= task.score - task.clip_penalty
 
 
 @inline
 def narrow(frontier: Frontier, length: int, cells: Cells, lane: int) -> None:
+    """Shrink the window of columns to the live cells, with room to grow on the right."""
     first, last = frontier.first, frontier.stop
     while first < last and is_dead(cells, first, lane):
         first += 1
@@ -195,7 +206,7 @@ def narrow(frontier: Frontier, length: int, cells: Cells, lane: int) -> None:
 
 @inline
 def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Cells) -> None:
-    """Solve `lane_count()` tasks."""
+    """Solve `lane_count()` tasks, a row of all of them at a time."""
     frontiers = stack(Frontier, lane_count())
     for lane in range(lane_count()):
         lay_first_row(tasks[lane], frontiers[lane], scoring, cells, lane)

@@ -55,12 +55,13 @@ class Peak(NamedTuple):
 
 @inline
 def cells_per_word() -> int:
+    """Return how many cells' trace bits fit one lane."""
     return lane_bits() // TRACE_BITS
 
 
 @inline
 def prepare_row(strip: Strip, rules: Rules, code: Lanes, offset: Lanes, span: Lanes, f: Lanes) -> Lanes:
-    """Fill in a general strip's gains, and cut every way into the band from outside, F's included.
+    """Compute a general strip's gains for a row, and block the paths from outside the band. Return F.
 
     The band has `span` + 1 diagonals, and the row's first cell is `offset` past the first of them.
     """
@@ -88,7 +89,10 @@ def prepare_row(strip: Strip, rules: Rules, code: Lanes, offset: Lanes, span: La
 def sweep_row(
     strip: Strip, rules: Rules, code: Lanes, diagonal: Lanes, f: Lanes, traced: bool, trace: Array[Lanes]
 ) -> tuple[Lanes, RowPeak]:
-    """Returns F at the right edge, and the row's peak."""
+    """Advance the strip's H and E by one row. Return F at the right edge, and the row's peak.
+
+    `diagonal` is H of the row above, just before the strip, and `f` is F at the left edge.
+    """
     scoring, h, e = rules.scoring, strip.h, strip.e
     deletion_extend = splat(-scoring.deletion_extend << strip.shift)
     insertion_extend = splat(-scoring.insertion_extend << strip.shift)
@@ -123,6 +127,7 @@ def sweep_row(
 
 @inline
 def begin(task: Task, rules: Rules) -> None:
+    """Reset the task's best score and its ends."""
     task.score = 0 if rules.free == LOCAL else lowest()
     task.query_end = task.target_end = 0
 
@@ -134,7 +139,7 @@ def no_peak() -> Peak:
 
 @inline
 def higher_peak(strip: Strip, top: Peak, peak: RowPeak, row: Lanes) -> Peak:
-    """The first of the best."""
+    """Return the better of the peak so far and this row's. Of equal scores the earlier row wins."""
     better = peak.height > (top.height | (1 << strip.shift) - 1)
     inset = where(better, peak.inset, top.inset) if lane_bits() == TINY else top.inset
     return Peak(where(better, peak.height, top.height), inset, where(better, row, top.row))
@@ -142,6 +147,7 @@ def higher_peak(strip: Strip, top: Peak, peak: RowPeak, row: Lanes) -> Peak:
 
 @inline
 def consider_peak(task: Task, strip: Strip, top: Peak, lane: int, before: int, rows_before: int) -> None:
+    """Offer one lane's peak as the task's end. `before` and `rows_before` place it in the matrix."""
     height = lane_of(top.height, lane) - zero()
     inset = lane_of(top.inset, lane) if lane_bits() == TINY else height & strip.width - 1
     score = height >> strip.shift
@@ -151,14 +157,14 @@ def consider_peak(task: Task, strip: Strip, top: Peak, lane: int, before: int, r
 
 @inline
 def keep_row(strip: Strip, kept: Array[Lanes]) -> None:
-    """A copy of H that may be indexed freely, while the strip stays in registers."""
+    """Copy H to an array that may be indexed freely, so that the strip itself can stay in registers."""
     for at in range(strip.width):
         kept[at] = strip.h[at]
 
 
 @inline
 def consider_row(task: Task, strip: Strip, kept: Array[Lanes], lane: int, before: int, row: int) -> None:
-    """If it is the last."""
+    """Offer each kept cell as the task's end, if `row` is the target's last."""
     for column in range(max(before, 0), min(before + strip.width, task.query.length)):
         if row == task.target.length:
             consider(task, lane_of(kept[column - before], lane), column + 1, row)

@@ -1,4 +1,8 @@
-"""Local alignment as the mapper asks for it: of DNA, with a second-best score and a pass back for starts."""
+"""Local alignment of DNA for the mapper, by the rules of bwa's `ksw_align2`.
+
+A forward pass finds the score, the ends and a second-best score. A pass over the reversed sequences finds the
+starts.
+"""
 
 from align.kernels.batch import ROW_BEST, ROWS_PER_BASE, FillOutputs, fill, group_of
 from align.kernels.rules import LOCAL, UNBANDED, Rules, Task
@@ -14,6 +18,7 @@ BYTE_SCORES, BYTE_LIMIT, BYTE_VECTOR, WORD_VECTOR = 250, 255, 16, 8
 
 
 def fits_narrow_lanes(scoring: Scoring, longest_query: int) -> bool:
+    """Return whether 16-bit lanes can hold all scores of queries up to this length."""
     gap = max(
         scoring.deletion_open + scoring.deletion_extend, scoring.insertion_open + scoring.insertion_extend
     )
@@ -24,11 +29,13 @@ def fits_narrow_lanes(scoring: Scoring, longest_query: int) -> bool:
 
 @inline
 def padding_for(length: int, scoring: Scoring) -> int:
+    """Return how many columns bwa adds to a query to fill its last vector."""
     return -length % (BYTE_VECTOR if length * scoring.match < BYTE_SCORES else WORD_VECTOR)
 
 
 @inline
 def is_lost(task: Task, scoring: Scoring) -> bool:
+    """Return whether the score would overflow the bytes of bwa's `ksw_u8`, so that bwa finds no alignment."""
     in_bytes = task.query.length * scoring.match < BYTE_SCORES
     return in_bytes and task.score + max(scoring.mismatch, 1) >= BYTE_LIMIT
 
@@ -42,7 +49,7 @@ def align_locally(tasks: Array[Task], scoring: Scoring, scratch: Scratch) -> Non
 
 @inline
 def runner_up(task: Task, scoring: Scoring, least: int, scratch: Scratch, lane: int) -> int:
-    """Among the rows that score at least `least`; -1 if there is none."""
+    """Return the second-best score (bwa's `score2`) among the rows that score at least `least`, or -1."""
     second = stack(SecondBest, 1)[0]
     start_second_best(second, task.target_end, local_radius(task.score, scoring.match))
     for row in range(task.target.length):
@@ -54,7 +61,7 @@ def runner_up(task: Task, scoring: Scoring, least: int, scratch: Scratch, lane: 
 
 @inline
 def turn_back(task: Task, scoring: Scoring) -> None:
-    """Make a solved task into the one whose ends are the lengths of its alignment."""
+    """Turn a solved task into the reverse task, whose ends are the lengths of the alignment."""
     deletion, _ = affordable_gaps(scoring, task.query_end * scoring.match - task.score)
     earliest = max(task.target_end - task.query_end - deletion, 0)
     task.query = backwards(part(task.query, 0, task.query_end))

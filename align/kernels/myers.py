@@ -1,7 +1,8 @@
-"""Edit distances by Myers's bit vectors: a column of the matrix as its steps up and down, 32 rows to a block.
+"""Edit distances by Myers's bit-vector algorithm, in blocks of 32 rows.
 
-Rows follow the pattern. Each lane reads its own stretch of text. Only the leading blocks that can hold a
-distance within the bound are worked on, which for most of a text is the first alone.
+A column of the matrix is stored as its steps up and down. Rows follow the pattern, and each lane reads its
+own stretch of text. Only the leading blocks that can hold a distance within the bound are computed, which for
+most of a text is the first alone.
 """
 
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from kernelkit.language import (
 BLOCK_ROWS = WIDE
 LETTERS = 256
 UPS, DOWNS, BOTTOM = range(3)
-BLOCK_WORDS = 3  # of scratch
+BLOCK_WORDS = 3  # the rows of scratch that a block takes
 
 
 class Pattern(NamedTuple):
@@ -32,7 +33,11 @@ class Pattern(NamedTuple):
 
 
 class BitBlock(NamedTuple):
-    """The rows whose distance is one more, and one less, than that of the row before; and the last row's."""
+    """Up to 32 rows of a column.
+
+    `ups` and `downs` mark the rows whose distance is one more, and one less, than that of the row before.
+    `bottom` is the distance in the last row.
+    """
 
     ups: Lanes
     downs: Lanes
@@ -40,9 +45,11 @@ class BitBlock(NamedTuple):
 
 
 class BitColumn(NamedTuple):
+    """One column of the matrix, down to the last block that can be within the bound."""
+
     first: BitBlock
-    live: int  # blocks; those after the first are in scratch
-    bottom: Lanes  # of the last of them
+    live: int  # how many blocks it has; those after the first are in scratch
+    bottom: Lanes  # the distance in the last row of the last of them
 
 
 @inline
@@ -77,7 +84,10 @@ def first_column(pattern: Pattern) -> BitColumn:
 def step(
     pattern: Pattern, block: int, state: BitBlock, letters: Array[int], rise: Lanes, fall: Lanes
 ) -> tuple[BitBlock, Lanes, Lanes]:
-    """`rise` and `fall` are 1 where the row above the block has changed so. Returns its last row's."""
+    """Advance a block by one letter of text. Return it, and whether its last row rose or fell.
+
+    `rise` and `fall` are 1 in the lanes where the row above the block did so.
+    """
     matches, ups, downs, last = splat(0), state.ups, state.downs, rows_in(pattern, block) - 1
     for lane in range(lane_count()):
         matches = with_lane(matches, lane, pattern.masks[block * LETTERS + (letters[lane] & LETTERS - 1)])
@@ -97,7 +107,10 @@ def step(
 def next_column(
     pattern: Pattern, column: BitColumn, letters: Array[int], bound: int, anchored: bool, scratch: Scratch
 ) -> BitColumn:
-    """For the low byte of each lane's `letters`. Unless it is anchored, a match may start anywhere."""
+    """Return the column after one more letter, which is the low byte of each lane's `letters`.
+
+    Unless it is `anchored`, a match may start anywhere.
+    """
     live, bottom = column.live, column.bottom
     while any_lane(bottom <= bound) and live < block_count(pattern):
         bottom = bottom + rows_in(pattern, live)  # too high, but only where it is past the bound anyway
@@ -114,7 +127,7 @@ def next_column(
 
 @inline
 def is_within(state: BitBlock, rows: int, bound: int) -> bool:
-    """Whether any row of the block is, in any lane."""
+    """Return whether any row of the block is within the bound, in any lane."""
     distance, within = state.bottom, splat(0)
     for row in range(rows - 1, -1, -1):
         within = within | (distance <= bound)
@@ -124,6 +137,7 @@ def is_within(state: BitBlock, rows: int, bound: int) -> bool:
 
 @inline
 def pruned(pattern: Pattern, column: BitColumn, bound: int, scratch: Scratch) -> BitColumn:
+    """Return the column without the trailing blocks that are past the bound in all lanes."""
     live = column.live
     while live > 1 and not is_within(load_block(scratch, live - 1), rows_in(pattern, live - 1), bound):
         live -= 1
@@ -134,10 +148,11 @@ def pruned(pattern: Pattern, column: BitColumn, bound: int, scratch: Scratch) ->
 
 @inline
 def has_match(pattern: Pattern, column: BitColumn, bound: int) -> bool:
+    """Return whether the whole pattern ends here within the bound, in any lane."""
     return column.live == block_count(pattern) and any_lane(column.bottom <= bound)
 
 
 @inline
 def distance_in(column: BitColumn, lane: int) -> int:
-    """Where `has_match`."""
+    """Return one lane's distance to the whole pattern. It is valid only if `has_match`."""
     return lane_of(column.bottom, lane)

@@ -21,18 +21,21 @@ UNBANDED = -1
 
 
 class Rules(NamedTuple):
-    """How alignments are scored, and which are allowed."""
+    """The scoring of alignments, and the limits on which are allowed."""
 
     scoring: Scoring
     n_score: int  # from -mismatch to 0
     free: int
     band: int  # how many diagonals an alignment may stray beyond those of the matrix's corners
-    letters: int  # if there are any, their table replaces match, mismatch and n_score
+    letters: int  # the size of the table's alphabet, or 0 to score by match, mismatch and n_score
     table: Array[i16]  # a row for each letter of a query; one more row and one more column hold zeros
 
 
 class Task(Record):
-    """Of equal scores, the one that ends first on the target wins, and then the first on the query."""
+    """One pair to align, and its best end.
+
+    Of equal scores, the one that ends first on the target wins, and then the first on the query.
+    """
 
     query: Sequence
     target: Sequence
@@ -44,17 +47,19 @@ class Task(Record):
 
 
 def is_general(rules: Rules) -> bool:
+    """Return whether the rules need the slower, general kernels, which allow a table and a band."""
     return rules.letters > 0 or rules.band != UNBANDED
 
 
 @inline
 def table_shift(letters: int) -> int:
-    """The rows of a table are a power of two apart."""
+    """Return log2 of the distance between the rows of a substitution table."""
     return bit_length(letters)
 
 
 @inline
 def top_border(rules: Rules, column: int) -> int:
+    """Return H in row 0."""
     if rules.free & QUERY_HEAD or column <= 0:
         return 0
     return -rules.scoring.insertion_open - rules.scoring.insertion_extend * column
@@ -62,6 +67,7 @@ def top_border(rules: Rules, column: int) -> int:
 
 @inline
 def left_border(rules: Rules, row: int) -> int:
+    """Return H in column 0."""
     if rules.free & TARGET_HEAD or row <= 0:
         return 0
     return -rules.scoring.deletion_open - rules.scoring.deletion_extend * row
@@ -69,14 +75,17 @@ def left_border(rules: Rules, row: int) -> int:
 
 @inline
 def diagonals(rules: Rules, columns: int, rows: int) -> tuple[int, int]:
-    """The least and the greatest column less row of a cell in the band."""
+    """Return the band's lowest and highest diagonal. A cell's diagonal is its column less its row."""
     band = columns + rows if rules.band == UNBANDED else min(rules.band, columns + rows)
     return min(columns - rows, 0) - band, max(columns - rows, 0) + band
 
 
 @inline
 def rows_in_band(rules: Rules, task: Task, before: int, width: int) -> tuple[int, int]:
-    """The rows to sweep for the columns after `before`, counted from 0. The first only brings the corner."""
+    """Return the range of rows, from 0, to sweep for the `width` columns after `before`.
+
+    The first of them only supplies the diagonal neighbour of the band's first cell.
+    """
     low, high = diagonals(rules, task.query.length, task.target.length)
     return max(before - high - 1, 0), min(before + width - low, task.target.length)
 
@@ -88,7 +97,7 @@ def may_end_along_last_row(rules: Rules) -> bool:
 
 @inline
 def first_ending_row(task: Task, rules: Rules) -> int:
-    """From this row on, an alignment that is not local may end in the query's last column."""
+    """Return the first row in which an alignment that is not local may end in the query's last column."""
     if not rules.free & TARGET_TAIL:
         return task.target.length
     return max(task.query.length - diagonals(rules, task.query.length, task.target.length)[1], 1)
@@ -96,6 +105,7 @@ def first_ending_row(task: Task, rules: Rules) -> int:
 
 @inline
 def consider(task: Task, score: int, query_end: int, target_end: int) -> None:
+    """Make this end the task's best, if it beats the best so far."""
     is_earlier = query_end < task.query_end if target_end == task.target_end else target_end < task.target_end
     if score > task.score or (score == task.score and is_earlier):
         task.score, task.query_end, task.target_end = score, query_end, target_end

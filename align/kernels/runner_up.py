@@ -1,6 +1,8 @@
-"""KSW's second-best score: the highest summit, well away from the best end, of the rows' best scores.
+"""The second-best score of an alignment, by the rules for `score2` in bwa's `ksw_u8` and `ksw_i16`.
 
-A summit is the last row of a strict climb among the rows that are given. The row after one is passed over.
+The rows' best scores are added in order. A peak is the last of a run of adjacent rows whose scores rise
+strictly, and the row after a peak is passed over. The second-best score is that of the highest peak that lies
+well away from the best alignment's end.
 """
 
 from kernelkit.language import Record, i64, inline
@@ -9,10 +11,12 @@ NO_SCORE = -1 << 31
 
 
 class SecondBest(Record):
+    """The state of a search for the second-best score."""
+
     best_end: i64
-    radius: i64  # around that row, summits do not count
+    radius: i64  # peaks within so many rows of `best_end` do not count
     found: i64
-    score: i64  # of the climb so far, and its row
+    score: i64  # of the latest peak, which may still rise, and its row
     row: i64
 
 
@@ -24,19 +28,20 @@ def start_second_best(second: SecondBest, best_end: int, radius: int) -> None:
 
 @inline
 def local_radius(score: int, match: int) -> int:
-    """The fewest rows that can make the score."""
+    """Return the fewest rows that can make up the score."""
     return (score + match - 1) // match
 
 
 @inline
 def second_best_score(second: SecondBest) -> int:
-    """NO_SCORE if there is none."""
+    """Return the second-best score among the rows added so far, or NO_SCORE."""
     is_apart = abs(second.row - second.best_end) > second.radius
     return max(second.found, second.score) if is_apart else second.found
 
 
 @inline
 def add_row(second: SecondBest, row: int, score: int) -> None:
+    """Add a row's best score. Rows must come in order, but may be left out."""
     if row != second.row + 1:
         second.found = second_best_score(second)
     elif score <= second.score:

@@ -1,4 +1,4 @@
-"""What is aligned, and how it is scored."""
+"""Views of the sequences that kernels align, and the scoring scheme."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,10 @@ class Sequence(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """All but `match` are penalties. A gap of k costs open + k * extend; a deletion skips target bases."""
+    """The score of a match, and the penalties.
+
+    A gap of k bases costs open + k * extend. A deletion skips target bases.
+    """
 
     match: int
     mismatch: int
@@ -32,6 +35,7 @@ class Scoring(NamedTuple):
 
 @inline
 def letter(sequence: Sequence, offset: int) -> int:
+    """Return the code of the base at an offset."""
     at = sequence.start + offset * sequence.step
     base = sequence.data[at >> 2] >> (6 - 2 * (at & 3)) & 3 if sequence.coding & PACKED else sequence.data[at]
     return 3 - base if sequence.coding & COMPLEMENTED and base != N else base
@@ -52,6 +56,7 @@ def backwards(sequence: Sequence) -> Sequence:
 
 @inline
 def other_strand(sequence: Sequence) -> Sequence:
+    """Return a view of the reverse complement."""
     turned = backwards(sequence)
     return Sequence(turned.data, turned.start, turned.step, turned.length, turned.coding ^ COMPLEMENTED)
 
@@ -65,12 +70,12 @@ def substitution(scoring: Scoring, query_base: int, target_base: int) -> int:
 
 @inline
 def affordable_gap(score: int, opening: int, extension: int) -> int:
-    """One more than the longest gap that the score pays for."""
+    """Return one more than the longest gap that the score pays for, as bwa's `cal_max_gap` does."""
     return max(score - opening, 0) // extension + 1
 
 
 @inline
 def affordable_gaps(scoring: Scoring, score: int) -> tuple[int, int]:
-    """`affordable_gap` for a deletion and for an insertion."""
+    """Return `affordable_gap` for a deletion and for an insertion."""
     deletion = affordable_gap(score, scoring.deletion_open, scoring.deletion_extend)
     return deletion, affordable_gap(score, scoring.insertion_open, scoring.insertion_extend)

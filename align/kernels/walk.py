@@ -1,4 +1,4 @@
-"""The way back from an alignment's end to its start, through a trace that `align.kernels.gotoh` has left."""
+"""The traceback from an alignment's end to its start, through a trace that `align.kernels.gotoh` has left."""
 
 from align.kernels.cigar import DELETION, INSERTION, MATCH, gap_goes_on, put_before, source_of
 from align.kernels.rules import LOCAL, QUERY_HEAD, TARGET_HEAD, Rules, Task, table_shift
@@ -7,7 +7,10 @@ from kernelkit.language import Array, Record, i32, inline
 
 
 class Traceback(Record):
-    """It fills operations[first:stop] from the back. A local one ends where none of the score is left."""
+    """The state of a walk back through the matrix, which fills operations[first:stop] from the back.
+
+    A local walk ends where none of the score is left.
+    """
 
     row: i32
     column: i32
@@ -30,6 +33,7 @@ def is_walking(walk: Traceback, rules: Rules) -> bool:
 
 @inline
 def gain_of(rules: Rules, query_letter: int, target_letter: int) -> int:
+    """Return the substitution score of two letters."""
     if rules.letters:
         return rules.table[query_letter << table_shift(rules.letters) | target_letter]
     if max(query_letter, target_letter) == N:
@@ -39,7 +43,7 @@ def gain_of(rules: Rules, query_letter: int, target_letter: int) -> int:
 
 @inline
 def step_back(walk: Traceback, task: Task, rules: Rules, bits: int, operations: Array[i32]) -> None:
-    """`bits` are those of the cell that the walk is on."""
+    """Move back by one cell and record the operation. `bits` is the trace of the cell that the walk is on."""
     scoring, kind = rules.scoring, walk.kind
     opens = kind == MATCH or not gap_goes_on(kind, bits)
     if opens:
@@ -56,7 +60,7 @@ def step_back(walk: Traceback, task: Task, rules: Rules, bits: int, operations: 
 
 @inline
 def finish_walk(walk: Traceback, rules: Rules, operations: Array[i32]) -> None:
-    """Along the matrix's border, unless that head is free."""
+    """Add the gap along the matrix's border to its corner, unless that sequence's head is free."""
     if not rules.free & TARGET_HEAD:
         walk.first, walk.row = put_before(operations, walk.first, walk.stop, DELETION, walk.row), 0
     if not rules.free & QUERY_HEAD:

@@ -1,8 +1,12 @@
-"""Filling one matrix with many teams at once, along its anti-diagonals.
+"""Fills one alignment matrix with many teams at once, along its anti-diagonals.
 
 A team takes TEAM_COLUMNS columns, a strip to each member, and each member runs one row behind the member
-before it. Between teams the edge goes through memory, a word for each row. The word names its writer, so a
-team knows when a row has come and needs no fence or flag; then it writes its own edge in the same place.
+before it. Between teams the edge goes through memory, a word for each row:
+
+    bits 63-32: H | bits 31-16: F - H | bits 15-0: the writer's mark
+
+The mark tells a team when a row has arrived, so it needs no fence or flag. The team then writes its own edge
+in the same place.
 """
 
 from typing import NamedTuple
@@ -73,15 +77,15 @@ from kernelkit.language import (
 TEAM_COLUMNS = 256
 STEP_WORDS = TEAM_COLUMNS * TRACE_BITS // WIDE  # of trace, for each step of a team
 MOST_LAG = 2 * WARP  # steps that a team takes beyond its rows
-# An edge's word is H, then by how much F exceeds it, then its writer's mark.
+# The fields of an edge's word.
 H_SHIFT, EXCESS_SHIFT, FIELD_MASK = 32, 16, 0xFFFF
 
 
 class TeamJob(NamedTuple):
-    """What one team is to do."""
+    """One team's part of a pass: which columns and rows it fills, and where its edges and trace go."""
 
     team: int
-    rows: int  # it may stop after so many
+    rows: int  # the team may stop after so many
     edge_in: Array[i64]  # both start as zeros, or as an earlier pass left a checkpoint
     edge_out: Array[i64]
     keeps_maxima: bool
@@ -91,7 +95,7 @@ class TeamJob(NamedTuple):
 
 
 class Team(NamedTuple):
-    """What stays the same for all its rows."""
+    """The state of a team that stays the same for all its rows."""
 
     task: Task
     strip: Strip
@@ -102,8 +106,11 @@ class Team(NamedTuple):
 
 
 class EdgeQueue(NamedTuple):
-    """A row to each member. With every step it moves one back: the first member takes a row's letter and left
-    edge off it, and the last puts an earlier row's right edge on."""
+    """A queue of rows, one held by each member, that moves back by one member with every step.
+
+    The first member takes a row's letter and left edge off it, and the last puts an earlier row's right edge
+    on.
+    """
 
     code: Lanes
     h: Lanes
@@ -112,7 +119,7 @@ class EdgeQueue(NamedTuple):
 
 
 class MemberState(NamedTuple):
-    """What each has from its last step."""
+    """The values that each member carries over from its last step."""
 
     row: Lanes
     code: Lanes
@@ -132,6 +139,7 @@ def team_count(task: Task) -> int:
 
 @inline
 def column_before(task: Task, team: int) -> int:
+    """Return the column just before a team's first. The last team ends with the query."""
     return task.query.length - (team_count(task) - team) * TEAM_COLUMNS
 
 
@@ -142,6 +150,7 @@ def team_of(task: Task, column: int) -> int:
 
 @inline
 def team_rows(task: Task, rules: Rules, team: int) -> tuple[int, int]:
+    """Return the range of rows, from 0, that the band leaves to a team."""
     return rows_in_band(rules, task, column_before(task, team), TEAM_COLUMNS)
 
 
@@ -152,7 +161,7 @@ def strip_width() -> int:
 
 @inline
 def mark_of(team: int) -> int:
-    """Never 0, and unlike that of any other team that can be running."""
+    """Return a team's mark, which is never 0 and differs from that of any other team that can be running."""
     return team % FIELD_MASK + 1
 
 
@@ -163,7 +172,7 @@ def edge_h(word: int) -> int:
 
 @inline
 def trace_bits(task: Task, rules: Rules, traced_row: int, trace: Array[i32], row: int, column: int) -> int:
-    """`trace` is that of the column's team."""
+    """Return a word whose low four bits are the trace of one cell. `trace` is that of the column's team."""
     team = team_of(task, column)
     at = column - 1 - column_before(task, team)
     step = row - 1 + at // strip_width() - max(traced_row, team_rows(task, rules, team)[0])
@@ -174,7 +183,7 @@ def trace_bits(task: Task, rules: Rules, traced_row: int, trace: Array[i32], row
 def lay_strips(
     task: Task, strip: Strip, rules: Rules, before: int, tops: Array[Lanes]
 ) -> tuple[Lanes, Lanes]:
-    """Returns each lane's number in the team, and the column before its strip."""
+    """Load each member's strip. Return each lane's number in the team, and the column before its strip."""
     letters, members, befores, gap = stack(Lanes, WIDEST), splat(0), splat(0), splat(0)
     for lane in range(lane_count()):
         own = before + (first_member() + lane) * strip.width
@@ -189,7 +198,7 @@ def lay_strips(
 
 @inline
 def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
-    """Those of the next rows, one to a member."""
+    """Return the target letters of the rows from `first_row` on, one to a member."""
     letters = splat(FILLER)
     for lane in range(lane_count()):
         if first_row + first_member() + lane < stop:
@@ -199,7 +208,10 @@ def letters_from(task: Task, first_row: int, stop: int) -> Lanes:
 
 @inline
 def await_edge(team: Team, rules: Rules, job: TeamJob, first_row: int, codes: Lanes) -> EdgeQueue:
-    """Where the band has left the team before, nothing comes."""
+    """Wait for the previous team's edge in the next rows, and return it as a queue.
+
+    Rows past the end of that team's band get minus infinity, since no edge comes for them.
+    """
     stop = min(team.stop, team_rows(team.task, rules, job.team - 1)[1]) if job.team else team.stop
     hs = fs = splat(lowest())
     for lane in range(lane_count()):
@@ -219,6 +231,7 @@ def await_edge(team: Team, rules: Rules, job: TeamJob, first_row: int, codes: La
 
 @inline
 def publish_edge(team: Team, job: TeamJob, queue: EdgeQueue, first_row: int) -> None:
+    """Write the right edge of the rows in the queue for the next team, and their maxima if they are kept."""
     excess = (queue.f - queue.h) >> team.strip.shift
     for lane in range(lane_count()):
         row = first_row + first_member() + lane
@@ -239,6 +252,7 @@ def store_trace(strip: Strip, words: Array[Lanes], trace: Array[i32]) -> None:
 
 @inline
 def agree_on_best(task: Task) -> None:
+    """Give every thread's copy of the task the best end that any member has found."""
     scores, query_ends, target_ends = splat(task.score), splat(task.query_end), splat(task.target_end)
     for member in range(0, team_size(), lane_count()):
         score, query_end = from_member(scores, member), from_member(query_ends, member)
@@ -247,7 +261,7 @@ def agree_on_best(task: Task) -> None:
 
 @inline
 def handle_borders(team: Team, rules: Rules, row: Lanes) -> None:
-    """A member that has not started stays at the top border. One in the last row may have found an end."""
+    """Keep the members that have not started at the top border, and offer the ends in the last row."""
     strip, kept, has_started = team.strip, stack(Lanes, WIDEST), row > team.first
     for at in range(strip.width):
         strip.h[at] = where(has_started, strip.h[at], team.tops[at])
@@ -260,7 +274,10 @@ def handle_borders(team: Team, rules: Rules, row: Lanes) -> None:
 
 @inline
 def take_step(team: Team, rules: Rules, job: TeamJob, state: State, traced_steps: int) -> State:
-    """It leaves a trace unless `traced_steps`, the number that did before it, is negative."""
+    """Advance every member by one row.
+
+    `traced_steps` is how many steps have left a trace before this one, or negative if this one leaves none.
+    """
     (members, queue), strip, words = state, team.strip, stack(Lanes, WIDEST)
     row, code, last = members.row + 1, passed_on(members.code, queue.code), strip.width - 1
     left, f = passed_on(strip.h[last], queue.h), passed_on(members.f, queue.f)
@@ -284,7 +301,7 @@ def take_step(team: Team, rules: Rules, job: TeamJob, state: State, traced_steps
 
 @inline
 def take_steps(team: Team, rules: Rules, job: TeamJob, state: State, first_row: int, traced: bool) -> State:
-    """As many as there are members."""
+    """Take as many steps as the team has members, which uses up one queue of rows."""
     near_border = first_row == team.first or first_row + team_size() >= team.stop
     if near_border or team.strip.general:
         for row in range(first_row, first_row + team_size()):
@@ -301,7 +318,11 @@ def take_steps(team: Team, rules: Rules, job: TeamJob, state: State, first_row: 
 
 @inline
 def fill_as_team(task: Task, rules: Rules, job: TeamJob, general: bool, traced: bool) -> None:
-    """The task gets the best end in these columns, leaving out the last column where it is not local."""
+    """Fill one team's columns, and give the task the best end in them.
+
+    Unless the alignment is local, ends in the query's last column are left to the caller, who finds them in
+    the last edge.
+    """
     codes, misses, gains = stack(Lanes, WIDEST), stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     h, e = stack(Lanes, WIDEST), stack(Lanes, WIDEST)
     strip = Strip(strip_width(), general, shift_for(rules, strip_width()), codes, misses, gains, h, e)

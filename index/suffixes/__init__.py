@@ -1,1 +1,1 @@
-"""Sorting the suffixes of both strands on either device, a share at a time."""
+"""Sorts the suffixes of both strands on either device, a share of them at a time to bound the memory."""

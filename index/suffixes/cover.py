@@ -1,4 +1,4 @@
-"""Ranking the suffixes of the difference cover: by their first PERIOD bases, and then by prefix doubling.
+"""Ranks the suffixes of the difference cover: by their first PERIOD bases, and then by prefix doubling.
 
 A suffix's rank is how many are known to come before it, so those that still tie share one.
 """
@@ -32,13 +32,18 @@ AHEAD = 16  # suffixes, for prefetching
 
 
 class Ties(NamedTuple):
+    """The positions of the suffixes that still share a rank, and their count."""
+
     positions: Array[i64]
     total: Array[i64]
 
 
 @inline
 def first_not_before(text: SuffixText, suffixes: Array[Suffix], at: int, key: int, tail: int) -> int:
-    """Among sorted suffixes, of which the one `at` is not before. The answer is mostly near."""
+    """Return the first of the sorted suffixes that is not before the given key and tail.
+
+    It gallops back from `at`, which must be such a suffix, since the answer is mostly near.
+    """
     step = 1
     while step <= at and compare(text, key, tail, suffixes[at - step]) <= 0:
         at, step = at - step, 2 * step
@@ -53,7 +58,10 @@ def first_not_before(text: SuffixText, suffixes: Array[Suffix], at: int, key: in
 def rank_suffix(
     item: int, text: SuffixText, suffixes: Array[Suffix], count: int, before: int, ties: Ties
 ) -> None:
-    """To depth BY_KEY, a key is the suffix's old rank and then the rank of a suffix further on."""
+    """Store one sorted suffix's rank, and list the suffix in `ties` if a neighbour equals it.
+
+    At depth BY_KEY, a key is the suffix's old rank and then the rank of a suffix further on.
+    """
     prefetch(text.ranks, cover_number(start_of(suffixes[min(item + AHEAD, count - 1)].tail)))
     key, tail = suffixes[item].key, suffixes[item].tail
     first = first_not_before(text, suffixes, item, key, tail)
@@ -67,12 +75,14 @@ def rank_suffix(
 
 @kernel
 def key_by_ranks(item: int, text: SuffixText, ties: Ties, depth: int, suffixes: Array[Suffix]) -> None:
+    """Key a tied suffix by its own rank and that of the suffix `depth` bases further on."""
     position = ties.positions[item]
     own, further = text.ranks[cover_number(position)], text.ranks[cover_number(position + depth)]
     suffixes[item].key, suffixes[item].tail = (own << RANK_BITS | further) ^ SIGN_BIT, tail_for(position)
 
 
 def rank_by_period(device: Device, text: SuffixText, most: int, ties: Ties) -> None:
+    """Rank the cover's suffixes by their first PERIOD bases."""
     before = 0
     for suffixes in sorted_shares(device, text, most):
         device.launch(rank_suffix, len(suffixes), text, suffixes, len(suffixes), before, ties)
@@ -80,7 +90,10 @@ def rank_by_period(device: Device, text: SuffixText, most: int, ties: Ties) -> N
 
 
 def rank_cover(device: Device, words: Array[i64], length: int, most: int) -> SuffixText:
-    """The text, ready for comparisons in full. At most `most` suffixes are sorted by their bases at once."""
+    """Return the text with its cover ranked, so that any two suffixes can be compared in full.
+
+    At most `most` suffixes are sorted by their bases at once.
+    """
     size, depth = (length // PERIOD + 1) * COVER_SIZE, PERIOD
     text = SuffixText(words, length, BY_PERIOD, device.empty(u32, size))
     ties = Ties(device.empty(i64, size), device.zeros(i64, 1))

@@ -1,4 +1,4 @@
-"""Which of two suffixes comes first, in a bounded number of steps however long a repeat they lie in.
+"""Compares two suffixes in a bounded number of steps, however long a repeat they lie in.
 
 The positions whose remainder by PERIOD is below ROOT, or a multiple of it, form a difference cover: any two
 positions reach it together within PERIOD bases. Once its suffixes are ranked, no comparison reads further.
@@ -18,6 +18,8 @@ BY_KEY, BY_PERIOD, IN_FULL = range(3)  # how far a comparison goes
 
 
 class SuffixText(NamedTuple):
+    """The text whose suffixes are sorted, and how deeply they are compared."""
+
     words: Array[i64]  # the first base in the high bits; A past the end
     length: int
     depth: int
@@ -25,7 +27,11 @@ class SuffixText(NamedTuple):
 
 
 class Suffix(Record):
-    """`key` is its first bases. `tail` is a few more, its position inverted, and the base before it."""
+    """A suffix with its first bases, which decide most comparisons without a look at the text.
+
+    key:  the first 32 bases, with the sign bit flipped
+    tail: 9 more bases | the position, inverted (42 bits) | the base before the suffix
+    """
 
     key: i64
     tail: i64
@@ -33,6 +39,7 @@ class Suffix(Record):
 
 @inline
 def bases_from(words: Array[i64], position: int) -> int:
+    """Return the 32 bases from a position on, the first in the high bits."""
     word, bits = position >> 5, 2 * (position & 31)
     return words[word] << bits | unsigned_shift(unsigned_shift(words[word + 1], 1), 63 - bits)
 
@@ -44,11 +51,13 @@ def base_before(text: SuffixText, position: int) -> int:
 
 @inline
 def tail_for(position: int) -> int:
+    """Return a tail that holds only the position."""
     return (NUMBER_MASK - position) << 2
 
 
 @inline
 def start_of(tail: int) -> int:
+    """Return the position that a tail holds."""
     return NUMBER_MASK - (tail >> 2 & NUMBER_MASK)
 
 
@@ -61,19 +70,20 @@ def set_suffix(suffix: Suffix, text: SuffixText, position: int) -> None:
 
 @inline
 def cover_number(position: int) -> int:
+    """Return the number of a position of the cover, which indexes `ranks`."""
     offset = position & (PERIOD - 1)
     return position // PERIOD * COVER_SIZE + (offset if offset < ROOT else ROOT - 1 + offset // ROOT)
 
 
 @inline
 def steps_to_cover(position: int, other: int) -> int:
-    """So many that the first lands below ROOT and the other on a multiple of it."""
+    """Return how many steps take `position` to a remainder below ROOT, and `other` to a multiple of ROOT."""
     return (((position - other) & (ROOT - 1)) - position) & (PERIOD - 1)
 
 
 @function
 def compare_beyond_keys(text: SuffixText, one: int, other: int) -> int:
-    """Negative if the first suffix comes first, and 0 if they are equal to the text's depth."""
+    """Compare the suffixes at two positions, whose keys are equal, in the manner of `compare`."""
     if text.depth == BY_PERIOD:
         steps = PERIOD
     elif (one - other) & (ROOT - 1):
@@ -94,6 +104,10 @@ def compare_beyond_keys(text: SuffixText, one: int, other: int) -> int:
 
 @inline
 def compare(text: SuffixText, key: int, tail: int, other: Suffix) -> int:
+    """Return a negative number if the suffix with this key and tail comes before `other`.
+
+    Return 0 if they are equal to the text's depth, and otherwise a positive number.
+    """
     if key != other.key:
         return -1 if key < other.key else 1
     if (tail ^ other.tail) >> TAIL_SHIFT:
@@ -105,5 +119,5 @@ def compare(text: SuffixText, key: int, tail: int, other: Suffix) -> int:
 
 @inline
 def comes_first(text: SuffixText, key: int, tail: int, other: Suffix) -> bool:
-    """Suffixes that compare equal go by position, so that no two tie."""
+    """Return whether the suffix comes before `other`. Equal ones go by position, so that no two tie."""
     return (compare(text, key, tail, other) or tail - other.tail) < 0

@@ -1,4 +1,7 @@
-"""The suffixes in order, a share at a time: a share is those that start with one short prefix."""
+"""Yields the suffixes in order, a share at a time.
+
+A share is the suffixes that start with one short prefix.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -40,12 +43,16 @@ AHEAD = 16  # suffixes, for prefetching
 
 
 class Prefix(NamedTuple):
+    """The bases that all suffixes of a share start with."""
+
     bases: int  # the last in the low bits
     length: int
 
 
 class Buckets(NamedTuple):
-    """Suffixes go by the `bits` of their key that follow the prefix."""
+    """A counting sort of a share, by the `bits` bits of each key that follow the `skipped` bits of the
+    prefix.
+    """
 
     skipped: int
     bits: int
@@ -54,7 +61,7 @@ class Buckets(NamedTuple):
 
 
 def padded_words(length: int) -> int:
-    """How many words a text needs: whole tiles, and one more for reading past its end."""
+    """Return how many words a text needs: whole tiles, and one more tile for reading past its end."""
     return (tile_count(length) + 1) * TILE_WORDS
 
 
@@ -64,7 +71,10 @@ def tile_count(length: int) -> int:
 
 @inline
 def mark_tile(text: SuffixText, tile: int, prefix: Prefix, marks: Array[int]) -> None:
-    """A bit at each base where a suffix with the prefix starts. To depth BY_PERIOD, only the cover's."""
+    """Set a bit at each base of a tile where a suffix with the prefix starts.
+
+    At depth BY_PERIOD, only the cover's suffixes are marked.
+    """
     words = text.words + tile * TILE_WORDS
     for word in range(TILE_WORDS):
         first = (tile * TILE_WORDS + word) * WORD_BASES
@@ -81,6 +91,7 @@ def mark_tile(text: SuffixText, tile: int, prefix: Prefix, marks: Array[int]) ->
 
 @kernel
 def count_share(tile: int, text: SuffixText, prefix: Prefix, counts: Array[i64]) -> None:
+    """Count the suffixes with the prefix that start in one tile of the text."""
     marks, count = stack(int, TILE_WORDS), 0
     mark_tile(text, tile, prefix, marks)
     for word in range(TILE_WORDS):
@@ -92,10 +103,11 @@ def count_share(tile: int, text: SuffixText, prefix: Prefix, counts: Array[i64])
 def collect_share(
     tile: int, text: SuffixText, prefix: Prefix, starts: Array[i64], suffixes: Array[Suffix]
 ) -> None:
+    """Write the suffixes with the prefix that start in one tile, from suffixes[starts[tile]] on."""
     marks, at = stack(int, TILE_WORDS), starts[tile]
     mark_tile(text, tile, prefix, marks)
     for pair in range(0, TILE_WORDS, 2):
-        both = marks[pair] | marks[pair + 1] << 1  # fewer loops that end unforeseen
+        both = marks[pair] | marks[pair + 1] << 1  # two words a loop, since a CPU mispredicts its end
         while both:
             bit = trailing_zeros(both)
             word = tile * TILE_WORDS + pair + (bit & 1)
@@ -110,12 +122,14 @@ def bucket_of(suffix: Suffix, buckets: Buckets) -> int:
 
 @kernel
 def count_buckets(item: int, suffixes: Array[Suffix], last: int, buckets: Buckets) -> None:
+    """Count one suffix into its bucket, and note its place there."""
     prefetch(buckets.starts, bucket_of(suffixes[min(item + AHEAD, last)], buckets))
     buckets.places[item] = atomic_add(buckets.starts, bucket_of(suffixes[item], buckets), 1)
 
 
 @kernel
 def fill_buckets(item: int, suffixes: Array[Suffix], last: int, buckets: Buckets, out: Array[Suffix]) -> None:
+    """Copy one suffix to its place in its bucket."""
     near, far = min(item + AHEAD, last), min(item + 2 * AHEAD, last)
     prefetch(buckets.starts, bucket_of(suffixes[far], buckets))
     prefetch(out, buckets.starts[bucket_of(suffixes[near], buckets)] + buckets.places[near])
@@ -125,6 +139,7 @@ def fill_buckets(item: int, suffixes: Array[Suffix], last: int, buckets: Buckets
 def sort_share(
     device: Device, text: SuffixText, prefix: Prefix, collected: Array[Suffix], result: Array[Suffix]
 ) -> None:
+    """Sort the collected suffixes into `result`. `collected` is overwritten."""
     count = len(collected)
     bits = max((count // BUCKET_SIZE).bit_length() - 1, 1)
     buckets = Buckets(2 * prefix.length, bits, device.zeros(i64, (1 << bits) + 1), device.empty(u32, count))
@@ -135,7 +150,10 @@ def sort_share(
 
 
 def sorted_shares(device: Device, text: SuffixText, most: int) -> Iterator[Array[Suffix]]:
-    """Each has `most` suffixes or fewer, and is overwritten by the next."""
+    """Yield the shares in order, each sorted. The next share overwrites the one before.
+
+    A share has at most `most` suffixes, unless more than that start with the same LONGEST_PREFIX bases.
+    """
     tiles = tile_count(text.length)
     starts, room, waiting = device.empty(i64, tiles + 1), device.empty(Suffix, 0), [Prefix(0, 0)]
     while waiting:

@@ -1,4 +1,4 @@
-"""Sorting buckets of suffixes. A small one takes a thread; a large one is split by many, as in quicksort."""
+"""Sorts buckets of suffixes. One thread sorts a small bucket; many partition a large one, as in quicksort."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ GOLDEN_RATIO = 0x9E3779B9  # as a fraction of 2**32; it scatters the pivots
 
 
 class Partition(Record):
-    """A range that is being split, from both ends inwards."""
+    """A range that is being partitioned around a pivot. Its two sides fill from the ends inwards."""
 
     start: i64
     stop: i64
@@ -22,10 +22,12 @@ class Partition(Record):
 
 
 class SortRound(NamedTuple):
-    suffixes: Array[Suffix]  # where its segments lie
+    """The ranges that one round of the quicksort partitions, cut into tiles of TILE suffixes."""
+
+    suffixes: Array[Suffix]  # the array in which its ranges lie
     partitions: Array[Partition]
-    placed: Array[i64]  # for each segment, how many went to the left and to the right
-    owners: Array[i32]  # each tile's segment
+    placed: Array[i64]  # for each partition, how many went to the left and to the right
+    owners: Array[i32]  # each tile's partition
     totals: Array[i64]
 
 
@@ -41,7 +43,7 @@ def insertion_sort(text: SuffixText, source: Array[Suffix], target: Array[Suffix
 
 @inline
 def choose_pivot(text: SuffixText, suffixes: Array[Suffix], start: int, stop: int) -> int:
-    """The median of one suffix from each third, so that neither side is empty."""
+    """Return the place of the median of one suffix from each third, so that neither side is empty."""
     third = (stop - start) // 3
     low = start + (suffixes[start].tail >> 2 & 0x7FFFFFFF) * GOLDEN_RATIO // 256 % third
     middle, high = low + third, low + 2 * third
@@ -54,7 +56,7 @@ def choose_pivot(text: SuffixText, suffixes: Array[Suffix], start: int, stop: in
 
 @inline
 def sort_or_defer(text: SuffixText, start: int, stop: int, coming: SortRound, result: Array[Suffix]) -> None:
-    """Sort a range into the result, or leave it to the coming round."""
+    """Sort a small range into the result, or list a large one for the coming round."""
     if stop - start <= SMALL:
         insertion_sort(text, coming.suffixes + start, result + start, stop - start)
         return
@@ -75,6 +77,7 @@ def sort_bucket(bucket: int, text: SuffixText, starts: Array[i64], coming: SortR
 
 @kernel
 def split_tile(tile: int, text: SuffixText, current: SortRound, target: Array[Suffix]) -> None:
+    """Copy each suffix of one tile to its side of the pivot, in `target`."""
     number = current.owners[tile]
     partition = current.partitions[number]
     first = partition.start + (tile - partition.first_tile) * TILE
@@ -95,6 +98,7 @@ def split_tile(tile: int, text: SuffixText, current: SortRound, target: Array[Su
 def sort_side(
     side: int, text: SuffixText, current: SortRound, coming: SortRound, result: Array[Suffix]
 ) -> None:
+    """Sort or defer one side of a finished partition. Odd items take the right side."""
     partition = current.partitions[side >> 1]
     middle = partition.start + current.placed[side & ~1]
     start, stop = middle if side & 1 else partition.start, partition.stop if side & 1 else middle

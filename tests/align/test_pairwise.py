@@ -30,7 +30,7 @@ SCORES = [
 
 
 def related_pairs(seed, count, longest):
-    """Similar, overlapping, unrelated, repetitive and empty ones."""
+    """Return similar, overlapping, unrelated, repetitive and empty pairs."""
     rng, pairs = random.Random(seed), [("", ""), ("", "ACG"), ("ACG", ""), ("A", "C"), ("N", "N")]
     for _ in range(count):
         unit = random_bases(rng, rng.choice([1, 3, 11, longest, longest, longest]))
@@ -51,7 +51,7 @@ def related_pairs(seed, count, longest):
 
 @pytest.fixture(params=["lanes", "wavefront", "windows"])
 def route(request, monkeypatch):
-    """Small pairs are sent along the ways of long ones, with room for a few dozen rows of trace."""
+    """Send small pairs along the routes of long ones; "windows" has room for a few dozen rows of trace."""
     if request.param != "lanes":
         monkeypatch.setattr(routes, "CPU_LANE_CELLS", 0)
         monkeypatch.setattr(routes, "GPU_LANE_CELLS", 0)

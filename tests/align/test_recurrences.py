@@ -1,3 +1,5 @@
+"""The mapper's alignment kernels against plain versions of their recurrences."""
+
 import random
 
 import numpy as np

@@ -40,7 +40,7 @@ def planted(rng, patterns, pieces):
 
 @pytest.fixture(params=["usual", "tiny"])
 def sizes(request, monkeypatch):
-    """Tiny ones bring about every boundary between chunks, jobs and buffers."""
+    """Choose the usual sizes, or tiny ones that bring about every boundary of chunks, jobs and buffers."""
     if request.param == "tiny":
         for name, size in {
             "LONGEST_CHUNK": 5,

@@ -1,3 +1,5 @@
+"""The index's files against bwa's, and its searches against a plainly sorted text."""
+
 import random
 import subprocess
 from itertools import pairwise

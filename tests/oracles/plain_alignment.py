@@ -1,4 +1,4 @@
-"""Slow, obvious versions of the three recurrences, over whole matrices."""
+"""Slow, obvious versions of the mapper's extension, local and global alignment, over whole matrices."""
 
 from collections import defaultdict
 
@@ -18,9 +18,9 @@ def insertion(scoring, length):
 
 
 def extension(query, target, scoring, start_score, band, clip_penalty, z_drop, is_strict=False):
-    """Best score, the path's score, query and target used, and drift. No row is skipped.
+    """Return the best score, the path's score, the query and target bases used, and the drift.
 
-    If it is strict, the band bounds the gap at the start as well.
+    No row is skipped. With `is_strict`, the band also bounds the gap at the start.
     """
     budget = len(query) * scoring.match + clip_penalty
     band = min(
@@ -64,7 +64,7 @@ def extension(query, target, scoring, start_score, band, clip_penalty, z_drop, i
 
 
 def local(query, target, scoring, padding=0):
-    """Score, query end, target end, and each row's maximum."""
+    """Return the score, the query's end, the target's end, and each row's maximum."""
     width = len(query) + padding
     above, gaps, maxima, best = [0] * (width + 1), [0] * (width + 1), [], (0, 0, 0)
     for i, base in enumerate(target, 1):
@@ -95,7 +95,7 @@ def second_best(maxima, score, target_end, least, scoring):
 
 
 def global_score(query, target, scoring, band):
-    """Gaps open only after a match or a mismatch, or at the very start."""
+    """Return the best score in the band. Gaps open only after a match or a mismatch, or at the start."""
     matched, deleted, inserted = (defaultdict(lambda: NONE) for _ in range(3))
     matched[0, 0] = 0
     for i in range(len(target) + 1):

@@ -29,7 +29,7 @@ class Scores(NamedTuple):
 
 
 def whole_matrix(query, target, scores, local, free, band):
-    """H by row of the target and column of the query."""
+    """Return H, keyed by the row in the target and the column in the query."""
     columns, rows = len(query), len(target)
     band = columns + rows if band is None else band
     low, high = min(columns - rows, 0) - band, max(columns - rows, 0) + band
@@ -51,7 +51,7 @@ def whole_matrix(query, target, scores, local, free, band):
 
 
 def alignment(query, target, scores, local=False, free=(), band=None):
-    """The score, the ends in query and target, and the best score that ends in each row."""
+    """Return the score, the ends in query and target, and the best score that ends in each row."""
     h, columns, rows = whole_matrix(query, target, scores, local, free, band), len(query), len(target)
     ends = [
         (i, j)
@@ -85,7 +85,7 @@ def second_best(heights, best_row, radius, otherwise):
 
 
 def cigar_score(cigar, query, target, scores):
-    """Also the least and the greatest column less row that it visits."""
+    """Return a CIGAR's score, and the lowest and highest diagonal (column less row) that it visits."""
     operations = [(int(length), kind) for length, kind in re.findall(r"(\d+)([MID])", cigar)]
     assert "".join(f"{length}{kind}" for length, kind in operations if length) == cigar
     assert not re.search(r"([MID])\d+\1", cigar)
@@ -102,7 +102,7 @@ def cigar_score(cigar, query, target, scores):
 
 
 def last_row(pattern, text, anchored):
-    """The pattern's edit distance to the best stretch that ends after each number of letters."""
+    """Return the pattern's least edit distance to a stretch that ends after each number of letters."""
     column, found = list(range(len(pattern) + 1)), [len(pattern)]
     for letter in text:
         before, column = column, [column[0] + anchored]
@@ -113,7 +113,7 @@ def last_row(pattern, text, anchored):
 
 
 def hits(pattern, text, max_edits, all_ends):
-    """Start, end and distance."""
+    """Return the start, end and distance of each hit."""
     distances, runs = last_row(pattern, text, False), []
     for end in range(1, len(text) + 1):
         if distances[end] <= max_edits:
