@@ -1,4 +1,4 @@
-"""From a FASTA file's sequence lines to base codes, with ambiguous bases filled in as BWA fills them."""
+"""Turns FASTA text into base codes, and fills in ambiguous bases as bwa's `bns_fasta2bntseq` does."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from kernelkit.language import (
     u8,
 )
 
-WORD_LETTERS = 8  # both buffers need so many bytes to spare
+WORD_LETTERS = 8  # the text and the codes each need so many spare bytes at their end
 EACH_BYTE = 0x0101010101010101
 TAB, NEWLINE, RETURN, SPACE, POINT, STAR, DASH, LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_Z = (
     b"\t\n\r .*-acgtz"
@@ -28,19 +28,21 @@ LOWER_CASE, TITLE_MARK = 0x20, ord(">")
 GATHER_BASES = np.uint32(0x40100401)  # a product with it has a word's four codes in its top byte
 
 
-class Cursor(Record):
+class FastaCursor(Record):
+    """How far the parser has come. It is carried from one block of text to the next."""
+
     at: i64  # in the text
     line: i64
-    first_code: i64  # the position of the buffer's first in the genome
+    first_code: i64  # the genome position of the first code in the buffer
     contig_start: i64
-    codes: i64  # how many are in the buffer
+    codes: i64  # these three count the items in their buffers
     runs: i64
     titles: i64
     random_state: i64
 
 
-class Run(Record):
-    """Positions of the genome that stand in for one ambiguous letter."""
+class AmbiguousRun(Record):
+    """Adjacent positions of the genome that have the same ambiguous letter."""
 
     start: i64
     length: i64
@@ -49,22 +51,26 @@ class Run(Record):
 
 
 class Title(Record):
+    """A title line, and the genome position where its contig starts."""
+
     start: i64  # in the text, after the '>'
     end: i64
     line: i64
     contig_start: i64
 
 
-class Buffers(NamedTuple):
-    cursor: Array[Cursor]
+class FastaBuffers(NamedTuple):
+    """The arrays that `encode_letters` writes."""
+
+    cursor: Array[FastaCursor]
     codes: Array[u8]
-    runs: Array[Run]
+    runs: Array[AmbiguousRun]
     titles: Array[Title]
 
 
 @inline
 def plain_bases(word: int) -> tuple[int, int]:
-    """The codes of eight letters, and how many of the first are A, C, G or T in either case."""
+    """Return the codes of eight letters, and how many of the leading ones are A, C, G or T in either case."""
     codes = (word >> 1 ^ word >> 2) & 3 * EACH_BYTE
     low, high = codes & EACH_BYTE, codes >> 1 & EACH_BYTE
     letters = LOWER_A * EACH_BYTE + low * (LOWER_C - LOWER_A) + high * (LOWER_G - LOWER_A)
@@ -73,8 +79,11 @@ def plain_bases(word: int) -> tuple[int, int]:
 
 
 @inline
-def fill_in(buffers: Buffers, place: int, letter: int) -> None:
-    """A run ends with its contig and wherever its letter changes, even in case."""
+def fill_in(buffers: FastaBuffers, place: int, letter: int) -> None:
+    """Store a pseudo-random base for an ambiguous letter, and add it to a run.
+
+    A run ends with its contig and wherever its letter changes, even if only in case.
+    """
     cursor = buffers.cursor[0]
     cursor.random_state = next_state(cursor.random_state)
     buffers.codes[place] = filled_base(cursor.random_state)
@@ -88,7 +97,7 @@ def fill_in(buffers: Buffers, place: int, letter: int) -> None:
 
 
 @inline
-def note_title(buffers: Buffers, place: int, start: int, end: int) -> None:
+def note_title(buffers: FastaBuffers, place: int, start: int, end: int) -> None:
     cursor = buffers.cursor[0]
     title, cursor.contig_start = buffers.titles[cursor.titles], cursor.first_code + place
     title.start, title.end, title.line, title.contig_start = start, end, cursor.line, cursor.contig_start
@@ -96,8 +105,11 @@ def note_title(buffers: Buffers, place: int, start: int, end: int) -> None:
 
 
 @host_kernel
-def encode_letters(_item: int, text: Array[u8], size: int, buffers: Buffers) -> None:
-    """From text[1] to the first character that is no base, blank or title. Zeros follow text[:size]."""
+def encode_letters(_item: int, text: Array[u8], size: int, buffers: FastaBuffers) -> None:
+    """Parse from text[1] up to the first character that is no base, blank or title.
+
+    text[0] is the last byte of the block before, and zeros must follow text[:size].
+    """
     cursor = buffers.cursor[0]
     at, filled = 1, cursor.codes
     while True:
@@ -124,7 +136,7 @@ def encode_letters(_item: int, text: Array[u8], size: int, buffers: Buffers) -> 
 
 
 def pack(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Four bases a byte, the first in the high bits."""
+    """Pack codes four to a byte, the first in the high bits."""
     words = np.pad(codes, (0, -len(codes) % 4)).view("<u4")
     return np.array(words * GATHER_BASES >> 24, np.uint8)
 

@@ -1,4 +1,4 @@
-"""Cutting a search into chunks of text and jobs for workers, and joining what they find."""
+"""Cuts a search into chunks of text and jobs for the workers, and joins what they find."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 
 from align.api.devices import on_workers
 from align.api.layout import items_of, parts_within, starts_of
-from align.api.scan import Chunk, Hit, Patterns, Run, Runs, Scan, find_ends, find_starts, mark_letters
+from align.api.scan import (
+    EndRun,
+    EndRuns,
+    Patterns,
+    Scan,
+    SearchHit,
+    TextChunk,
+    build_masks,
+    find_ends,
+    find_starts,
+)
 from align.api.sequences import Sequences, cut_out
 from align.kernels.myers import BLOCK_ROWS, BLOCK_WORDS, LETTERS
 from kernelkit.devices.device import Device
@@ -25,7 +35,9 @@ USUAL_RUNS = 1 << 16  # a job that finds more is done again
 BYTES = bytes(range(LETTERS))
 
 
-class Search(NamedTuple):
+class SearchRequest(NamedTuple):
+    """The text on its device, and the settings of one search."""
+
     device: Device
     text: Array[u8]
     offsets: NDArray[np.int64]  # of the text's sequences
@@ -41,18 +53,19 @@ def joined(kind: type, parts: list[Records]) -> Records:
 def place_patterns(
     device: Device, patterns: Sequences, blocks: NDArray[np.int64], ignore_case: bool
 ) -> Patterns:
+    """Build the patterns' bit masks on the device. `blocks` says how many blocks each pattern takes."""
     masks, reverse_masks = (device.zeros(i32, int(blocks.sum()) * LETTERS) for _ in range(2))
     letters, offsets = cut_out(patterns)
     placed = Patterns(masks, reverse_masks, device.upload(starts_of(blocks)), device.upload(offsets))
-    twins = device.upload(np.frombuffer(BYTES.swapcase() if ignore_case else BYTES, np.uint8))
-    device.launch(mark_letters, len(patterns), device.upload(letters), twins, placed)
+    other_case = device.upload(np.frombuffer(BYTES.swapcase() if ignore_case else BYTES, np.uint8))
+    device.launch(build_masks, len(patterns), device.upload(letters), other_case, placed)
     return placed
 
 
 def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
-    """Each starts early enough to see the whole of any match that ends in it."""
+    """Cut the text into chunks, each of which starts early enough to see any match that ends in it."""
     sequences, places = items_of(-(-np.diff(offsets) // size))
-    chunks = np.empty(len(places), dtype_of(Chunk))
+    chunks = np.empty(len(places), dtype_of(TextChunk))
     chunks["own_start"] = own_starts = offsets[sequences] + places * size
     chunks["start"] = np.maximum(own_starts - overlap, offsets[sequences])
     chunks["stop"] = np.minimum(own_starts + size, offsets[sequences + 1])
@@ -60,9 +73,10 @@ def chunks_of(offsets: NDArray[np.int64], size: int, overlap: int) -> Records:
 
 
 def runs_in(device: Device, scan: Scan, scratch: Scratch, items: range) -> Records:
+    """Return the runs of ends that these work items find, scanning again if the buffer was too small."""
     capacity = USUAL_RUNS
     while True:
-        runs = Runs(device.empty(Run, capacity), capacity, device.zeros(i64, 1))
+        runs = EndRuns(device.empty(EndRun, capacity), capacity, device.zeros(i64, 1))
         device.launch(find_ends, len(items), items.start, scan, runs, scratch)
         if (count := device.item(runs.total)) <= capacity:
             return device.download(runs.items.part(0, count)).copy()
@@ -70,7 +84,7 @@ def runs_in(device: Device, scan: Scan, scratch: Scratch, items: range) -> Recor
 
 
 def best_of_each(runs: Records, offsets: NDArray[np.int64]) -> Records:
-    """Joins the runs that a chunk's end has cut."""
+    """Join the runs that a chunk's end has cut, and return the best part of each."""
     runs = runs[np.lexsort((runs["first"], runs["pattern"]))]
     before, after, is_new = runs[:-1], runs[1:], np.ones(len(runs), bool)
     is_new[1:] = (after["pattern"] != before["pattern"]) | (after["first"] != before["last"] + 1)
@@ -79,6 +93,7 @@ def best_of_each(runs: Records, offsets: NDArray[np.int64]) -> Records:
 
 
 def with_starts(device: Device, scan: Scan, scratch: Scratch, hits: Records) -> Records:
+    """Return the hits with their starts filled in."""
     placed = device.upload(hits)
     device.launch(find_starts, len(hits), scan.text, scan.patterns, placed, scratch)
     return device.download(placed)
@@ -88,7 +103,8 @@ def pieces(total: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, total)) for first in range(0, total, size))
 
 
-def hits_of_some(search: Search, patterns: Sequences) -> Records:
+def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
+    """Return the hits of as many patterns as have room on the device at once."""
     device, offsets, lengths = search.device, search.offsets, np.diff(patterns.offsets)
     blocks, letters = -(-lengths // BLOCK_ROWS), int(offsets[-1]) * len(patterns)
     overlap = int(lengths.max() + min(search.bound, lengths.max()))
@@ -103,21 +119,21 @@ def hits_of_some(search: Search, patterns: Sequences) -> Records:
     items = len(patterns) * device.lane_groups(find_ends, len(chunks))
     job_letters = GPU_JOB_LETTERS if device.is_gpu else CPU_JOB_LETTERS
     jobs = pieces(items, max(items * job_letters // max(letters, 1), 1))
-    runs = joined(Run, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
+    runs = joined(EndRun, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
     runs = best_of_each(runs, offsets) if search.joins_runs else runs
 
-    hits = np.empty(len(runs), dtype_of(Hit))
+    hits = np.empty(len(runs), dtype_of(SearchHit))
     hits["pattern"], hits["end"], hits["distance"] = runs["pattern"], runs["end"], runs["distance"]
     hits["start"] = offsets[offsets.searchsorted(runs["end"]) - 1]
     jobs = pieces(len(hits), GPU_JOB_HITS if device.is_gpu else CPU_JOB_HITS)
     parts = (hits[job.start : job.stop] for job in jobs)
-    return joined(Hit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
+    return joined(SearchHit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
 
 
-def find_hits(search: Search, patterns: Sequences) -> Records:
-    """Their positions count through the whole text."""
+def find_hits(search: SearchRequest, patterns: Sequences) -> Records:
+    """Return the hits of all patterns. Their positions count through the whole text."""
     found = []
     for part in parts_within(-(-np.diff(patterns.offsets) // BLOCK_ROWS), BLOCKS_AT_ONCE):
         found.append(hits_of_some(search, Sequences(*cut_out(patterns, part))))
         found[-1]["pattern"] += part.start
-    return joined(Hit, found)
+    return joined(SearchHit, found)

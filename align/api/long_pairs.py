@@ -1,7 +1,8 @@
-"""Planning the passes over pairs that take a wavefront each.
+"""Plans the passes over long pairs, each of which takes a wavefront.
 
 A first pass finds the ends. If a pair's whole trace is too large, that pass also keeps the edges between some
-of its teams. Each later pass starts from one of those, and traces a window that ends where the walk back is.
+of its teams, as checkpoints. Each later pass starts from a checkpoint, and traces a window that ends where
+the traceback has arrived.
 """
 
 from concurrent.futures import CancelledError
@@ -12,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from align.api.fronts import (
-    Board,
-    End,
-    Front,
+    PassBuffers,
+    TeamBest,
     Ticket,
+    Wavefront,
     choose_ends,
     score_general_fronts,
     score_plain_fronts,
@@ -26,7 +27,7 @@ from align.api.layout import Numbers, items_of, parts_within, starts_of
 from align.api.pairs import Pairs
 from align.kernels.cigar import TRACE_BITS
 from align.kernels.rules import LOCAL, UNBANDED, Rules, is_general
-from align.kernels.walk import Walk
+from align.kernels.walk import Traceback
 from align.kernels.wavefront import MOST_LAG, STEP_WORDS, TEAM_COLUMNS
 from kernelkit.devices.device import Device
 from kernelkit.language import dtype_of, i32, i64
@@ -35,7 +36,7 @@ EDGE_BYTES, MAXIMUM_BYTES, STEP_BYTES = 8, 4, 4 * STEP_WORDS
 
 
 class Shapes(NamedTuple):
-    """An item for each pair."""
+    """The sizes of each pair's matrix and of its trace window. Each array has an item for each pair."""
 
     numbers: Numbers
     columns: Numbers
@@ -61,7 +62,7 @@ class Shapes(NamedTuple):
 def shapes_of(
     numbers: Numbers, columns: Numbers, rows: Numbers, band: int, traced: bool, budget: int
 ) -> Shapes:
-    """A window is square if it can be. It and the checkpoints each take at most the budget."""
+    """Choose each pair's window, square if possible. It and the checkpoints each take at most the budget."""
     teams = -(-columns // TEAM_COLUMNS)
     band_rows = (
         rows if band == UNBANDED else np.minimum(rows, TEAM_COLUMNS + abs(columns - rows) + 2 * band + 1)
@@ -78,35 +79,42 @@ def shapes_of(
 
 
 def tickets_for(first_teams: Numbers, stop_teams: Numbers) -> NDArray[np.void]:
-    """Every front's first team comes before any second, so that few of those that run only wait."""
+    """Return the tickets for these ranges of teams.
+
+    Every pair's first team comes before any second team, so that few of the running teams only wait.
+    """
     fronts, places = items_of(stop_teams - first_teams)
     order, tickets = places.argsort(kind="stable"), np.empty(len(fronts), dtype_of(Ticket))
     tickets["front"], tickets["team"] = fronts[order], (places + first_teams[fronts])[order]
     return tickets
 
 
-def for_a_pass(device: Device, board: Board, fronts: NDArray[np.void], tickets: NDArray[np.void]) -> Board:
-    return board._replace(
-        fronts=device.upload(fronts),
-        tickets=device.upload(tickets),
-        ticket_count=len(tickets),
-        taken=device.zeros(i32, 1),
-        edges=device.zeros(i64, len(board.edges)),
-    )
+def pass_fields(
+    device: Device, fronts: NDArray[np.void], tickets: NDArray[np.void], edge_words: int
+) -> dict[str, Any]:
+    """Return the fields of `PassBuffers` that every pass needs afresh."""
+    return {
+        "fronts": device.upload(fronts),
+        "tickets": device.upload(tickets),
+        "ticket_count": len(tickets),
+        "taken": device.zeros(i32, 1),
+        "edges": device.zeros(i64, edge_words),
+    }
 
 
-def stop_if_dropped(device: Device, pairs: Pairs) -> None:
-    """A pass may then have been left unfinished, and no walk must follow it."""
-    if device.item(pairs.dropped):
+def stop_if_cancelled(device: Device, pairs: Pairs) -> None:
+    """Raise if the call was cancelled, since no traceback may follow a pass that was left unfinished."""
+    if device.item(pairs.cancelled):
         raise CancelledError
 
 
 def walk_back(
-    device: Device, shapes: Shapes, fronts: NDArray[np.void], board: Board, pairs: Pairs, rules: Rules
+    device: Device, shapes: Shapes, fronts: NDArray[np.void], buffers: PassBuffers, pairs: Pairs, rules: Rules
 ) -> None:
-    board = board._replace(trace=device.empty(i32, int(shapes.trace_steps.sum()) * STEP_WORDS))
+    """Trace windows and walk back through them, until every pair's traceback has ended."""
+    buffers = buffers._replace(trace=device.empty(i32, int(shapes.trace_steps.sum()) * STEP_WORDS))
     fronts["trace_at"], fronts["window_rows"] = starts_of(shapes.trace_steps) * STEP_WORDS, shapes.window_rows
-    walks = device.download(board.walks)
+    walks = device.download(buffers.walks)
     while len(walks):
         rows = walks["row"].astype(np.int64)
         last_teams = shapes.teams - 1 - (shapes.columns - walks["column"]) // TEAM_COLUMNS
@@ -115,46 +123,44 @@ def walk_back(
         fronts["traced_team"] = np.maximum(first_teams, last_teams + 1 - shapes.window_teams)
         fronts["traced_row"] = np.where(shapes.window_rows < shapes.band_rows, rows - shapes.window_rows, 0)
         tickets = tickets_for(first_teams, np.where(rows > 0, last_teams + 1, first_teams))
-        board = for_a_pass(device, board, fronts, tickets)._replace(walks=device.upload(walks))
-        device.launch_teams(trace_fronts, len(tickets), board, pairs, rules)
-        stop_if_dropped(device, pairs)
-        device.launch(walk_windows, len(fronts), board, pairs, rules)
-        walks = device.download(board.walks)
+        fields = pass_fields(device, fronts, tickets, len(buffers.edges))
+        buffers = buffers._replace(**fields, walks=device.upload(walks))
+        device.launch_teams(trace_fronts, len(tickets), buffers, pairs, rules)
+        stop_if_cancelled(device, pairs)
+        device.launch(walk_windows, len(fronts), buffers, pairs, rules)
+        walks = device.download(buffers.walks)
         going_on = walks["row"] > 0
         shapes, fronts, walks = shapes.of(going_on), fronts[going_on], walks[going_on]
 
 
 def align_together(device: Device, shapes: Shapes, pairs: Pairs, rules: Rules) -> None:
-    fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Front)), int(shapes.rows.sum())
+    """Align pairs whose buffers fit the device's memory together."""
+    fronts, rows = np.zeros(len(shapes.numbers), dtype_of(Wavefront)), int(shapes.rows.sum())
     fronts["number"], fronts["rows"], fronts["spacing"] = shapes.numbers, shapes.rows, shapes.spacing
     fronts["edge_at"], fronts["ends_at"] = starts_of(shapes.rows), starts_of(shapes.teams)
     fronts["checkpoints_at"], fronts["band_rows"] = starts_of(shapes.checkpoint_words), shapes.band_rows
     tickets = tickets_for(0 * shapes.teams, shapes.teams)
     keeps_maxima = pairs.wants_second_best and rules.free == LOCAL
-    board = Board(
-        device.upload(fronts),
-        device.upload(tickets),
-        len(tickets),
-        device.zeros(i32, 1),
-        device.zeros(i64, rows),
-        device.zeros(i32, rows * keeps_maxima),
-        device.zeros(i64, int(shapes.checkpoint_words.sum())),
-        device.empty(End, len(tickets)),
-        device.empty(i32, 0),
-        device.empty(Walk, len(fronts)),
+    buffers = PassBuffers(
+        **pass_fields(device, fronts, tickets, rows),
+        maxima=device.zeros(i32, rows * keeps_maxima),
+        checkpoints=device.zeros(i64, int(shapes.checkpoint_words.sum())),
+        ends=device.empty(TeamBest, len(tickets)),
+        trace=device.empty(i32, 0),
+        walks=device.empty(Traceback, len(fronts)),
     )
     first_pass = score_general_fronts if keeps_maxima or is_general(rules) else score_plain_fronts
-    device.launch_teams(first_pass, len(tickets), board, pairs, rules)
-    device.launch(choose_ends, len(fronts), board, pairs, rules)
+    device.launch_teams(first_pass, len(tickets), buffers, pairs, rules)
+    device.launch(choose_ends, len(fronts), buffers, pairs, rules)
     if pairs.traced:
-        stop_if_dropped(device, pairs)
-        walk_back(device, shapes, fronts, board, pairs, rules)
+        stop_if_cancelled(device, pairs)
+        walk_back(device, shapes, fronts, buffers, pairs, rules)
 
 
 def align_long_pairs(
     device: Device, numbers: Numbers, columns: Numbers, rows: Numbers, pairs: Pairs, rules: Rules, budget: int
 ) -> None:
-    """As many at a time as the budget has room for."""
+    """Align the numbered pairs, as many at a time as the budget has room for."""
     shapes = shapes_of(numbers, columns, rows, rules.band, pairs.traced, budget)
     sizes = (
         shapes.trace_steps * STEP_BYTES + (shapes.checkpoint_words + rows) * EDGE_BYTES + rows * MAXIMUM_BYTES

@@ -1,4 +1,4 @@
-"""What a call of `pairwise` asks for, checked."""
+"""Checks the arguments of `pairwise`, and turns them into its options."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,32 +27,38 @@ USUAL_BAND, USUAL_Z_DROP = 100, 100  # of an extension
 
 
 class Substitutions(NamedTuple):
+    """The alphabet and the scores of a call."""
+
     alphabet: Alphabet
-    scores: NDArray[np.int16]  # of two codes
+    scores: NDArray[np.int16]  # by the query's code and the target's
     scoring: Scoring  # `match` and `mismatch` bound the scores
     n_score: int
-    is_tabled: bool  # or `scoring` and `n_score` tell them all
+    is_tabled: bool  # whether kernels need `scores`; if not, `scoring` and `n_score` suffice
 
 
-class Extending(NamedTuple):
+class ExtensionOptions(NamedTuple):
+    """The options of the mode "extend"."""
+
     start_score: int  # 0 if a path may fall to any score
     z_drop: int
     end_bonus: int
 
 
-class Recipe(NamedTuple):
+class PairwiseOptions(NamedTuple):
+    """The checked options of a call of `pairwise`."""
+
     substitutions: Substitutions
     free: int
     band: int
-    extending: Extending | None
+    extension: ExtensionOptions | None
     starts: bool
     cigar: bool
     second_best: bool
 
     @property
     def traced(self) -> bool:
-        """An extension's starts are known."""
-        return self.cigar if self.extending else self.starts
+        """Whether the kernels must leave a trace. An extension needs none for its starts, which are 0."""
+        return self.cigar if self.extension else self.starts
 
     @property
     def is_local(self) -> bool:
@@ -84,6 +90,7 @@ def substitutions_of(
 
 
 def free_ends_of(mode: str, free_ends: Iterable[str] | None) -> int:
+    """Return the mode's free ends, as the bits of `Rules.free`."""
     if mode not in MODES:
         raise RefusedError(f"mode must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
     if free_ends is None:
@@ -102,16 +109,17 @@ def band_of(mode: str, band: int | None) -> int:
     return min(whole_number("band", band, 0, 2**63 - 1), LONGEST)
 
 
-def extending_of(
+def extension_options_of(
     mode: str, scoring: Scoring, start_score: int | None, z_drop: int | None, end_bonus: int | None
-) -> Extending | None:
+) -> ExtensionOptions | None:
+    """Return the options of the mode "extend", or None in any other mode."""
     if mode != "extend":
         if (start_score, z_drop, end_bonus) != (None, None, None):
             raise RefusedError("a start score, a z-drop and an end bonus are only for the mode 'extend'")
         return None
     if not scoring.deletion_extend:
         raise RefusedError("an extension needs a penalty of at least 1 for extending a gap")
-    return Extending(
+    return ExtensionOptions(
         0 if start_score is None else whole_number("start_score", start_score, 1, LONGEST),
         USUAL_Z_DROP if z_drop is None else whole_number("z_drop", z_drop, 0, LONGEST),
         whole_number("end_bonus", end_bonus or 0, 0, LONGEST),
