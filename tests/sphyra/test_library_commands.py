@@ -13,6 +13,7 @@ from support.running import ROOT, SPHYRA, refusal, sphyra
 
 from kernelkit.host.errors import InputError
 from mapper.formats.fastq import sequences
+from mapper.formats.fastq.scanner import LONGEST_TITLE
 from mapper.formats.fastq.sequences import named_sequences
 from sphyra.cli import sequence_files
 from sphyra.cli.app import app
@@ -46,6 +47,44 @@ def test_a_file_gives_its_records_however_it_is_saved(tmp_path, monkeypatch, tex
     assert list(named_sequences(tmp_path / "file")) == RECORDS
 
 
+@pytest.mark.parametrize("block_bytes", [1, 1000])
+@pytest.mark.parametrize(
+    ("text", "records"),
+    [
+        (b">" + b"n" * 300 + b"\nA\n>r/1\nC", [(b"n" * 300, b"A"), (b"r/1", b"C")]),
+        (b">a " + b"c" * (LONGEST_TITLE + 1) + b"\nA\n", [(b"a", b"A")]),
+        (b"> \xc3\xa9 x\nac GT\t01u\n>@b\n+\n", [(b"\xc3\xa9", b"acGT01u"), (b"@b", b"+")]),
+        (b"@a/2\n AC gt\n\t@\n +other\n III \n\tI\xff\f\n\t\n @@b\n+", [(b"a/2", b"ACgt@"), (b"@b", b"")]),
+    ],
+    ids=["names", "long title", "fasta", "fastq"],
+)
+def test_records_need_not_keep_the_rules_for_reads(tmp_path, monkeypatch, text, records, block_bytes):
+    monkeypatch.setattr(sequences, "BLOCK_BYTES", block_bytes)
+    (tmp_path / "file").write_bytes(text)
+    assert list(named_sequences(tmp_path / "file")) == records
+
+
+@pytest.mark.parametrize(
+    "record",
+    [b">a\n" + b"ACGT\n" * 20_000, b"@a\n%s\n+\n%s\n" % ((b"A" * 80_000,) * 2)],
+    ids=["fasta", "fastq"],
+)
+def test_a_long_record_is_scanned_only_a_few_times(tmp_path, monkeypatch, record):
+    sizes, scan = [], sequences.scan
+    monkeypatch.setattr(sequences, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(sequences, "scan", lambda *given: sizes.append(given[-1].size) or scan(*given))
+    (tmp_path / "file").write_bytes(record)
+    assert [len(letters) for _, letters in named_sequences(tmp_path / "file")] == [80_000]
+    assert sum(sizes) < 5 * len(record)
+
+
+def test_only_a_record_beyond_the_limit_is_too_long(tmp_path, monkeypatch):
+    monkeypatch.setattr(sequences, "LONGEST_RECORD", 100)
+    (tmp_path / "file").write_bytes(b"".join(b">a\n%s\n" % (b"A" * size) for size in (90, 90, 100)))
+    with pytest.raises(InputError, match="record 3: the record is too long"):
+        list(named_sequences(tmp_path / "file"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -60,6 +99,8 @@ def test_a_file_gives_its_records_however_it_is_saved(tmp_path, monkeypatch, tex
         (b">a\nACGT ACGT 8\r\n", "record 1: the lines of the sequence are numbered"),
         (FASTA + b"\x1a", "record 4: the sequence holds a control character"),
         ("@a\nAC\xa0\n+\nIIII\n".encode(), "record 1: .* not ASCII"),
+        ("@a\nAC\xa0\n+\nIII\n".encode(), "record 1: .* not ASCII"),
+        (b"@a\nAC\n+\nI\n\nI\n", "record 1: the numbers of qualities and letters differ"),
         (FASTA + b">\nA\n", "record 5: the name is empty"),
         (FASTA + b">a\x1b[0m\nA\n", "record 5: .* control character"),
         (FASTQ[:-2], "record 4: the numbers of qualities and letters differ"),

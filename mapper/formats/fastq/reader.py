@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK
-from kernelkit.language import dtype_of
+from kernelkit.language import Kernel, dtype_of
 from mapper.formats.fastq import scanner
 from mapper.formats.reads import READ, ReadChunk
 from mapper.formats.text_block import HEADROOM, TextBlock
@@ -46,6 +47,8 @@ OTHER_FORMATS = {  # by how a refused record starts
     rb"NCBI\.sra": "this is an SRA archive; convert it with fasterq-dump",
 }
 
+Scanned = tuple[NDArray[Any], int, int, int]  # a table of reads, then the fields of a ScanResult
+
 
 def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
     """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
@@ -54,6 +57,14 @@ def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
     text = block.buffer[HEADROOM - len(rest) :]
     text[: len(rest)] = rest
     return text
+
+
+def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
+    """Run one of the scanner's two kernels on a block."""
+    reads = recycled(block.size // USUAL_RECORD_BYTES + 1, READ)
+    outcome = np.zeros(1, dtype_of(scanner.ScanResult))
+    host.launch(kernel, 1, block, borrow(reads), len(reads), borrow(outcome))
+    return reads, *outcome.item()
 
 
 class FastqReader:
@@ -66,7 +77,6 @@ class FastqReader:
     def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
         """Each with its text's position. The last text must end with a whole record."""
         text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
-        outcome = np.zeros(1, dtype_of(scanner.ScanResult))
         ending = TextBlock(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
         for block in chain(texts, [ending]):
             text, is_last, position = continued(text, block), block is ending, max(position, block.position)
@@ -82,10 +92,8 @@ class FastqReader:
                 raise self._refusal(text, OTHER_FORMATS[LONE_RETURN])
             fault = scanner.SOUND
             while len(text) and not fault:
-                reads = recycled(len(text) // USUAL_RECORD_BYTES + 1, READ)
                 whole = scanner.ScanBlock(borrow(text), len(text), is_last, marker, self._longest_read)
-                self._host.launch(scanner.find_records, 1, whole, borrow(reads), len(reads), borrow(outcome))
-                found, offset, fault = outcome[0].tolist()
+                reads, found, offset, fault = scan(self._host, scanner.find_records, whole)
                 if found:
                     yield ReadChunk(text, reads[:found]), position
                 text = text[offset:]

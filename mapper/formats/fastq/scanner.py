@@ -1,6 +1,13 @@
 """Finding and checking the records in a block of FASTQ or FASTA text.
 
-The text is changed in place: wrapped lines are joined, and bases become codes.
+`find_records` takes reads for mapping. It holds them to SAM's limits and changes the text in place: wrapped
+lines are joined, and bases become codes.
+
+`find_verbatim_records` takes sequences of any letters. It checks only a record's layout, allows white space
+around each line of FASTQ, and leaves the text as it is. A `Read`'s name is then the whole title, and its
+bases are the sequence's lines with their line ends.
+
+The flag `verbatim` is a constant in each kernel, so neither pays for the other's branches.
 """
 
 from typing import NamedTuple
@@ -80,6 +87,39 @@ def line_at(block: ScanBlock, start: int) -> tuple[int, int]:
     while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
         end -= 1
     return end, following
+
+
+@inline
+def is_white_space(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= RETURN
+
+
+@inline
+def skip_indent(block: ScanBlock, at: int) -> int:
+    """Return the position after a line's leading white space, but not past its newline or the last byte."""
+    while at + 1 < block.size and block.text[at] != NEWLINE and is_white_space(block.text[at]):
+        at += 1
+    return at
+
+
+@inline
+def count_letters(block: ScanBlock, lines: Lines) -> int:
+    """Return how many bytes of the lines are neither white space nor control codes below it."""
+    text, count = block.text + lines.start, 0
+    for at in range(lines.end - lines.start):
+        count += text[at] > SPACE
+    return count
+
+
+@inline
+def add_stripped_line(block: ScanBlock, lines: Lines) -> bool:
+    """Add the next line without the white space around it. Return whether anything was left of it."""
+    start = skip_indent(block, lines.end)
+    end, lines.end = line_at(block, start)
+    while end > start and is_white_space(block.text[end - 1]):
+        end -= 1
+    lines.length += end - start
+    return end > start
 
 
 @inline
@@ -190,12 +230,34 @@ def same_text(one: Array[u8], other: Array[u8], length: int) -> bool:
 
 
 @inline
-def find_qualities(block: ScanBlock, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
-    """The '+' line may repeat the title, or only the name."""
+def find_bases(block: ScanBlock, bases: Lines, verbatim: bool) -> int:
+    """Add lines to `bases` up to FASTQ's '+' line or FASTA's next title. Return a fault or SOUND."""
+    is_fastq = block.marker == AT
+    while bases.end < block.size:
+        first = block.text[skip_indent(block, bases.end) if verbatim and is_fastq else bases.end]
+        if first == (PLUS if is_fastq else GREATER):
+            return SOUND
+        if first == AT and not verbatim:
+            return BAD_BASE
+        add_line(block, bases)
+        if bases.length > block.longest_read:
+            return LONG_READ
+    return INCOMPLETE if is_fastq or not block.is_last else SOUND
+
+
+@inline
+def find_qualities(
+    block: ScanBlock, read: Read, title_end: int, bases: Lines, qualities: Lines, verbatim: bool
+) -> int:
+    """Pass the '+' line, and add lines to `qualities` until each base has one. Return a fault or SOUND.
+
+    In a read, the '+' line may repeat only the title or the name. In a verbatim record it may hold anything,
+    and a blank line ends the qualities.
+    """
     end, following = line_at(block, bases.end)
     if following > block.size:
         return INCOMPLETE
-    repeated = end - bases.end - 1
+    repeated = 0 if verbatim else end - bases.end - 1
     if repeated and (
         not read.name_length <= repeated <= title_end - read.name
         or not same_text(block.text + read.name, block.text + (bases.end + 1), repeated)
@@ -205,41 +267,45 @@ def find_qualities(block: ScanBlock, read: Read, title_end: int, bases: Lines, q
     while qualities.length < bases.length:
         if qualities.end >= block.size:
             return INCOMPLETE
-        add_line(block, qualities)
+        if not verbatim:
+            add_line(block, qualities)
+        elif not add_stripped_line(block, qualities):
+            break
     if qualities.end > block.size:
         return INCOMPLETE
     return SOUND if qualities.length == bases.length else UNEQUAL_LENGTHS
 
 
 @inline
-def read_record(block: ScanBlock, start: int, read: Read) -> tuple[int, int]:
+def read_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tuple[int, int]:
     """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
     text, fields = block.text, stack(Lines, 2)
     bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
     if text[start] != block.marker:
         return NO_TITLE, start
     title_end, following = line_at(block, start)
-    if title_end - (start + 1) > LONGEST_TITLE:
+    if title_end - (start + 1) > LONGEST_TITLE and not verbatim:
         return LONG_TITLE, start
     if following > block.size:
         return INCOMPLETE, start
-    fault = read_title(text, start + 1, title_end, read)
+    fault = SOUND if verbatim else read_title(text, start + 1, title_end, read)
     if fault:
         return fault, start
     bases.start, bases.end, bases.length = following, following, 0
-    while bases.end < block.size and text[bases.end] != (PLUS if is_fastq else GREATER):
-        if text[bases.end] == AT:
-            return BAD_BASE, start
-        add_line(block, bases)
-        if bases.length > block.longest_read:
-            return LONG_READ, start
-    if bases.end >= block.size and (is_fastq or not block.is_last):
-        return INCOMPLETE, start
+    fault = find_bases(block, bases, verbatim)
+    if fault:
+        return fault, start
     qualities.start, qualities.end = bases.start, bases.end
     if is_fastq:
-        fault = find_qualities(block, read, title_end, bases, qualities)
-        if fault:
-            return fault, start
+        bases.length = count_letters(block, bases) if verbatim else bases.length
+        fault = find_qualities(block, read, title_end, bases, qualities, verbatim)
+    if verbatim:  # even with a fault in the qualities, whose cause may lie among the letters
+        read.name, read.name_length = start + 1, title_end - (start + 1)
+        read.bases, read.length = bases.start, bases.end - bases.start
+        return fault, qualities.end
+    if fault:
+        return fault, start
+    if is_fastq:
         join_lines(block, qualities)
         if not all_visible(text + qualities.start, bases.length):
             return BAD_QUALITY, start
@@ -252,19 +318,36 @@ def read_record(block: ScanBlock, start: int, read: Read) -> tuple[int, int]:
     return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
 
 
-@host_kernel
-def find_records(
-    _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
+@inline
+def scan_block(
+    block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult], verbatim: bool
 ) -> None:
+    """Take records until the text ends, `capacity` are found, or one has a fault."""
     count, offset, fault = 0, 0, SOUND
     while count < capacity and offset < block.size and not fault:
         byte = block.text[offset]
-        if byte in (NEWLINE, RETURN, SPACE):
+        if is_white_space(byte) if verbatim else byte in (NEWLINE, RETURN, SPACE):
             offset += 1
             continue
         for line in range(PREFETCHED_LINES):
             prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
-        fault, end = read_record(block, offset, reads[count])
+        fault, end = read_record(block, offset, reads[count], verbatim)
         if not fault:
             count, offset = count + 1, end
     outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
+
+
+@host_kernel
+def find_records(
+    _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
+) -> None:
+    """Find, check and encode the block's reads."""
+    scan_block(block, reads, capacity, outcome, False)
+
+
+@host_kernel
+def find_verbatim_records(
+    _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
+) -> None:
+    """Find the title and the sequence lines of each record, and leave the text as it is."""
+    scan_block(block, reads, capacity, outcome, True)

@@ -1,4 +1,4 @@
-"""Named sequences of any letters and any length, as `sphyra pairwise` and `sphyra search` read them."""
+"""The scanner's verbatim records as names and letters, for `sphyra pairwise` and `sphyra search`."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,23 @@ from pathlib import Path
 from string import ascii_letters
 from typing import NamedTuple
 
+import numpy as np
+
+from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK, label_of, open_stored, reading, unpacked
-from mapper.formats.fastq.reader import OTHER_FORMATS
+from mapper.formats.fastq import scanner
+from mapper.formats.fastq.reader import FAULTS, OTHER_FORMATS, Scanned, scan
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 22, 1 << 12
+LONGEST_RECORD = (1 << 31) - 1  # bytes of text; a Read's offsets have 32 bits
+ENDING = b"\n\n"  # added to a file: it ends the last line, and then qualities that are too few
+FIELDS = ["name", "name_length", "bases", "length"]  # of a verbatim Read: its title and its sequence's lines
+PROBLEMS = {
+    scanner.INCOMPLETE: FAULTS[scanner.INCOMPLETE],
+    scanner.NO_TITLE: FAULTS[scanner.NO_TITLE].format(marker="@"),
+    scanner.UNEQUAL_LENGTHS: "the numbers of qualities and letters differ; the file may be truncated",
+}
 BLANKS = b" \t\r\n"
 USUAL = ascii_letters.encode() + BLANKS
 STRAY_TEXT = {  # among a record's lines, where a search would take it for letters
@@ -25,16 +37,18 @@ CONTROL = re.compile(rb"[\0-\x1f\x7f]")
 
 
 class Named(NamedTuple):
+    """A record's name and letters, as the file has them."""
+
     name: bytes
     letters: bytes
 
 
 class BadRecordError(Exception):
-    """In the record after the last that was given."""
+    """A fault in the record that follows the last one yielded."""
 
 
 def name_in(title: bytes) -> bytes:
-    """Its first word."""
+    """Return the title's first word."""
     name = b"".join(title.split(maxsplit=1)[:1])
     if not name or CONTROL.search(name):
         raise BadRecordError("the name is empty, or holds a control character")
@@ -42,6 +56,7 @@ def name_in(title: bytes) -> bytes:
 
 
 def letters_in(lines: bytes) -> bytes:
+    """Return the lines without their blanks. Refuse text that is plainly no part of a sequence."""
     if lines.translate(None, USUAL) and (
         causes := [cause for sign, cause in STRAY_TEXT.items() if re.search(sign, lines)]
     ):
@@ -49,68 +64,73 @@ def letters_in(lines: bytes) -> bytes:
     return lines.translate(None, BLANKS)
 
 
-def fasta_record(text: bytes) -> Named:
-    title, _, lines = text.partition(b"\n")
+def fastq_letters(lines: bytes) -> bytes:
+    """Like `letters_in`, but wrapped lines count as one, so that a later one may start with any letter."""
+    return letters_in(b"".join(map(bytes.strip, lines.split(b"\n"))))
+
+
+def from_fasta(title: bytes, lines: bytes) -> Named:
     return Named(name_in(title), letters_in(lines))
 
 
-def fasta_records(file: BufferedReader) -> Iterator[Named]:
-    """The first '>' has been read. A record is a few calls however many lines it has."""
-    unfinished: list[bytes] = []
-    while block := file.read(BLOCK_BYTES):
-        if block.endswith(b"\n") and file.peek(1).startswith(b">"):
-            block += file.read(1)
-        *endings, rest = block.split(b"\n>")
-        for ending in endings:
-            yield fasta_record(b"".join([*unfinished, ending]))
-            unfinished.clear()
-        unfinished.append(rest)
-    yield fasta_record(b"".join(unfinished))
+def from_fastq(title: bytes, lines: bytes) -> Named:
+    letters = fastq_letters(lines)
+    return Named(name_in(title), letters)
 
 
-def fastq_records(file: BufferedReader) -> Iterator[Named]:
-    """Lines may be wrapped."""
-    lines = map(bytes.strip, file)
-    for title in filter(None, lines):
-        if not title.startswith(b"@"):
-            raise BadRecordError("a record should start here, with '@'")
-        parts, qualities = [], 0
-        for line in lines:
-            if line.startswith(b"+"):
-                break
-            parts.append(line)
-        else:
-            raise BadRecordError("the file is truncated: its last record is incomplete")
-        letters = letters_in(b"".join(parts))
-        while qualities < len(letters) and (line := next(lines, b"")):
-            qualities += len(line)
-        if qualities != len(letters):
-            raise BadRecordError("the numbers of qualities and letters differ; the file may be truncated")
-        yield Named(name_in(title[1:]), letters)
-
-
-def records_of(file: BufferedReader) -> Iterator[Named]:
+def first_marker(file: BufferedReader) -> int:
+    """Skip a byte-order mark and white space. Return the '>' or '@' that comes next, or 0 at the end."""
     if file.peek(len(BYTE_ORDER_MARK)).startswith(BYTE_ORDER_MARK):
         file.read(len(BYTE_ORDER_MARK))
     while (head := file.peek(HEAD_BYTES)[:HEAD_BYTES])[:1].isspace():
         file.read(len(head) - len(head.lstrip()))
     if cause := next((cause for start, cause in OTHER_FORMATS.items() if re.match(start, head)), None):
         raise BadRecordError(cause)
-    if head.startswith(b">"):
-        file.read(1)
-        yield from fasta_records(file)
-    elif head.startswith(b"@"):
-        yield from fastq_records(file)
-    elif head:
+    if head[:1] not in b">@":
         raise BadRecordError("the file is neither FASTA nor FASTQ: a record should start with '>' or '@'")
+    return head[0] if head else 0
+
+
+def scan_verbatim(host: Cpu, text: bytes, is_last: bool, marker: int) -> Scanned:
+    data = borrow(np.frombuffer(text, np.uint8))
+    block = scanner.ScanBlock(data, len(text), is_last, marker, LONGEST_RECORD)
+    return scan(host, scanner.find_verbatim_records, block)
+
+
+def records_of(file: BufferedReader, host: Cpu) -> Iterator[Named]:
+    """Yield the records that the scanner finds in the file's text.
+
+    A record that a block cuts is scanned again with the next. Blocks grow with it, so time stays linear.
+    """
+    marker = first_marker(file)
+    named = from_fastq if marker == scanner.AT else from_fasta
+    text, is_last = b"", not marker
+    while not is_last:
+        room = LONGEST_RECORD - len(ENDING) - len(text)
+        if not room:
+            raise BadRecordError("the record is too long: with its title and line ends, the limit is 2 GiB")
+        size = len(text)
+        text += file.read(min(max(BLOCK_BYTES, size // 2), room))
+        if is_last := len(text) == size:
+            text += ENDING
+        fault = scanner.SOUND
+        while text and not fault:
+            reads, found, offset, fault = scan_verbatim(host, text, is_last, marker)
+            for title, title_size, lines, lines_size in reads[FIELDS][:found].tolist():
+                yield named(text[title : title + title_size], text[lines : lines + lines_size])
+            if fault == scanner.UNEQUAL_LENGTHS:  # stray text among the letters is the likelier cause
+                fastq_letters(text[reads[found]["bases"] :][: reads[found]["length"]])
+            text = text[offset:]
+        if fault and (fault != scanner.INCOMPLETE or is_last):
+            raise BadRecordError(PROBLEMS[fault])
 
 
 def named_sequences(path: Path) -> Iterator[Named]:
-    """From FASTA or FASTQ, plain or compressed; "-" is standard input."""
+    """Yield the records of a FASTA or FASTQ file, plain or compressed. The path "-" is standard input."""
     number = 1
-    with reading(label_of(path)), open_stored(path) as stored, unpacked(stored) as file:
+    with Cpu(1) as host, reading(label_of(path)), open_stored(path) as stored, unpacked(stored) as file:
         try:
-            for record in records_of(BufferedReader(file)):
+            for record in records_of(BufferedReader(file), host):
                 yield record
                 number += 1
         except BadRecordError as error:
