@@ -1,4 +1,4 @@
-"""Aligning two files' records, and what `sphyra pairwise` prints of that."""
+"""Aligning the records of two files in pairs, and printing the table or drawings of `sphyra pairwise`."""
 
 import re
 from collections.abc import Iterator
@@ -21,12 +21,15 @@ GAP = ord("-")
 
 
 class PairBatch(NamedTuple):
+    """Pairs that are being aligned in the background."""
+
     first_number: int
     pairs: list[tuple[Named, Named]]
     job: Future[align.Alignments]
 
 
 def pairs_of(queries: Path, targets: Path) -> Iterator[tuple[Named, Named]]:
+    """Yield each query with its target. Refuse files that have different numbers of records."""
     for count, (query, target) in enumerate(zip_longest(named_sequences(queries), named_sequences(targets))):
         if query is None or target is None:
             short, long = map(label_of, (queries, targets) if query is None else (targets, queries))
@@ -37,7 +40,7 @@ def pairs_of(queries: Path, targets: Path) -> Iterator[tuple[Named, Named]]:
 
 
 def started_ahead(queries: Path, targets: Path, options: dict[str, Any]) -> Iterator[PairBatch]:
-    """Each batch is given once the next is running."""
+    """Yield each batch after starting the next, so that reading and printing overlap the alignment."""
     first_number, running = 0, []
     for pairs in in_batches(
         pairs_of(queries, targets), lambda pair: len(pair[0].letters) + len(pair[1].letters)
@@ -67,6 +70,7 @@ def table_rows(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Ite
 
 
 def with_gaps(letters: bytes, cigar: str, gap_kind: str) -> bytes:
+    """Return the aligned letters, with a '-' for each base of the CIGAR operation `gap_kind`."""
     parts, at = [], 0
     for count, kind in re.findall(r"(\d+)(\D)", cigar):
         parts.append(b"-" * int(count) if kind == gap_kind else letters[at : at + int(count)])
@@ -75,7 +79,7 @@ def with_gaps(letters: bytes, cigar: str, gap_kind: str) -> bytes:
 
 
 def drawings(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Iterator[bytes]:
-    """A line runs from the position on its left to the one on its right, as the table counts them."""
+    """Yield the lines of --show. The numbers beside a line are its start and end, as in the table."""
     assert found.cigar is not None
     for at, ((query, target), cigar) in enumerate(zip(pairs, found.cigar, strict=True)):
         score, query_at, query_end, target_at, target_end = (
@@ -102,6 +106,7 @@ def drawings(pairs: list[tuple[Named, Named]], found: align.Alignments) -> Itera
 
 
 def align_files(queries: Path, targets: Path, options: dict[str, Any], drawn: bool) -> Iterator[bytes]:
+    """Align the files' records in pairs, and yield the output a batch at a time."""
     align.pairwise([], [], **options)  # refuses bad options before any reading
     header = (
         "\t".join(["query", "target", *NUMBERS, "cigar", *["second_best"] * options["second_best"]]) + "\n"

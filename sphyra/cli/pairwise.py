@@ -1,4 +1,4 @@
-"""sphyra pairwise"""
+"""The `sphyra pairwise` command."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import align
 from sphyra.cli.arguments import DeviceOption, ThreadsOption
+from sphyra.cli.pair_table import align_files
 from sphyra.cli.sequence_files import FORMATS, OutputOption, output_for
 
 SCORING, EXTENDING = "Scoring", "For --mode extend"
@@ -19,60 +21,70 @@ class Mode(StrEnum):
     EXTEND = "extend"
 
 
-def number(panel: str | None, names: str, text: str) -> Any:
+def integer_option(panel: str | None, names: str, text: str) -> Any:
     return Option(*names.split(), help=text, metavar="INT", rich_help_panel=panel, show_default=False)
 
 
+BAND = integer_option(None, "-w --band", r"Band width, in diagonals. \[no band; 100 for extend]")
+GAP_OPEN = integer_option(
+    SCORING, "-O --gap-open", r"Gap open penalty. A gap of length k costs O + k*E. \[6]"
+)
+GAP_EXTEND = integer_option(SCORING, "-E --gap-extend", r"Gap extension penalty. \[1]")
+N_SCORE = integer_option(SCORING, "-N --n-score", r"Score of an ambiguous base against any base. \[-1]")
+START_SCORE = integer_option(
+    EXTENDING, "--start-score", r"Score of the seed; a path ends when it falls to 0. \[none]"
+)
+Z_DROP = integer_option(
+    EXTENDING, "-d --z-drop", r"Stop when the score falls this far below the best; 0 turns this off. \[100]"
+)
+END_BONUS = integer_option(
+    EXTENDING, "-L --end-bonus", r"Extend to the query's end if that lowers the score by less than this. \[0]"
+)
 FREE_ENDS = Option(
     metavar="ENDS",
-    help=r"For semi-global: any of query-head, query-tail, target-head and target-tail, with commas between "
-    r"them. \[target-head,target-tail]",
+    help=r"For semi-global: the ends that may stay unaligned at no cost. Any of query-head, query-tail, "
+    r"target-head and target-tail, separated by commas. \[target-head,target-tail]",
     show_default=False,
 )
 MATRIX = Option(
     metavar="FILE",
-    help="In NCBI's format, in place of -A, -B and -N.",
+    help="Substitution matrix in NCBI's format, in place of -A, -B and -N.",
     rich_help_panel=SCORING,
     show_default=False,
 )
 
 
 def pairwise_command(
-    queries: Annotated[Path, Argument(metavar="QUERIES", help=FORMATS)],
-    targets: Annotated[Path, Argument(metavar="TARGETS", help="As many, in the same order.")],
-    mode: Annotated[Mode, Option(help="Which alignments are allowed.")] = Mode.LOCAL,
+    queries: Annotated[Path, Argument(metavar="QUERIES", help=f"Query sequences, {FORMATS}")],
+    targets: Annotated[
+        Path, Argument(metavar="TARGETS", help="Target sequences, one for each query, in the same order.")
+    ],
+    mode: Annotated[Mode, Option(help="Kind of alignment.")] = Mode.LOCAL,
     free_ends: Annotated[str | None, FREE_ENDS] = None,
-    band: Annotated[
-        int | None, number(None, "-w --band", r"Diagonals to stray by. \[any; 100 for extend]")
-    ] = None,
-    cigar: Annotated[bool, Option("--cigar", help="Fill in the column 'cigar'.")] = False,
-    second_best: Annotated[bool, Option("--second-best", help="Add the column 'second_best'.")] = False,
-    show: Annotated[bool, Option("--show", help="Draw the alignments in place of the table.")] = False,
+    band: Annotated[int | None, BAND] = None,
+    cigar: Annotated[bool, Option("--cigar", help="Report each alignment's CIGAR.")] = False,
+    second_best: Annotated[
+        bool, Option("--second-best", help="Add a column with the second-best score.")
+    ] = False,
+    show: Annotated[
+        bool, Option("--show", help="Draw the alignments instead of printing the table.")
+    ] = False,
     output: OutputOption = None,
-    match: Annotated[int | None, number(SCORING, "-A --match", r"Score of a match. \[1]")] = None,
-    mismatch: Annotated[int | None, number(SCORING, "-B --mismatch", r"Penalty for a mismatch. \[4]")] = None,
-    gap_open: Annotated[
-        int | None, number(SCORING, "-O --gap-open", r"A gap of k costs O + kE. \[6]")
+    match: Annotated[int | None, integer_option(SCORING, "-A --match", r"Score of a match. \[1]")] = None,
+    mismatch: Annotated[
+        int | None, integer_option(SCORING, "-B --mismatch", r"Penalty for a mismatch. \[4]")
     ] = None,
-    gap_extend: Annotated[int | None, number(SCORING, "-E --gap-extend", r"\[1]")] = None,
-    n_score: Annotated[int | None, number(SCORING, "-N --n-score", r"Of N against anything. \[-1]")] = None,
+    gap_open: Annotated[int | None, GAP_OPEN] = None,
+    gap_extend: Annotated[int | None, GAP_EXTEND] = None,
+    n_score: Annotated[int | None, N_SCORE] = None,
     matrix: Annotated[Path | None, MATRIX] = None,
-    start_score: Annotated[
-        int | None, number(EXTENDING, "--start-score", r"A path that loses all of it ends. \[none]")
-    ] = None,
-    z_drop: Annotated[
-        int | None, number(EXTENDING, "-d --z-drop", r"Stop so far below the best; 0 never. \[100]")
-    ] = None,
-    end_bonus: Annotated[
-        int | None, number(EXTENDING, "-L --end-bonus", r"Reach the query's end if that loses less. \[0]")
-    ] = None,
+    start_score: Annotated[int | None, START_SCORE] = None,
+    z_drop: Annotated[int | None, Z_DROP] = None,
+    end_bonus: Annotated[int | None, END_BONUS] = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = 0,
 ) -> None:
     """Align the nth query with the nth target. Positions count from 0, and ends are exclusive."""
-    import align
-    from sphyra.cli.pair_table import align_files
-
     given = {
         "mode": mode.value,
         "free_ends": None if free_ends is None else free_ends.replace("-", "_").replace(",", " ").split(),

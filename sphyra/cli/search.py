@@ -1,11 +1,16 @@
-"""sphyra search"""
+"""The `sphyra search` command."""
 
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Argument, Option
 
+import align
+from align.api.errors import SequenceError
 from kernelkit.host.errors import InputError
+from kernelkit.host.files import label_of
+from mapper.formats.fastq.sequences import named_sequences
 from sphyra.cli.arguments import DeviceOption, ThreadsOption
 from sphyra.cli.console import log
 from sphyra.cli.sequence_files import FORMATS, OutputOption, in_batches, output_for, record_error
@@ -14,36 +19,41 @@ LINE, LINES_AT_ONCE = b"%s\t%d\t%d\t%s\t%d\t%c\n", 1 << 16
 
 
 def search_command(
-    patterns: Annotated[Path, Argument(metavar="PATTERNS", help=FORMATS)],
-    text: Annotated[Path, Argument(metavar="TEXT", help="Likewise.")],
+    patterns: Annotated[Path, Argument(metavar="PATTERNS", help=f"Patterns to find, {FORMATS}")],
+    text: Annotated[Path, Argument(metavar="TEXT", help="Sequences to search, as FASTA or FASTQ.")],
     max_edits: Annotated[
         int,
-        Option("-k", "--max-edits", min=0, metavar="INT", help="Substitutions, insertions and deletions."),
+        Option(
+            "-k",
+            "--max-edits",
+            min=0,
+            metavar="INT",
+            help="Most substitutions, insertions and deletions in a match.",
+        ),
     ] = 0,
     both_strands: Annotated[bool, Option("--both-strands", help="Also find reverse complements.")] = False,
-    all_ends: Annotated[bool, Option("--all-ends", help="Not only the best of adjacent ends.")] = False,
-    match_case: Annotated[bool, Option("--match-case", help="Tell 'a' from 'A'.")] = False,
+    all_ends: Annotated[
+        bool, Option("--all-ends", help="Report every end position, not only the best of adjacent ones.")
+    ] = False,
+    match_case: Annotated[
+        bool, Option("--match-case", help="Treat upper and lower case as different.")
+    ] = False,
     output: OutputOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = 0,
 ) -> None:
-    """Find every approximate match. A line is BED: text, start, end, pattern, edits and strand."""
-    import numpy as np
-
-    import align
-    from align.api.errors import SequenceError
-    from kernelkit.host.files import label_of
-    from mapper.formats.fastq.sequences import named_sequences
-
+    """Find every approximate match, and print it as BED: text, start, end, pattern, edits and strand."""
     with output_for(output, [patterns, text]) as file:
         if not (sought := list(named_sequences(patterns))):
             raise InputError(f"{label_of(patterns)} has no patterns")
+        letters = [pattern.letters for pattern in sought]
+        joined = align.Sequences(b"".join(letters), np.cumsum([0, *map(len, letters)]))
         for records in in_batches(named_sequences(text), lambda record: len(record.letters)):
             if not records:
                 log.warning("%s has no sequences to search", label_of(text))
             try:
                 hits = align.search(
-                    [pattern.letters for pattern in sought],
+                    joined,
                     [record.letters for record in records],
                     max_edits,
                     both_strands=both_strands,

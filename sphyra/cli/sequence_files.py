@@ -1,4 +1,4 @@
-"""What `sphyra pairwise` and `sphyra search` do alike with their files."""
+"""The handling of files that `sphyra pairwise` and `sphyra search` share."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -11,16 +11,23 @@ from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import STANDARD_OUTPUT, refuse_overwriting, replacing
 
 T = TypeVar("T")
-FORMATS = "FASTA or FASTQ, plain or compressed; - is stdin."
-BATCH_BYTES, RECORD_BYTES = 64 << 20, 200  # the second is what a record takes beside its letters
+FORMATS = "as FASTA or FASTQ, plain or compressed; - is stdin."
+BATCH_BYTES, RECORD_BYTES = 64 << 20, 200  # the second is a record's memory besides its letters
 
 OutputOption = Annotated[
     Path | None,
-    Option("-o", "--output", metavar="FILE", help="In place of standard output.", show_default=False),
+    Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write to this file instead of standard output.",
+        show_default=False,
+    ),
 ]
 
 
 def output_for(output: Path | None, inputs: list[Path]) -> AbstractContextManager[BinaryIO]:
+    """Check the files that were named, and open an output that replaces its file only on success."""
     if [str(path) for path in inputs].count("-") > 1:
         raise InputError("standard input cannot be both files")
     path = STANDARD_OUTPUT if output is None or str(output) == "-" else output
@@ -31,7 +38,7 @@ def output_for(output: Path | None, inputs: list[Path]) -> AbstractContextManage
 
 
 def in_batches(records: Iterable[T], letters_in: Callable[[T], int]) -> Iterator[list[T]]:
-    """At least one, even if it is empty."""
+    """Yield the records in lists of about BATCH_BYTES. With no records, yield one empty list."""
     batch: list[T] = []
     size = 0
     for record in records:
@@ -44,4 +51,5 @@ def in_batches(records: Iterable[T], letters_in: Callable[[T], int]) -> Iterator
 
 
 def record_error(label: str, number: int, name: bytes, problem: str) -> InputError:
+    """Return the error for a record, whose `number` counts from 0."""
     return InputError(f"{label}, record {number + 1:,} ({name.decode('latin-1')!a}): {problem}")
