@@ -30,14 +30,14 @@ class SimulatedLibrary:
     seed: int = 1
 
 
-def unbroken_stretches(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def unambiguous_regions(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The starts and ends of the stretches that cross neither a contig's end nor an ambiguous base."""
     starts = [contig.start for contig in genome.contigs] + [gap.start + gap.length for gap in genome.gaps]
     ends = [contig.start + contig.length for contig in genome.contigs] + [gap.start for gap in genome.gaps]
     return np.sort(starts), np.sort(ends)
 
 
-def sequenced(
+def simulate_reads(
     genome: Genome,
     origins: NDArray[np.int64],
     step: int,
@@ -58,22 +58,22 @@ def sequenced(
 def write_pairs(genome: Genome, library: SimulatedLibrary, *writers: Callable[[bytes], object]) -> None:
     """Hands FASTQ text to a writer for each mate."""
     random, length = np.random.default_rng(library.seed), library.read_length
-    starts, ends = unbroken_stretches(genome)
+    starts, ends = unambiguous_regions(genome)
     weights = np.maximum(ends - starts - length + 1, 0)
     if not weights.any():
         raise InputError(f"the reference has no stretch of {length} unambiguous bases to take a read from")
     contig_starts = np.array([contig.start for contig in genome.contigs])
     phred = round(-10 * np.log10(max(library.substitution_rate, 1e-9)))
     qualities = bytes([PHRED_OFFSET + min(max(phred, LOWEST_QUALITY), HIGHEST_QUALITY)]) * length
-    share = max(BASES_AT_A_TIME // length, 1)
-    for done in range(0, library.pairs, share):
-        count = min(share, library.pairs - done)
-        stretch = random.choice(len(starts), count, p=weights / weights.sum())
+    pairs_at_a_time = max(BASES_AT_A_TIME // length, 1)
+    for done in range(0, library.pairs, pairs_at_a_time):
+        count = min(pairs_at_a_time, library.pairs - done)
+        region = random.choice(len(starts), count, p=weights / weights.sum())
         sizes = random.normal(library.insert_mean, library.insert_deviation, count).round().astype(np.int64)
-        sizes = np.clip(sizes, length, (ends - starts)[stretch])
-        firsts = random.integers(starts[stretch], ends[stretch] - sizes, endpoint=True)
-        forward = sequenced(genome, firsts, 1, library, random)
-        reverse = sequenced(genome, firsts + sizes - 1, -1, library, random)
+        sizes = np.clip(sizes, length, (ends - starts)[region])
+        firsts = random.integers(starts[region], ends[region] - sizes, endpoint=True)
+        forward = simulate_reads(genome, firsts, 1, library, random)
+        reverse = simulate_reads(genome, firsts + sizes - 1, -1, library, random)
         contigs = np.searchsorted(contig_starts, firsts, side="right") - 1
         flipped, offsets = random.random(count) < 0.5, firsts - contig_starts[contigs]
         pairs = []

@@ -60,7 +60,7 @@ def pair_neighbours(_item: int, text: Array[u8], reads: Array[Read], count: int)
             reads[number - 1].role, reads[number].role = FIRST_MATE, SECOND_MATE
 
 
-def uneven(short: ReadFile, long: ReadFile, count: int) -> InputError:
+def unequal_counts_error(short: ReadFile, long: ReadFile, count: int) -> InputError:
     return InputError(f"{short.name} has fewer reads than {long.name}: it ends before record {count + 1:,}")
 
 
@@ -73,7 +73,7 @@ def chunks_of_two_files(
         one, other = (chunk or next(stream, None) for chunk, stream in zip(waiting, streams, strict=True))
         if one is None or other is None:
             if one is not other:
-                raise uneven(files[one is not None], files[one is None], taken)
+                raise unequal_counts_error(files[one is not None], files[one is None], taken)
             return
         count = min(len(one.reads), len(other.reads))
         matched = np.array([count])

@@ -29,7 +29,7 @@ class HostBatch(NamedTuple):
     bytes_read: int  # from all files so far
 
 
-class Filling(Record):
+class WindowState(Record):
     """How far the open window and its open batch have got."""
 
     bases: i64
@@ -50,7 +50,7 @@ def take_reads(
     has_mates: bool,
     window: Window,
     batch_bytes: int,
-    state: Array[Filling],
+    state: Array[WindowState],
 ) -> None:
     """Gives reads their ranks until the batch ends. `mates` are those of a second file, if `has_mates`."""
     filling, taken, ends_batch, closes_window = state[0], 0, False, False
@@ -80,7 +80,7 @@ def batches(
     batch_bytes: Callable[[], int],
 ) -> Iterator[HostBatch]:
     held: list[PairedChunk] = []
-    state = np.zeros(1, dtype_of(Filling))
+    state = np.zeros(1, dtype_of(WindowState))
     filling, limits = state[0], (window, batch_bytes())
 
     def batch(closes_window: bool) -> HostBatch:

@@ -39,7 +39,7 @@ PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
 LONGEST_TITLE = 1 << 20  # the name and the comment
 (
-    SOUND,
+    NO_FAULT,
     INCOMPLETE,
     NO_TITLE,
     BAD_NAME,
@@ -155,13 +155,13 @@ def encode_any(bases: Array[u8], length: int) -> bool:
 
 
 @inline
-def usual_codes(word: int) -> int:
+def acgt_codes(word: int) -> int:
     """The code of each byte that is one of ACGT follows from three of its bits."""
     return (word >> 1 ^ word >> 2) & 3 * ONES
 
 
 @inline
-def unusual_bases(word: int) -> int:
+def not_acgt(word: int) -> int:
     """Zero if each byte is one of ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
     is_t = word >> 2 & ~word >> 1 & ONES
     return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
@@ -172,13 +172,13 @@ def encode_bases(bases: Array[u8], length: int) -> bool:
     """As `encode_any`, but a word at a time if all are usual. The last word may overlap the one before."""
     if length >= WORD:
         last = load_word(bases, length - WORD)
-        unusual = unusual_bases(last)
+        others = not_acgt(last)
         for word in range(length // WORD):
-            unusual |= unusual_bases(load_word(bases, word * WORD))
-        if not unusual:
+            others |= not_acgt(load_word(bases, word * WORD))
+        if not others:
             for word in range(length // WORD):
-                store_word(bases, word * WORD, usual_codes(load_word(bases, word * WORD)))
-            store_word(bases, length - WORD, usual_codes(last))
+                store_word(bases, word * WORD, acgt_codes(load_word(bases, word * WORD)))
+            store_word(bases, length - WORD, acgt_codes(last))
             return True
     return encode_any(bases, length)
 
@@ -203,7 +203,7 @@ def all_visible(text: Array[u8], length: int) -> bool:
 
 
 @inline
-def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
+def parse_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     """The name ends at the first blank, and loses a mate suffix such as /1."""
     stop, passed = start, WORD
     while passed == WORD and stop + WORD <= end:
@@ -218,7 +218,7 @@ def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     if stop - start > 2 and text[stop - 2] == SLASH and ZERO <= text[stop - 1] <= NINE:
         stop -= 2
     read.name, read.name_length = start, stop - start
-    return SOUND if stop - start <= LONGEST_NAME else LONG_NAME
+    return NO_FAULT if stop - start <= LONGEST_NAME else LONG_NAME
 
 
 @inline
@@ -236,13 +236,13 @@ def find_bases(block: ScanBlock, bases: Lines, verbatim: bool) -> int:
     while bases.end < block.size:
         first = block.text[skip_indent(block, bases.end) if verbatim and is_fastq else bases.end]
         if first == (PLUS if is_fastq else GREATER):
-            return SOUND
+            return NO_FAULT
         if first == AT and not verbatim:
             return BAD_BASE
         add_line(block, bases)
         if bases.length > block.longest_read:
             return LONG_READ
-    return INCOMPLETE if is_fastq or not block.is_last else SOUND
+    return INCOMPLETE if is_fastq or not block.is_last else NO_FAULT
 
 
 @inline
@@ -273,11 +273,11 @@ def find_qualities(
             break
     if qualities.end > block.size:
         return INCOMPLETE
-    return SOUND if qualities.length == bases.length else UNEQUAL_LENGTHS
+    return NO_FAULT if qualities.length == bases.length else UNEQUAL_LENGTHS
 
 
 @inline
-def read_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tuple[int, int]:
+def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tuple[int, int]:
     """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
     text, fields = block.text, stack(Lines, 2)
     bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
@@ -288,7 +288,7 @@ def read_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tup
         return LONG_TITLE, start
     if following > block.size:
         return INCOMPLETE, start
-    fault = SOUND if verbatim else read_title(text, start + 1, title_end, read)
+    fault = NO_FAULT if verbatim else parse_title(text, start + 1, title_end, read)
     if fault:
         return fault, start
     bases.start, bases.end, bases.length = following, following, 0
@@ -315,7 +315,7 @@ def read_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tup
     read.has_qualities = is_fastq
     read.qualities = qualities.start
     read.role, read.rank = SINGLE, 0
-    return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+    return NO_FAULT if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
 
 
 @inline
@@ -323,7 +323,7 @@ def scan_block(
     block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult], verbatim: bool
 ) -> None:
     """Take records until the text ends, `capacity` are found, or one has a fault."""
-    count, offset, fault = 0, 0, SOUND
+    count, offset, fault = 0, 0, NO_FAULT
     while count < capacity and offset < block.size and not fault:
         byte = block.text[offset]
         if is_white_space(byte) if verbatim else byte in (NEWLINE, RETURN, SPACE):
@@ -331,7 +331,7 @@ def scan_block(
             continue
         for line in range(PREFETCHED_LINES):
             prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
-        fault, end = read_record(block, offset, reads[count], verbatim)
+        fault, end = parse_record(block, offset, reads[count], verbatim)
         if not fault:
             count, offset = count + 1, end
     outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault

@@ -113,7 +113,7 @@ def records_of(file: BufferedReader, host: Cpu) -> Iterator[Named]:
         text += file.read(min(max(BLOCK_BYTES, size // 2), room))
         if is_last := len(text) == size:
             text += ENDING
-        fault = scanner.SOUND
+        fault = scanner.NO_FAULT
         while text and not fault:
             reads, found, offset, fault = scan_verbatim(host, text, is_last, marker)
             for title, title_size, lines, lines_size in reads[FIELDS][:found].tolist():

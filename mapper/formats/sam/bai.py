@@ -83,13 +83,15 @@ def moved(chunks: IndexChunks, file_offset: int) -> IndexChunks:
     return chunks
 
 
-def packed_bins(own: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
+def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
     """Stretches of a bin that touch in one block are joined into one chunk."""
-    own = own.take(own["bin"].argsort(kind="stable"))
-    opens_bin = np.append(True, np.diff(own["bin"]) != 0)
-    opens = opens_bin | np.append(True, own["start"][1:] >> BLOCK_SHIFT > own["end"][:-1] >> BLOCK_SHIFT)
-    offsets = np.stack([own["start"][opens], own["end"][np.append(opens[1:], True)]], axis=1)
-    firsts, bins = np.flatnonzero(opens_bin[opens]), own["bin"][opens_bin]
+    chunks = chunks.take(chunks["bin"].argsort(kind="stable"))
+    opens_bin = np.append(True, np.diff(chunks["bin"]) != 0)
+    opens = opens_bin | np.append(
+        True, chunks["start"][1:] >> BLOCK_SHIFT > chunks["end"][:-1] >> BLOCK_SHIFT
+    )
+    offsets = np.stack([chunks["start"][opens], chunks["end"][np.append(opens[1:], True)]], axis=1)
+    firsts, bins = np.flatnonzero(opens_bin[opens]), chunks["bin"][opens_bin]
     head = [bins, np.diff(firsts, append=len(offsets))]
     if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
         levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
@@ -104,15 +106,15 @@ def packed_bins(own: IndexChunks, windows: NDArray[np.int64], layout: Layout) ->
     return len(bins), words.tobytes()
 
 
-def packed_contig(own: IndexChunks, layout: Layout) -> Iterator[bytes]:
+def packed_contig(chunks: IndexChunks, layout: Layout) -> Iterator[bytes]:
     is_bai = layout.depth == BAI_DEPTH
-    if not len(own):
+    if not len(chunks):
         yield bytes(8 if is_bai else 4)
         return
-    reach = np.maximum.accumulate(own["last_window"])
-    windows = own["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
-    count, bins = packed_bins(own, windows, layout)
-    totals = own["start"][0], own["end"][-1], own["mapped"].sum(), own["unmapped"].sum()
+    reach = np.maximum.accumulate(chunks["last_window"])
+    windows = chunks["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
+    count, bins = packed_bins(chunks, windows, layout)
+    totals = chunks["start"][0], chunks["end"][-1], chunks["mapped"].sum(), chunks["unmapped"].sum()
     yield struct.pack("<i", count + 1) + bins  # the last bin is none, and holds the totals
     yield struct.pack("<Ii4Q" if is_bai else "<I8xi4Q", first_bin(layout.depth + 1) + 1, 2, *totals)
     if is_bai:

@@ -202,7 +202,7 @@ def part_size(comment: Array[u8], start: int, length: int) -> int:
 
 
 @inline
-def put_remarks(sink: Sink, comment: Array[u8], length: int) -> None:
+def put_co_tag(sink: Sink, comment: Array[u8], length: int) -> None:
     """The parts that are no tags, and the value of any CO, in the characters that SAM allows."""
     open_tag(sink, CO, STRING)
     start, opened = 0, sink.at
@@ -222,23 +222,23 @@ def put_remarks(sink: Sink, comment: Array[u8], length: int) -> None:
 @function
 def put_comment(sink: Sink, comment: Array[u8], length: int, taken: Array[int]) -> None:
     """`taken` is the set of the record's other tags."""
-    start, has_remarks = 0, False
-    while start < length and not has_remarks:
+    start, has_free_text = 0, False
+    while start < length and not has_free_text:
         size = part_size(comment, start, length)
-        has_remarks = size > 0 and not is_tag(comment + start, size)
+        has_free_text = size > 0 and not is_tag(comment + start, size)
         start += size + 1
-    if has_remarks:
+    if has_free_text:
         claim(taken, CO)
     start = 0
     while start < length:
         part, size = comment + start, part_size(comment, start, length)
         start += size + 1
-        if not size or (has_remarks and not is_tag(part, size)) or not claim(taken, name_of(part)):
+        if not size or (has_free_text and not is_tag(part, size)) or not claim(taken, name_of(part)):
             continue
         if sink.binary:
             put_binary_tag(sink, part, size)
         else:
             put(sink, TAB)
             put_bytes(sink, part, size)
-    if has_remarks:
-        put_remarks(sink, comment, length)
+    if has_free_text:
+        put_co_tag(sink, comment, length)

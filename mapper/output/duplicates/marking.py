@@ -58,7 +58,7 @@ def root_of(parents: Array[i32], at: int) -> int:
 
 
 @inline
-def optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parents: Array[i32]) -> int:
+def count_optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parents: Array[i32]) -> int:
     """All but one of each cluster, which is pairs of one read group, tile and strand linked by nearness."""
     for at in range(count):
         end, parents[at] = marking.ends[pairs[at].item], at
@@ -78,8 +78,13 @@ def optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parent
 
 
 @inline
-def mark_set(
-    marking: Marking, members: Array[Keyed], count: int, is_pair: bool, is_beaten: bool, parents: Array[i32]
+def mark_duplicate_set(
+    marking: Marking,
+    members: Array[Keyed],
+    count: int,
+    is_pair: bool,
+    has_pair_here: bool,
+    parents: Array[i32],
 ) -> None:
     best = members[0].item
     for at in range(1, count):
@@ -87,16 +92,16 @@ def mark_set(
             best = members[at].item
     for at in range(count):
         own = members[at].item
-        if is_beaten or own != best:
+        if has_pair_here or own != best:
             mark(marking.marks, marking.entries[own].read)
             if is_pair:
                 mark(
                     marking.marks, marking.entries[own].read + (1 if marking.ends[own].is_first_mate else -1)
                 )
     counts = marking.counts + KINDS * marking.ends[best].library
-    atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not is_beaten))
+    atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not has_pair_here))
     if is_pair and count <= MOST_OPTICAL_PAIRS:
-        atomic_add(counts, OPTICAL_DUPLICATES, optical_duplicates(marking, members, count, parents))
+        atomic_add(counts, OPTICAL_DUPLICATES, count_optical_duplicates(marking, members, count, parents))
 
 
 @host_kernel
@@ -129,8 +134,8 @@ def mark_at_key(
         ):
             count += 1
         if kind == FRAGMENT or (kind == LEADER and count > 1):
-            is_beaten = kind == FRAGMENT and paired_library == library
-            mark_set(marking, ranked + start, count, kind == LEADER, is_beaten, parents + first)
+            has_pair_here = kind == FRAGMENT and paired_library == library
+            mark_duplicate_set(marking, ranked + start, count, kind == LEADER, has_pair_here, parents + first)
         start, paired_library = start + count, library
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mapper.formats.sam.header import printable
 
-HALVINGS, MOST_MULTIPLES = 40, 100
+BISECTIONS, MOST_MULTIPLES = 40, 100
 
 
 class LibraryMetrics(NamedTuple):
@@ -39,7 +39,7 @@ def library_size(pairs: int, distinct: int) -> int | None:
     low, high = 1.0, 100.0
     while is_too_small(high):
         high *= 10
-    for _ in range(HALVINGS):
+    for _ in range(BISECTIONS):
         middle = (low + high) / 2
         low, high = (middle, high) if is_too_small(middle) else (low, middle)
     return int(distinct * (low + high) / 2)

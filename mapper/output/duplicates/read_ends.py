@@ -138,7 +138,7 @@ def leading_number(record: Array[u8], start: int) -> tuple[int, bool]:
 
 
 @inline
-def locate_cluster(end: ReadEnd, record: Array[u8]) -> None:
+def parse_location(end: ReadEnd, record: Array[u8]) -> None:
     fields, tile_at, x_at, y_at = 1, NAME_AT, NAME_AT, NAME_AT
     for at in range(NAME_AT + 1, NAME_AT + record[NAME_SIZE_AT] - 1):
         if record[at] == COLON:
@@ -187,7 +187,7 @@ def describe_end(
         flag & READ1 != 0,
         quality_score(record),
     )
-    locate_cluster(end, record)
+    parse_location(end, record)
 
 
 @kernel

@@ -71,13 +71,13 @@ def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str, w
     axes.spines["bottom"].set_visible(False)
 
 
-def counts_by(axes: Axes, counts: Sequence[int], what: str, counted: str) -> None:
+def histogram(axes: Axes, counts: Sequence[int], what: str, counted: str) -> None:
     axes.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=BLUE)
     axes.set(xlabel=what, ylabel=counted)
     axes.yaxis.set_major_formatter(EngFormatter())
 
 
-def plot_shares(axes: Axes, stats: Stats) -> bool:
+def plot_mapped(axes: Axes, stats: Stats) -> bool:
     counts = stats["flagstat"]
     shown = {"mapped": "primary mapped"}
     if counts["paired in sequencing"]:
@@ -91,7 +91,7 @@ def plot_shares(axes: Axes, stats: Stats) -> bool:
 
 
 def plot_mapq(axes: Axes, stats: Stats) -> bool:
-    counts_by(axes, stats["mapq"] or [0], "MAPQ", "reads")
+    histogram(axes, stats["mapq"] or [0], "MAPQ", "reads")
     axes.set_yscale("symlog")
     axes.yaxis.set_major_formatter(EngFormatter())
     return bool(stats["mapq"])
@@ -99,7 +99,7 @@ def plot_mapq(axes: Axes, stats: Stats) -> bool:
 
 def plot_inserts(axes: Axes, stats: Stats) -> bool:
     sums = np.cumsum(counts := stats["insert_sizes"] or [0])
-    counts_by(axes, counts[: sums.searchsorted(SHOWN_INSERTS * sums[-1]) + 1], "insert size", "pairs")
+    histogram(axes, counts[: sums.searchsorted(SHOWN_INSERTS * sums[-1]) + 1], "insert size", "pairs")
     return bool(sums[-1])
 
 
@@ -146,7 +146,7 @@ def plot_times(axes: Axes, stats: Stats) -> bool:
 
 
 SECTIONS: list[tuple[str, str, str, Callable[[Axes, Stats], bool]]] = [
-    ("Mapped and paired", "Shares of all reads.", "There were no reads.", plot_shares),
+    ("Mapped and paired", "Shares of all reads.", "There were no reads.", plot_mapped),
     ("Duplicates", "Shares of each library's mapped reads.", "None were marked.", plot_duplicates),
     ("Mapping quality", "Of mapped reads, on a logarithmic scale.", "No read mapped.", plot_mapq),
     ("Insert size", "Of proper pairs.", "There were no proper pairs.", plot_inserts),

@@ -37,26 +37,26 @@ from mapper.formats.gzip.deflate.text import (
 
 HEADER_FIELDS = tuple(np.frombuffer(HEADER, "<u4").tolist())
 HEADER_BYTES, TRAILER_BYTES = len(HEADER) + 2, 8  # with the block's size; the checksum and the text's size
-STORED_OPENING, STORED_OPENING_BYTES = 0b001, 5  # the last block, and its kind; then its size, twice
+STORED_HEADER, STORED_HEADER_BYTES = 0b001, 5  # the last block, and its kind; then its size, twice
 CODE_LENGTH_ORDER = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
 CODE_LENGTH_BITS = 3
 # The last block, its kind, and by how much each alphabet exceeds its least size. All are given in full.
-CODED_OPENING = (
+DYNAMIC_HEADER = (
     0b101
     | (FIRST_DISTANCE - FIRST_LENGTH) << 3
     | (FIRST_CODE_LENGTH - FIRST_DISTANCE - 1) << 8
     | (len(CODE_LENGTH_ORDER) - 4) << 13
 )
-CODED_OPENING_BITS = 17
+DYNAMIC_HEADER_BITS = 17
 
 
-class Coded(NamedTuple):
+class CodedText(NamedTuple):
     text: DeflateInput
     cells: Array[i32]
     codes: Array[i32]
 
 
-class Segment(Record):
+class CodedSegment(Record):
     checksum: u32
     bits: i32  # if it is coded
     first_bit: i32  # from its block's start
@@ -68,7 +68,7 @@ def bits_of_number(codes: Array[i32], number: Number) -> Bits:
 
 
 @inline
-def bits_at(coded: Coded, codes: Array[i32], at: int) -> tuple[Bits, int]:
+def bits_at(coded: CodedText, codes: Array[i32], at: int) -> tuple[Bits, int]:
     """The literal or match at a position, and the position after it."""
     match = match_at(coded.cells, at)
     if not match.length:
@@ -86,7 +86,7 @@ def bits_of_code_length(codes: Array[i32], symbol: int) -> Bits:
 @inline
 def stored_size(text: DeflateInput, block: int) -> int:
     start, end = bounds(text, block, BLOCK_BYTES)
-    return HEADER_BYTES + STORED_OPENING_BYTES + end - start + TRAILER_BYTES
+    return HEADER_BYTES + STORED_HEADER_BYTES + end - start + TRAILER_BYTES
 
 
 @inline
@@ -95,7 +95,9 @@ def is_stored(text: DeflateInput, starts: Array[i64], block: int) -> bool:
 
 
 @kernel
-def measure_segment(segment: int, coded: Coded, tables: Array[u32], segments: Array[Segment]) -> None:
+def measure_segment(
+    segment: int, coded: CodedText, tables: Array[u32], segments: Array[CodedSegment]
+) -> None:
     at, end = bounds(coded.text, segment, SEGMENT_BYTES)
     segments[segment].checksum = checksum_of(tables, coded.text.data, at, end)
     codes, total = coded.codes + segment // SEGMENTS_PER_BLOCK * SYMBOLS, 0
@@ -106,9 +108,9 @@ def measure_segment(segment: int, coded: Coded, tables: Array[u32], segments: Ar
 
 
 @kernel
-def measure_block(block: int, coded: Coded, segments: Array[Segment], sizes: Array[i64]) -> None:
+def measure_block(block: int, coded: CodedText, segments: Array[CodedSegment], sizes: Array[i64]) -> None:
     codes = coded.codes + block * SYMBOLS
-    bits = 8 * HEADER_BYTES + CODED_OPENING_BITS + CODE_LENGTH_BITS * len(CODE_LENGTH_ORDER)
+    bits = 8 * HEADER_BYTES + DYNAMIC_HEADER_BITS + CODE_LENGTH_BITS * len(CODE_LENGTH_ORDER)
     for symbol in range(FIRST_CODE_LENGTH):
         bits += bits_of_code_length(codes, symbol).size
     for segment in range(block * SEGMENTS_PER_BLOCK, (block + 1) * SEGMENTS_PER_BLOCK):
@@ -120,14 +122,14 @@ def measure_block(block: int, coded: Coded, segments: Array[Segment], sizes: Arr
 
 @kernel
 def write_segment(
-    segment: int, coded: Coded, segments: Array[Segment], starts: Array[i64], words: Array[i64]
+    segment: int, coded: CodedText, segments: Array[CodedSegment], starts: Array[i64], words: Array[i64]
 ) -> None:
     block = segment // SEGMENTS_PER_BLOCK
     at, end = bounds(coded.text, segment, SEGMENT_BYTES)
     sink, codes = stack(BitSink, 1)[0], coded.codes + block * SYMBOLS
     sink.words, sink.at, sink.pending = words, 8 * starts[block], 0
     if is_stored(coded.text, starts, block):
-        sink.at += 8 * (HEADER_BYTES + STORED_OPENING_BYTES + at % BLOCK_BYTES)
+        sink.at += 8 * (HEADER_BYTES + STORED_HEADER_BYTES + at % BLOCK_BYTES)
         for place in range(at, end):
             put_bits(sink, Bits(coded.text.data[place], 8))
     else:
@@ -144,8 +146,8 @@ def put_field(sink: BitSink, value: int, size: int) -> None:
 
 
 @inline
-def put_codes(sink: BitSink, codes: Array[i32]) -> None:
-    put_field(sink, CODED_OPENING, CODED_OPENING_BITS)
+def put_code_lengths(sink: BitSink, codes: Array[i32]) -> None:
+    put_field(sink, DYNAMIC_HEADER, DYNAMIC_HEADER_BITS)
     for size in CODE_LENGTH_ORDER:
         put_field(sink, code_of(codes, FIRST_CODE_LENGTH + size).size, CODE_LENGTH_BITS)
     for symbol in range(FIRST_CODE_LENGTH):
@@ -153,7 +155,7 @@ def put_codes(sink: BitSink, codes: Array[i32]) -> None:
 
 
 @inline
-def block_checksum(text: DeflateInput, tables: Array[u32], segments: Array[Segment], block: int) -> int:
+def block_checksum(text: DeflateInput, tables: Array[u32], segments: Array[CodedSegment], block: int) -> int:
     checksum = 0
     for segment in range(block * SEGMENTS_PER_BLOCK, (block + 1) * SEGMENTS_PER_BLOCK):
         start, end = bounds(text, segment, SEGMENT_BYTES)
@@ -164,9 +166,9 @@ def block_checksum(text: DeflateInput, tables: Array[u32], segments: Array[Segme
 @kernel
 def write_frame(
     block: int,
-    coded: Coded,
+    coded: CodedText,
     tables: Array[u32],
-    segments: Array[Segment],
+    segments: Array[CodedSegment],
     starts: Array[i64],
     words: Array[i64],
 ) -> None:
@@ -178,9 +180,9 @@ def write_frame(
         put_field(sink, field, 32)
     put_field(sink, starts[block + 1] - starts[block] - 1, 16)
     if is_stored(coded.text, starts, block):
-        put_field(sink, STORED_OPENING | size << 8 | (size ^ 0xFFFF) << 24, 8 * STORED_OPENING_BYTES)
+        put_field(sink, STORED_HEADER | size << 8 | (size ^ 0xFFFF) << 24, 8 * STORED_HEADER_BYTES)
     else:
-        put_codes(sink, codes)
+        put_code_lengths(sink, codes)
         last = segments[(block + 1) * SEGMENTS_PER_BLOCK - 1]
         move_to(sink, 8 * starts[block] + last.first_bit + last.bits)
         put_bits(sink, code_of(codes, END_OF_BLOCK))
@@ -197,8 +199,8 @@ def compress(device: Device, text: DeflateInput) -> NDArray[np.uint8]:
         return np.empty(0, np.uint8)
     tables = device.share(checksum_tables(SEGMENT_BYTES))
     cells = choose_matches(device, text)
-    coded = Coded(text, cells, make_codes(device, count_symbols(device, text, cells)))
-    segments, starts = device.empty(Segment, blocks * SEGMENTS_PER_BLOCK), device.empty(i64, blocks + 1)
+    coded = CodedText(text, cells, make_codes(device, count_symbols(device, text, cells)))
+    segments, starts = device.empty(CodedSegment, blocks * SEGMENTS_PER_BLOCK), device.empty(i64, blocks + 1)
     device.launch(measure_segment, len(segments), coded, tables, segments)
     device.launch(measure_block, blocks, coded, segments, starts)
     size = sizes_to_starts(device, starts)

@@ -49,7 +49,7 @@ def rank_symbol(item: int, alphabet: CodeAlphabet, counts: Array[i32], order: Ar
 
 
 @inline
-def grow_tree(nodes: Scratch, leaves: int) -> None:
+def build_tree(nodes: Scratch, leaves: int) -> None:
     """Turn the first rows from ascending weights into depths. No leaf ends up deeper than the first.
 
     Inner nodes follow the leaves, and arise in ascending order too. A row holds its node's weight, then its
@@ -71,7 +71,7 @@ def grow_tree(nodes: Scratch, leaves: int) -> None:
 
 
 @inline
-def find_sizes(
+def find_code_lengths(
     alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16], nodes: Scratch, sizes: Array[i32]
 ) -> None:
     """While a code is too long, the least weight is raised, which keeps the symbols in order."""
@@ -82,14 +82,14 @@ def find_sizes(
     while least_weight == 1 or nodes[0, 0] > alphabet.longest_code:
         for leaf in range(leaves):
             nodes[leaf, 0] = max(counts[order[unused + leaf]], least_weight)
-        grow_tree(nodes, leaves)
+        build_tree(nodes, leaves)
         least_weight *= 2
     for rank in range(alphabet.size):
         sizes[order[rank]] = nodes[rank - unused, 0] if rank >= unused else 0
 
 
 @inline
-def mirrored(code: int, size: int) -> int:
+def reversed_bits(code: int, size: int) -> int:
     """Codes are written from their highest bit, unlike all else."""
     result = 0
     for bit in range(size):
@@ -108,7 +108,7 @@ def make_code(
 ) -> None:
     """Codes of one size are consecutive, in the order of their symbols, and follow the shorter ones."""
     first = block * SYMBOLS + alphabet.first
-    find_sizes(alphabet, counts + first, order + first, rows, codes + first)
+    find_code_lengths(alphabet, counts + first, order + first, rows, codes + first)
     for size in range(LONGEST_CODE + 1):
         rows[size, 0] = 0
     for symbol in range(first, first + alphabet.size):
@@ -122,7 +122,7 @@ def make_code(
         next_code = (next_code + count) << 1 if size else 0
     for symbol in range(first, first + alphabet.size):
         size = codes[symbol]
-        codes[symbol] = mirrored(rows[size, 0], size) << SIZE_BITS | size
+        codes[symbol] = reversed_bits(rows[size, 0], size) << SIZE_BITS | size
         rows[size, 0] += 1
 
 

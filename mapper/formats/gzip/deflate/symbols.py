@@ -45,9 +45,9 @@ def tally_symbol(tally: Scratch, symbol: int) -> None:
 
 @kernel
 def tally_symbols(
-    piece: int, text: DeflateInput, cells: Array[i32], tally: Scratch, counts: Array[i32]
+    part: int, text: DeflateInput, cells: Array[i32], tally: Scratch, counts: Array[i32]
 ) -> None:
-    at, end = bounds(text, piece, TALLY_BYTES)
+    at, end = bounds(text, part, TALLY_BYTES)
     counts = counts + at // BLOCK_BYTES * SYMBOLS
     for row in range(TALLY_ROWS):
         tally[row, 0] = 0

@@ -17,11 +17,11 @@ class DeflateInput(NamedTuple):
     size: int
 
 
-def pieces(text: DeflateInput, piece_bytes: int) -> int:
-    return -(-text.size // piece_bytes)
+def pieces(text: DeflateInput, part_bytes: int) -> int:
+    return -(-text.size // part_bytes)
 
 
 @inline
-def bounds(text: DeflateInput, piece: int, piece_bytes: int) -> tuple[int, int]:
+def bounds(text: DeflateInput, part: int, part_bytes: int) -> tuple[int, int]:
     """The first position and the end of a block, a segment or the like."""
-    return min(piece * piece_bytes, text.size), min((piece + 1) * piece_bytes, text.size)
+    return min(part * part_bytes, text.size), min((part + 1) * part_bytes, text.size)

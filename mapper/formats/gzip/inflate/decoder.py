@@ -67,7 +67,7 @@ class Decoder(Record):
     is_final: i64  # whether the block is its member's last
 
 
-class Progress(Record):
+class DecodeResult(Record):
     """The output of one launch, and what the trailers in it claim. Offsets count items after the window."""
 
     size: i64
@@ -191,8 +191,8 @@ def start_block(decoder: Decoder, tables: Array[u32], data: Array[u8]) -> None:
         if decoder.remaining == ~lengths >> 16 & 0xFFFF:
             decoder.phase = STORED
     elif kind <= DYNAMIC_BLOCK:
-        is_sound, decoder.position = read_codes(data, decoder.position, kind == FIXED_BLOCK, tables)
-        if is_sound:
+        is_valid, decoder.position = read_codes(data, decoder.position, kind == FIXED_BLOCK, tables)
+        if is_valid:
             decoder.phase = CODED
 
 
@@ -227,18 +227,18 @@ def skip_field(decoder: Decoder, data: Array[u8]) -> None:
 
 
 @inline
-def end_member(decoder: Decoder, data: Array[u8], progress: Progress) -> None:
+def end_member(decoder: Decoder, data: Array[u8], result: DecodeResult) -> None:
     start = (decoder.position + 7) >> 3
     trailer = load_word(data, start)
     checksum, size = trailer & 0xFFFFFFFF, unsigned_shift(trailer, 32)
     decoder.position, decoder.phase = 8 * (start + MEMBER_TRAILER_BYTES), MEMBER
-    if progress.first_end == NOWHERE:
-        progress.first_end, progress.first_checksum, progress.first_size = progress.size, checksum, size
-    elif size == progress.size - progress.last_end:
-        progress.later_checksum = joined_checksum(progress.later_checksum, checksum, size)
+    if result.first_end == NOWHERE:
+        result.first_end, result.first_checksum, result.first_size = result.size, checksum, size
+    elif size == result.size - result.last_end:
+        result.later_checksum = joined_checksum(result.later_checksum, checksum, size)
     else:
         decoder.phase = BAD_SIZE
-    progress.last_end = progress.size
+    result.last_end = result.size
 
 
 @inline
@@ -273,18 +273,18 @@ def decode(
     goal_phase: int,
     goal_position: int,
     output: DecoderOutput,
-    outcome: Array[Progress],
+    outcome: Array[DecodeResult],
 ) -> None:
     """Goes on until it is at the goal, has passed `limit` bytes, has filled the room, or has given up.
 
     A decoder that is LOST only looks for a place to start. One kernel does both, as they share most code.
     """
-    decoder, progress = state[0], outcome[0]
+    decoder, result = state[0], outcome[0]
     if decoder.phase == LOST:
         guess_start(decoder, tables, data, limit)
         return
-    progress.size, progress.first_end, progress.last_end, progress.later_checksum = 0, NOWHERE, 0, 0
-    while decoder.position < 8 * limit and progress.size < output.room and decoder.phase < BAD_MEMBER:
+    result.size, result.first_end, result.last_end, result.later_checksum = 0, NOWHERE, 0, 0
+    while decoder.position < 8 * limit and result.size < output.room and decoder.phase < BAD_MEMBER:
         if decoder.phase == goal_phase and decoder.position == goal_position:
             return
         if decoder.phase == MEMBER:
@@ -294,11 +294,11 @@ def decode(
         elif decoder.phase == BLOCK:
             start_block(decoder, tables, data)
         elif decoder.phase == STORED:
-            progress.size = copy_stored(decoder, data, limit, output, progress.size)
+            result.size = copy_stored(decoder, data, limit, output, result.size)
         elif decoder.phase == CODED:
-            progress.size = decode_symbols(decoder, tables, data, limit, output, progress.size)
+            result.size = decode_symbols(decoder, tables, data, limit, output, result.size)
         else:
-            end_member(decoder, data, progress)
+            end_member(decoder, data, result)
 
 
 @host_kernel

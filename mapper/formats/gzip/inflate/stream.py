@@ -49,8 +49,8 @@ class CompressedChunk(NamedTuple):
     available: int  # how much of `data` is the stream's
 
 
-class HostProgress(NamedTuple):
-    """As `decoder.Progress`."""
+class HostDecodeResult(NamedTuple):
+    """As `decoder.DecodeResult`."""
 
     size: int
     first_end: int
@@ -80,12 +80,12 @@ class DecoderCursor:
 
     def decode(
         self, chunk: CompressedChunk, items: NDArray[Any], room: int, goal: tuple[int, int]
-    ) -> HostProgress:
-        outcome = np.zeros(1, dtype_of(decoder.Progress))
+    ) -> HostDecodeResult:
+        outcome = np.zeros(1, dtype_of(decoder.DecodeResult))
         output = decoder.DecoderOutput(borrow(items), room, items.itemsize - 1)
         source = borrow(chunk.data), chunk.size
         self._host.launch(decoder.decode, 1, *self._arguments, *source, *goal, output, borrow(outcome))
-        return HostProgress(*outcome.item())
+        return HostDecodeResult(*outcome.item())
 
     def check(self, chunk: CompressedChunk) -> None:
         phase, position = self.place
@@ -102,25 +102,25 @@ class Guess(NamedTuple):
     start: tuple[int, int]
     cursor: DecoderCursor  # where it stopped
     items: NDArray[Any]  # the window, then the output: bytes if it starts a member, else 16 bits each
-    progress: HostProgress
+    result: HostDecodeResult
 
 
-class Summed(NamedTuple):
+class Checksums(NamedTuple):
     """A stretch, with the true checksums of its text before the first member's end and after the last."""
 
-    progress: HostProgress
+    result: HostDecodeResult
     head: int
     tail: int
 
 
-def summed(text: NDArray[np.uint8], progress: HostProgress) -> Summed:
+def checksums_of(text: NDArray[np.uint8], result: HostDecodeResult) -> Checksums:
     """The members that lie wholly in the stretch are checked here."""
     head = 0
-    if progress.first_end != NOWHERE:
-        head = isal_zlib.crc32(text[: progress.first_end].data)
-        if isal_zlib.crc32(text[progress.first_end : progress.last_end].data) != progress.later_checksum:
+    if result.first_end != NOWHERE:
+        head = isal_zlib.crc32(text[: result.first_end].data)
+        if isal_zlib.crc32(text[result.first_end : result.last_end].data) != result.later_checksum:
             raise zlib.error(WRONG_CHECKSUM)
-    return Summed(progress, head, isal_zlib.crc32(text[progress.last_end : progress.size].data))
+    return Checksums(result, head, isal_zlib.crc32(text[result.last_end : result.size].data))
 
 
 class GzipReader:
@@ -174,12 +174,12 @@ class GzipReader:
             return None
         items = recycled(WINDOW + self._guess_room + OVERRUN, np.uint8 if phase == MEMBER else np.uint16)
         items[:WINDOW] = 0 if phase == MEMBER else MARKERS
-        progress = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
-        return Guess((phase, position), cursor, items[: WINDOW + progress.size], progress)
+        result = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
+        return Guess((phase, position), cursor, items[: WINDOW + result.size], result)
 
     def _follow(
         self, chunks: Iterator[tuple[CompressedChunk, Future[Guess | None] | None]]
-    ) -> Iterator[Future[tuple[TextBlock, list[Summed]]]]:
+    ) -> Iterator[Future[tuple[TextBlock, list[Checksums]]]]:
         cursor, window, position = DecoderCursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
         for chunk, guessing in chunks:
             guess, produced = guessing.result() if guessing else None, 0
@@ -187,18 +187,18 @@ class GzipReader:
             while cursor.place[1] < 8 * chunk.size:
                 buffer = recycled(WINDOW + self._room + 2 * OVERRUN)
                 buffer[:WINDOW] = window
-                room = self._room - min(guess.progress.size, self._guess_room) if guess else self._room
-                progress = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
-                window, size, taken = buffer[progress.size :][:WINDOW].copy(), progress.size, None
+                room = self._room - min(guess.result.size, self._guess_room) if guess else self._room
+                result = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
+                window, size, taken = buffer[result.size :][:WINDOW].copy(), result.size, None
                 if guess and cursor.place == guess.start:
-                    taken, cursor, size = guess, guess.cursor, size + guess.progress.size
+                    taken, cursor, size = guess, guess.cursor, size + guess.result.size
                     self._resolve(guess.items[-WINDOW:], window, window)
                 if guess and (taken or cursor.place[1] > guess.start[1]):
                     guess = None
                 cursor.check(chunk)
                 produced += size
                 yield self._workers.submit(
-                    self._finish, TextBlock(buffer[: WINDOW + size], position), progress, taken
+                    self._finish, TextBlock(buffer[: WINDOW + size], position), result, taken
                 )
             cursor.leave(chunk)
             self._expansion = min(max(produced / chunk.size, 1), MOST_EXPANSION)
@@ -213,27 +213,29 @@ class GzipReader:
             self._host.launch(decoder.resolve, 1, borrow(items), len(items), borrow(meanings), borrow(text))
 
     def _finish(
-        self, text: TextBlock, progress: HostProgress, guess: Guess | None
-    ) -> tuple[TextBlock, list[Summed]]:
+        self, text: TextBlock, result: HostDecodeResult, guess: Guess | None
+    ) -> tuple[TextBlock, list[Checksums]]:
         """The text has the stretch, and is given the guess after it."""
-        sums = [summed(text.buffer[WINDOW:], progress)]
+        sums = [checksums_of(text.buffer[WINDOW:], result)]
         if guess:
-            window, rest = text.buffer[progress.size :][:WINDOW], text.buffer[WINDOW + progress.size :]
+            window, rest = text.buffer[result.size :][:WINDOW], text.buffer[WINDOW + result.size :]
             self._resolve(guess.items[WINDOW:], window, rest)
-            sums.append(summed(rest, guess.progress))
+            sums.append(checksums_of(rest, guess.result))
         return text, sums
 
-    def _check_members(self, jobs: Iterator[Future[tuple[TextBlock, list[Summed]]]]) -> Iterator[TextBlock]:
+    def _check_members(
+        self, jobs: Iterator[Future[tuple[TextBlock, list[Checksums]]]]
+    ) -> Iterator[TextBlock]:
         checksum = size = 0  # of the member that is open
         for job in jobs:
             text, sums = job.result()
-            for progress, head, tail in sums:
-                if progress.first_end != NOWHERE:
-                    if isal_zlib.crc32_combine(checksum, head, progress.first_end) != progress.first_checksum:
+            for result, head, tail in sums:
+                if result.first_end != NOWHERE:
+                    if isal_zlib.crc32_combine(checksum, head, result.first_end) != result.first_checksum:
                         raise zlib.error(WRONG_CHECKSUM)
-                    if (size + progress.first_end) % (1 << 32) != progress.first_size:
+                    if (size + result.first_end) % (1 << 32) != result.first_size:
                         raise zlib.error(WRONG_SIZE)
                     checksum = size = 0
-                checksum = isal_zlib.crc32_combine(checksum, tail, progress.size - progress.last_end)
-                size += progress.size - progress.last_end
+                checksum = isal_zlib.crc32_combine(checksum, tail, result.size - result.last_end)
+                size += result.size - result.last_end
             yield text
