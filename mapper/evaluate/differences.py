@@ -1,4 +1,4 @@
-"""How two files' records of the same read differ. The kernel reads uncompressed BAM, and trusts none of it.
+"""Finding how two files' records of a read differ. The kernel reads uncompressed BAM, and checks all of it.
 
 A read is a name and a mate number, and its records are neighbours. Tags count in any order, and an integer
 tag in any width. MQ does not count, as bwa 0.7.17 does not write it.
@@ -27,11 +27,7 @@ from mapper.formats.sam.bam_record import (
     tags_at,
     unsigned,
 )
-from mapper.formats.sam.flags import (
-    NOT_PRIMARY,
-    REVERSE,
-    UNMAPPED,
-)
+from mapper.formats.sam.flags import NOT_PRIMARY, REVERSE, UNMAPPED
 from mapper.formats.sam.sink import integer_size
 from mapper.mem.tags import MQ
 
@@ -60,7 +56,7 @@ FOUND, ENDED, NEEDS_MORE, DAMAGED, OUT_OF_ORDER, HAS_EXAMPLE = range(6)
 
 
 class ComparedFile(Record):
-    """One file's next read is data[start:end]."""
+    """The position in one file. The records of its current read are data[start:end]."""
 
     start: i64
     end: i64
@@ -70,6 +66,8 @@ class ComparedFile(Record):
 
 
 class Stream(NamedTuple):
+    """A buffer of one file's BAM records."""
+
     data: Array[u8]
     size: int
     is_last: bool
@@ -78,12 +76,15 @@ class Stream(NamedTuple):
 
 
 class Tally(NamedTuple):
+    """The comparison's counts so far."""
+
     counts: Array[i64]  # by outcome and band
     examples: Array[i64]  # how many of each outcome have been handed over
 
 
 @function
 def find_read(stream: Stream, side: ComparedFile) -> None:
+    """Find the records of the read at `side.start`, or set `side.state` to the reason why that fails."""
     side.end, side.primary, side.records, side.state = side.start, -1, 0, FOUND
     while side.end + 4 <= stream.size and side.end + record_size(stream.data + side.end) <= stream.size:
         record = stream.data + side.end
@@ -110,7 +111,7 @@ def find_read(stream: Stream, side: ComparedFile) -> None:
 
 @inline
 def same_value(one: Array[u8], size: int, other: Array[u8], other_size: int) -> bool:
-    """Of two tags, from their types on."""
+    """Return whether two tags have equal values. The arrays point to their types."""
     if size == other_size and same_text(one, other, size):
         return True
     both_integers = integer_size(one[0]) > 0 and integer_size(other[0]) > 0
@@ -119,7 +120,7 @@ def same_value(one: Array[u8], size: int, other: Array[u8], other_size: int) -> 
 
 @function
 def unmatched_tag(one: Array[u8], other: Array[u8]) -> int:
-    """The first of one record's tags that the other lacks or gives another value, or -1."""
+    """Return the name of the first tag that the other record lacks or gives another value, or -1."""
     at, end, first, other_end = tags_at(one), record_size(one), tags_at(other), record_size(other)
     guess = first  # tags mostly come in the same order, so each search starts where the last ended
     while at < end:
@@ -148,6 +149,7 @@ def same_part(
 
 @function
 def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
+    """Return the first outcome that applies to two records."""
     flags = unsigned(one, FLAG_AT, 2) ^ unsigned(other, FLAG_AT, 2)
     if flags & UNMAPPED:
         return MAPPED_IN_ONE
@@ -178,6 +180,7 @@ def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
 
 @inline
 def copies_of(stream: Stream, record: Array[u8], within: Stream, side: ComparedFile) -> int:
+    """Return how many records of the current read in `within` are identical to this one."""
     copies, at = 0, side.start
     while at < side.end:
         copies += difference(stream, record, within, within.data + at) == IDENTICAL
@@ -187,7 +190,7 @@ def copies_of(stream: Stream, record: Array[u8], within: Stream, side: ComparedF
 
 @inline
 def read_difference(a: Stream, one: ComparedFile, b: Stream, other: ComparedFile) -> int:
-    """By the primary records, and if those agree, by the rest in any order."""
+    """Return a read's outcome: by its primary records and, if they agree, by the rest in any order."""
     if min(one.primary, other.primary) >= 0:
         outcome = difference(a, a.data + one.primary, b, b.data + other.primary)
         if outcome != IDENTICAL or one.records == other.records == 1:
@@ -219,9 +222,10 @@ def compare_reads(
     tally: Tally,
     stop: Array[i64],
 ) -> None:
-    """Goes on from each side's end until it must stop, and leaves the reason, then a side or an outcome.
+    """Compare and count reads from each file's position on, until the host is needed.
 
-    Unless the files are sorted `by_name`, they must list the same reads, each whole, in the same order.
+    stop[0] is then the reason, and stop[1] the file that it concerns or the outcome of an example. Unless the
+    files are sorted `by_name`, they must list the same reads, each whole, in the same order.
     """
     one, other, absent = sides[0], sides[1], stack(ComparedFile, 1)[0]
     absent.records = 0

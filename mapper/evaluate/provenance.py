@@ -9,13 +9,13 @@ FLAGS = "[15qpaMCSPVYju]*"  # may be clustered before a letter that takes a valu
 
 
 def last_value(command: str, letter: str, long: str) -> tuple[float, str]:
-    """The number that an option was last given, or 0, and its suffix."""
+    """Return the number that an option was last given, or 0, and its suffix."""
     found = re.findall(rf"(?<!\S)(?:-{FLAGS}{letter}\s*|--{long}[= ])(\d+\.?\d*)([kmgKMG]?)", command)
     return (float(found[-1][0]), found[-1][1].lower()) if found else (0, "")
 
 
 def window_of(header: str) -> int | None:
-    """None unless bwa mem or Sphyra made the file."""
+    """Return the window in bases, or None unless bwa mem or Sphyra made the file."""
     for line in reversed(re.findall(r"^@PG\t.*", header, re.MULTILINE)):
         program = re.search(r"\tPN:(bwa|bwa-mem2|sphyra)(?!\S)", line)
         command = line.partition("\tCL:")[2]
@@ -28,6 +28,7 @@ def window_of(header: str) -> int | None:
 
 
 def window_warning(header: str, other_header: str) -> str:
+    """Return a warning if two files were mapped with different windows, and otherwise ""."""
     one, other = window_of(header), window_of(other_header)
     if one is None or other is None or one == other:
         return ""

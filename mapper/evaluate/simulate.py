@@ -1,4 +1,4 @@
-"""Read pairs that carry their origin in their names.
+"""Simulating read pairs that carry their origin in their names.
 
 A pair is named sim:NUMBER:CONTIG:START:END, with the contig counted from 0 and the 1-based first and last
 base of its fragment.
@@ -31,7 +31,7 @@ class SimulatedLibrary:
 
 
 def unambiguous_regions(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The starts and ends of the stretches that cross neither a contig's end nor an ambiguous base."""
+    """Return the starts and ends of the regions that cross neither a contig's end nor an ambiguous base."""
     starts = [contig.start for contig in genome.contigs] + [gap.start + gap.length for gap in genome.gaps]
     ends = [contig.start + contig.length for contig in genome.contigs] + [gap.start for gap in genome.gaps]
     return np.sort(starts), np.sort(ends)
@@ -44,7 +44,7 @@ def simulate_reads(
     library: SimulatedLibrary,
     random: np.random.Generator,
 ) -> NDArray[np.uint8]:
-    """A read from each origin, along the forward strand or, for step -1, the reverse."""
+    """Return a read with errors from each origin, on the forward strand or, for step -1, the reverse."""
     events = random.random((len(origins), library.read_length))
     inserted = events < library.indel_rate / 2
     after_deletion = ~inserted & (events < library.indel_rate)
@@ -56,7 +56,7 @@ def simulate_reads(
 
 
 def write_pairs(genome: Genome, library: SimulatedLibrary, *writers: Callable[[bytes], object]) -> None:
-    """Hands FASTQ text to a writer for each mate."""
+    """Simulate the library, and pass its FASTQ text to the two writers, one for each mate."""
     random, length = np.random.default_rng(library.seed), library.read_length
     starts, ends = unambiguous_regions(genome)
     weights = np.maximum(ends - starts - length + 1, 0)

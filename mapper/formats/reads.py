@@ -35,7 +35,7 @@ IS_OFFSET = np.array(
 
 
 class ReadChunk(NamedTuple):
-    """Neighbouring reads of one file, on the host."""
+    """Consecutive reads of one file, on the host."""
 
     text: NDArray[np.uint8]
     reads: NDArray[Any]
@@ -44,6 +44,7 @@ class ReadChunk(NamedTuple):
         return ReadChunk(self.text, self.reads[start:stop])
 
     def used_text(self) -> NDArray[np.uint8]:
+        """Return the text from the first read's name to the last read's end."""
         first, last = self.reads[0], self.reads[-1]
         return self.text[first["name"] : max(last["bases"], last["qualities"]) + last["length"]]
 
@@ -53,9 +54,9 @@ class ReadChunk(NamedTuple):
 
 
 def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
-    """The text that the runs use, and their reads with offsets into all of it end to end.
+    """Return the chunks' texts, and one table of their reads with offsets into those texts end to end.
 
-    A piece has a run from each file, and the reads of its runs alternate.
+    A paired chunk has a chunk from each file, and their reads alternate in the table.
     """
     reads = recycled(sum(len(chunk.reads) for paired in paired_chunks for chunk in paired), READ)
     texts, placed, filled = [], 0, 0
@@ -70,9 +71,11 @@ def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[
 
 
 def joined(*chunks: ReadChunk) -> ReadChunk:
+    """Return a copy of the chunks as one."""
     texts, reads = gather([(chunk,) for chunk in chunks])
     return ReadChunk(np.concatenate(texts), reads)
 
 
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
+    """Return a view of the reads as a matrix, with a column for each field."""
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))

@@ -9,7 +9,7 @@ HEADROOM = 1 << 15  # for gzip's window, or for the start of a record that the b
 
 
 class TextBlock(NamedTuple):
-    """The next bytes of a file are buffer[HEADROOM:]. Whoever takes them may write to all of the buffer."""
+    """The next bytes of a file, which are buffer[HEADROOM:]. The receiver may write to the whole buffer."""
 
     buffer: NDArray[np.uint8]
     position: int  # how many bytes, as stored, have been read

@@ -10,6 +10,8 @@ from mapper.formats.reads import FIRST_MATE, SECOND_MATE, Read, ReadChunk, gathe
 
 
 class Reads(NamedTuple):
+    """A batch's text and its table of reads, on the device. Mates are neighbours."""
+
     text: Array[u8]
     items: Array[Read]
     size: int
@@ -37,7 +39,7 @@ def upload_reads(device: Device, paired_chunks: Several[tuple[ReadChunk, ...]]) 
 
 
 def halves(device: Device, reads: Reads) -> list[Reads]:
-    """The batch cut in two between templates; nothing if it holds only one."""
+    """Return the batch cut in two between templates, or an empty list if it holds only one."""
     middle = reads.size // 2
     if device.download(reads.items.part(middle, 1))["role"][0] == SECOND_MATE:
         middle += 1

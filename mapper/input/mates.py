@@ -16,7 +16,7 @@ POINT, ONE, TWO = b".12"
 MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
 PREFETCHED_READS = 16
 
-PairedChunk = tuple[ReadChunk, ...]  # equally long runs, one from each file; it never parts two mates
+PairedChunk = tuple[ReadChunk, ...]  # equally long chunks, one from each file; mates stay together
 
 
 @inline
@@ -35,7 +35,10 @@ def match_mates(
     others: Array[Read],
     matched: Array[i64],
 ) -> None:
-    """Lowers matched[0] to the first pair whose names differ. Names that end in .1 and .2 lose that."""
+    """Mark the first matched[0] reads of two files as mates, or lower it to the first whose names differ.
+
+    Two names that end in .1 and .2 lose those suffixes.
+    """
     count = matched[0]
     for number in range(count):
         ahead = min(number + PREFETCHED_READS, count - 1)
@@ -55,6 +58,7 @@ def match_mates(
 
 @host_kernel
 def pair_neighbours(_item: int, text: Array[u8], reads: Array[Read], count: int) -> None:
+    """Mark consecutive reads of one name as mates, as bwa's -p does."""
     for number in range(1, count):
         if reads[number - 1].role == SINGLE and same_name(text, reads[number - 1], text, reads[number]):
             reads[number - 1].role, reads[number].role = FIRST_MATE, SECOND_MATE
@@ -67,6 +71,7 @@ def unequal_counts_error(short: ReadFile, long: ReadFile, count: int) -> InputEr
 def chunks_of_two_files(
     files: Sequence[ReadFile], streams: Sequence[Iterator[ReadChunk]]
 ) -> Iterator[PairedChunk]:
+    """Yield chunks of equal length from two files. Refuse files whose names or counts differ."""
     waiting: list[ReadChunk | None] = [None, None]
     taken = 0
     while True:
@@ -94,7 +99,7 @@ def paired_up(file: ReadFile, chunk: ReadChunk) -> ReadChunk:
 
 
 def chunks_of_interleaved_file(file: ReadFile, chunks: Iterator[ReadChunk]) -> Iterator[PairedChunk]:
-    """A run's last read is held back while the next run could start with its mate."""
+    """Yield the chunks with their mates marked. A last read waits, as the next chunk may have its mate."""
     held = None
     for chunk in chunks:
         if held:
@@ -110,7 +115,7 @@ def chunks_of_interleaved_file(file: ReadFile, chunks: Iterator[ReadChunk]) -> I
 
 
 def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[PairedChunk]:
-    """Reading starts with this call. The files share `threads` for inflating."""
+    """Start reading the files, and return their paired chunks. The files share `threads` for inflating."""
     if len(files) == 2:
         files[0].input_file.partner, files[1].input_file.partner = files[1].input_file, files[0].input_file
         for file in files:

@@ -15,13 +15,19 @@ UNBOUNDED = 1 << 62
 
 
 class Window(NamedTuple):
-    """It closes at the bases and an even number of reads, or at the templates; never between mates."""
+    """The size of a window, like bwa's -K.
+
+    A window closes once it has this many bases and an even number of reads, or this many templates. It never
+    closes between mates.
+    """
 
     bases: int = UNBOUNDED
     templates: int = UNBOUNDED  # 0 makes each batch a window
 
 
 class HostBatch(NamedTuple):
+    """A batch of reads that has not been uploaded yet."""
+
     paired_chunks: list[PairedChunk]
     closes_window: bool
     singles: int  # in its window so far
@@ -30,13 +36,13 @@ class HostBatch(NamedTuple):
 
 
 class WindowState(Record):
-    """How far the open window and its open batch have got."""
+    """How much the open window and its open batch hold so far."""
 
     bases: i64
     singles: i64
     pairs: i64
     batch_bytes: i64
-    taken: i64  # from each run of the last piece
+    taken: i64  # reads, from each chunk of the last paired chunk
     ends_batch: i64
     closes_window: i64
 
@@ -52,7 +58,10 @@ def take_reads(
     batch_bytes: int,
     state: Array[WindowState],
 ) -> None:
-    """Gives reads their ranks until the batch ends. `mates` are those of a second file, if `has_mates`."""
+    """Add reads to the open batch until it ends, and give each its rank in the window.
+
+    `mates` are the reads of a second file if `has_mates`, and otherwise `reads` again.
+    """
     filling, taken, ends_batch, closes_window = state[0], 0, False, False
     bases, singles, pairs, size = filling.bases, filling.singles, filling.pairs, 0
     while taken < count:
@@ -79,6 +88,7 @@ def batches(
     window: Window,
     batch_bytes: Callable[[], int],
 ) -> Iterator[HostBatch]:
+    """Yield the reads in batches that never span two windows. `batch_bytes` is asked anew for each."""
     held: list[PairedChunk] = []
     state = np.zeros(1, dtype_of(WindowState))
     filling, limits = state[0], (window, batch_bytes())

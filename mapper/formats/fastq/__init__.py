@@ -1,1 +1,1 @@
-"""FASTQ and FASTA."""
+"""Parsing FASTQ and FASTA."""

@@ -1,4 +1,4 @@
-"""Blocks of FASTQ or FASTA text as runs of reads, or as a message that says what is wrong with them."""
+"""Turning blocks of FASTQ or FASTA text into chunks of reads, or into a message that says what is wrong."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -51,7 +51,7 @@ Scanned = tuple[NDArray[Any], int, int, int]  # a table of reads, then the field
 
 
 def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
-    """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
+    """Return the unparsed `rest` followed by the block's text, with no copy if it fits the headroom."""
     if len(rest) > HEADROOM:
         return np.concatenate([rest, block.buffer[HEADROOM:]])
     text = block.buffer[HEADROOM - len(rest) :]
@@ -68,14 +68,14 @@ def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
 
 
 class FastqReader:
-    """Counts the records of one file, for its messages."""
+    """The parser of one file of reads. It counts the records, so that a message can name one."""
 
     def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
         self._name, self._host, self._longest_read = name, host, longest_read
         self._records = 0
 
     def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
-        """Each with its text's position. The last text must end with a whole record."""
+        """Yield each chunk of reads with its position in the file. The last record must be whole."""
         text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
         ending = TextBlock(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
         for block in chain(texts, [ending]):

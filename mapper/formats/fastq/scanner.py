@@ -54,7 +54,7 @@ LONGEST_TITLE = 1 << 20  # the name and the comment
 
 
 class ScanResult(Record):
-    """Where parsing stopped, and why."""
+    """How many records a scan found, where it stopped, and why."""
 
     count: i64
     offset: i64  # of the first record that was not taken
@@ -62,26 +62,26 @@ class ScanResult(Record):
 
 
 class ScanBlock(NamedTuple):
-    """Text that, if it is the file's last, ends with a newline."""
+    """The text to scan. If it is the file's last block, it ends with a newline."""
 
     text: Array[u8]
     size: int
     is_last: bool
-    marker: int  # that starts a record: AT or GREATER
+    marker: int  # the byte that starts a record: AT or GREATER
     longest_read: int
 
 
 class Lines(Record):
-    """Neighbouring lines that hold one field."""
+    """Consecutive lines that hold a record's bases or its qualities."""
 
     start: int
     end: int  # where the next line starts
-    length: int
+    length: int  # without line ends and trailing blanks
 
 
 @inline
 def line_at(block: ScanBlock, start: int) -> tuple[int, int]:
-    """Where the line ends, less trailing blanks, and where the next starts: past the block if it is cut."""
+    """Return a line's end, less trailing blanks, and the next line's start (past the block if it is cut)."""
     end = find_byte(block.text, start, block.size, NEWLINE)
     following = end + 1
     while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
@@ -124,6 +124,7 @@ def add_stripped_line(block: ScanBlock, lines: Lines) -> bool:
 
 @inline
 def add_line(block: ScanBlock, lines: Lines) -> None:
+    """Extend the field by the line that follows it."""
     end, following = line_at(block, lines.end)
     lines.length += end - lines.end
     lines.end = following
@@ -131,6 +132,7 @@ def add_line(block: ScanBlock, lines: Lines) -> None:
 
 @inline
 def join_lines(block: ScanBlock, lines: Lines) -> None:
+    """Move a wrapped field's lines together at its start."""
     if lines.end - lines.start == lines.length + 1 or not lines.length:
         return
     filled, start = line_at(block, lines.start)
@@ -143,7 +145,7 @@ def join_lines(block: ScanBlock, lines: Lines) -> None:
 
 @inline
 def encode_any(bases: Array[u8], length: int) -> bool:
-    """Whether all are letters, or the '.' or '-' that some instruments write for N."""
+    """Turn bases into codes. Return whether all were letters, or the '.' or '-' that can stand for N."""
     faults = 0
     for at in range(length):
         byte = bases[at]
@@ -156,20 +158,20 @@ def encode_any(bases: Array[u8], length: int) -> bool:
 
 @inline
 def acgt_codes(word: int) -> int:
-    """The code of each byte that is one of ACGT follows from three of its bits."""
+    """Return the codes of eight bytes of ACGT. Each follows from three of its byte's bits."""
     return (word >> 1 ^ word >> 2) & 3 * ONES
 
 
 @inline
 def not_acgt(word: int) -> int:
-    """Zero if each byte is one of ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
+    """Return 0 if all bytes are ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
     is_t = word >> 2 & ~word >> 1 & ONES
     return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
 
 
 @inline
 def encode_bases(bases: Array[u8], length: int) -> bool:
-    """As `encode_any`, but a word at a time if all are usual. The last word may overlap the one before."""
+    """Like `encode_any`, but a word at a time if all are ACGT. The last word may overlap the one before."""
     if length >= WORD:
         last = load_word(bases, length - WORD)
         others = not_acgt(last)
@@ -185,7 +187,7 @@ def encode_bases(bases: Array[u8], length: int) -> bool:
 
 @inline
 def invisible(word: int) -> int:
-    """The high bit of the first byte outside '!' to '~' is the lowest set. Carries may set later ones."""
+    """Return 0, or a word whose lowest set bit is the high bit of the first byte outside '!' to '~'."""
     return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
 
 
@@ -204,7 +206,7 @@ def all_visible(text: Array[u8], length: int) -> bool:
 
 @inline
 def parse_title(text: Array[u8], start: int, end: int, read: Read) -> int:
-    """The name ends at the first blank, and loses a mate suffix such as /1."""
+    """Split a title at its first blank, and drop a suffix such as /1 from the name. Return any fault."""
     stop, passed = start, WORD
     while passed == WORD and stop + WORD <= end:
         passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
@@ -278,7 +280,7 @@ def find_qualities(
 
 @inline
 def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tuple[int, int]:
-    """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
+    """Fill in `read`. Return any fault, and the record's end. An incomplete record's text is not changed."""
     text, fields = block.text, stack(Lines, 2)
     bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
     if text[start] != block.marker:

@@ -12,7 +12,7 @@ END_OF_FILE = HEADER + b"\x1b\0\x03\0" + bytes(8)
 
 
 def compress(data: memoryview) -> bytes:
-    """For a header or a few records on the host. Batches are compressed by `mapper.formats.gzip.deflate`."""
+    """Return BGZF blocks for a header or a few records. Batches go through `mapper.formats.gzip.deflate`."""
     parts = []
     for start in range(0, len(data), BLOCK_BYTES):
         body = isal_zlib.compress(data[start : start + BLOCK_BYTES], LEVEL, AS_GZIP)[GZIP_HEADER_BYTES:]
@@ -21,7 +21,7 @@ def compress(data: memoryview) -> bytes:
 
 
 def block_starts(blocks: memoryview) -> list[int]:
-    """And their end."""
+    """Return the offset of each BGZF block, and then the end of the last."""
     starts = [0]
     while starts[-1] < len(blocks):
         starts.append(starts[-1] + 1 + struct.unpack_from("<H", blocks, starts[-1] + len(HEADER))[0])
@@ -29,4 +29,5 @@ def block_starts(blocks: memoryview) -> list[int]:
 
 
 def text_size(blocks: memoryview) -> int:
+    """Return the blocks' uncompressed size, which is the sum of their ISIZE fields."""
     return sum(struct.unpack_from("<I", blocks, end - 4)[0] for end in block_starts(blocks)[1:])

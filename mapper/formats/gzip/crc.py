@@ -40,6 +40,7 @@ def checksum_tables(longest: int) -> NDArray[np.uint32]:
 
 @inline
 def checksum_of(tables: Array[u32], data: Array[u8], at: int, end: int) -> int:
+    """Return the CRC-32 of data[at:end], taking eight bytes a step."""
     checksum = ALL_SET
     while at + WORD_BYTES <= end:
         word, checksum = load_word(data, at) ^ checksum, 0

@@ -1,7 +1,7 @@
-"""A BAI or CSI index, gathered as the sorted records go by. Reading the file again would take longer than
-sorting it.
+"""Building a BAI or CSI index as the sorted records go by, since reading them again is slower than sorting.
 
-A virtual offset is a BGZF block's place in the file, shifted by 16 bits, and a place in that block's text.
+A virtual offset is a BGZF block's offset in the file, shifted by 16 bits, plus an offset in that block's
+text. A window is 16 kb of a contig: an interval of the linear index, and also a bin of the finest level.
 """
 
 import struct
@@ -16,21 +16,19 @@ from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u
 from mapper.formats.gzip import bgzf
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
 from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
-from mapper.formats.sam.flags import (
-    UNMAPPED,
-)
+from mapper.formats.sam.flags import UNMAPPED
 
 BLOCK_SHIFT = 16
 
 
 class IndexChunk(Record):
-    """Neighbouring records of one bin. A new one starts where a new window, or finest bin, is reached."""
+    """Consecutive records of one bin. A record that reaches a new window also starts a new index chunk."""
 
     start: i64
     end: i64
     contig: i32
     bin: i32
-    last_window: i32  # that it or an earlier one of the contig reaches
+    last_window: i32  # the furthest that this or an earlier chunk of the contig reaches
     mapped: i32
     unmapped: i32
 
@@ -42,6 +40,7 @@ IndexChunks = NDArray[np.void]
 def find_chunks(
     _item: int, text: Array[u8], size: int, depth: int, chunks: Array[IndexChunk], found: Array[i64]
 ) -> None:
+    """Cut sorted BAM records into index chunks, with offsets into the text. Leave their count in `found`."""
     at, count, contig, last_bin, window = 0, 0, -2, -1, -1
     while at < size:
         record = text + at
@@ -56,18 +55,16 @@ def find_chunks(
             chunk.mapped = chunk.unmapped = 0
             count += 1
         chunk, at = chunks[count - 1], at + record_size(record)
-        chunk.end, chunk.mapped, chunk.unmapped = (
-            at,
-            chunk.mapped + (not is_unmapped),
-            chunk.unmapped + is_unmapped,
-        )
+        chunk.end = at
+        chunk.mapped += not is_unmapped
+        chunk.unmapped += is_unmapped
     found[0] = count
 
 
 def chunks_in(
     host: Cpu, text: NDArray[np.uint8], records: int, blocks: NDArray[np.uint8], depth: int
 ) -> IndexChunks:
-    """Their virtual offsets count from the first of the blocks, which hold the text."""
+    """Return the index chunks of a text, with virtual offsets from the first of its BGZF `blocks`."""
     chunks, found = np.empty(records, dtype_of(IndexChunk)), np.zeros(1, np.int64)
     host.launch(find_chunks, 1, borrow(text), len(text), depth, borrow(chunks), borrow(found))
     chunks, starts = chunks[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
@@ -78,13 +75,14 @@ def chunks_in(
 
 
 def moved(chunks: IndexChunks, file_offset: int) -> IndexChunks:
+    """Add the file offset of their first block to the index chunks, in place, and return them."""
     for field in "start", "end":
         chunks[field] += file_offset << BLOCK_SHIFT
     return chunks
 
 
 def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
-    """Stretches of a bin that touch in one block are joined into one chunk."""
+    """Return a contig's number of bins, and their bytes. A bin's index chunks that meet in a block merge."""
     chunks = chunks.take(chunks["bin"].argsort(kind="stable"))
     opens_bin = np.append(True, np.diff(chunks["bin"]) != 0)
     opens = opens_bin | np.append(
@@ -107,6 +105,7 @@ def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout)
 
 
 def packed_contig(chunks: IndexChunks, layout: Layout) -> Iterator[bytes]:
+    """Yield one contig's part of the index: its bins, the pseudo-bin and, for BAI, the linear index."""
     is_bai = layout.depth == BAI_DEPTH
     if not len(chunks):
         yield bytes(8 if is_bai else 4)
@@ -115,13 +114,14 @@ def packed_contig(chunks: IndexChunks, layout: Layout) -> Iterator[bytes]:
     windows = chunks["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
     count, bins = packed_bins(chunks, windows, layout)
     totals = chunks["start"][0], chunks["end"][-1], chunks["mapped"].sum(), chunks["unmapped"].sum()
-    yield struct.pack("<i", count + 1) + bins  # the last bin is none, and holds the totals
+    yield struct.pack("<i", count + 1) + bins  # the pseudo-bin follows, with the totals
     yield struct.pack("<Ii4Q" if is_bai else "<I8xi4Q", first_bin(layout.depth + 1) + 1, 2, *totals)
     if is_bai:
         yield struct.pack("<i", len(windows)) + windows.tobytes()
 
 
 def packed_index(parts: Sequence[IndexChunks], contigs: int, layout: Layout) -> bytes:
+    """Return the whole index file, from all index chunks in file order."""
     chunks = np.concatenate([np.empty(0, dtype_of(IndexChunk)), *parts], dtype=dtype_of(IndexChunk))
     bounds = chunks["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
     body = [part for first, stop in pairwise(bounds) for part in packed_contig(chunks[first:stop], layout)]

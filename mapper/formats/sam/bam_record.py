@@ -4,19 +4,17 @@ from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
 from kernelkit.language import Array, inline, u8
 from mapper.formats.fastq.scanner import same_text
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE
-from mapper.formats.sam.flags import (
-    READ1,
-    READ2,
-)
+from mapper.formats.sam.flags import READ1, READ2
 from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
-# Offsets in a record, which starts with the size of its rest.
+# Offsets in a record, which starts with block_size, the size of what follows.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
 
 
 @inline
 def unsigned(data: Array[u8], at: int, size: int) -> int:
+    """Return the little-endian integer of `size` bytes at an offset."""
     value = 0
     for byte in range(size):
         value |= data[at + byte] << 8 * byte
@@ -30,6 +28,7 @@ def signed(data: Array[u8], at: int, size: int) -> int:
 
 @inline
 def record_size(record: Array[u8]) -> int:
+    """Return the record's size in bytes, with its block_size field."""
     return 4 + unsigned(record, 0, 4)
 
 
@@ -55,7 +54,7 @@ def operation_at(record: Array[u8], number: int) -> int:
 
 @inline
 def reference_span(record: Array[u8]) -> int:
-    """Of a CIGAR that Sphyra wrote."""
+    """Return how many reference bases the CIGAR covers. Only M and D count, as in Sphyra's own records."""
     span = 0
     for number in range(unsigned(record, OPERATIONS_AT, 2)):
         operation = operation_at(record, number)
@@ -76,14 +75,14 @@ def tags_at(record: Array[u8]) -> int:
 
 @inline
 def integer_value(typed: Array[u8]) -> int:
-    """Of an integer tag, from its type on."""
+    """Return the value of an integer tag. `typed` points to the tag's type."""
     size = integer_size(typed[0])
     return signed(typed, 1, size) if is_signed(typed[0]) else unsigned(typed, 1, size)
 
 
 @inline
 def tag_end(record: Array[u8], at: int, end: int) -> int:
-    """Past `end` if the tag is malformed."""
+    """Return where the tag at an offset ends, which is past `end` if it is malformed."""
     if at + 4 > end:
         return end + 1
     kind = record[at + 2]
@@ -103,7 +102,7 @@ def tag_end(record: Array[u8], at: int, end: int) -> int:
 
 @inline
 def find_text_tag(record: Array[u8], name: int) -> int:
-    """Where its value starts, or 0."""
+    """Return the offset of the value of the Z tag with this name, or 0 if there is none."""
     at, end = tags_at(record), record_size(record)
     while at < end and unsigned(record, at, 3) != name | STRING << 16:
         at = tag_end(record, at, end)
@@ -112,6 +111,7 @@ def find_text_tag(record: Array[u8], name: int) -> int:
 
 @inline
 def is_sound(record: Array[u8], contig_count: int) -> bool:
+    """Return whether the record's fields fill it exactly, and its contigs are in the header."""
     end = record_size(record)
     if end < NAME_AT or not record[NAME_SIZE_AT]:
         return False
@@ -124,7 +124,7 @@ def is_sound(record: Array[u8], contig_count: int) -> bool:
 
 @inline
 def read_order(one: Array[u8], other: Array[u8]) -> int:
-    """Negative, zero or positive, as in `samtools sort -N`: by the name's bytes and then the mate."""
+    """Compare as `samtools sort -N` does, by name and then mate. Return a negative number, 0 or a positive."""
     size = min(one[NAME_SIZE_AT], other[NAME_SIZE_AT])
     if not same_text(one + NAME_AT, other + NAME_AT, size):
         for at in range(NAME_AT, NAME_AT + size):

@@ -1,4 +1,4 @@
-"""The bins of BAM's indexes. Each level has eight times as many as the one above, an eighth as wide."""
+"""The binning scheme of BAI and CSI. Each level has eight times the bins of the one above, an eighth as wide."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,11 +10,14 @@ CSI_DEPTH = BAI_DEPTH + 1  # enough for the longest contig that SAM allows
 
 
 class Layout(NamedTuple):
+    """The kind of index: its file's suffix, and its number of levels below the root."""
+
     suffix: str
     depth: int
 
 
 def layout_for(lengths: Sequence[int]) -> Layout:
+    """Return BAI's layout if it can hold contigs of these lengths, and otherwise CSI's."""
     fits = max(lengths, default=0) < 1 << FINEST_BIN_SHIFT + 3 * BAI_DEPTH
     return Layout(".bai", BAI_DEPTH) if fits else Layout(".csi", CSI_DEPTH)
 
@@ -26,7 +29,7 @@ def first_bin(level: int) -> int:
 
 @inline
 def index_bin(start: int, end: int, depth: int) -> int:
-    """The smallest that holds the range."""
+    """Return the smallest bin that holds the range, as the SAM specification's reg2bin does."""
     shift, first = FINEST_BIN_SHIFT, first_bin(depth)
     while first and start >> shift != (end - 1) >> shift:
         shift, first = shift + 3, first >> 3

@@ -1,4 +1,4 @@
-"""The fixed fields of a record, as the start of a SAM line or of a BAM block."""
+"""Writing the mandatory fields of a record, as the start of a SAM line or of a BAM record."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,7 @@ from kernelkit.language import Array, inline, u8
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
 from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
-from mapper.formats.sam.flags import (
-    MATE_UNMAPPED,
-    PAIRED,
-    PROPER_PAIR,
-    READ1,
-    READ2,
-    UNMAPPED,
-)
+from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, PROPER_PAIR, READ1, READ2, UNMAPPED
 from mapper.formats.sam.labels import Labels, name_label, put_label
 from mapper.formats.sam.sink import (
     NEWLINE,
@@ -41,11 +34,13 @@ class Locus(NamedTuple):
 
 
 class Columns(NamedTuple):
+    """A record's mandatory fields, besides the QNAME and QUAL that its read has."""
+
     flag: int
     place: Locus
     mapq: int
     cigar: Cigar
-    span: int  # of that on the reference
+    span: int  # of the CIGAR on the reference
     mate: Locus
     template_length: int
     bases: Sequence  # SEQ, as a view of the read
@@ -53,12 +48,14 @@ class Columns(NamedTuple):
 
 @inline
 def mate_flags(role: int, is_proper: bool, is_mate_unmapped: bool) -> int:
+    """Return the FLAG bits that say how a read is paired, or 0 for a single read."""
     flags = PAIRED | PROPER_PAIR * is_proper | MATE_UNMAPPED * is_mate_unmapped
     return 0 if role == SINGLE else flags | (READ1 if role == FIRST_MATE else READ2)
 
 
 @inline
 def put_qualities(sink: Sink, read: Read, bases: Sequence, offset: int) -> None:
+    """Write the qualities of `bases` in the same direction, less `offset`."""
     place, count = take(sink, bases.length)
     qualities = bases.data + (bases.start - read.bases + read.qualities)
     for at in range(count):
@@ -67,6 +64,7 @@ def put_qualities(sink: Sink, read: Read, bases: Sequence, offset: int) -> None:
 
 @inline
 def put_text_place(sink: Sink, labels: Labels, place: Locus, same_contig: bool) -> None:
+    """Write RNAME and POS, or RNEXT and PNEXT, each followed by a tab."""
     if place.contig < 0 or same_contig:
         put(sink, STAR if place.contig < 0 else EQUALS)
     else:
@@ -136,10 +134,10 @@ def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
 
 @inline
 def open_record(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns: Columns) -> int:
-    """Returns where it starts. Its tags come next."""
+    """Write the mandatory fields, and return where the record starts. Its tags come next."""
     start = sink.at
     if sink.binary:
-        sink.at += 4  # for the size of the rest
+        sink.at += 4  # for block_size
         put_bam_columns(sink, labels, text, read, columns)
     else:
         put_sam_columns(sink, labels, text, read, columns)
@@ -148,6 +146,7 @@ def open_record(sink: Sink, labels: Labels, text: Array[u8], read: Read, columns
 
 @inline
 def close_record(sink: Sink, start: int) -> None:
+    """End a record, with a newline in SAM or by filling in block_size in BAM."""
     if sink.binary:
         end, sink.at = sink.at, start
         put_binary(sink, end - start - 4, 4)

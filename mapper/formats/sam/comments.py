@@ -1,8 +1,8 @@
-"""A read's comment as optional fields (-C).
+"""Writing a read's comment as optional fields (-C).
 
 Each tab-separated part that is a valid SAM tag is copied. The others, such as Illumina's 1:N:0:ACGT, would
-make the record invalid, so they go together into one CO:Z. A record may hold a tag only once, so the first
-of a name stands, and Sphyra's own come before all.
+make the record invalid, so they go together into one CO:Z. A record may hold a tag only once, so the first of
+a name stands, and Sphyra's own come before all.
 """
 
 from kernelkit.language import Array, Record, function, inline, single_bits, stack, u8
@@ -44,7 +44,7 @@ NAME_WORDS = 64  # of a set of tag names: a word for each first character, and i
 
 
 class CommentCursor(Record):
-    """Reads one part of a comment. `valid` is cleared at the first thing that SAM does not allow."""
+    """A position in one part of a comment. `valid` is cleared at the first thing that SAM does not allow."""
 
     text: Array[u8]
     at: int
@@ -114,6 +114,7 @@ def read_float(cursor: CommentCursor) -> float:
 
 @inline
 def put_array(sink: Sink, cursor: CommentCursor) -> None:
+    """Write the value of a B tag: its subtype, its count and its numbers."""
     kind = peek(cursor)
     cursor.valid &= integer_size(kind) > 0 or kind == FLOAT
     size = integer_size(kind) or 4
@@ -135,6 +136,7 @@ def put_array(sink: Sink, cursor: CommentCursor) -> None:
 
 @inline
 def put_characters(sink: Sink, cursor: CommentCursor, kind: int) -> None:
+    """Write the value of an A, H or Z tag."""
     length = cursor.end - cursor.at
     for at in range(cursor.at, cursor.end):
         byte = cursor.text[at]
@@ -150,7 +152,7 @@ def put_characters(sink: Sink, cursor: CommentCursor, kind: int) -> None:
 
 @function
 def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
-    """Put the text of a tag as BAM has it. Returns whether it was valid."""
+    """Write a tag's SAM text in BAM's form. Return whether it was valid."""
     if length < VALUE_AT or not is_letter(text[0]) or not (is_letter(text[1]) or is_digit(text[1])):
         return False
     cursor, name, kind = stack(CommentCursor, 1)[0], name_of(text), text[3]
@@ -171,6 +173,7 @@ def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
 
 @inline
 def is_tag(text: Array[u8], length: int) -> bool:
+    """Return whether the text is a valid SAM tag."""
     trial = stack(Sink, 1)[0]
     trial.data, trial.at, trial.writing, trial.binary = text, 0, False, True
     return put_binary_tag(trial, text, length)
@@ -178,13 +181,14 @@ def is_tag(text: Array[u8], length: int) -> bool:
 
 @inline
 def claim_none(taken: Array[int]) -> None:
+    """Empty a set of tag names."""
     for word in range(NAME_WORDS):
         taken[word] = 0
 
 
 @function
 def claim(taken: Array[int], name: int) -> bool:
-    """Add a tag's name to the set. Returns whether it was free."""
+    """Add a tag's name to the set. Return whether it was free."""
     word, second = name & NAME_WORDS - 1, name >> 8
     place = (second | LOWER_CASE) - LOWER_A + ALPHABET * (second >= LOWER_A)
     bit = 1 << (2 * ALPHABET + second - ZERO if is_digit(second) else place)
@@ -203,7 +207,7 @@ def part_size(comment: Array[u8], start: int, length: int) -> int:
 
 @inline
 def put_co_tag(sink: Sink, comment: Array[u8], length: int) -> None:
-    """The parts that are no tags, and the value of any CO, in the characters that SAM allows."""
+    """Write one CO tag of the parts that are not tags and of any CO's value, in characters that SAM allows."""
     open_tag(sink, CO, STRING)
     start, opened = 0, sink.at
     while start < length:
@@ -221,7 +225,7 @@ def put_co_tag(sink: Sink, comment: Array[u8], length: int) -> None:
 
 @function
 def put_comment(sink: Sink, comment: Array[u8], length: int, taken: Array[int]) -> None:
-    """`taken` is the set of the record's other tags."""
+    """Write a comment's tags. `taken` is the set of tag names that the record has already."""
     start, has_free_text = 0, False
     while start < length and not has_free_text:
         size = part_size(comment, start, length)

@@ -44,6 +44,7 @@ def unescape(text: str) -> str:
 
 
 def parse_line(text: str, option: str) -> HeaderLine:
+    """Check and parse one header line. `option` names its source in messages."""
     if not text.isascii() and re.search(r"[\ud800-\udfff]", text):
         raise InputError(f"{option} has a line that is not UTF-8: {text!a}")
     if COMMENT.fullmatch(text):
@@ -69,14 +70,14 @@ def parse_line(text: str, option: str) -> HeaderLine:
 
 
 def parse_read_group(text: str) -> HeaderLine:
-    """Tabs may be real or written as \\t."""
+    """Parse the line of -R, whose tabs may be real or written as \\t."""
     if not unescape(text).startswith("@RG\t"):
         raise InputError(rf"-R must start with @RG and a tab, as in '@RG\tID:lane1\tSM:sample', not {text!r}")
     return parse_line(unescape(text), "-R")
 
 
 def parse_additions(additions: Sequence[str]) -> Iterator[HeaderLine]:
-    """Each is header text if it starts with @, and otherwise a file whose lines that do so are taken."""
+    """Yield the lines of -H. A value is header text if it starts with @, and otherwise names a file."""
     for addition in additions:
         if addition.startswith("@"):
             yield from (parse_line(text, "-H") for text in unescape(addition).split("\n") if text)
@@ -92,9 +93,12 @@ def parse_additions(additions: Sequence[str]) -> Iterator[HeaderLine]:
 def inherited_lines(
     text: str, file: str, given: Sequence[HeaderLine], replace_groups: bool
 ) -> list[HeaderLine]:
-    """The @RG, @PG and @CO lines of the reads' own header. For each ID, a given line or the first stands."""
+    """Return the @RG, @PG and @CO lines to keep from the header of a BAM or CRAM file of reads.
+
+    Of lines with one ID, a given line wins, or else the first.
+    """
     found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
-    found = [own for own in found if not own.startswith(SHARD_MARK)]  # it would be untrue
+    found = [own for own in found if not own.startswith(SHARD_MARK)]  # the output is not that shard
     if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
         log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
         found = [own for own in found if not own.startswith("@RG")]
@@ -108,7 +112,7 @@ def inherited_lines(
 
 
 def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
-    """bwa indexes contigs that SAM cannot list. An empty one can be left out, as nothing maps to it."""
+    """Return each contig's LN. Empty contigs are left out, and names that SAM cannot list are refused."""
     lengths: dict[str, str] = {}
     for contig in contigs:
         if contig.name in lengths or contig.name in ("", *RESERVED_NAMES) or not contig.name.isprintable():
@@ -124,7 +128,7 @@ def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
 def contig_lines(
     contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[HeaderLine]
 ) -> Sequence[HeaderLine]:
-    """A user's @SQ lines replace ours. They may come in any order, but must cover the index."""
+    """Return the @SQ lines. A user's lines replace ours, in any order, but must cover the index."""
     lengths = contig_lengths(contigs)
     if not given:
         return [
@@ -139,11 +143,12 @@ def contig_lines(
 
 
 def printable(word: str) -> str:
-    """A tab or a newline in a command would end its header field."""
+    """Escape unprintable characters, since a tab or a newline would end a header field."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in word)
 
 
 def program_line(command: Sequence[str], earlier: Sequence[HeaderLine]) -> HeaderLine:
+    """Return Sphyra's @PG line, with an unused ID and with the last earlier program as its PP."""
     taken = {line.fields["ID"] for line in earlier}
     name = next(name for n in count() if (name := f"sphyra.{n}" if n else "sphyra") not in taken)
     previous = {"PP": earlier[-1].fields["ID"]} if earlier else {}
@@ -152,7 +157,7 @@ def program_line(command: Sequence[str], earlier: Sequence[HeaderLine]) -> Heade
 
 
 def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
-    """A line that is given twice stands once. Comments may repeat."""
+    """Drop repeated lines, except comments. Refuse two different lines for one ID or contig."""
     found: dict[object, HeaderLine] = {}
     for number, line in enumerate(lines):
         name = line.fields.get("SN" if line.kind == "@SQ" else "ID", "")
@@ -164,6 +169,7 @@ def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
 def make_header(
     contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[HeaderLine], command: Sequence[str]
 ) -> pysam.AlignmentHeader:
+    """Return the output's header: @HD, @SQ, the other given lines, and Sphyra's @PG."""
     given = distinct(given)
 
     def of_kind(*kinds: str) -> list[HeaderLine]:
@@ -179,6 +185,7 @@ def make_header(
 
 
 def sorted_header(header: pysam.AlignmentHeader) -> pysam.AlignmentHeader:
+    """Return the header with an @HD line that says SO:coordinate."""
     first, _, rest = str(header).partition("\n")
     first = re.sub(r"\t(SO|GO|SS):[^\t]*", "", first)
     return pysam.AlignmentHeader.from_text(f"{first}\tSO:coordinate\n{rest}")

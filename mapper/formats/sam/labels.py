@@ -1,4 +1,4 @@
-"""The names that records repeat: the read group's, and the contigs'."""
+"""The strings that records repeat: the read group's ID, and each contig's name and description."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ READ_GROUP = 0  # the label's number; each contig's name and description follow
 
 
 class Labels(NamedTuple):
-    """Label n is text[starts[n]:starts[n + 1]]."""
+    """A table of strings on the device. Label n is text[starts[n]:starts[n + 1]]."""
 
     text: Array[u8]
     starts: Array[i64]
@@ -24,6 +24,7 @@ class Labels(NamedTuple):
 def place_labels(
     device: Device, read_group: str, contigs: Sequence[Contig], header_names: Sequence[str]
 ) -> Labels:
+    """Upload the labels. `header_names` are the contigs in the order of the @SQ lines."""
     texts = [
         read_group,
         *(text for contig in contigs for text in (contig.name, contig.description.replace("\t", " "))),
@@ -59,6 +60,7 @@ def put_label(sink: Sink, labels: Labels, label: int) -> None:
 
 @inline
 def put_label_tag(sink: Sink, labels: Labels, tag: int, label: int) -> None:
+    """Write a label as a Z tag, unless it is empty."""
     if label_length(labels, label):
         open_tag(sink, tag, STRING)
         put_label(sink, labels, label)

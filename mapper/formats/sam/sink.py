@@ -8,7 +8,7 @@ SIGNED_TYPES, UNSIGNED_TYPES = (int.from_bytes(letters, "little") for letters in
 
 
 class Sink(Record):
-    """Records are put twice: first only to count their bytes."""
+    """A position in the output. Records are put twice: first to count their bytes, then with `writing` set."""
 
     data: Array[u8]
     at: int
@@ -17,7 +17,7 @@ class Sink(Record):
 
 
 def letters(text: str) -> int:
-    """Up to seven characters as one constant for `letter_at` or as a tag's name."""
+    """Pack up to seven characters into one integer, for `letter_at` or as a tag's name."""
     return int.from_bytes(text.encode(), "little")
 
 
@@ -28,7 +28,7 @@ def letter_at(packed: int, place: int) -> int:
 
 @inline
 def integer_size(kind: int) -> int:
-    """0 for any other type."""
+    """Return the size in bytes of one of BAM's integer types, or 0 for any other type."""
     for width in range(3):
         if kind in (letter_at(SIGNED_TYPES, width), letter_at(UNSIGNED_TYPES, width)):
             return 1 << width
@@ -37,7 +37,7 @@ def integer_size(kind: int) -> int:
 
 @inline
 def is_signed(integer_kind: int) -> bool:
-    """The signed types are the lower-case ones."""
+    """Return whether an integer type is signed, as the lower-case ones are."""
     return integer_kind > STRING
 
 
@@ -50,7 +50,7 @@ def put(sink: Sink, byte: int) -> None:
 
 @inline
 def take(sink: Sink, size: int) -> tuple[Array[u8], int]:
-    """The place for the next bytes, and how many of them to write: all or none."""
+    """Reserve `size` bytes. Return their place, and how many to write: all, or none while counting."""
     place = sink.data + sink.at
     sink.at += size
     return place, size if sink.writing else 0
@@ -65,6 +65,7 @@ def put_bytes(sink: Sink, source: Array[u8], size: int) -> None:
 
 @inline
 def put_binary(sink: Sink, value: int, size: int) -> None:
+    """Write the low `size` bytes of an integer, little-endian."""
     place, count = take(sink, size)
     for at in range(count):
         place[at] = value >> 8 * at
@@ -85,6 +86,7 @@ def put_decimal(sink: Sink, value: int) -> None:
 
 @function
 def open_tag(sink: Sink, name: int, kind: int) -> None:
+    """Write a tag's name and type. Its value comes next."""
     if sink.binary:
         put_binary(sink, name | kind << 16, 3)
     else:
@@ -99,7 +101,7 @@ def close_string(sink: Sink) -> None:
 
 @function
 def put_integer_tag(sink: Sink, name: int, value: int) -> None:
-    """BAM gets the narrowest type that holds the value, as htslib chooses it."""
+    """Write an integer tag. In BAM it gets the narrowest type that holds it, as htslib chooses."""
     if not sink.binary:
         open_tag(sink, name, INTEGER)
         put_decimal(sink, value)
@@ -112,6 +114,7 @@ def put_integer_tag(sink: Sink, name: int, value: int) -> None:
 
 @inline
 def put_thousandths_tag(sink: Sink, name: int, thousandths: int) -> None:
+    """Write a float tag that has three decimals."""
     open_tag(sink, name, FLOAT)
     if sink.binary:
         put_binary(sink, single_bits(thousandths / 1000), 4)

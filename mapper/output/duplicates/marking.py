@@ -1,4 +1,4 @@
-"""Picard's rules for duplicates, over read ends that are sorted by their 5' ends.
+"""The rules of Picard's MarkDuplicates, applied to read ends that are sorted by their 5' positions.
 
 Within a library, pairs with the same two ends are duplicates of the best of them. A read with no mapped mate
 is a duplicate if a pair has an end there, and otherwise of the best such read.
@@ -21,11 +21,15 @@ FRAGMENT_DUPLICATES, PAIR_DUPLICATES, OPTICAL_DUPLICATES, KINDS = range(4)  # co
 
 
 class Duplicates(NamedTuple):
+    """Which reads are duplicates, and how many of each kind each library has."""
+
     marks: NDArray[np.int64]  # a bit for each read
     counts: NDArray[np.int64]
 
 
 class Marking(NamedTuple):
+    """The sorted read ends that the kernel reads, and the marks and counts that it adds to."""
+
     ends: Array[ReadEnd]
     entries: Array[SortEntry]
     marks: Array[i64]
@@ -44,13 +48,14 @@ def mark(marks: Array[i64], read: int) -> None:
 
 @inline
 def rank_of(marking: Marking, at: int) -> tuple[int, int, int, int, int, int]:
-    """The lowest is kept: the best qualities, then the first on the flow cell, then in the sorted file."""
+    """Return a key whose lowest is kept: the best score, then first on the flow cell, then in the file."""
     end = marking.ends[at]
     return -end.score, end.tile, end.x, end.y, end.place, marking.entries[at].read
 
 
 @inline
 def root_of(parents: Array[i32], at: int) -> int:
+    """Return the root of an item's set in a union-find forest, halving the path on the way."""
     while parents[at] != at:
         parents[at] = parents[parents[at]]
         at = parents[at]
@@ -59,7 +64,10 @@ def root_of(parents: Array[i32], at: int) -> int:
 
 @inline
 def count_optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parents: Array[i32]) -> int:
-    """All but one of each cluster, which is pairs of one read group, tile and strand linked by nearness."""
+    """Count the optical duplicates in a duplicate set, as Picard's OpticalDuplicateFinder does.
+
+    Nearby pairs of one read group, tile and orientation form a cluster, of which all but one count.
+    """
     for at in range(count):
         end, parents[at] = marking.ends[pairs[at].item], at
         pairs[at].major = end.group << 17 | (end.tile & 0xFFFF) << 1 | end.first_mate_is_reverse
@@ -86,6 +94,7 @@ def mark_duplicate_set(
     has_pair_here: bool,
     parents: Array[i32],
 ) -> None:
+    """Mark and count all but the best of a duplicate set, or all if they are fragments at a pair's end."""
     best = members[0].item
     for at in range(1, count):
         if rank_of(marking, members[at].item) < rank_of(marking, best):
@@ -108,7 +117,10 @@ def mark_duplicate_set(
 def mark_at_key(
     first: int, marking: Marking, size: int, all_ranked: Array[Keyed], parents: Array[i32]
 ) -> None:
-    """The first end with a key works for all. A library's leaders sort by mate, and its fragments last."""
+    """Mark the duplicates among the read ends with one key. Only the first end's item does the work.
+
+    Within a library, followers sort first, then leaders by their mates' keys, and fragments last.
+    """
     key, stop, ranked = marking.entries[first].key, first + 1, all_ranked + first
     if first and marking.entries[first - 1].key == key:
         return
@@ -140,7 +152,7 @@ def mark_at_key(
 
 
 def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
-    """In parts, so that a pile of many slabs is joined only once."""
+    """Regroup the slabs so that no key spans two groups. A group is a list, to be joined only once."""
     held: list[Slab] = []
     for slab in slabs:
         cut = int(slab.entries["key"].searchsorted(slab.entries["key"][-1]))
@@ -152,6 +164,7 @@ def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
 
 
 def find_duplicates(host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int) -> Duplicates:
+    """Find the duplicates among all read ends, which the slabs give in order of their keys."""
     found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries, KINDS), np.int64))
 
     def mark_slab(parts: list[Slab]) -> None:

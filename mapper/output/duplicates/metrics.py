@@ -10,7 +10,7 @@ BISECTIONS, MOST_MULTIPLES = 40, 100
 
 
 class LibraryMetrics(NamedTuple):
-    """Upper-cased, the fields are the file's columns."""
+    """One row of Picard's DuplicationMetrics. The fields, in upper case, are the file's columns."""
 
     library: str
     unpaired_reads_examined: int
@@ -29,7 +29,10 @@ class LibraryMetrics(NamedTuple):
 
 
 def library_size(pairs: int, distinct: int) -> int | None:
-    """The number of molecules of which so many draws would show so many, by Lander and Waterman."""
+    """Estimate the library's molecules by the Lander-Waterman equation, as Picard's estimateLibrarySize.
+
+    Return None if no pair is a duplicate.
+    """
     if distinct >= pairs:
         return None
 
@@ -46,6 +49,7 @@ def library_size(pairs: int, distinct: int) -> int | None:
 
 
 def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int]) -> LibraryMetrics:
+    """Return a library's row, from the counts of `describe_ends` and those of `find_duplicates`."""
     (unpaired, paired, *others), (of_unpaired, of_pairs, optical) = examined, duplicates
     pairs = paired // 2
     share = (of_unpaired + 2 * of_pairs) / max(unpaired + 2 * pairs, 1)
@@ -60,7 +64,10 @@ def cell(value: object) -> str:
 
 
 def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str) -> str:
-    """MultiQC takes the sample's name from INPUT. A lone library gets the yield of sequencing it deeper."""
+    """Return the metrics file. MultiQC takes the sample's name from its INPUT.
+
+    As in Picard, a lone library also gets a histogram of what deeper sequencing would yield.
+    """
     rows: list[Sequence[object]] = [
         ["## htsjdk.samtools.metrics.StringHeader"],
         [f"# MarkDuplicates INPUT=[{printable(output_name)}] by the rules of Picard, in Sphyra"],

@@ -1,4 +1,4 @@
-"""What Picard's MarkDuplicates knows of each mapped read, and what it counts of all records."""
+"""Collecting what Picard's MarkDuplicates knows of each mapped read (its ReadEnds), and counting records."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -27,13 +27,7 @@ from mapper.formats.sam.bam_record import (
 from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP
 from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import Records
-from mapper.formats.sam.flags import (
-    MATE_UNMAPPED,
-    PAIRED,
-    READ1,
-    REVERSE,
-    UNMAPPED,
-)
+from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, READ1, REVERSE, UNMAPPED
 from mapper.formats.sam.sink import COLON, MINUS, ZERO, letters
 from mapper.output.sort.keys import NO_READ, key_at, key_of
 from mapper.output.sort.pool import Bytes, SortEntries, SortEntry
@@ -42,14 +36,14 @@ UNKNOWN_LIBRARY = "Unknown Library"
 GOOD_QUALITY, TOP_SCORE = 15, (1 << 14) - 1
 NO_TILE = -1
 NAME_FIELDS = 5, 7  # of the names that end in tile, x and y
-FRAGMENT, FOLLOWER, LEADER = range(3)  # a pair's leader is the end with the lower key, and speaks for both
+FRAGMENT, FOLLOWER, LEADER = range(3)  # a pair's leader is the end with the lower key, and stands for both
 UNPAIRED_READS, PAIRED_READS, OTHER_RECORDS, UNMAPPED_READS, COUNTS = range(5)  # for each library
 RG = letters("RG")
 END_BYTES = 40
 
 
 class ReadEnd(Record):
-    """Its entry's key is that of its 5' end, with the clipped bases."""
+    """One mapped read. The key of its sort entry is its unclipped 5' position and its strand."""
 
     mate_key: i64
     place: i64  # its record's key
@@ -68,7 +62,7 @@ assert dtype_of(ReadEnd).itemsize == END_BYTES
 
 
 class Groups(NamedTuple):
-    """The ID of read group g is text[starts[g]:starts[g + 1]]. One more stands for any other."""
+    """The read groups. The ID of group g is text[starts[g]:starts[g + 1]]; group `size` is any other."""
 
     text: Array[u8]
     starts: Array[i64]
@@ -77,13 +71,15 @@ class Groups(NamedTuple):
 
 
 class Ends(NamedTuple):
+    """A batch's read ends as bytes, the sort entries of the mapped ones, and each library's counts."""
+
     text: Bytes
     entries: SortEntries
     counts: NDArray[np.int64]
 
 
 def place_groups(device: Device, lines: Sequence[Mapping[str, str]]) -> tuple[Groups, list[str]]:
-    """With the names of the libraries, in order."""
+    """Upload the read groups of the @RG lines. Return them with the sorted names of their libraries."""
     own = [*(line.get("LB", UNKNOWN_LIBRARY) for line in lines), UNKNOWN_LIBRARY]
     names, identifiers = sorted(set(own)), [line["ID"].encode() for line in lines]
     text, starts = np.frombuffer(b"".join(identifiers), np.uint8), np.cumsum([0, *map(len, identifiers)])
@@ -93,13 +89,12 @@ def place_groups(device: Device, lines: Sequence[Mapping[str, str]]) -> tuple[Gr
 
 @inline
 def group_of(record: Array[u8], groups: Groups) -> int:
+    """Return the number of the record's read group, or `groups.size` if it has none that is known."""
     start = find_text_tag(record, RG) if groups.size else 0
     for group in range(groups.size if start else 0):
-        name, size, at = (
-            groups.text + groups.starts[group],
-            groups.starts[group + 1] - groups.starts[group],
-            0,
-        )
+        name = groups.text + groups.starts[group]
+        size = groups.starts[group + 1] - groups.starts[group]
+        at = 0
         while at < size and record[start + at] == name[at]:
             at += 1
         if at == size and not record[start + at]:
@@ -109,6 +104,7 @@ def group_of(record: Array[u8], groups: Groups) -> int:
 
 @inline
 def five_prime_key(record: Array[u8], origins: Array[i64], contigs: int) -> int:
+    """Return the sort key of the record's unclipped 5' position."""
     is_reverse, operations, clipped = flag_of(record) & REVERSE != 0, unsigned(record, OPERATIONS_AT, 2), 0
     for taken in range(operations):
         operation = operation_at(record, operations - 1 - taken if is_reverse else taken)
@@ -121,6 +117,7 @@ def five_prime_key(record: Array[u8], origins: Array[i64], contigs: int) -> int:
 
 @inline
 def quality_score(record: Array[u8]) -> int:
+    """Return Picard's SUM_OF_BASE_QUALITIES: the capped sum of the qualities of at least 15."""
     stop, total = tags_at(record), 0
     for at in range(stop - unsigned(record, LENGTH_AT, 4), stop):
         total += record[at] if GOOD_QUALITY <= record[at] < NO_QUALITY else 0
@@ -129,7 +126,7 @@ def quality_score(record: Array[u8]) -> int:
 
 @inline
 def leading_number(record: Array[u8], start: int) -> tuple[int, bool]:
-    """Its low bits, and whether there is one."""
+    """Return the low 16 bits, with the sign, of the number at `start`, and whether there is one."""
     first = at = start + (record[start] == MINUS)
     value = 0
     while 0 <= record[at] - ZERO <= 9:
@@ -139,15 +136,14 @@ def leading_number(record: Array[u8], start: int) -> tuple[int, bool]:
 
 @inline
 def parse_location(end: ReadEnd, record: Array[u8]) -> None:
+    """Take the tile, x and y from the last three fields of an Illumina read name."""
     fields, tile_at, x_at, y_at = 1, NAME_AT, NAME_AT, NAME_AT
     for at in range(NAME_AT + 1, NAME_AT + record[NAME_SIZE_AT] - 1):
         if record[at] == COLON:
             fields, tile_at, x_at, y_at = fields + 1, x_at, y_at, at + 1
-    (tile, has_tile), (x, has_x), (y, has_y) = (
-        leading_number(record, tile_at),
-        leading_number(record, x_at),
-        leading_number(record, y_at),
-    )
+    tile, has_tile = leading_number(record, tile_at)
+    x, has_x = leading_number(record, x_at)
+    y, has_y = leading_number(record, y_at)
     is_located = fields in NAME_FIELDS and has_tile and has_x and has_y
     end.tile, end.x, end.y = (tile, x, y) if is_located else (NO_TILE, NO_TILE, NO_TILE)
 
@@ -163,6 +159,7 @@ def describe_end(
     entries: Array[SortEntry],
     counts: Array[i64],
 ) -> None:
+    """Fill in one read's end and sort entry from its primary record, and count its records."""
     record, end, entry = records.data + records.starts[number], ends[number], entries[number]
     flag, end.group = flag_of(record), group_of(record, groups)
     end.library = groups.libraries[end.group]
@@ -174,32 +171,26 @@ def describe_end(
     while at < records.starts[number + 1]:
         atomic_add(counts, OTHER_RECORDS, 1)
         at += record_size(records.data + at)
-    entry.address, entry.size, entry.read = (
-        number * END_BYTES,
-        END_BYTES,
-        NO_READ if flag & UNMAPPED else number,
-    )
+    entry.address, entry.size = number * END_BYTES, END_BYTES
+    entry.read = NO_READ if flag & UNMAPPED else number
     if flag & UNMAPPED:
         return
     entry.key, end.place = five_prime_key(record, origins, contigs), key_of(record, origins, contigs)
-    end.kind, end.is_first_mate, end.score = (
-        FOLLOWER if is_paired else FRAGMENT,
-        flag & READ1 != 0,
-        quality_score(record),
-    )
+    end.kind = FOLLOWER if is_paired else FRAGMENT
+    end.is_first_mate = flag & READ1 != 0
+    end.score = quality_score(record)
     parse_location(end, record)
 
 
 @kernel
 def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry]) -> None:
+    """Make the lower end of a mapped pair its leader, which gets its mate's key and the pair's score."""
     if entries[number].read == NO_READ or ends[number].kind == FRAGMENT or not ends[number].is_first_mate:
         return
     if entries[number + 1].read == NO_READ:  # aln may flag it as unmapped and not tell its mate
         return
-    first, second = (
-        (entries[number].key, ends[number].place),
-        (entries[number + 1].key, ends[number + 1].place),
-    )
+    first = entries[number].key, ends[number].place
+    second = entries[number + 1].key, ends[number + 1].place
     own, other = (number, number + 1) if first <= second else (number + 1, number)
     end = ends[own]
     end.kind, end.mate_key, end.score = LEADER, entries[other].key, end.score + ends[other].score
@@ -211,6 +202,7 @@ def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry]) 
 def describe_ends(
     device: Device, records: Records, origins: Array[i64], groups: Groups, libraries: int
 ) -> Ends:
+    """Return the read ends of a batch of records, on the host."""
     size, counts = records.reads, device.zeros(i64, COUNTS * libraries)
     ends, entries = device.zeros(ReadEnd, size), device.empty(SortEntry, size)
     device.launch(describe_end, size, records, origins, len(origins) - 1, groups, ends, entries, counts)

@@ -1,4 +1,4 @@
-"""A run's statistics as one HTML page, which loads nothing and runs nothing."""
+"""Writing a job's statistics as one HTML page, which loads no other file and has no script."""
 
 import base64
 import io
@@ -56,7 +56,7 @@ td + td {{ text-align: right; font-variant-numeric: tabular-nums; white-space: n
 
 
 def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str, whole: float = 0) -> None:
-    """A bar of `whole`, or else the longest, fills the width."""
+    """Draw labelled horizontal bars. A bar of the value `whole`, or else the longest, fills the width."""
     labels = [name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…" for name in names]
     axes.bar_label(
         axes.barh(range(len(values)), values, color=BLUE), [form.format(own) for own in values], padding=3
@@ -162,7 +162,10 @@ SECTIONS: list[tuple[str, str, str, Callable[[Axes, Stats], bool]]] = [
 
 
 def section(title: str, note: str, otherwise: str, plot: Callable[[Axes, Stats], bool], stats: Stats) -> str:
-    """As an image, a plot is no part of the page's own markup."""
+    """Return one plot's HTML, or the text `otherwise` if `plot` returns that it had nothing to draw.
+
+    The SVG is embedded as an image, so that its text cannot become part of the page's markup.
+    """
     figure, drawing = Figure(PLOT_INCHES, layout="constrained"), io.BytesIO()
     if not plot(figure.subplots(), stats):
         return f"<section><h2>{title}</h2><p>{otherwise}</p></section>"
@@ -178,6 +181,7 @@ def table(title: str, rows: Mapping[str, Any]) -> str:
 
 
 def report_page(stats: Stats) -> str:
+    """Return the whole page."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about letters that its own fonts lack
         sections = [section(*own, stats) for own in SECTIONS]

@@ -10,9 +10,7 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, signed
 from mapper.formats.sam.encoder import Records
-from mapper.formats.sam.flags import (
-    REVERSE,
-)
+from mapper.formats.sam.flags import REVERSE
 from mapper.output.sort.pool import SortEntries, SortEntry
 
 MARGIN = 1 << 15  # around a contig, for the clipped bases of a read at its end
@@ -20,7 +18,7 @@ NO_READ = -1
 
 
 def contig_origins(lengths: Sequence[int]) -> NDArray[np.int64]:
-    """Where each contig starts on one line through all; then where unplaced records are."""
+    """Return where each contig starts on one axis through all of them, then where unplaced records lie."""
     return np.cumsum([MARGIN, *(length + 2 * MARGIN for length in lengths)], dtype=np.int64)
 
 
@@ -30,7 +28,7 @@ def largest_key(origins: NDArray[np.int64]) -> int:
 
 @inline
 def key_at(record: Array[u8], origins: Array[i64], contigs: int, position: int) -> int:
-    """The key that the record would have at that position."""
+    """Return the sort key that the record would have at this position."""
     contig = signed(record, CONTIG_AT, 4)
     return 2 * (origins[contigs if contig < 0 else contig] + position) + (flag_of(record) & REVERSE != 0)
 
@@ -50,7 +48,10 @@ def list_records(
     starts: Array[i64],
     entries: Array[SortEntry],
 ) -> None:
-    """Unless it is writing, it leaves their number in `starts`. Only a primary record gets its read."""
+    """Write a sort entry for each record of one read, or, unless `writing`, their count to `starts`.
+
+    Only the primary record's entry gets the read's number.
+    """
     at, count = records.starts[number], 0
     while at < records.starts[number + 1]:
         record = records.data + at
@@ -64,6 +65,7 @@ def list_records(
 
 
 def sort_entries(device: Device, records: Records, origins: Array[i64]) -> SortEntries:
+    """Return a sort entry for each of the batch's records, on the host."""
     starts, listing = device.empty(i64, records.reads + 1), (records, origins, len(origins) - 1)
     device.launch(list_records, records.reads, *listing, False, starts, device.empty(SortEntry, 0))
     entries = device.empty(SortEntry, sizes_to_starts(device, starts))

@@ -1,5 +1,7 @@
-"""Byte strings in memory, put in order without moving them. Only numbers are sorted: a key, and below it the
-string's own number, which makes the order stable."""
+"""Sorting byte strings in memory without moving them.
+
+Only integers are sorted. Each holds a key and, below it, the string's number, which makes the sort stable.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,7 +26,7 @@ Numbers = NDArray[np.int64]
 
 
 class SortEntry(Record):
-    """In a batch, its address and read count from the batch's."""
+    """A string's key and place. Until it is in a slab, `address` and `read` are relative to its batch."""
 
     key: i64
     address: i64
@@ -33,11 +35,11 @@ class SortEntry(Record):
 
 
 class BatchOrigin(Record):
-    """Of a batch."""
+    """Where a batch lies in memory, and how many strings and reads came before it."""
 
     first: i64  # its first string's number
-    entries: i64  # their address
-    text: i64
+    entries: i64  # the address of its entries
+    text: i64  # the address of its strings
     reads_before: i64
 
 
@@ -46,12 +48,15 @@ BYTES_PER_ENTRY = SORT_ENTRY.itemsize + 8  # with its place in the order
 
 
 class Slab(NamedTuple):
+    """A part of the sorted order: its entries, and whatever keeps their strings in memory."""
+
     entries: SortEntries  # in order
     owners: Any  # of the memory that they point into
 
 
 @inline
 def origin_of(origins: Array[BatchOrigin], batches: int, number: int) -> BatchOrigin:
+    """Return the origin of the batch that holds a string, by binary search."""
     low = 0
     while batches > 1:
         half = batches >> 1
@@ -70,7 +75,10 @@ def take_entries(
     count: int,
     entries: Array[SortEntry],
 ) -> None:
-    """In two passes, so that the second knows what to fetch ahead. `words` is all of the host's memory."""
+    """Copy the entries that `order` names, making their addresses and read numbers absolute.
+
+    The first pass finds where each is stored, so that the second can prefetch. `words` is all host memory.
+    """
     for at in range(count):
         origin, entry = origin_of(origins, batches, order[at] & mask), entries[at]
         entry.key = (origin.entries >> 3) + 4 * ((order[at] & mask) - origin.first)
@@ -86,6 +94,7 @@ def take_entries(
 def gather_strings(
     _item: int, memory: Array[u8], entries: Array[SortEntry], count: int, text: Array[u8]
 ) -> None:
+    """Copy the entries' strings end to end into `text`."""
     filled = 0
     for number in range(count):
         ahead = entries[min(number + PREFETCHED, count - 1)]
@@ -98,13 +107,15 @@ def gather_strings(
 
 
 def gathered(host: Cpu, entries: SortEntries, front: int = 0) -> Bytes:
-    """The strings one after the other, behind so many free bytes."""
+    """Return the entries' strings end to end, after `front` free bytes."""
     text = recycled(front + int(entries["size"].sum()))
     host.launch(gather_strings, 1, HOST_MEMORY, borrow(entries), len(entries), borrow(text[front:]))
     return text
 
 
 def sort_on_threads(host: Cpu, numbers: Numbers) -> None:
+    """Sort in place: partition at medians until each worker has a part, and then sort the parts."""
+
     def halved(part: Numbers) -> list[Numbers]:
         part.partition(len(part) // 2)
         return [part[: len(part) // 2], part[len(part) // 2 :]]
@@ -116,6 +127,8 @@ def sort_on_threads(host: Cpu, numbers: Numbers) -> None:
 
 
 class SortPool:
+    """The batches of strings that are held in memory to be sorted together."""
+
     def __init__(self, host: Cpu, largest_key: int) -> None:
         self._host, self._number_bits = host, ORDER_BITS - largest_key.bit_length()
         self._batches: list[tuple[Bytes, SortEntries, int]] = []
@@ -128,30 +141,22 @@ class SortPool:
         return fits and self.size + len(entries) <= self.capacity
 
     def add(self, text: Bytes, entries: SortEntries, reads_before: int) -> None:
-        """Neither is copied, so neither may change from now on."""
+        """Add a batch. Its text and entries are not copied, so neither may change from now on."""
         self._batches.append((text, entries, reads_before))
-        self.size, self.nbytes = (
-            self.size + len(entries),
-            self.nbytes + len(text) + BYTES_PER_ENTRY * len(entries),
-        )
+        self.size += len(entries)
+        self.nbytes += len(text) + BYTES_PER_ENTRY * len(entries)
 
     def slabs(self, slab_bytes: int) -> list[tuple[int, Callable[[], Slab]]]:
-        """In order, each one's first key and what makes it. Not for a worker to call."""
-        host, bits, batches, order = (
-            self._host,
-            self._number_bits,
-            self._batches,
-            np.empty(self.size, np.int64),
-        )
+        """Sort, and return each slab's first key with a function that loads it. Workers must not call it."""
+        host, bits, batches = self._host, self._number_bits, self._batches
+        order = np.empty(self.size, np.int64)
         firsts = list(accumulate((len(entries) for _, entries, _ in batches), initial=0))
         places = [
             (first, own.ctypes.data, text.ctypes.data, reads)
             for first, (text, own, reads) in zip(firsts, batches, strict=False)
         ]
-        origins, step = (
-            np.array(places, dtype_of(BatchOrigin)),
-            max(slab_bytes * self.size // max(self.nbytes, 1), 1),
-        )
+        origins = np.array(places, dtype_of(BatchOrigin))
+        step = max(slab_bytes * self.size // max(self.nbytes, 1), 1)
         words: Array[i64] = Array(0, HOST_MEMORY.size // 8, order.dtype, None)
 
         def number(batch: int) -> None:

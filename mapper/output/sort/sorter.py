@@ -33,13 +33,15 @@ NO_MORE = 1 << 62  # as a key
 
 
 class RunChunk(NamedTuple):
+    """A part of one sorted run, in memory or in the temporary file."""
+
     first_key: int
     run: int
     load: Callable[[], Slab]
 
 
 def compressed(device: Device, text: Bytes) -> Bytes:
-    """As BGZF, every block but the last of which is full."""
+    """Return the text as BGZF, in which every block but the last is full."""
 
     def work(part: Bytes) -> Bytes:
         data = device.empty(u8, len(part) + WORD_BYTES)
@@ -55,7 +57,7 @@ def compressed(device: Device, text: Bytes) -> Bytes:
 
 
 class Sorter:
-    """`most_bytes` bounds its pool. The host's workers move strings, and the device's compress them."""
+    """An external merge sort. `most_bytes` bounds its pool. The host moves strings; the device compresses."""
 
     def __init__(
         self, device: Device, host: Cpu, largest_key: int, most_bytes: int, spill: ScratchFile
@@ -69,6 +71,7 @@ class Sorter:
         self.runs = self.size = 0  # runs that were spilled, and strings so far
 
     def add(self, text: Bytes, entries: SortEntries, reads_before: int) -> None:
+        """Add a batch of strings, first spilling the pool if it has no room."""
         for first in range(0, len(entries), self._pool.capacity):
             part = entries[first : first + self._pool.capacity]
             if not self._pool.has_room(text, part, self._most_bytes):
@@ -77,11 +80,12 @@ class Sorter:
         self.size += len(entries)
 
     def _held_run(self) -> list[RunChunk]:
+        """Sort the pool into a run that stays in memory, and start an empty pool."""
         pool, self._pool = self._pool, self._new_pool()
         return [RunChunk(key, self.runs, load) for key, load in pool.slabs(self._chunk_bytes)]
 
     def _laid_out(self, chunk: RunChunk) -> tuple[int, int, Bytes]:
-        """A chunk is stored as its entries, with offsets for addresses, and then its strings."""
+        """Return a chunk's first key, count and bytes: entries, with offsets as addresses, then strings."""
         entries = chunk.load().entries
         text = gathered(self._host, entries, entries.nbytes)
         entries["address"] = entries.nbytes + np.cumsum(entries["size"]) - entries["size"]
@@ -89,6 +93,7 @@ class Sorter:
         return chunk.first_key, len(entries), text
 
     def _read_back(self, offset: int, stored_bytes: int, size: int, count: int) -> Slab:
+        """Load a chunk from the temporary file."""
         text = recycled(size)
         with reading(self._spill.name):
             stored = io.BytesIO(os.pread(self._spill.file.fileno(), stored_bytes, offset))
@@ -99,6 +104,8 @@ class Sorter:
         return Slab(entries, text)
 
     def _spill_run(self) -> None:
+        """Sort the pool and write it to the temporary file as one run."""
+
         def packed(chunk: tuple[int, int, Bytes]) -> tuple[int, int, int, Bytes]:
             return *chunk[:2], len(chunk[2]), compressed(self._device, chunk[2])
 
@@ -109,7 +116,7 @@ class Sorter:
         self.runs += 1
 
     def slabs(self) -> Iterator[Slab]:
-        """All strings in order, once."""
+        """Return all strings in order, as slabs. Call it only once."""
         if self._spilled and self._pool.size:  # the merge needs the memory
             self._spill_run()
         chunks = sorted(self._spilled, key=lambda chunk: chunk[:2]) or self._held_run()
@@ -117,7 +124,7 @@ class Sorter:
         return self._merged(chunks, loaded) if self._spilled else loaded
 
     def _merged(self, chunks: list[RunChunk], loaded: Iterator[Slab]) -> Iterator[Slab]:
-        """What comes before the next chunk's first entry is final."""
+        """Merge the runs. Whatever sorts before the next chunk's first entry is final, and is yielded."""
         waiting: list[tuple[int, Slab]] = []
         for at, slab in enumerate(loaded):
             insort(waiting, (chunks[at].run, slab), key=lambda item: item[0])

@@ -1,4 +1,4 @@
-"""Writing bits, the first lowest, into zeroed words that other threads may write other bits of."""
+"""Writing bits, least significant first, into zeroed words that neighbouring threads may share."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,15 @@ WORD_SHIFT = WORD_BITS.bit_length() - 1
 
 
 class Bits(NamedTuple):
-    """Fewer than 64."""
+    """A string of fewer than 64 bits."""
 
     value: int
     size: int
 
 
 class BitSink(Record):
+    """One thread's position in the output."""
+
     words: Array[i64]
     at: int  # in bits
     pending: int  # this thread's part of the word that `at` lies in
@@ -28,6 +30,7 @@ def joined(first: Bits, second: Bits) -> Bits:
 
 @inline
 def flush(sink: BitSink) -> None:
+    """Write the pending bits. The write is atomic, as another thread may own the rest of the word."""
     if sink.pending:
         atomic_or(sink.words, sink.at >> WORD_SHIFT, sink.pending)
     sink.pending = 0

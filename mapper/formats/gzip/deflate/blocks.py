@@ -1,6 +1,6 @@
-"""Whole BGZF blocks: each is measured, given its place, and written by many threads at once.
+"""Writing BGZF blocks: each is measured, given its offset, and then written by many threads at once.
 
-A block is one DEFLATE block, with its own codes or stored as it is, whichever is smaller.
+A BGZF block holds one DEFLATE block, with dynamic Huffman codes or stored, whichever is smaller.
 """
 
 from typing import NamedTuple
@@ -36,11 +36,11 @@ from mapper.formats.gzip.deflate.text import (
 )
 
 HEADER_FIELDS = tuple(np.frombuffer(HEADER, "<u4").tolist())
-HEADER_BYTES, TRAILER_BYTES = len(HEADER) + 2, 8  # with the block's size; the checksum and the text's size
-STORED_HEADER, STORED_HEADER_BYTES = 0b001, 5  # the last block, and its kind; then its size, twice
+HEADER_BYTES, TRAILER_BYTES = len(HEADER) + 2, 8  # with BSIZE; CRC32 and ISIZE
+STORED_HEADER, STORED_HEADER_BYTES = 0b001, 5  # BFINAL and BTYPE; the bytes include LEN and NLEN
 CODE_LENGTH_ORDER = (16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15)
 CODE_LENGTH_BITS = 3
-# The last block, its kind, and by how much each alphabet exceeds its least size. All are given in full.
+# BFINAL, BTYPE, HLIT, HDIST and HCLEN. Every alphabet is given in full.
 DYNAMIC_HEADER = (
     0b101
     | (FIRST_DISTANCE - FIRST_LENGTH) << 3
@@ -51,14 +51,18 @@ DYNAMIC_HEADER_BITS = 17
 
 
 class CodedText(NamedTuple):
+    """The text with its matches, and with each block's Huffman codes."""
+
     text: DeflateInput
     cells: Array[i32]
     codes: Array[i32]
 
 
 class CodedSegment(Record):
+    """A segment's CRC-32, and its size and position in a block with dynamic codes."""
+
     checksum: u32
-    bits: i32  # if it is coded
+    bits: i32
     first_bit: i32  # from its block's start
 
 
@@ -69,7 +73,7 @@ def bits_of_number(codes: Array[i32], number: Number) -> Bits:
 
 @inline
 def bits_at(coded: CodedText, codes: Array[i32], at: int) -> tuple[Bits, int]:
-    """The literal or match at a position, and the position after it."""
+    """Return the bits of the literal or match at a position, and the position after it."""
     match = match_at(coded.cells, at)
     if not match.length:
         return code_of(codes, coded.text.data[at]), at + 1
@@ -79,12 +83,13 @@ def bits_at(coded: CodedText, codes: Array[i32], at: int) -> tuple[Bits, int]:
 
 @inline
 def bits_of_code_length(codes: Array[i32], symbol: int) -> Bits:
-    """The symbols for repeated lengths go unused, since BAM's blocks hold nearly every byte."""
+    """Return the bits for a symbol's code length. Repeat codes go unused, as BAM has nearly every byte."""
     return code_of(codes, FIRST_CODE_LENGTH + code_of(codes, symbol).size)
 
 
 @inline
 def stored_size(text: DeflateInput, block: int) -> int:
+    """Return the size that the BGZF block would have with no compression."""
     start, end = bounds(text, block, BLOCK_BYTES)
     return HEADER_BYTES + STORED_HEADER_BYTES + end - start + TRAILER_BYTES
 
@@ -98,6 +103,7 @@ def is_stored(text: DeflateInput, starts: Array[i64], block: int) -> bool:
 def measure_segment(
     segment: int, coded: CodedText, tables: Array[u32], segments: Array[CodedSegment]
 ) -> None:
+    """Compute a segment's CRC-32 and its size in bits."""
     at, end = bounds(coded.text, segment, SEGMENT_BYTES)
     segments[segment].checksum = checksum_of(tables, coded.text.data, at, end)
     codes, total = coded.codes + segment // SEGMENTS_PER_BLOCK * SYMBOLS, 0
@@ -109,6 +115,7 @@ def measure_segment(
 
 @kernel
 def measure_block(block: int, coded: CodedText, segments: Array[CodedSegment], sizes: Array[i64]) -> None:
+    """Give each of a block's segments its first bit, and compute the block's size in bytes."""
     codes = coded.codes + block * SYMBOLS
     bits = 8 * HEADER_BYTES + DYNAMIC_HEADER_BITS + CODE_LENGTH_BITS * len(CODE_LENGTH_ORDER)
     for symbol in range(FIRST_CODE_LENGTH):
@@ -124,6 +131,7 @@ def measure_block(block: int, coded: CodedText, segments: Array[CodedSegment], s
 def write_segment(
     segment: int, coded: CodedText, segments: Array[CodedSegment], starts: Array[i64], words: Array[i64]
 ) -> None:
+    """Write a segment's literals and matches, or its plain bytes if the block is stored."""
     block = segment // SEGMENTS_PER_BLOCK
     at, end = bounds(coded.text, segment, SEGMENT_BYTES)
     sink, codes = stack(BitSink, 1)[0], coded.codes + block * SYMBOLS
@@ -147,6 +155,7 @@ def put_field(sink: BitSink, value: int, size: int) -> None:
 
 @inline
 def put_code_lengths(sink: BitSink, codes: Array[i32]) -> None:
+    """Write the header of a block with dynamic Huffman codes (RFC 1951, section 3.2.7)."""
     put_field(sink, DYNAMIC_HEADER, DYNAMIC_HEADER_BITS)
     for size in CODE_LENGTH_ORDER:
         put_field(sink, code_of(codes, FIRST_CODE_LENGTH + size).size, CODE_LENGTH_BITS)
@@ -172,7 +181,7 @@ def write_frame(
     starts: Array[i64],
     words: Array[i64],
 ) -> None:
-    """All of a block that lies before and after its segments."""
+    """Write what surrounds a block's segments: the headers, the end-of-block code and the gzip trailer."""
     start, end = bounds(coded.text, block, BLOCK_BYTES)
     sink, codes, size = stack(BitSink, 1)[0], coded.codes + block * SYMBOLS, end - start
     sink.words, sink.at, sink.pending = words, 8 * starts[block], 0
@@ -193,7 +202,7 @@ def write_frame(
 
 
 def compress(device: Device, text: DeflateInput) -> NDArray[np.uint8]:
-    """The text as BGZF blocks, on the host. Every device gives the same bytes."""
+    """Return the text as BGZF blocks, on the host. Every device gives the same bytes."""
     blocks = pieces(text, BLOCK_BYTES)
     if not blocks:
         return np.empty(0, np.uint8)

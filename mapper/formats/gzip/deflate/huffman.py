@@ -1,4 +1,4 @@
-"""Each block's three Huffman codes, from the counts of its symbols."""
+"""Building each block's three Huffman codes from the counts of its symbols."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ MOST_NODES = 2 * FIRST_DISTANCE
 
 
 class CodeAlphabet(NamedTuple):
+    """One of DEFLATE's alphabets, as a range among a block's SYMBOLS."""
+
     first: int
     size: int
     longest_code: int
@@ -28,7 +30,7 @@ ALPHABETS = (  # the last is counted while the others' codes are made
 
 @inline
 def code_of(codes: Array[i32], symbol: int) -> Bits:
-    """`codes` are those of one block."""
+    """Return a symbol's code, from the `codes` of one block."""
     code = codes[symbol]
     return Bits(code >> SIZE_BITS, code & (1 << SIZE_BITS) - 1)
 
@@ -40,7 +42,7 @@ def weight_of(counts: Array[i32], symbol: int) -> int:
 
 @kernel
 def rank_symbol(item: int, alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16]) -> None:
-    """`order` gets the alphabet's symbols, the rarest first."""
+    """Put one symbol at its rank in `order`, which lists an alphabet's symbols from the rarest up."""
     first, symbol = item // alphabet.size * SYMBOLS + alphabet.first, item % alphabet.size
     weight, rank = weight_of(counts + first, symbol), 0
     for other in range(alphabet.size):
@@ -74,7 +76,7 @@ def build_tree(nodes: Scratch, leaves: int) -> None:
 def find_code_lengths(
     alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16], nodes: Scratch, sizes: Array[i32]
 ) -> None:
-    """While a code is too long, the least weight is raised, which keeps the symbols in order."""
+    """Find each symbol's code length. While one is too long, raise the least weight and try again."""
     unused = 0
     while not weight_of(counts, order[unused]):
         unused += 1
@@ -90,7 +92,7 @@ def find_code_lengths(
 
 @inline
 def reversed_bits(code: int, size: int) -> int:
-    """Codes are written from their highest bit, unlike all else."""
+    """Return a code's bits in reverse, as Huffman codes alone are packed most significant bit first."""
     result = 0
     for bit in range(size):
         result = result << 1 | code >> bit & 1
@@ -106,7 +108,7 @@ def make_code(
     rows: Scratch,
     codes: Array[i32],
 ) -> None:
-    """Codes of one size are consecutive, in the order of their symbols, and follow the shorter ones."""
+    """Make a block's canonical Huffman code for one alphabet (RFC 1951, section 3.2.2)."""
     first = block * SYMBOLS + alphabet.first
     find_code_lengths(alphabet, counts + first, order + first, rows, codes + first)
     for size in range(LONGEST_CODE + 1):
@@ -127,7 +129,7 @@ def make_code(
 
 
 def make_codes(device: Device, counts: Array[i32]) -> Array[i32]:
-    """SYMBOLS codes for each block."""
+    """Return SYMBOLS codes for each block, for `code_of` to read."""
     blocks = len(counts) // SYMBOLS
     order, codes = device.empty(u16, len(counts)), device.empty(i32, len(counts))
     for alphabet in ALPHABETS:

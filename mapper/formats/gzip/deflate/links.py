@@ -40,13 +40,13 @@ TILE = TILE_GROUPS * GROUP
 
 @inline
 def hash_of(word: int) -> int:
-    """From the highest of KEY_BITS bits down: the share, the slot within it, and the check."""
+    """Hash a word's first four bytes. From the top down, its KEY_BITS hold the share, slot and check."""
     return (word & KEY_MASK) * MULTIPLIER & KEY_MASK
 
 
 @kernel
 def mark_shares(group: int, text: DeflateInput, share_bits: int, marks: Array[i64]) -> None:
-    """A group's marks are a word of the positions to visit, and a word for each bit of their shares."""
+    """Write a group's marks: a word of the positions to visit, and a word for each bit of their shares."""
     first, _ = bounds(text, group, GROUP)
     block_start, block_end = bounds(text, first // BLOCK_BYTES, BLOCK_BYTES)
     visited, planes = 0, stack(int, GPU_SHARE_BITS)
@@ -70,7 +70,10 @@ def mark_shares(group: int, text: DeflateInput, share_bits: int, marks: Array[i6
 
 @inline
 def positions_of_share(marks: Array[i64], share_bits: int, share: int) -> int:
-    """Without a branch, so that the loads overlap: a bit that shares lack selects all that are visited."""
+    """Return a bit for each of a group's positions that fall in the share.
+
+    It has no branch, so that the loads overlap: a bit beyond `share_bits` selects all that are visited.
+    """
     positions, share = marks[share_bits], share | -1 << share_bits
     for bit in range(GPU_SHARE_BITS):
         positions &= marks[min(bit, share_bits)] ^ (share >> bit & 1) - 1
@@ -79,7 +82,7 @@ def positions_of_share(marks: Array[i64], share_bits: int, share: int) -> int:
 
 @inline
 def relink(table: Scratch, hashed: int, share_bits: int, place: int) -> int:
-    """The link of a place in the block, which then takes over its slot.
+    """Return the link of a place in the block, and make that place the latest of its slot.
 
     A slot holds a check, and below it the place that follows the key's last position.
     """
@@ -95,6 +98,7 @@ def relink(table: Scratch, hashed: int, share_bits: int, place: int) -> int:
 def link_share(
     item: int, text: DeflateInput, share_bits: int, marks: Array[i64], table: Scratch, links: Array[u16]
 ) -> None:
+    """Link the positions of one block that fall in one share of the hash table."""
     start, end = bounds(text, item >> share_bits, BLOCK_BYTES)
     for row in range((1 << SLOT_BITS - share_bits) // lane_count()):
         for lane in range(lane_count()):
@@ -117,6 +121,7 @@ def link_share(
 
 
 def link_positions(device: Device, text: DeflateInput, share_bits: int) -> Array[u16]:
+    """Return the link of each position. Each block's hash table is cut into 2 ** `share_bits` shares."""
     groups = pieces(text, TILE) * TILE_GROUPS
     marks, links = device.empty(i64, groups * (share_bits + 1)), device.zeros(u16, text.size)
     table = Scratch(device.lane_groups(link_share, 1 << SLOT_BITS - share_bits), on_chip=True)

@@ -1,4 +1,4 @@
-"""Choose, greedily, the stretches of each segment that are written as copies of earlier bytes."""
+"""Choosing each segment's LZ77 matches, greedily: the strings that are written as copies of earlier bytes."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class BackReference(NamedTuple):
 
 @inline
 def match_at(cells: Array[i32], at: int) -> BackReference:
-    """Of length 0 if none starts there."""
+    """Return the match that starts at a position. Its length is 0 if there is none."""
     cell = cells[at >> CELL_BITS]
     cell = 0 if (cell ^ at) & OFFSET_MASK else cell
     return BackReference((cell & (1 << DISTANCE_SHIFT) - 1) >> LENGTH_SHIFT, cell >> DISTANCE_SHIFT)
@@ -55,6 +55,7 @@ def common_length(data: Array[u8], earlier: int, at: int, most: int) -> int:
 
 @inline
 def best_match(text: DeflateInput, links: Array[u16], at: int, earliest: int, most: int) -> BackReference:
+    """Return the match that saves most bits among the nearest CANDIDATES, or one of length 0."""
     best, best_worth, earlier = BackReference(0, 0), LEAST_WORTH - 1, at
     for _ in range(CANDIDATES):
         earlier -= links[earlier] + 1
@@ -69,7 +70,7 @@ def best_match(text: DeflateInput, links: Array[u16], at: int, earliest: int, mo
 
 @kernel
 def match_segment(segment: int, text: DeflateInput, links: Array[u16], cells: Array[i32]) -> None:
-    """A match may copy from earlier segments of the block, but ends within its own."""
+    """Choose a segment's matches. One may copy from earlier segments of the block, but ends in its own."""
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start = at - at % BLOCK_BYTES
     while at + SHORTEST_MATCH <= end:
@@ -81,7 +82,7 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], cells: Ar
 
 
 def choose_matches(device: Device, text: DeflateInput) -> Array[i32]:
-    """The cells that `match_at` reads."""
+    """Return the text's matches, as the cells that `match_at` reads."""
     links = link_positions(device, text, GPU_SHARE_BITS if device.is_gpu else 0)
     cells = device.zeros(i32, pieces(text, SHORTEST_MATCH))
     device.launch(match_segment, pieces(text, SEGMENT_BYTES), text, links, cells)

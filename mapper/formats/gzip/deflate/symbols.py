@@ -8,7 +8,7 @@ from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.matches import BackReference, match_at
 from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, DeflateInput, bounds, pieces
 
-# A block's symbols are numbered through: bytes, the end, match lengths; distances; the lengths of codes.
+# A block's three alphabets are numbered as one: literals and lengths, then distances, then code lengths.
 END_OF_BLOCK, FIRST_LENGTH, FIRST_DISTANCE, FIRST_CODE_LENGTH, SYMBOLS = 256, 257, 286, 316, 335
 LEAST_LENGTH, LEAST_DISTANCE = 3, 1
 LENGTH_PRECISION, DISTANCE_PRECISION = 2, 1  # a symbol tells this many bits below a number's highest
@@ -18,7 +18,7 @@ TALLY_ROWS = FIRST_CODE_LENGTH // 2
 
 
 class Number(NamedTuple):
-    """A length or a distance, as a symbol and the low bits that the symbol leaves open."""
+    """A length or a distance, as a symbol and its extra bits (RFC 1951, section 3.2.5)."""
 
     symbol: int
     extra: int
@@ -34,6 +34,7 @@ def number_of(value: int, precision: int, first_symbol: int) -> Number:
 
 @inline
 def numbers_of(match: BackReference) -> tuple[Number, Number]:
+    """Return a match's length and its distance, as they are coded."""
     length = number_of(match.length - LEAST_LENGTH, LENGTH_PRECISION, FIRST_LENGTH)
     return length, number_of(match.distance - LEAST_DISTANCE, DISTANCE_PRECISION, FIRST_DISTANCE)
 
@@ -47,6 +48,7 @@ def tally_symbol(tally: Scratch, symbol: int) -> None:
 def tally_symbols(
     part: int, text: DeflateInput, cells: Array[i32], tally: Scratch, counts: Array[i32]
 ) -> None:
+    """Count the symbols of TALLY_BYTES of text, and add them to their block's counts."""
     at, end = bounds(text, part, TALLY_BYTES)
     counts = counts + at // BLOCK_BYTES * SYMBOLS
     for row in range(TALLY_ROWS):
@@ -70,7 +72,7 @@ def tally_symbols(
 
 
 def count_symbols(device: Device, text: DeflateInput, cells: Array[i32]) -> Array[i32]:
-    """SYMBOLS counts for each block. Those of the code lengths are still 0."""
+    """Return SYMBOLS counts for each block. Those of the code length alphabet are still 0."""
     counts, tally = device.zeros(i32, pieces(text, BLOCK_BYTES) * SYMBOLS), Scratch(TALLY_ROWS, on_chip=True)
     device.launch(tally_symbols, pieces(text, TALLY_BYTES), text, cells, tally, counts)
     return counts

@@ -11,17 +11,18 @@ WORD_BYTES, WORD_BITS = 8, 64
 
 
 class DeflateInput(NamedTuple):
-    """WORD_BYTES bytes of any value follow the `size` that count, so that a word can be loaded anywhere."""
+    """The bytes to compress. WORD_BYTES of any value must follow, so that a word can be loaded anywhere."""
 
     data: Array[u8]
     size: int
 
 
 def pieces(text: DeflateInput, part_bytes: int) -> int:
+    """Return how many parts of this size the text is cut into."""
     return -(-text.size // part_bytes)
 
 
 @inline
 def bounds(text: DeflateInput, part: int, part_bytes: int) -> tuple[int, int]:
-    """The first position and the end of a block, a segment or the like."""
+    """Return the start and end of a part of the text, such as a block or a segment."""
     return min(part * part_bytes, text.size), min((part + 1) * part_bytes, text.size)

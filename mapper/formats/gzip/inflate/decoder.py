@@ -60,6 +60,8 @@ NOWHERE = -1
 
 
 class Decoder(Record):
+    """All that a paused decoder needs to go on, besides its tables and its window."""
+
     phase: i64
     position: i64  # in bits
     fields: i64  # the flags of those that the member's header still has
@@ -68,7 +70,7 @@ class Decoder(Record):
 
 
 class DecodeResult(Record):
-    """The output of one launch, and what the trailers in it claim. Offsets count items after the window."""
+    """What one launch produced, and what the trailers in it claim. Offsets count items after the window."""
 
     size: i64
     first_end: i64  # of the first member that ends here, or NOWHERE
@@ -86,7 +88,7 @@ class DecoderOutput(NamedTuple):
 
 @inline
 def copy_match(data: Array[u8], at: int, distance: int, length: int) -> None:
-    """All in bytes. It writes whole words, and so past the match's end."""
+    """Copy a match, with all arguments in bytes. It writes whole words, and so past the match's end."""
     end = at + length
     if distance >= WORD:
         while True:
@@ -109,7 +111,7 @@ def copy_match(data: Array[u8], at: int, distance: int, length: int) -> None:
 
 @inline
 def refill(data: Array[u8], bits: int, held: int, following: int) -> tuple[int, int, int]:
-    """Afterwards all 64 bits are the stream's, and `held` of them lie before the byte `following`."""
+    """Fill all 64 bits from the stream. Afterwards `held` of them lie before the byte `following`."""
     return bits | load_word(data, following) << held, held | 56, following + ((63 - held) >> 3)
 
 
@@ -122,7 +124,10 @@ def end_block(decoder: Decoder) -> None:
 def decode_symbols(
     decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int, output: DecoderOutput, size: int
 ) -> int:
-    """Returns the output's new size. A match takes at most 48 bits, which leaves enough to look ahead."""
+    """Decode literals and matches until the block, the input or the room ends. Return the output's size.
+
+    A match takes at most 48 bits, which leaves enough to look up the next symbol before a refill.
+    """
     text, is_wide, distances = output.data + (WINDOW << output.is_wide), output.is_wide, tables + TABLE_SIZE
     at, room, skipped = size << is_wide, output.room << is_wide, decoder.position & 7
     following = (decoder.position >> 3) + WORD - 1
@@ -162,6 +167,7 @@ def decode_symbols(
 
 @inline
 def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: DecoderOutput, size: int) -> int:
+    """Copy as much of a stored block as the input and the room allow. Return the output's size."""
     start = decoder.position >> 3
     count = min(decoder.remaining, limit - start, output.room - size)
     text = output.data + ((WINDOW + size) << output.is_wide)
@@ -180,6 +186,7 @@ def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: DecoderOu
 
 @function
 def start_block(decoder: Decoder, tables: Array[u32], data: Array[u8]) -> None:
+    """Read a DEFLATE block's header, and build its tables unless it is stored."""
     bits = bits_at(data, decoder.position)
     decoder.is_final, kind = bits & 1, bits >> 1 & 3
     decoder.position += 3
@@ -198,7 +205,7 @@ def start_block(decoder: Decoder, tables: Array[u32], data: Array[u8]) -> None:
 
 @inline
 def start_member(decoder: Decoder, data: Array[u8]) -> None:
-    """Zeros may pad a member."""
+    """Read the fixed part of a gzip header, or skip one of the zeros that may pad a member."""
     header = bits_at(data, decoder.position)
     if not header & 0xFF:
         decoder.position += 8
@@ -212,7 +219,7 @@ def start_member(decoder: Decoder, data: Array[u8]) -> None:
 
 @inline
 def skip_field(decoder: Decoder, data: Array[u8]) -> None:
-    """Text is passed a byte at a time, as it has no bound."""
+    """Take one step over a gzip header's optional fields. FNAME and FCOMMENT go a byte a step."""
     bits, texts = bits_at(data, decoder.position), decoder.fields & (HAS_NAME | HAS_COMMENT)
     if decoder.fields & HAS_EXTRA:
         decoder.position += 8 * (2 + (bits & 0xFFFF))
@@ -228,6 +235,7 @@ def skip_field(decoder: Decoder, data: Array[u8]) -> None:
 
 @inline
 def end_member(decoder: Decoder, data: Array[u8], result: DecodeResult) -> None:
+    """Read a gzip trailer. The launch's first is left to the host, which knows the member's earlier text."""
     start = (decoder.position + 7) >> 3
     trailer = load_word(data, start)
     checksum, size = trailer & 0xFFFFFFFF, unsigned_shift(trailer, 32)
@@ -243,7 +251,7 @@ def end_member(decoder: Decoder, data: Array[u8], result: DecodeResult) -> None:
 
 @inline
 def guess_start(decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int) -> None:
-    """Puts the decoder at what looks like a member, else like a dynamic block that is not final."""
+    """Put the decoder at what looks like a member, or else like a dynamic block that is not final."""
     at = 0
     while at < limit:
         if load_word(data, at) & MEMBER_START_MASK == MEMBER_START:
@@ -275,7 +283,7 @@ def decode(
     output: DecoderOutput,
     outcome: Array[DecodeResult],
 ) -> None:
-    """Goes on until it is at the goal, has passed `limit` bytes, has filled the room, or has given up.
+    """Decode until the goal is reached, `limit` bytes are read, the room is full or the data is invalid.
 
     A decoder that is LOST only looks for a place to start. One kernel does both, as they share most code.
     """
@@ -303,5 +311,6 @@ def decode(
 
 @host_kernel
 def resolve(_item: int, items: Array[u16], count: int, meanings: Array[u8], text: Array[u8]) -> None:
+    """Turn 16-bit items into bytes. `meanings` holds the 256 literals, then the window for the markers."""
     for at in range(count):
         text[at] = meanings[items[at]]

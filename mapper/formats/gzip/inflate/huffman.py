@@ -8,12 +8,12 @@ END_OF_BLOCK, LITERAL_SYMBOLS, DISTANCE_SYMBOLS, CODE_LENGTH_SYMBOLS = 256, 286,
 FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS = 288, 32
 ALL_SYMBOLS = FIXED_LITERAL_SYMBOLS + FIXED_DISTANCE_SYMBOLS
 SHORTEST_MATCH, LONGEST_MATCH = 3, 258
-# A block's header gives the width of each symbol's code, in a code whose own widths come in this order.
+# A block's header gives each symbol's code length, in a code whose own lengths come in this order.
 CODE_LENGTH_ORDER = 16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15
 REPEAT_LENGTH, FEW_ZEROS = 16, 17
 LITERALS, DISTANCES, CODE_LENGTHS = range(3)  # the alphabets; the first also has the lengths of matches
 
-# An entry has, from its low end: the width of the code and its extra bits together (8 bits), that of the
+# An entry has, from its low end: the length of the code and its extra bits together (8 bits), that of the
 # code alone (4), flags (4), and the value that the extra bits add to (16).
 TAKEN_MASK, LENGTH_SHIFT, LENGTH_MASK, VALUE_SHIFT = 63, 8, 15, 16
 IS_LITERAL, IS_LONG, IS_END, IS_INVALID = (1 << bit for bit in range(12, 16))
@@ -34,13 +34,13 @@ def low_bits(bits: int, count: int) -> int:
 
 @inline
 def bits_at(data: Array[u8], position: int) -> int:
-    """At least 57 of them."""
+    """Return at least 57 bits from a bit position on."""
     return unsigned_shift(load_word(data, position >> 3), position & 7)
 
 
 @inline
 def entry_of(alphabet: int, symbol: int) -> int:
-    """The symbol's entry, less the width of its code."""
+    """Return a symbol's table entry, without the length of its code."""
     if alphabet == CODE_LENGTHS or (alphabet == LITERALS and symbol < END_OF_BLOCK):
         return symbol << VALUE_SHIFT | IS_LITERAL
     if symbol >= (DISTANCE_SYMBOLS if alphabet == DISTANCES else LITERAL_SYMBOLS):
@@ -59,19 +59,19 @@ def entry_of(alphabet: int, symbol: int) -> int:
 
 @inline
 def next_code(code: int, length: int) -> int:
-    """Codes are mirrored, as the stream has their highest bit first. So they count from the top."""
+    """Return the next code of this length. Codes are held bit-reversed, so they count from the top."""
     highest_zero = (1 << bit_length(code ^ ((1 << length) - 1))) >> 1
     return code & (highest_zero - 1) | highest_zero
 
 
 @function
 def build_table(table: Array[u32], alphabet: int, lengths: Array[int], symbols: int) -> bool:
-    """Whether the widths make a code. Only one with a single short symbol, or none, may have gaps."""
-    counts, places, in_order = (
-        stack(int, LENGTH_COUNT),
-        stack(int, LENGTH_COUNT),
-        stack(int, FIXED_LITERAL_SYMBOLS),
-    )
+    """Build an alphabet's decoding table, and return whether the code lengths are valid.
+
+    A code must be complete, unless it has no symbol or a single one of one bit.
+    """
+    counts, places = stack(int, LENGTH_COUNT), stack(int, LENGTH_COUNT)
+    in_order = stack(int, FIXED_LITERAL_SYMBOLS)
     for length in range(LENGTH_COUNT):
         counts[length] = 0
     for symbol in range(symbols):
@@ -113,17 +113,20 @@ def build_table(table: Array[u32], alphabet: int, lengths: Array[int], symbols: 
 
 @inline
 def long_entry(table: Array[u32], entry: int, bits: int, table_bits: int) -> int:
+    """Return the entry of a long code, from the further table that `entry` points to."""
     return table[(entry >> VALUE_SHIFT) + ((bits & ((1 << LONGEST_CODE) - 1)) >> table_bits)]
 
 
 @inline
 def value_of(entry: int, bits: int) -> int:
+    """Return a match's length or distance: the entry's base value plus its extra bits."""
     extra = unsigned_shift(low_bits(bits, entry & TAKEN_MASK), entry >> LENGTH_SHIFT & LENGTH_MASK)
     return (entry >> VALUE_SHIFT) + extra
 
 
 @inline
 def set_fixed_lengths(lengths: Array[int]) -> None:
+    """Set the lengths of the fixed Huffman codes (RFC 1951, section 3.2.6)."""
     for symbol in range(ALL_SYMBOLS):
         literal_length = 9 if 144 <= symbol < END_OF_BLOCK else 7 if END_OF_BLOCK <= symbol < 280 else 8
         lengths[symbol] = literal_length if symbol < FIXED_LITERAL_SYMBOLS else 5
@@ -133,7 +136,7 @@ def set_fixed_lengths(lengths: Array[int]) -> None:
 def read_code_lengths(
     data: Array[u8], position: int, table: Array[u32], lengths: Array[int], symbols: int
 ) -> tuple[bool, int]:
-    """Whether they are sound, and how far that was read."""
+    """Read a dynamic block's code lengths. Return whether they are valid, and the position reached."""
     given = 4 + (bits_at(data, position) & 15)
     bits = low_bits(bits_at(data, position + 4), 3 * given)
     position += 4 + 3 * given
@@ -165,7 +168,10 @@ def read_code_lengths(
 
 @function
 def read_codes(data: Array[u8], position: int, is_fixed: bool, tables: Array[u32]) -> tuple[bool, int]:
-    """Whether a block's codes are sound, and how far that was read. They take under 600 bytes."""
+    """Build a block's two tables. Return whether its codes are valid, and the position reached.
+
+    It reads fewer than 600 bytes.
+    """
     lengths, literals, distances = stack(int, ALL_SYMBOLS), FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS
     if is_fixed:
         set_fixed_lengths(lengths)

@@ -44,13 +44,15 @@ assert HEADROOM == WINDOW  # a text is decoded in place
 
 
 class CompressedChunk(NamedTuple):
+    """A part of the compressed stream."""
+
     data: NDArray[np.uint8]  # its own bytes, then LOOKAHEAD of those that follow, or zeros
     size: int
     available: int  # how much of `data` is the stream's
 
 
 class HostDecodeResult(NamedTuple):
-    """As `decoder.DecodeResult`."""
+    """A copy of `decoder.DecodeResult` in Python's integers."""
 
     size: int
     first_end: int
@@ -61,7 +63,7 @@ class HostDecodeResult(NamedTuple):
 
 
 class DecoderCursor:
-    """A decoder, at some place in a chunk."""
+    """A decoder with its tables, at some place in a chunk."""
 
     def __init__(self, host: Cpu, phase: int) -> None:
         self._host = host
@@ -71,7 +73,7 @@ class DecoderCursor:
 
     @property
     def place(self) -> tuple[int, int]:
-        """The phase, and the position in bits."""
+        """The decoder's phase, and its position in bits."""
         phase, position, *_ = self._state.item()
         return phase, position
 
@@ -88,6 +90,7 @@ class DecoderCursor:
         return HostDecodeResult(*outcome.item())
 
     def check(self, chunk: CompressedChunk) -> None:
+        """Raise an error if the decoder has passed the stream's end or met invalid data."""
         phase, position = self.place
         if position > 8 * chunk.available and chunk.available < len(chunk.data):
             raise EOFError
@@ -95,10 +98,13 @@ class DecoderCursor:
             raise zlib.error(FAULTS[phase])
 
     def leave(self, chunk: CompressedChunk) -> None:
+        """Count the position from the start of the next chunk."""
         self._state["position"] -= 8 * chunk.size
 
 
 class Guess(NamedTuple):
+    """What a worker decoded from a guessed start in a chunk."""
+
     start: tuple[int, int]
     cursor: DecoderCursor  # where it stopped
     items: NDArray[Any]  # the window, then the output: bytes if it starts a member, else 16 bits each
@@ -106,7 +112,7 @@ class Guess(NamedTuple):
 
 
 class Checksums(NamedTuple):
-    """A stretch, with the true checksums of its text before the first member's end and after the last."""
+    """The CRC-32 of a launch's text before the first member's end (`head`) and after the last (`tail`)."""
 
     result: HostDecodeResult
     head: int
@@ -114,7 +120,7 @@ class Checksums(NamedTuple):
 
 
 def checksums_of(text: NDArray[np.uint8], result: HostDecodeResult) -> Checksums:
-    """The members that lie wholly in the stretch are checked here."""
+    """Return the checksums of a launch's text, after checking the members that lie wholly in it."""
     head = 0
     if result.first_end != NOWHERE:
         head = isal_zlib.crc32(text[: result.first_end].data)
@@ -124,7 +130,7 @@ def checksums_of(text: NDArray[np.uint8], result: HostDecodeResult) -> Checksums
 
 
 class GzipReader:
-    """Raises EOFError if the stream is cut, and zlib.error if it is damaged.
+    """A parallel reader of one gzip stream. It raises EOFError if that is cut, and zlib.error if damaged.
 
     Chunks are sized to give about `text_bytes` each. No text is much over twice that, whatever the stream.
     """
@@ -167,6 +173,7 @@ class GzipReader:
             yield chunk, self._workers.submit(self._guess, chunk) if guesses else None
 
     def _guess(self, chunk: CompressedChunk) -> Guess | None:
+        """Decode a chunk from a guessed start. Return None if nothing in it looks like a start."""
         cursor = DecoderCursor(self._host, LOST)
         cursor.guess_start(chunk)
         phase, position = cursor.place
@@ -180,6 +187,7 @@ class GzipReader:
     def _follow(
         self, chunks: Iterator[tuple[CompressedChunk, Future[Guess | None] | None]]
     ) -> Iterator[Future[tuple[TextBlock, list[Checksums]]]]:
+        """Follow the true stream, taking over each guess that it reaches. Yield a job for each text block."""
         cursor, window, position = DecoderCursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
         for chunk, guessing in chunks:
             guess, produced = guessing.result() if guessing else None, 0
@@ -206,6 +214,7 @@ class GzipReader:
             raise EOFError
 
     def _resolve(self, items: NDArray[Any], window: NDArray[np.uint8], text: NDArray[np.uint8]) -> None:
+        """Write a guess's items to `text` as bytes, now that the window before them is known."""
         if items.dtype == np.uint8:
             text[:] = items
         else:
@@ -215,7 +224,7 @@ class GzipReader:
     def _finish(
         self, text: TextBlock, result: HostDecodeResult, guess: Guess | None
     ) -> tuple[TextBlock, list[Checksums]]:
-        """The text has the stretch, and is given the guess after it."""
+        """Append the guess's output to what the true decoder wrote, and return the checksums of both."""
         sums = [checksums_of(text.buffer[WINDOW:], result)]
         if guess:
             window, rest = text.buffer[result.size :][:WINDOW], text.buffer[WINDOW + result.size :]
@@ -226,6 +235,7 @@ class GzipReader:
     def _check_members(
         self, jobs: Iterator[Future[tuple[TextBlock, list[Checksums]]]]
     ) -> Iterator[TextBlock]:
+        """Yield the blocks in order, checking CRC32 and ISIZE of the members that span launches."""
         checksum = size = 0  # of the member that is open
         for job in jobs:
             text, sums = job.result()
