@@ -1,8 +1,9 @@
-"""Blocks of FASTQ or FASTA text as runs of reads, or as a message that says what is wrong with them."""
+"""Turning blocks of FASTQ or FASTA text into chunks of reads, or into a message that says what is wrong."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK
-from kernelkit.language import dtype_of
+from kernelkit.language import Kernel, dtype_of
 from mapper.formats.fastq import scanner
 from mapper.formats.reads import READ, ReadChunk
 from mapper.formats.text_block import HEADROOM, TextBlock
@@ -46,9 +47,11 @@ OTHER_FORMATS = {  # by how a refused record starts
     rb"NCBI\.sra": "this is an SRA archive; convert it with fasterq-dump",
 }
 
+Scanned = tuple[NDArray[Any], int, int, int]  # a table of reads, then the fields of a ScanResult
+
 
 def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
-    """What was left of the text before, then the block's, which is not copied if the rest fits in front."""
+    """Return the unparsed `rest` followed by the block's text, with no copy if it fits the headroom."""
     if len(rest) > HEADROOM:
         return np.concatenate([rest, block.buffer[HEADROOM:]])
     text = block.buffer[HEADROOM - len(rest) :]
@@ -56,17 +59,24 @@ def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
     return text
 
 
+def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
+    """Run one of the scanner's two kernels on a block."""
+    reads = recycled(block.size // USUAL_RECORD_BYTES + 1, READ)
+    outcome = np.zeros(1, dtype_of(scanner.ScanResult))
+    host.launch(kernel, 1, block, borrow(reads), len(reads), borrow(outcome))
+    return reads, *outcome.item()
+
+
 class FastqReader:
-    """Counts the records of one file, for its messages."""
+    """The parser of one file of reads. It counts the records, so that a message can name one."""
 
     def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
         self._name, self._host, self._longest_read = name, host, longest_read
-        self._taken = 0
+        self._records = 0
 
     def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
-        """Each with its text's position. The last text must end with a whole record."""
+        """Yield each chunk of reads with its position in the file. The last record must be whole."""
         text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
-        outcome = np.zeros(1, dtype_of(scanner.ScanResult))
         ending = TextBlock(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
         for block in chain(texts, [ending]):
             text, is_last, position = continued(text, block), block is ending, max(position, block.position)
@@ -78,18 +88,16 @@ class FastqReader:
                 may_have_mark = False
             if not marker and (first := re.search(rb"\S", text.data)):
                 marker = scanner.GREATER if first[0] == b">" else scanner.AT
-            if not self._taken and re.match(LONE_RETURN, text.data):  # it could pass as one long comment
+            if not self._records and re.match(LONE_RETURN, text.data):  # it could pass as one long comment
                 raise self._refusal(text, OTHER_FORMATS[LONE_RETURN])
-            fault = scanner.SOUND
+            fault = scanner.NO_FAULT
             while len(text) and not fault:
-                reads = recycled(len(text) // USUAL_RECORD_BYTES + 1, READ)
-                whole = scanner.ScanBlock(borrow(text), len(text), is_last, marker, self._longest_read)
-                self._host.launch(scanner.find_records, 1, whole, borrow(reads), len(reads), borrow(outcome))
-                found, offset, fault = outcome[0].tolist()
+                scanned = scanner.ScanBlock(borrow(text), len(text), is_last, marker, self._longest_read)
+                reads, found, offset, fault = scan(self._host, scanner.find_records, scanned)
                 if found:
                     yield ReadChunk(text, reads[:found]), position
                 text = text[offset:]
-                self._taken += found
+                self._records += found
             if fault and (fault != scanner.INCOMPLETE or is_last):
                 causes = (cause for start, cause in OTHER_FORMATS.items() if re.match(start, text.data))
                 problem = FAULTS[fault].format(marker=chr(marker or scanner.AT), longest=self._longest_read)
@@ -99,4 +107,4 @@ class FastqReader:
 
     def _refusal(self, text: NDArray[np.uint8], problem: str) -> InputError:
         title = ascii(text[:SHOWN_BYTES].tobytes().splitlines()[0].decode("latin-1"))
-        return InputError(f"{self._name}, record {self._taken + 1:,} ({title}): {problem}")
+        return InputError(f"{self._name}, record {self._records + 1:,} ({title}): {problem}")

@@ -1,6 +1,13 @@
 """Finding and checking the records in a block of FASTQ or FASTA text.
 
-The text is changed in place: wrapped lines are joined, and bases become codes.
+`find_records` takes reads for mapping. It holds them to SAM's limits and changes the text in place: wrapped
+lines are joined, and bases become codes.
+
+`find_verbatim_records` takes sequences of any letters. It checks only a record's layout, allows white space
+around each line of FASTQ, and leaves the text as it is. A `Read`'s name is then the whole title, and its
+bases are the sequence's lines with their line ends.
+
+The flag `verbatim` is a constant in each kernel, so neither pays for the other's branches.
 """
 
 from typing import NamedTuple
@@ -32,7 +39,7 @@ PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
 LONGEST_TITLE = 1 << 20  # the name and the comment
 (
-    SOUND,
+    NO_FAULT,
     INCOMPLETE,
     NO_TITLE,
     BAD_NAME,
@@ -47,7 +54,7 @@ LONGEST_TITLE = 1 << 20  # the name and the comment
 
 
 class ScanResult(Record):
-    """Where parsing stopped, and why."""
+    """How many records a scan found, where it stopped, and why."""
 
     count: i64
     offset: i64  # of the first record that was not taken
@@ -55,26 +62,26 @@ class ScanResult(Record):
 
 
 class ScanBlock(NamedTuple):
-    """Text that, if it is the file's last, ends with a newline."""
+    """The text to scan. If it is the file's last block, it ends with a newline."""
 
     text: Array[u8]
     size: int
     is_last: bool
-    marker: int  # that starts a record: AT or GREATER
+    marker: int  # the byte that starts a record: AT or GREATER
     longest_read: int
 
 
 class Lines(Record):
-    """Neighbouring lines that hold one field."""
+    """Consecutive lines that hold a record's bases or its qualities."""
 
     start: int
     end: int  # where the next line starts
-    length: int
+    length: int  # without line ends and trailing blanks
 
 
 @inline
 def line_at(block: ScanBlock, start: int) -> tuple[int, int]:
-    """Where the line ends, less trailing blanks, and where the next starts: past the block if it is cut."""
+    """Return a line's end, less trailing blanks, and the next line's start (past the block if it is cut)."""
     end = find_byte(block.text, start, block.size, NEWLINE)
     following = end + 1
     while end > start and (block.text[end - 1] == RETURN or block.text[end - 1] == SPACE):
@@ -83,7 +90,41 @@ def line_at(block: ScanBlock, start: int) -> tuple[int, int]:
 
 
 @inline
+def is_white_space(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= RETURN
+
+
+@inline
+def skip_indent(block: ScanBlock, at: int) -> int:
+    """Return the position after a line's leading white space, but not past its newline or the last byte."""
+    while at + 1 < block.size and block.text[at] != NEWLINE and is_white_space(block.text[at]):
+        at += 1
+    return at
+
+
+@inline
+def count_letters(block: ScanBlock, lines: Lines) -> int:
+    """Return how many bytes of the lines are neither white space nor control codes below it."""
+    text, count = block.text + lines.start, 0
+    for at in range(lines.end - lines.start):
+        count += text[at] > SPACE
+    return count
+
+
+@inline
+def add_stripped_line(block: ScanBlock, lines: Lines) -> bool:
+    """Add the next line without the white space around it. Return whether anything was left of it."""
+    start = skip_indent(block, lines.end)
+    end, lines.end = line_at(block, start)
+    while end > start and is_white_space(block.text[end - 1]):
+        end -= 1
+    lines.length += end - start
+    return end > start
+
+
+@inline
 def add_line(block: ScanBlock, lines: Lines) -> None:
+    """Extend the field by the line that follows it."""
     end, following = line_at(block, lines.end)
     lines.length += end - lines.end
     lines.end = following
@@ -91,6 +132,7 @@ def add_line(block: ScanBlock, lines: Lines) -> None:
 
 @inline
 def join_lines(block: ScanBlock, lines: Lines) -> None:
+    """Move a wrapped field's lines together at its start."""
     if lines.end - lines.start == lines.length + 1 or not lines.length:
         return
     filled, start = line_at(block, lines.start)
@@ -103,7 +145,7 @@ def join_lines(block: ScanBlock, lines: Lines) -> None:
 
 @inline
 def encode_any(bases: Array[u8], length: int) -> bool:
-    """Whether all are letters, or the '.' or '-' that some instruments write for N."""
+    """Turn bases into codes. Return whether all were letters, or the '.' or '-' that can stand for N."""
     faults = 0
     for at in range(length):
         byte = bases[at]
@@ -115,37 +157,37 @@ def encode_any(bases: Array[u8], length: int) -> bool:
 
 
 @inline
-def usual_codes(word: int) -> int:
-    """The code of each byte that is one of ACGT follows from three of its bits."""
+def acgt_codes(word: int) -> int:
+    """Return the codes of eight bytes of ACGT. Each follows from three of its byte's bits."""
     return (word >> 1 ^ word >> 2) & 3 * ONES
 
 
 @inline
-def unusual_bases(word: int) -> int:
-    """Zero if each byte is one of ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
+def not_acgt(word: int) -> int:
+    """Return 0 if all bytes are ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
     is_t = word >> 2 & ~word >> 1 & ONES
     return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
 
 
 @inline
 def encode_bases(bases: Array[u8], length: int) -> bool:
-    """As `encode_any`, but a word at a time if all are usual. The last word may overlap the one before."""
+    """Like `encode_any`, but a word at a time if all are ACGT. The last word may overlap the one before."""
     if length >= WORD:
         last = load_word(bases, length - WORD)
-        unusual = unusual_bases(last)
+        others = not_acgt(last)
         for word in range(length // WORD):
-            unusual |= unusual_bases(load_word(bases, word * WORD))
-        if not unusual:
+            others |= not_acgt(load_word(bases, word * WORD))
+        if not others:
             for word in range(length // WORD):
-                store_word(bases, word * WORD, usual_codes(load_word(bases, word * WORD)))
-            store_word(bases, length - WORD, usual_codes(last))
+                store_word(bases, word * WORD, acgt_codes(load_word(bases, word * WORD)))
+            store_word(bases, length - WORD, acgt_codes(last))
             return True
     return encode_any(bases, length)
 
 
 @inline
 def invisible(word: int) -> int:
-    """The high bit of the first byte outside '!' to '~' is the lowest set. Carries may set later ones."""
+    """Return 0, or a word whose lowest set bit is the high bit of the first byte outside '!' to '~'."""
     return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
 
 
@@ -163,8 +205,8 @@ def all_visible(text: Array[u8], length: int) -> bool:
 
 
 @inline
-def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
-    """The name ends at the first blank, and loses a mate suffix such as /1."""
+def parse_title(text: Array[u8], start: int, end: int, read: Read) -> int:
+    """Split a title at its first blank, and drop a suffix such as /1 from the name. Return any fault."""
     stop, passed = start, WORD
     while passed == WORD and stop + WORD <= end:
         passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
@@ -178,7 +220,7 @@ def read_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     if stop - start > 2 and text[stop - 2] == SLASH and ZERO <= text[stop - 1] <= NINE:
         stop -= 2
     read.name, read.name_length = start, stop - start
-    return SOUND if stop - start <= LONGEST_NAME else LONG_NAME
+    return NO_FAULT if stop - start <= LONGEST_NAME else LONG_NAME
 
 
 @inline
@@ -190,12 +232,34 @@ def same_text(one: Array[u8], other: Array[u8], length: int) -> bool:
 
 
 @inline
-def find_qualities(block: ScanBlock, read: Read, title_end: int, bases: Lines, qualities: Lines) -> int:
-    """The '+' line may repeat the title, or only the name."""
+def find_bases(block: ScanBlock, bases: Lines, verbatim: bool) -> int:
+    """Add lines to `bases` up to FASTQ's '+' line or FASTA's next title. Return a fault or SOUND."""
+    is_fastq = block.marker == AT
+    while bases.end < block.size:
+        first = block.text[skip_indent(block, bases.end) if verbatim and is_fastq else bases.end]
+        if first == (PLUS if is_fastq else GREATER):
+            return NO_FAULT
+        if first == AT and not verbatim:
+            return BAD_BASE
+        add_line(block, bases)
+        if bases.length > block.longest_read:
+            return LONG_READ
+    return INCOMPLETE if is_fastq or not block.is_last else NO_FAULT
+
+
+@inline
+def find_qualities(
+    block: ScanBlock, read: Read, title_end: int, bases: Lines, qualities: Lines, verbatim: bool
+) -> int:
+    """Pass the '+' line, and add lines to `qualities` until each base has one. Return a fault or SOUND.
+
+    In a read, the '+' line may repeat only the title or the name. In a verbatim record it may hold anything,
+    and a blank line ends the qualities.
+    """
     end, following = line_at(block, bases.end)
     if following > block.size:
         return INCOMPLETE
-    repeated = end - bases.end - 1
+    repeated = 0 if verbatim else end - bases.end - 1
     if repeated and (
         not read.name_length <= repeated <= title_end - read.name
         or not same_text(block.text + read.name, block.text + (bases.end + 1), repeated)
@@ -205,41 +269,45 @@ def find_qualities(block: ScanBlock, read: Read, title_end: int, bases: Lines, q
     while qualities.length < bases.length:
         if qualities.end >= block.size:
             return INCOMPLETE
-        add_line(block, qualities)
+        if not verbatim:
+            add_line(block, qualities)
+        elif not add_stripped_line(block, qualities):
+            break
     if qualities.end > block.size:
         return INCOMPLETE
-    return SOUND if qualities.length == bases.length else UNEQUAL_LENGTHS
+    return NO_FAULT if qualities.length == bases.length else UNEQUAL_LENGTHS
 
 
 @inline
-def read_record(block: ScanBlock, start: int, read: Read) -> tuple[int, int]:
-    """A fault or SOUND, and where the record ends. The text of an incomplete record stays as it is."""
+def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tuple[int, int]:
+    """Fill in `read`. Return any fault, and the record's end. An incomplete record's text is not changed."""
     text, fields = block.text, stack(Lines, 2)
     bases, qualities, is_fastq = fields[0], fields[1], block.marker == AT
     if text[start] != block.marker:
         return NO_TITLE, start
     title_end, following = line_at(block, start)
-    if title_end - (start + 1) > LONGEST_TITLE:
+    if title_end - (start + 1) > LONGEST_TITLE and not verbatim:
         return LONG_TITLE, start
     if following > block.size:
         return INCOMPLETE, start
-    fault = read_title(text, start + 1, title_end, read)
+    fault = NO_FAULT if verbatim else parse_title(text, start + 1, title_end, read)
     if fault:
         return fault, start
     bases.start, bases.end, bases.length = following, following, 0
-    while bases.end < block.size and text[bases.end] != (PLUS if is_fastq else GREATER):
-        if text[bases.end] == AT:
-            return BAD_BASE, start
-        add_line(block, bases)
-        if bases.length > block.longest_read:
-            return LONG_READ, start
-    if bases.end >= block.size and (is_fastq or not block.is_last):
-        return INCOMPLETE, start
+    fault = find_bases(block, bases, verbatim)
+    if fault:
+        return fault, start
     qualities.start, qualities.end = bases.start, bases.end
     if is_fastq:
-        fault = find_qualities(block, read, title_end, bases, qualities)
-        if fault:
-            return fault, start
+        bases.length = count_letters(block, bases) if verbatim else bases.length
+        fault = find_qualities(block, read, title_end, bases, qualities, verbatim)
+    if verbatim:  # even with a fault in the qualities, whose cause may lie among the letters
+        read.name, read.name_length = start + 1, title_end - (start + 1)
+        read.bases, read.length = bases.start, bases.end - bases.start
+        return fault, qualities.end
+    if fault:
+        return fault, start
+    if is_fastq:
         join_lines(block, qualities)
         if not all_visible(text + qualities.start, bases.length):
             return BAD_QUALITY, start
@@ -249,22 +317,39 @@ def read_record(block: ScanBlock, start: int, read: Read) -> tuple[int, int]:
     read.has_qualities = is_fastq
     read.qualities = qualities.start
     read.role, read.rank = SINGLE, 0
-    return SOUND if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+    return NO_FAULT if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+
+
+@inline
+def scan_block(
+    block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult], verbatim: bool
+) -> None:
+    """Take records until the text ends, `capacity` are found, or one has a fault."""
+    count, offset, fault = 0, 0, NO_FAULT
+    while count < capacity and offset < block.size and not fault:
+        byte = block.text[offset]
+        if is_white_space(byte) if verbatim else byte in (NEWLINE, RETURN, SPACE):
+            offset += 1
+            continue
+        for line in range(PREFETCHED_LINES):
+            prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
+        fault, end = parse_record(block, offset, reads[count], verbatim)
+        if not fault:
+            count, offset = count + 1, end
+    outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
 
 
 @host_kernel
 def find_records(
     _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
 ) -> None:
-    count, offset, fault = 0, 0, SOUND
-    while count < capacity and offset < block.size and not fault:
-        byte = block.text[offset]
-        if byte in (NEWLINE, RETURN, SPACE):
-            offset += 1
-            continue
-        for line in range(PREFETCHED_LINES):
-            prefetch(block.text, offset + PREFETCH_DISTANCE + line * CACHE_LINE)
-        fault, end = read_record(block, offset, reads[count])
-        if not fault:
-            count, offset = count + 1, end
-    outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
+    """Find, check and encode the block's reads."""
+    scan_block(block, reads, capacity, outcome, False)
+
+
+@host_kernel
+def find_verbatim_records(
+    _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
+) -> None:
+    """Find the title and the sequence lines of each record, and leave the text as it is."""
+    scan_block(block, reads, capacity, outcome, True)

@@ -1,7 +1,7 @@
-"""A BAI or CSI index, gathered as the sorted records go by. Reading the file again would take longer than
-sorting it.
+"""Building a BAI or CSI index as the sorted records go by, since reading them again is slower than sorting.
 
-A virtual offset is a BGZF block's place in the file, shifted by 16 bits, and a place in that block's text.
+A virtual offset is a BGZF block's offset in the file, shifted by 16 bits, plus an offset in that block's
+text. A window is 16 kb of a contig: an interval of the linear index, and also a bin of the finest level.
 """
 
 import struct
@@ -16,21 +16,19 @@ from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u
 from mapper.formats.gzip import bgzf
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
 from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
-from mapper.formats.sam.flags import (
-    UNMAPPED,
-)
+from mapper.formats.sam.flags import UNMAPPED
 
 BLOCK_SHIFT = 16
 
 
 class IndexChunk(Record):
-    """Neighbouring records of one bin. A new one starts where a new window, or finest bin, is reached."""
+    """Consecutive records of one bin. A record that reaches a new window also starts a new index chunk."""
 
     start: i64
     end: i64
     contig: i32
     bin: i32
-    last_window: i32  # that it or an earlier one of the contig reaches
+    last_window: i32  # the furthest that this or an earlier chunk of the contig reaches
     mapped: i32
     unmapped: i32
 
@@ -42,6 +40,7 @@ IndexChunks = NDArray[np.void]
 def find_chunks(
     _item: int, text: Array[u8], size: int, depth: int, chunks: Array[IndexChunk], found: Array[i64]
 ) -> None:
+    """Cut sorted BAM records into index chunks, with offsets into the text. Leave their count in `found`."""
     at, count, contig, last_bin, window = 0, 0, -2, -1, -1
     while at < size:
         record = text + at
@@ -56,18 +55,16 @@ def find_chunks(
             chunk.mapped = chunk.unmapped = 0
             count += 1
         chunk, at = chunks[count - 1], at + record_size(record)
-        chunk.end, chunk.mapped, chunk.unmapped = (
-            at,
-            chunk.mapped + (not is_unmapped),
-            chunk.unmapped + is_unmapped,
-        )
+        chunk.end = at
+        chunk.mapped += not is_unmapped
+        chunk.unmapped += is_unmapped
     found[0] = count
 
 
 def chunks_in(
     host: Cpu, text: NDArray[np.uint8], records: int, blocks: NDArray[np.uint8], depth: int
 ) -> IndexChunks:
-    """Their virtual offsets count from the first of the blocks, which hold the text."""
+    """Return the index chunks of a text, with virtual offsets from the first of its BGZF `blocks`."""
     chunks, found = np.empty(records, dtype_of(IndexChunk)), np.zeros(1, np.int64)
     host.launch(find_chunks, 1, borrow(text), len(text), depth, borrow(chunks), borrow(found))
     chunks, starts = chunks[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
@@ -78,18 +75,21 @@ def chunks_in(
 
 
 def moved(chunks: IndexChunks, file_offset: int) -> IndexChunks:
+    """Add the file offset of their first block to the index chunks, in place, and return them."""
     for field in "start", "end":
         chunks[field] += file_offset << BLOCK_SHIFT
     return chunks
 
 
-def packed_bins(own: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
-    """Stretches of a bin that touch in one block are joined into one chunk."""
-    own = own.take(own["bin"].argsort(kind="stable"))
-    opens_bin = np.append(True, np.diff(own["bin"]) != 0)
-    opens = opens_bin | np.append(True, own["start"][1:] >> BLOCK_SHIFT > own["end"][:-1] >> BLOCK_SHIFT)
-    offsets = np.stack([own["start"][opens], own["end"][np.append(opens[1:], True)]], axis=1)
-    firsts, bins = np.flatnonzero(opens_bin[opens]), own["bin"][opens_bin]
+def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
+    """Return a contig's number of bins, and their bytes. A bin's index chunks that meet in a block merge."""
+    chunks = chunks.take(chunks["bin"].argsort(kind="stable"))
+    opens_bin = np.append(True, np.diff(chunks["bin"]) != 0)
+    opens = opens_bin | np.append(
+        True, chunks["start"][1:] >> BLOCK_SHIFT > chunks["end"][:-1] >> BLOCK_SHIFT
+    )
+    offsets = np.stack([chunks["start"][opens], chunks["end"][np.append(opens[1:], True)]], axis=1)
+    firsts, bins = np.flatnonzero(opens_bin[opens]), chunks["bin"][opens_bin]
     head = [bins, np.diff(firsts, append=len(offsets))]
     if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
         levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
@@ -104,22 +104,24 @@ def packed_bins(own: IndexChunks, windows: NDArray[np.int64], layout: Layout) ->
     return len(bins), words.tobytes()
 
 
-def packed_contig(own: IndexChunks, layout: Layout) -> Iterator[bytes]:
+def packed_contig(chunks: IndexChunks, layout: Layout) -> Iterator[bytes]:
+    """Yield one contig's part of the index: its bins, the pseudo-bin and, for BAI, the linear index."""
     is_bai = layout.depth == BAI_DEPTH
-    if not len(own):
+    if not len(chunks):
         yield bytes(8 if is_bai else 4)
         return
-    reach = np.maximum.accumulate(own["last_window"])
-    windows = own["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
-    count, bins = packed_bins(own, windows, layout)
-    totals = own["start"][0], own["end"][-1], own["mapped"].sum(), own["unmapped"].sum()
-    yield struct.pack("<i", count + 1) + bins  # the last bin is none, and holds the totals
+    reach = np.maximum.accumulate(chunks["last_window"])
+    windows = chunks["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
+    count, bins = packed_bins(chunks, windows, layout)
+    totals = chunks["start"][0], chunks["end"][-1], chunks["mapped"].sum(), chunks["unmapped"].sum()
+    yield struct.pack("<i", count + 1) + bins  # the pseudo-bin follows, with the totals
     yield struct.pack("<Ii4Q" if is_bai else "<I8xi4Q", first_bin(layout.depth + 1) + 1, 2, *totals)
     if is_bai:
         yield struct.pack("<i", len(windows)) + windows.tobytes()
 
 
 def packed_index(parts: Sequence[IndexChunks], contigs: int, layout: Layout) -> bytes:
+    """Return the whole index file, from all index chunks in file order."""
     chunks = np.concatenate([np.empty(0, dtype_of(IndexChunk)), *parts], dtype=dtype_of(IndexChunk))
     bounds = chunks["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
     body = [part for first, stop in pairwise(bounds) for part in packed_contig(chunks[first:stop], layout)]

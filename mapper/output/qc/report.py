@@ -1,4 +1,4 @@
-"""A run's statistics as one HTML page, which loads nothing and runs nothing."""
+"""Writing a job's statistics as one HTML page, which loads no other file and has no script."""
 
 import base64
 import io
@@ -56,7 +56,7 @@ td + td {{ text-align: right; font-variant-numeric: tabular-nums; white-space: n
 
 
 def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str, whole: float = 0) -> None:
-    """A bar of `whole`, or else the longest, fills the width."""
+    """Draw labelled horizontal bars. A bar of the value `whole`, or else the longest, fills the width."""
     labels = [name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…" for name in names]
     axes.bar_label(
         axes.barh(range(len(values)), values, color=BLUE), [form.format(own) for own in values], padding=3
@@ -71,13 +71,13 @@ def bars(axes: Axes, names: Sequence[str], values: Sequence[float], form: str, w
     axes.spines["bottom"].set_visible(False)
 
 
-def counts_by(axes: Axes, counts: Sequence[int], what: str, counted: str) -> None:
+def histogram(axes: Axes, counts: Sequence[int], what: str, counted: str) -> None:
     axes.stairs(counts, np.arange(len(counts) + 1) - 0.5, fill=True, color=BLUE)
     axes.set(xlabel=what, ylabel=counted)
     axes.yaxis.set_major_formatter(EngFormatter())
 
 
-def plot_shares(axes: Axes, stats: Stats) -> bool:
+def plot_mapped(axes: Axes, stats: Stats) -> bool:
     counts = stats["flagstat"]
     shown = {"mapped": "primary mapped"}
     if counts["paired in sequencing"]:
@@ -91,7 +91,7 @@ def plot_shares(axes: Axes, stats: Stats) -> bool:
 
 
 def plot_mapq(axes: Axes, stats: Stats) -> bool:
-    counts_by(axes, stats["mapq"] or [0], "MAPQ", "reads")
+    histogram(axes, stats["mapq"] or [0], "MAPQ", "reads")
     axes.set_yscale("symlog")
     axes.yaxis.set_major_formatter(EngFormatter())
     return bool(stats["mapq"])
@@ -99,7 +99,7 @@ def plot_mapq(axes: Axes, stats: Stats) -> bool:
 
 def plot_inserts(axes: Axes, stats: Stats) -> bool:
     sums = np.cumsum(counts := stats["insert_sizes"] or [0])
-    counts_by(axes, counts[: sums.searchsorted(SHOWN_INSERTS * sums[-1]) + 1], "insert size", "pairs")
+    histogram(axes, counts[: sums.searchsorted(SHOWN_INSERTS * sums[-1]) + 1], "insert size", "pairs")
     return bool(sums[-1])
 
 
@@ -146,7 +146,7 @@ def plot_times(axes: Axes, stats: Stats) -> bool:
 
 
 SECTIONS: list[tuple[str, str, str, Callable[[Axes, Stats], bool]]] = [
-    ("Mapped and paired", "Shares of all reads.", "There were no reads.", plot_shares),
+    ("Mapped and paired", "Shares of all reads.", "There were no reads.", plot_mapped),
     ("Duplicates", "Shares of each library's mapped reads.", "None were marked.", plot_duplicates),
     ("Mapping quality", "Of mapped reads, on a logarithmic scale.", "No read mapped.", plot_mapq),
     ("Insert size", "Of proper pairs.", "There were no proper pairs.", plot_inserts),
@@ -162,7 +162,10 @@ SECTIONS: list[tuple[str, str, str, Callable[[Axes, Stats], bool]]] = [
 
 
 def section(title: str, note: str, otherwise: str, plot: Callable[[Axes, Stats], bool], stats: Stats) -> str:
-    """As an image, a plot is no part of the page's own markup."""
+    """Return one plot's HTML, or the text `otherwise` if `plot` returns that it had nothing to draw.
+
+    The SVG is embedded as an image, so that its text cannot become part of the page's markup.
+    """
     figure, drawing = Figure(PLOT_INCHES, layout="constrained"), io.BytesIO()
     if not plot(figure.subplots(), stats):
         return f"<section><h2>{title}</h2><p>{otherwise}</p></section>"
@@ -178,6 +181,7 @@ def table(title: str, rows: Mapping[str, Any]) -> str:
 
 
 def report_page(stats: Stats) -> str:
+    """Return the whole page."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about letters that its own fonts lack
         sections = [section(*own, stats) for own in SECTIONS]

@@ -1,4 +1,4 @@
-"""Each block's three Huffman codes, from the counts of its symbols."""
+"""Building each block's three Huffman codes from the counts of its symbols."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ MOST_NODES = 2 * FIRST_DISTANCE
 
 
 class CodeAlphabet(NamedTuple):
+    """One of DEFLATE's alphabets, as a range among a block's SYMBOLS."""
+
     first: int
     size: int
     longest_code: int
@@ -28,7 +30,7 @@ ALPHABETS = (  # the last is counted while the others' codes are made
 
 @inline
 def code_of(codes: Array[i32], symbol: int) -> Bits:
-    """`codes` are those of one block."""
+    """Return a symbol's code, from the `codes` of one block."""
     code = codes[symbol]
     return Bits(code >> SIZE_BITS, code & (1 << SIZE_BITS) - 1)
 
@@ -40,7 +42,7 @@ def weight_of(counts: Array[i32], symbol: int) -> int:
 
 @kernel
 def rank_symbol(item: int, alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16]) -> None:
-    """`order` gets the alphabet's symbols, the rarest first."""
+    """Put one symbol at its rank in `order`, which lists an alphabet's symbols from the rarest up."""
     first, symbol = item // alphabet.size * SYMBOLS + alphabet.first, item % alphabet.size
     weight, rank = weight_of(counts + first, symbol), 0
     for other in range(alphabet.size):
@@ -49,7 +51,7 @@ def rank_symbol(item: int, alphabet: CodeAlphabet, counts: Array[i32], order: Ar
 
 
 @inline
-def grow_tree(nodes: Scratch, leaves: int) -> None:
+def build_tree(nodes: Scratch, leaves: int) -> None:
     """Turn the first rows from ascending weights into depths. No leaf ends up deeper than the first.
 
     Inner nodes follow the leaves, and arise in ascending order too. A row holds its node's weight, then its
@@ -71,10 +73,10 @@ def grow_tree(nodes: Scratch, leaves: int) -> None:
 
 
 @inline
-def find_sizes(
+def find_code_lengths(
     alphabet: CodeAlphabet, counts: Array[i32], order: Array[u16], nodes: Scratch, sizes: Array[i32]
 ) -> None:
-    """While a code is too long, the least weight is raised, which keeps the symbols in order."""
+    """Find each symbol's code length. While one is too long, raise the least weight and try again."""
     unused = 0
     while not weight_of(counts, order[unused]):
         unused += 1
@@ -82,15 +84,15 @@ def find_sizes(
     while least_weight == 1 or nodes[0, 0] > alphabet.longest_code:
         for leaf in range(leaves):
             nodes[leaf, 0] = max(counts[order[unused + leaf]], least_weight)
-        grow_tree(nodes, leaves)
+        build_tree(nodes, leaves)
         least_weight *= 2
     for rank in range(alphabet.size):
         sizes[order[rank]] = nodes[rank - unused, 0] if rank >= unused else 0
 
 
 @inline
-def mirrored(code: int, size: int) -> int:
-    """Codes are written from their highest bit, unlike all else."""
+def reversed_bits(code: int, size: int) -> int:
+    """Return a code's bits in reverse, as Huffman codes alone are packed most significant bit first."""
     result = 0
     for bit in range(size):
         result = result << 1 | code >> bit & 1
@@ -106,9 +108,9 @@ def make_code(
     rows: Scratch,
     codes: Array[i32],
 ) -> None:
-    """Codes of one size are consecutive, in the order of their symbols, and follow the shorter ones."""
+    """Make a block's canonical Huffman code for one alphabet (RFC 1951, section 3.2.2)."""
     first = block * SYMBOLS + alphabet.first
-    find_sizes(alphabet, counts + first, order + first, rows, codes + first)
+    find_code_lengths(alphabet, counts + first, order + first, rows, codes + first)
     for size in range(LONGEST_CODE + 1):
         rows[size, 0] = 0
     for symbol in range(first, first + alphabet.size):
@@ -122,12 +124,12 @@ def make_code(
         next_code = (next_code + count) << 1 if size else 0
     for symbol in range(first, first + alphabet.size):
         size = codes[symbol]
-        codes[symbol] = mirrored(rows[size, 0], size) << SIZE_BITS | size
+        codes[symbol] = reversed_bits(rows[size, 0], size) << SIZE_BITS | size
         rows[size, 0] += 1
 
 
 def make_codes(device: Device, counts: Array[i32]) -> Array[i32]:
-    """SYMBOLS codes for each block."""
+    """Return SYMBOLS codes for each block, for `code_of` to read."""
     blocks = len(counts) // SYMBOLS
     order, codes = device.empty(u16, len(counts)), device.empty(i32, len(counts))
     for alphabet in ALPHABETS:

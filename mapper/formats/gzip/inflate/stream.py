@@ -44,13 +44,15 @@ assert HEADROOM == WINDOW  # a text is decoded in place
 
 
 class CompressedChunk(NamedTuple):
+    """A part of the compressed stream."""
+
     data: NDArray[np.uint8]  # its own bytes, then LOOKAHEAD of those that follow, or zeros
     size: int
     available: int  # how much of `data` is the stream's
 
 
-class HostProgress(NamedTuple):
-    """As `decoder.Progress`."""
+class HostDecodeResult(NamedTuple):
+    """A copy of `decoder.DecodeResult` in Python's integers."""
 
     size: int
     first_end: int
@@ -61,7 +63,7 @@ class HostProgress(NamedTuple):
 
 
 class DecoderCursor:
-    """A decoder, at some place in a chunk."""
+    """A decoder with its tables, at some place in a chunk."""
 
     def __init__(self, host: Cpu, phase: int) -> None:
         self._host = host
@@ -71,7 +73,7 @@ class DecoderCursor:
 
     @property
     def place(self) -> tuple[int, int]:
-        """The phase, and the position in bits."""
+        """The decoder's phase, and its position in bits."""
         phase, position, *_ = self._state.item()
         return phase, position
 
@@ -80,14 +82,15 @@ class DecoderCursor:
 
     def decode(
         self, chunk: CompressedChunk, items: NDArray[Any], room: int, goal: tuple[int, int]
-    ) -> HostProgress:
-        outcome = np.zeros(1, dtype_of(decoder.Progress))
+    ) -> HostDecodeResult:
+        outcome = np.zeros(1, dtype_of(decoder.DecodeResult))
         output = decoder.DecoderOutput(borrow(items), room, items.itemsize - 1)
         source = borrow(chunk.data), chunk.size
         self._host.launch(decoder.decode, 1, *self._arguments, *source, *goal, output, borrow(outcome))
-        return HostProgress(*outcome.item())
+        return HostDecodeResult(*outcome.item())
 
     def check(self, chunk: CompressedChunk) -> None:
+        """Raise an error if the decoder has passed the stream's end or met invalid data."""
         phase, position = self.place
         if position > 8 * chunk.available and chunk.available < len(chunk.data):
             raise EOFError
@@ -95,36 +98,39 @@ class DecoderCursor:
             raise zlib.error(FAULTS[phase])
 
     def leave(self, chunk: CompressedChunk) -> None:
+        """Count the position from the start of the next chunk."""
         self._state["position"] -= 8 * chunk.size
 
 
 class Guess(NamedTuple):
+    """What a worker decoded from a guessed start in a chunk."""
+
     start: tuple[int, int]
     cursor: DecoderCursor  # where it stopped
     items: NDArray[Any]  # the window, then the output: bytes if it starts a member, else 16 bits each
-    progress: HostProgress
+    result: HostDecodeResult
 
 
-class Summed(NamedTuple):
-    """A stretch, with the true checksums of its text before the first member's end and after the last."""
+class Checksums(NamedTuple):
+    """The CRC-32 of a launch's text before the first member's end (`head`) and after the last (`tail`)."""
 
-    progress: HostProgress
+    result: HostDecodeResult
     head: int
     tail: int
 
 
-def summed(text: NDArray[np.uint8], progress: HostProgress) -> Summed:
-    """The members that lie wholly in the stretch are checked here."""
+def checksums_of(text: NDArray[np.uint8], result: HostDecodeResult) -> Checksums:
+    """Return the checksums of a launch's text, after checking the members that lie wholly in it."""
     head = 0
-    if progress.first_end != NOWHERE:
-        head = isal_zlib.crc32(text[: progress.first_end].data)
-        if isal_zlib.crc32(text[progress.first_end : progress.last_end].data) != progress.later_checksum:
+    if result.first_end != NOWHERE:
+        head = isal_zlib.crc32(text[: result.first_end].data)
+        if isal_zlib.crc32(text[result.first_end : result.last_end].data) != result.later_checksum:
             raise zlib.error(WRONG_CHECKSUM)
-    return Summed(progress, head, isal_zlib.crc32(text[progress.last_end : progress.size].data))
+    return Checksums(result, head, isal_zlib.crc32(text[result.last_end : result.size].data))
 
 
 class GzipReader:
-    """Raises EOFError if the stream is cut, and zlib.error if it is damaged.
+    """A parallel reader of one gzip stream. It raises EOFError if that is cut, and zlib.error if damaged.
 
     Chunks are sized to give about `text_bytes` each. No text is much over twice that, whatever the stream.
     """
@@ -167,6 +173,7 @@ class GzipReader:
             yield chunk, self._workers.submit(self._guess, chunk) if guesses else None
 
     def _guess(self, chunk: CompressedChunk) -> Guess | None:
+        """Decode a chunk from a guessed start. Return None if nothing in it looks like a start."""
         cursor = DecoderCursor(self._host, LOST)
         cursor.guess_start(chunk)
         phase, position = cursor.place
@@ -174,12 +181,13 @@ class GzipReader:
             return None
         items = recycled(WINDOW + self._guess_room + OVERRUN, np.uint8 if phase == MEMBER else np.uint16)
         items[:WINDOW] = 0 if phase == MEMBER else MARKERS
-        progress = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
-        return Guess((phase, position), cursor, items[: WINDOW + progress.size], progress)
+        result = cursor.decode(chunk, items, self._guess_room, NO_GOAL)
+        return Guess((phase, position), cursor, items[: WINDOW + result.size], result)
 
     def _follow(
         self, chunks: Iterator[tuple[CompressedChunk, Future[Guess | None] | None]]
-    ) -> Iterator[Future[tuple[TextBlock, list[Summed]]]]:
+    ) -> Iterator[Future[tuple[TextBlock, list[Checksums]]]]:
+        """Follow the true stream, taking over each guess that it reaches. Yield a job for each text block."""
         cursor, window, position = DecoderCursor(self._host, MEMBER), np.zeros(WINDOW, np.uint8), 0
         for chunk, guessing in chunks:
             guess, produced = guessing.result() if guessing else None, 0
@@ -187,18 +195,18 @@ class GzipReader:
             while cursor.place[1] < 8 * chunk.size:
                 buffer = recycled(WINDOW + self._room + 2 * OVERRUN)
                 buffer[:WINDOW] = window
-                room = self._room - min(guess.progress.size, self._guess_room) if guess else self._room
-                progress = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
-                window, size, taken = buffer[progress.size :][:WINDOW].copy(), progress.size, None
+                room = self._room - min(guess.result.size, self._guess_room) if guess else self._room
+                result = cursor.decode(chunk, buffer, room, guess.start if guess else NO_GOAL)
+                window, size, taken = buffer[result.size :][:WINDOW].copy(), result.size, None
                 if guess and cursor.place == guess.start:
-                    taken, cursor, size = guess, guess.cursor, size + guess.progress.size
+                    taken, cursor, size = guess, guess.cursor, size + guess.result.size
                     self._resolve(guess.items[-WINDOW:], window, window)
                 if guess and (taken or cursor.place[1] > guess.start[1]):
                     guess = None
                 cursor.check(chunk)
                 produced += size
                 yield self._workers.submit(
-                    self._finish, TextBlock(buffer[: WINDOW + size], position), progress, taken
+                    self._finish, TextBlock(buffer[: WINDOW + size], position), result, taken
                 )
             cursor.leave(chunk)
             self._expansion = min(max(produced / chunk.size, 1), MOST_EXPANSION)
@@ -206,6 +214,7 @@ class GzipReader:
             raise EOFError
 
     def _resolve(self, items: NDArray[Any], window: NDArray[np.uint8], text: NDArray[np.uint8]) -> None:
+        """Write a guess's items to `text` as bytes, now that the window before them is known."""
         if items.dtype == np.uint8:
             text[:] = items
         else:
@@ -213,27 +222,30 @@ class GzipReader:
             self._host.launch(decoder.resolve, 1, borrow(items), len(items), borrow(meanings), borrow(text))
 
     def _finish(
-        self, text: TextBlock, progress: HostProgress, guess: Guess | None
-    ) -> tuple[TextBlock, list[Summed]]:
-        """The text has the stretch, and is given the guess after it."""
-        sums = [summed(text.buffer[WINDOW:], progress)]
+        self, text: TextBlock, result: HostDecodeResult, guess: Guess | None
+    ) -> tuple[TextBlock, list[Checksums]]:
+        """Append the guess's output to what the true decoder wrote, and return the checksums of both."""
+        sums = [checksums_of(text.buffer[WINDOW:], result)]
         if guess:
-            window, rest = text.buffer[progress.size :][:WINDOW], text.buffer[WINDOW + progress.size :]
+            window, rest = text.buffer[result.size :][:WINDOW], text.buffer[WINDOW + result.size :]
             self._resolve(guess.items[WINDOW:], window, rest)
-            sums.append(summed(rest, guess.progress))
+            sums.append(checksums_of(rest, guess.result))
         return text, sums
 
-    def _check_members(self, jobs: Iterator[Future[tuple[TextBlock, list[Summed]]]]) -> Iterator[TextBlock]:
+    def _check_members(
+        self, jobs: Iterator[Future[tuple[TextBlock, list[Checksums]]]]
+    ) -> Iterator[TextBlock]:
+        """Yield the blocks in order, checking CRC32 and ISIZE of the members that span launches."""
         checksum = size = 0  # of the member that is open
         for job in jobs:
             text, sums = job.result()
-            for progress, head, tail in sums:
-                if progress.first_end != NOWHERE:
-                    if isal_zlib.crc32_combine(checksum, head, progress.first_end) != progress.first_checksum:
+            for result, head, tail in sums:
+                if result.first_end != NOWHERE:
+                    if isal_zlib.crc32_combine(checksum, head, result.first_end) != result.first_checksum:
                         raise zlib.error(WRONG_CHECKSUM)
-                    if (size + progress.first_end) % (1 << 32) != progress.first_size:
+                    if (size + result.first_end) % (1 << 32) != result.first_size:
                         raise zlib.error(WRONG_SIZE)
                     checksum = size = 0
-                checksum = isal_zlib.crc32_combine(checksum, tail, progress.size - progress.last_end)
-                size += progress.size - progress.last_end
+                checksum = isal_zlib.crc32_combine(checksum, tail, result.size - result.last_end)
+                size += result.size - result.last_end
             yield text
