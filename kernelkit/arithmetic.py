@@ -8,6 +8,12 @@ LOG_2 = host_log(2)
 SERIES_TERMS = 13
 
 
+@inline
+def rounded(value: float) -> int:
+    """Round as bwa does, by adding 0.499 and truncating."""
+    return int(value + 0.499)
+
+
 @function
 def log(number: int) -> float:
     """The natural logarithm of a positive integer, to within a few units in the last place."""

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelkit.arithmetic import rounded
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, i32, i64, kernel
 from mapper.aln.options import AlnOptions
 from mapper.aln.placing import ACROSS_STRANDS, PHRED_PER_NAT, Placement
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
-from mapper.mem.options import rounded
 
 CONFIDENT_MAPQ, LONGEST_COUNTED, FEWEST_PAIRS = 20, 100_000, 20
 UNCOUNTED = -1

@@ -11,6 +11,7 @@ from align.kernels.local import align_locally, padding_for, runner_up, turn_back
 from align.kernels.rules import Task
 from align.kernels.sequence import N, letter
 from index.reference import Reference
+from kernelkit.arithmetic import rounded
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.language import Array, Scratch, i32, inline, kernel, lane_count, stack
 from mapper.aln.alignments import (
@@ -29,7 +30,6 @@ from mapper.aln.options import AlnContext
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.formats.reads import FIRST_MATE, SINGLE
 from mapper.input.batch import Reads, mate_of
-from mapper.mem.options import rounded
 
 ANCHOR_MAPQ = 17  # one read of the pair needs at least this
 SHORTEST = 20  # the minimum for a window, the read's known bases, and the alignment's length and score

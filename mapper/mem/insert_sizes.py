@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.reference import Reference, mirrored
+from kernelkit.arithmetic import rounded
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, atomic_add, dtype_of, f64, i32, i64, inline, kernel
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import MemHit, MemHits, hits_of, hits_overlap
-from mapper.mem.options import Options, rounded
+from mapper.mem.options import Options
 
 FF, FR, RF, RR = range(4)
 ORIENTATIONS = ("FF", "FR", "RF", "RR")

@@ -3,10 +3,10 @@
 The order of the floating-point operations is part of the rule.
 """
 
-from kernelkit.arithmetic import log
+from kernelkit.arithmetic import log, rounded
 from kernelkit.language import function, inline
 from mapper.mem.hits import MemHit
-from mapper.mem.options import Options, rounded
+from mapper.mem.options import Options
 
 MAX_MAPQ = 60
 PHRED_PER_MATCH = 6.02  # 10 * log10(4)

@@ -3,6 +3,7 @@
 from align.kernels.banded import align_globally, score_rows
 from align.kernels.sequence import Sequence
 from index.reference import Reference
+from kernelkit.arithmetic import rounded
 from kernelkit.collectives import Order
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Scratch, function, i64, inline, kernel, single
@@ -10,7 +11,7 @@ from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import MemHit, MemHits, gather_hits
-from mapper.mem.options import Options, rounded, scoring_of, share_of
+from mapper.mem.options import Options, scoring_of, share_of
 from mapper.mem.seed_choice import lies_within
 from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, ungapped_score, usable_band
 

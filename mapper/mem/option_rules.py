@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from kernelkit.arithmetic import rounded
 from kernelkit.host.errors import InputError
-from mapper.mem.options import Options, rounded
+from mapper.mem.options import Options
 
 PAIRED_FIELDS = {
     "gap_open": ("deletion_open", "insertion_open"),

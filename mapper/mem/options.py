@@ -90,9 +90,3 @@ def one_edit(options: Options) -> int:
 def share_of(amount: int, fraction: float) -> float:
     """Multiply in single precision, as bwa does. The rounding decides the cases at a threshold."""
     return single(amount) * single(fraction)
-
-
-@inline
-def rounded(value: float) -> int:
-    """Round as bwa does, by adding 0.499 and truncating."""
-    return int(value + 0.499)

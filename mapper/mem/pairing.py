@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from index.reference import Reference, forward_position
-from kernelkit.arithmetic import scramble
+from kernelkit.arithmetic import rounded, scramble
 from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import Array, Record, i32, inline, kernel, stack
 from mapper.formats.reads import FIRST_MATE
@@ -12,7 +12,7 @@ from mapper.mem.context import Context
 from mapper.mem.hits import NOT_SECONDARY, MemHit, hits_of
 from mapper.mem.insert_sizes import InsertRanges, infer_orientation, is_proper
 from mapper.mem.mapq import penalize_suboptimal, phred_of, single_mapq
-from mapper.mem.options import Options, one_edit, rounded
+from mapper.mem.options import Options, one_edit
 from mapper.mem.ranking import Ordinals, Ranked
 
 MOST_MAPQ_FROM_MATE = 40

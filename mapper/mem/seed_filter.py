@@ -10,13 +10,13 @@ from align.kernels.local import align_locally
 from align.kernels.rules import Task
 from align.kernels.sequence import part
 from index.reference import Reference, clamp_to_contig
-from kernelkit.arithmetic import log
+from kernelkit.arithmetic import log, rounded
 from kernelkit.language import Scratch, inline, kernel, lane_count, stack
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import text_between
-from mapper.mem.options import Options, rounded, scoring_of, share_of
+from mapper.mem.options import Options, scoring_of, share_of
 
 FLANK = 50
 SURE_LENGTH = 200  # a seed that spans this much with its flanks needs no test

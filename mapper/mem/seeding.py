@@ -8,11 +8,12 @@
 from typing import NamedTuple
 
 from index.locating import items_for
+from kernelkit.arithmetic import rounded
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.language import Array, converge, i64, inline, kernel, stack, walks_at_once
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.options import rounded, share_of
+from mapper.mem.options import share_of
 from mapper.mem.search import (
     DONE,
     Match,

@@ -4,9 +4,9 @@ import random
 from itertools import accumulate, combinations, product
 
 import numpy as np
-import plain_library as plain
 import pytest
 from oracles import plain_alignment
+from oracles import plain_library as plain
 from oracles.plain_library import ENDS, Scores
 from support.samples import mutate, random_bases
 

@@ -3,8 +3,8 @@
 import random
 
 import numpy as np
-import plain_alignment as plain
 import pytest
+from oracles import plain_alignment as plain
 from support import probes
 from support.samples import mutate, random_bases
 

@@ -4,8 +4,8 @@ import multiprocessing
 import random
 
 import numpy as np
-import plain_library as plain
 import pytest
+from oracles import plain_library as plain
 from support.samples import mutate, random_bases
 
 import align

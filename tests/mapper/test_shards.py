@@ -18,7 +18,8 @@ from support.running import (
 from support.samples import fastq
 
 from kernelkit.host.errors import InputError
-from mapper.job import Job
+from mapper.engine.resources import Resources
+from mapper.output.options import OutputOptions
 from mapper.shards.merge import merge_shards
 from sphyra.cli.app import app
 
@@ -70,7 +71,7 @@ def test_merged_shards_equal_one_run(tmp_path, sample, sheet, device_name, count
 @pytest.mark.parametrize("batch_bytes", [50, 3000])
 def test_batches_of_any_size_and_the_header(tmp_path, three, batch_bytes):
     merge_shards(
-        three, Job(tmp_path / "out.bam", device="cpu", limits={"batch_bytes": batch_bytes}), lambda *_: None
+        three, OutputOptions(tmp_path / "out.bam"), Resources("cpu", limits={"batch_bytes": batch_bytes})
     )
     assert viewed(tmp_path / "out.bam") == command_records(app, "merge", *three, output="-o")
     header = pysam.view("-H", "--no-PG", str(tmp_path / "out.bam"))
@@ -86,7 +87,7 @@ def test_a_shard_may_be_sam(tmp_path, sample, sheet, three):
 
 def refused(folder, shards, message):
     with pytest.raises(InputError, match=message):
-        merge_shards(shards, Job(folder / "out.bam", device="cpu"), lambda *_: None)
+        merge_shards(shards, OutputOptions(folder / "out.bam"), Resources("cpu"))
     assert not list(folder.glob("*out.bam*"))
 
 

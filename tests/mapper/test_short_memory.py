@@ -14,7 +14,7 @@ from index.walks import follow_samples
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper import session
-from mapper.engine import budget, scheduler
+from mapper.engine import budget, lane, scheduler
 from mapper.input.batch import uploaded_bytes
 from mapper.mem import pipeline
 from mapper.mem.options import Options
@@ -57,7 +57,7 @@ def expected(sample):
 def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
     """The card has so much room beside the index when mapping starts, and from then on."""
     whole, card, sizes = mapped(sample.prefix, sample.reads), Card(threads, 12 << 20), []
-    real_budget, real_batches = session.make_budget, session.batches
+    real_budget, real_batches = session.MemoryBudget, lane.batches
 
     def make_budget(*arguments):
         card.capacity = card.used + before
@@ -70,8 +70,8 @@ def batch_sizes_as_room_changes(sample, monkeypatch, threads, before, after):
             yield batch
 
     monkeypatch.setattr(session, "open_device", lambda *_: card)
-    monkeypatch.setattr(session, "make_allowance", make_budget)
-    monkeypatch.setattr(session, "batches", batches)
+    monkeypatch.setattr(session, "MemoryBudget", make_budget)
+    monkeypatch.setattr(lane, "batches", batches)
     monkeypatch.setattr(budget, "cpu_limits", budget.gpu_limits)
     monkeypatch.setattr(budget, "BYTES_PER_TEXT_BYTE", 240 // threads)
     assert mapped(sample.prefix, sample.reads) == whole
@@ -92,7 +92,7 @@ def test_batches_grow_once_a_job_that_was_there_first_has_left(sample, monkeypat
 
 def test_the_parts_of_a_batch_grow_once_the_other_job_has_left(sample, monkeypatch):
     whole, card, sizes = mapped(sample.prefix, sample.reads), Card(1, 1 << 30), []
-    real_batches, real_upload = session.batches, scheduler.upload_reads
+    real_batches, real_upload = lane.batches, scheduler.upload_reads
 
     def batches(*arguments):
         card.capacity = card.used + (900 << 10)
@@ -105,7 +105,7 @@ def test_the_parts_of_a_batch_grow_once_the_other_job_has_left(sample, monkeypat
         return real_upload(device, paired_chunks)
 
     monkeypatch.setattr(session, "open_device", lambda *_: card)
-    monkeypatch.setattr(session, "batches", batches)
+    monkeypatch.setattr(lane, "batches", batches)
     monkeypatch.setattr(scheduler, "upload_reads", upload_reads)
     monkeypatch.setattr(budget, "cpu_limits", budget.gpu_limits)
     monkeypatch.setattr(budget, "BYTES_PER_TEXT_BYTE", 240)

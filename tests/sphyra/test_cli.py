@@ -2,7 +2,6 @@ import os
 import pty
 import re
 import subprocess
-import sys
 
 import pysam
 import pytest
@@ -10,7 +9,7 @@ from support.running import SPHYRA, mapped, refusal, rows, sphyra
 
 from kernelkit.devices.cpu import Cpu
 from mapper import __version__
-from sphyra.cli.warmup import KERNEL_USERS
+from sphyra.cli.app import COMMANDS, app
 
 NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -98,19 +97,12 @@ def test_after_warmup_no_command_compiles(tmp_path):
         assert "compil" not in done.stderr
 
 
-def test_warmup_knows_every_kernel():
-    count = "from kernelkit.language import KERNELS; print(len(KERNELS))"
-    everything = (
-        "import pkgutil, importlib, align, index, mapper\n"
-        "for package in align, index, mapper:\n"
-        "    for module in pkgutil.walk_packages(package.__path__, package.__name__ + '.'):\n"
-        "        module.name.endswith('__main__') or importlib.import_module(module.name)\n"
-    )
-    counts = [
-        subprocess.check_output([sys.executable, "-c", f"{imports}\n{count}"])
-        for imports in (f"import {', '.join(KERNEL_USERS)}", everything)
-    ]
-    assert counts[0] == counts[1]
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_no_type_beside_a_flag(command, capsys):
+    app([command, "--help"], standalone_mode=False)
+    shown = capsys.readouterr().out
+    assert "--help" in shown
+    assert "<bool" not in shown.lower()
 
 
 @pytest.mark.parametrize(

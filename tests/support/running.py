@@ -3,17 +3,19 @@
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pysam
 
 from mapper.aln.pipeline import Aln
+from mapper.engine.resources import Resources
 from mapper.formats.sam.header import parse_read_group
 from mapper.input.sheet import Lane
-from mapper.job import Job
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
-from mapper.session import Sources, map_reads
+from mapper.output.options import OutputOptions
+from mapper.session import Job, Session
 from sphyra.cli.app import app
 
 ROOT = Path(__file__).parents[2]
@@ -49,10 +51,24 @@ def without_mq(records):
     return [record[:11] + [tag for tag in record[11:] if not tag.startswith("MQ:")] for record in records]
 
 
-def map_to(prefix, reads, output, options=Options(), read_group="", header_lines=(), **settings):  # noqa: B008
+def map_to(
+    prefix,
+    reads,
+    output,
+    options=Options(),  # noqa: B008
+    read_group="",
+    header_lines=(),
+    output_options=OutputOptions(),  # noqa: B008
+    through_pysam=False,
+    command=("sphyra",),
+    **resources,
+):
+    """Run one job in a session of its own."""
     algorithm = Mem(options) if isinstance(options, Options) else Aln(options)
     lane = Lane(reads, parse_read_group(read_group) if read_group else None)
-    return map_reads(algorithm, Sources(prefix, [lane], header_lines), Job(output, **settings))
+    outputs = replace(output_options, path=output, through_pysam=through_pysam)
+    with Session(prefix, Resources(**resources)) as session:
+        return session.run(Job(algorithm, [lane], outputs, header_lines, command=command))
 
 
 def mapped(prefix, reads, device="cpu", **settings):

@@ -64,7 +64,8 @@ def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
     reads = recycled(block.size // USUAL_RECORD_BYTES + 1, READ)
     outcome = np.zeros(1, dtype_of(scanner.ScanResult))
     host.launch(kernel, 1, block, borrow(reads), len(reads), borrow(outcome))
-    return reads, *outcome.item()
+    count, offset, fault = outcome.item()
+    return reads, count, offset, fault
 
 
 class FastqReader:

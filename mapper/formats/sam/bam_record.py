@@ -124,7 +124,7 @@ def is_sound(record: Array[u8], contig_count: int) -> bool:
 
 @inline
 def read_order(one: Array[u8], other: Array[u8]) -> int:
-    """Compare as `samtools sort -N` does, by name and then mate. Return a negative number, 0 or a positive."""
+    """Compare as `samtools sort -N` does, by name and then mate. The result's sign gives the order."""
     size = min(one[NAME_SIZE_AT], other[NAME_SIZE_AT])
     if not same_text(one + NAME_AT, other + NAME_AT, size):
         for at in range(NAME_AT, NAME_AT + size):

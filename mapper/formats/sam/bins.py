@@ -1,4 +1,4 @@
-"""The binning scheme of BAI and CSI. Each level has eight times the bins of the one above, an eighth as wide."""
+"""The binning scheme of BAI and CSI. Each level divides every bin of the level above into eight."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

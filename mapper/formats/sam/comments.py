@@ -207,7 +207,7 @@ def part_size(comment: Array[u8], start: int, length: int) -> int:
 
 @inline
 def put_co_tag(sink: Sink, comment: Array[u8], length: int) -> None:
-    """Write one CO tag of the parts that are not tags and of any CO's value, in characters that SAM allows."""
+    """Write one CO tag, of any CO's value and the parts that are not tags, in characters SAM allows."""
     open_tag(sink, CO, STRING)
     start, opened = 0, sink.at
     while start < length:

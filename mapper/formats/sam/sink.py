@@ -8,7 +8,7 @@ SIGNED_TYPES, UNSIGNED_TYPES = (int.from_bytes(letters, "little") for letters in
 
 
 class Sink(Record):
-    """A position in the output. Records are put twice: first to count their bytes, then with `writing` set."""
+    """A position in the output. Records are put twice: to count their bytes, and then with `writing` set."""
 
     data: Array[u8]
     at: int

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from kernelkit.devices.cpu import Cpu
-from kernelkit.language import device_kernels
 from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.deflate.blocks import compress
 from mapper.formats.gzip.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
+from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.gzip.deflate.links import GPU_SHARE_BITS, KEY_BYTES, NO_LINK, link_positions
 from mapper.formats.gzip.deflate.matches import WINDOW
 from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS, TALLY_BYTES
@@ -20,7 +20,7 @@ STORED, CODED = 0, 2
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled_together(device):
-    device.load(kernel for kernel in device_kernels() if ".deflate." in kernel.body.__module__)
+    device.load(DEFLATE_KERNELS)
 
 
 def placed(device, data, padding=b"\0"):

@@ -184,7 +184,7 @@ def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
         sample.prefix,
         sample.reads[:1],
         tmp_path / "link.bam",
-        output_options=OutputOptions(None, True, True, sort_bytes=1),
+        output_options=OutputOptions(sort=True, sort_bytes=1),
         device="cpu",
     )
     assert {path.name for path in tmp_path.glob("*.bam*")} == {"real.bam", "link.bam", "link.bam.bai"}
@@ -206,7 +206,7 @@ def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
 
 @pytest.mark.parametrize("sort", [False, True])
 def test_cram_reads_back_equal(tmp_path, sample, sort):
-    output_options, group = OutputOptions(sample.prefix, sort), r"@RG\tID:a"
+    output_options, group = OutputOptions(reference=sample.prefix, sort=sort), r"@RG\tID:a"
     for name in "out.bam", "out.cram":
         map_to(
             sample.prefix,
