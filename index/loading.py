@@ -163,7 +163,7 @@ def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[
 def spare_bytes(device: Device) -> int:
     """Return the memory for the tables that only add speed. The rest is left for batches."""
     free = device.free_bytes()
-    return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free // 2, CPU_TABLE_BYTES)
+    return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free // 3, CPU_TABLE_BYTES)
 
 
 def with_tables(
@@ -175,8 +175,7 @@ def with_tables(
     while True:
         try:
             index = with_kmers(device, index, rows, spare // 2)
-            room = spare - index.kmers.nbytes
-            room = room if device.is_gpu else min(room, CPU_SAMPLE_BYTES)
+            room = spare - index.kmers.nbytes if device.is_gpu else min(spare, CPU_SAMPLE_BYTES)
             shift = (8 * rows // (max(room if sample_bytes is None else sample_bytes, 0) + 1)).bit_length()
             return follow_samples(device, index, reference, shift)
         except OutOfDeviceMemoryError:

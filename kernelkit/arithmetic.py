@@ -16,7 +16,7 @@ def rounded(value: float) -> int:
 
 @function
 def log(number: int) -> float:
-    """The natural logarithm of a positive integer, to within a few units in the last place."""
+    """Return the natural logarithm of a positive integer, to within a few units in the last place."""
     exponent = bit_length(number + (number >> 1)) - 1
     ratio = (number - (1 << exponent)) / (number + (1 << exponent))  # within a fifth of 0
     series = 0.0
@@ -27,7 +27,7 @@ def log(number: int) -> float:
 
 @inline
 def scramble(key: int) -> int:
-    """Thomas Wang's 64-bit mix, which BWA breaks ties with."""
+    """Return Thomas Wang's 64-bit hash of the key. bwa breaks ties with it, as `hash_64`."""
     key = wrapping_add(key, ~(key << 32))
     key ^= unsigned_shift(key, 22)
     key = wrapping_add(key, ~(key << 13))

@@ -74,7 +74,7 @@ def count_costs(item: int, costs: Array[i32], counts: Array[i32], ranks: Array[i
 def place_by_cost(
     item: int, costs: Array[i32], starts: Array[i32], ranks: Array[i32], leaders: int, order: Order
 ) -> None:
-    """The `leaders` costliest items each lead a warp, which the cheapest fill."""
+    """Put an item in its place. The `leaders` costliest each share a warp with only the cheapest items."""
     if not costs[item]:
         return
     rank = starts[cost_bin(costs[item])] + ranks[item]

@@ -13,7 +13,7 @@ PENDING_WORDS = 3 * 32
 
 
 class Keyed(Record):
-    """Stands for an item; ordered by `major` and then `minor`."""
+    """A sort entry: the number of an item, and the two keys that order it, `major` and then `minor`."""
 
     major: i64
     minor: i64
@@ -37,7 +37,7 @@ def comes_after(entry: Keyed, major: int, minor: int) -> bool:
 
 @inline
 def in_order(one: Keyed, other: Keyed) -> bool:
-    """Strictly."""
+    """Return whether `one` comes strictly before `other`."""
     return comes_before(one, other.major, other.minor)
 
 
@@ -50,7 +50,7 @@ def swap(one: Keyed, other: Keyed) -> None:
 
 @inline
 def insert_sorted(entries: Array[Keyed], count: int, item: int, major: int, minor: int) -> None:
-    """Add to `count` sorted entries, after any equal ones."""
+    """Insert an entry among `count` sorted ones, after any that equal it."""
     while count and comes_after(entries[count - 1], major, minor):
         entries[count] = entries[count - 1]
         count -= 1
@@ -67,7 +67,7 @@ def insertion_sort(entries: Array[Keyed], count: int) -> None:
 
 @inline
 def comb(entries: Array[Keyed], count: int) -> None:
-    """Comb until a pass with a gap of 2 changes nothing."""
+    """Run a comb sort, until a pass with a gap of 2 changes nothing."""
     gap, changed = count, True
     while changed or gap > 2:
         if gap > 2:
@@ -82,7 +82,7 @@ def comb(entries: Array[Keyed], count: int) -> None:
 
 @inline
 def partition(entries: Array[Keyed], first: int, last: int) -> int:
-    """Returns the pivot's place. The first entry stays where it is, even if it belongs further right."""
+    """Partition the range, and return the pivot's place. The first entry stays, even if it is larger."""
     middle = ((first + last) >> 1) + 1
     if in_order(entries[middle], entries[first]):
         pivot = last if in_order(entries[middle], entries[last]) else middle

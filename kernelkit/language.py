@@ -1,4 +1,4 @@
-"""The words that kernels are written in.
+"""The language that kernels are written in.
 
 A kernel is a plain function of one work item. Its annotations are its one signature: `int`, `bool`,
 `Array[...]`, `Scratch`, a `Record` or a NamedTuple of those. Every integer is read from memory as 64
@@ -58,7 +58,7 @@ def is_record(kind: object) -> bool:
 
 @cache
 def fields_of(kind: Any) -> dict[str, Any]:
-    """The annotated fields of a record or a NamedTuple, or the parameters of a function."""
+    """Return the annotated fields of a record or a NamedTuple, or the parameters of a function."""
     hints = get_type_hints(kind, include_extras=True)
     return {name: hint for name, hint in hints.items() if name not in ("storage", "return")}
 
@@ -73,7 +73,7 @@ def dtype_of(kind: Any) -> np.dtype[Any]:
 
 @dataclass(frozen=True, slots=True)
 class Array(Generic[T]):
-    """Items in a device's memory. In a kernel it is a bare pointer, and `array + n` skips n items.
+    """An array in a device's memory. In a kernel it is a bare pointer, and `array + n` skips n items.
 
     Of Lanes, `array[at, lane]` is one of an item's integers.
     """
@@ -169,7 +169,7 @@ def kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
 
 
 def kernel_within(registers: int) -> Callable[[Callable[Concatenate[int, P], None]], Kernel[P]]:
-    """Like `kernel`, for work that waits on memory, and so gains more from threads than from registers."""
+    """Declare a kernel that waits on memory, and so gains more from threads than from registers."""
 
     def declare(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
         return Kernel(body, host_only=False, registers=registers)
@@ -183,12 +183,12 @@ def host_kernel(body: Callable[Concatenate[int, P], None]) -> Kernel[P]:
 
 
 def narrowed(wide: Kernel[P]) -> Kernel[P]:
-    """Declare the same kernel with twice as many lanes of half the bits, on the devices that have such."""
+    """Declare the same kernel with twice as many lanes of half the bits, where the device has them."""
     return Kernel(wide.body, wide.host_only, NARROW)
 
 
 def bytewise(wide: Kernel[P]) -> Kernel[P]:
-    """Declare the same kernel with TINY lanes, whose sums saturate. Only a CPU has such."""
+    """Declare the same kernel with TINY lanes, whose sums saturate. Only a CPU has them."""
     return Kernel(wide.body, True, TINY)
 
 
@@ -227,7 +227,7 @@ def primitive(declaration: F) -> F:
 
 @primitive
 def stack(kind: type[T], count: int) -> Array[T]:
-    """`count` uninitialised integers, Lanes or records that live until the calling function returns.
+    """Return `count` uninitialised integers, Lanes or records, which live until the caller returns.
 
     `count` is a constant, `lane_count()` or `walks_at_once()`. Indexed only in loops of constant length, they
     become registers.
@@ -236,32 +236,32 @@ def stack(kind: type[T], count: int) -> Array[T]:
 
 @primitive
 def single(value: float) -> float:
-    """The nearest single-precision float. Arithmetic between two of them stays single."""
+    """Return the nearest single-precision float. Arithmetic between two of them stays single."""
 
 
 @primitive
 def single_bits(value: float) -> int:
-    """The 32 bits of the nearest single-precision float."""
+    """Return the 32 bits of the nearest single-precision float."""
 
 
 @primitive
 def popcount(bits: int) -> int:
-    """How many of the 64 bits are set."""
+    """Return how many of the 64 bits are set."""
 
 
 @primitive
 def bit_length(bits: int) -> int:
-    """The position of the highest set bit, counted from 1."""
+    """Return the position of the highest set bit, counted from 1."""
 
 
 @primitive
 def trailing_zeros(bits: int) -> int:
-    """The position of the lowest set bit, counted from 0; 64 if there is none."""
+    """Return the position of the lowest set bit, counted from 0; 64 if there is none."""
 
 
 @primitive
 def byte_swap(word: int) -> int:
-    """The eight bytes in reverse order."""
+    """Return the eight bytes in reverse order."""
 
 
 @primitive
@@ -271,7 +271,7 @@ def unsigned_shift(bits: int, places: int) -> int:
 
 @primitive
 def wrapping_add(one: int, other: int) -> int:
-    """The low 64 bits of the sum."""
+    """Return the low 64 bits of the sum."""
 
 
 @primitive
@@ -281,12 +281,12 @@ def atomic_add(array: Array[int], at: int, amount: int) -> int:
 
 @primitive
 def atomic_or(array: Array[int], at: int, bits: int) -> int:
-    """Like `atomic_add`, but sets bits."""
+    """Set bits in an item that other threads change as well, and return its value before."""
 
 
 @primitive
 def atomic_max(array: Array[int], at: int, value: int) -> int:
-    """Like `atomic_add`, but keeps the larger of two signed numbers."""
+    """Keep the larger of two signed numbers in a shared item, and return its value before."""
 
 
 @primitive
@@ -296,7 +296,7 @@ def publish(words: Array[int], at: int, word: int) -> None:
 
 @primitive
 def peek(words: Array[int], at: int) -> int:
-    """The latest 64 bits that were published there."""
+    """Return the latest 64 bits that another thread has stored there with `publish`."""
 
 
 @primitive
@@ -306,17 +306,17 @@ def give_way() -> None:
 
 @primitive
 def load_word(array: Array[int], at: int) -> int:
-    """The eight bytes from an item on, however aligned, the first lowest. All must lie in the array."""
+    """Return the eight bytes at an item, little-endian and of any alignment. All must lie in the array."""
 
 
 @primitive
 def store_word(array: Array[int], at: int, word: int) -> None:
-    """The reverse of `load_word`. On a GPU the address must be a multiple of eight."""
+    """Store eight bytes, little-endian. On a GPU the address must be a multiple of eight."""
 
 
 @primitive
 def load_pair(words: Array[int], at: int) -> tuple[int, int]:
-    """Two 64-bit words from an even index of an array that no running kernel writes, in one load."""
+    """Return two 64-bit words in one load, from an even index of an array that no running kernel writes."""
 
 
 @primitive
@@ -326,7 +326,7 @@ def prefetch(array: Array[Any], at: int) -> None:
 
 @primitive
 def expect_row(scratch: Scratch, row: int) -> None:
-    """Start to fetch a row into a GPU's cache, for a kernel that has few threads. A CPU sees it coming."""
+    """Start to fetch a row into a GPU's cache, for a kernel with few threads. A CPU prefetches by itself."""
 
 
 @primitive
@@ -336,57 +336,57 @@ def converge() -> None:
 
 @primitive
 def find_byte(text: Array[int], start: int, stop: int, byte: int) -> int:
-    """Where `byte` first occurs in text[start:stop], or `stop`. For host kernels."""
+    """Return where `byte` first occurs in text[start:stop], or `stop`. Only host kernels may call it."""
 
 
 @primitive
 def lane_count() -> int:
-    """How many tasks Lanes holds: a SIMD register's worth on a CPU, a 32-bit register's on a GPU."""
+    """Return how many tasks Lanes holds: it is a SIMD register on a CPU, and a 32-bit register on a GPU."""
 
 
 @primitive
 def lane_bits() -> int:
-    """WIDE, NARROW or TINY."""
+    """Return the number of bits in a lane: WIDE, NARROW or TINY."""
 
 
 @primitive
 def walks_at_once() -> int:
-    """How many chains of dependent loads a thread should take in turn: many on a CPU, one on a GPU."""
+    """Return how many chains of dependent loads a thread should interleave: many on a CPU, one on a GPU."""
 
 
 @primitive
 def splat(value: int) -> Lanes:
-    """The value in every lane."""
+    """Return Lanes with the value in every lane."""
 
 
 @primitive
 def lane_of(lanes: Lanes, lane: int) -> int:
-    """The value in one lane."""
+    """Return the value in one lane."""
 
 
 @primitive
 def with_lane(lanes: Lanes, lane: int, value: int) -> Lanes:
-    """A copy with one lane replaced."""
+    """Return a copy with one lane replaced."""
 
 
 @primitive
 def larger(one: Lanes, other: Lanes | int) -> Lanes:
-    """The maximum in each lane."""
+    """Return the maximum in each lane."""
 
 
 @primitive
 def where(condition: Lanes, chosen: Lanes | int, otherwise: Lanes | int) -> Lanes:
-    """In each lane, `chosen` if the comparison held."""
+    """Return `chosen` in the lanes where the comparison held, and the other value in the rest."""
 
 
 @primitive
 def any_lane(condition: Lanes) -> bool:
-    """Whether the comparison held in some lane."""
+    """Return whether the comparison held in some lane."""
 
 
 @primitive
 def team_size() -> int:
-    """A team is the WIDE lanes that work in step: a CPU thread's, or those of all threads of a GPU's warp.
+    """Return how many WIDE lanes work in step as a team: those of a CPU thread, or of a GPU's whole warp.
 
     All its threads must reach each `from_member`, `passed_on` and `passed_back` together.
     """
@@ -394,12 +394,12 @@ def team_size() -> int:
 
 @primitive
 def first_member() -> int:
-    """Which member of its team this thread's first lane is."""
+    """Return which member of its team this thread's first lane is."""
 
 
 @primitive
 def from_member(lanes: Lanes, member: int) -> int:
-    """The value of one member of the team."""
+    """Return the value of one member of the team."""
 
 
 @primitive
@@ -414,7 +414,7 @@ def passed_back(lanes: Lanes, feed: Lanes) -> Lanes:
 
 @primitive
 def team_threads() -> int:
-    """How many threads a team has. On a GPU, `first_member()` is a thread's number among them.
+    """Return how many threads a team has. On a GPU, `first_member()` is a thread's number among them.
 
     All must reach each `from_thread` and `threads_where` together.
     """
@@ -422,9 +422,9 @@ def team_threads() -> int:
 
 @primitive
 def from_thread(value: int, thread: int) -> int:
-    """The value of one thread of the team."""
+    """Return the value of one thread of the team."""
 
 
 @primitive
 def threads_where(condition: bool) -> int:
-    """A bit for each thread of the team in which it holds."""
+    """Return a bit for each thread of the team in which the condition holds, as CUDA's ballot does."""

@@ -1,4 +1,4 @@
-"""What the threads of a team work out together. All of them must make each call."""
+"""Sums and votes over the threads of a team. All of its threads must make each call."""
 
 from kernelkit.language import (
     Array,
@@ -15,7 +15,7 @@ from kernelkit.language import (
 
 @inline
 def sum_before(value: int) -> int:
-    """Over the threads before this one."""
+    """Return the sum of the values of the threads before this one."""
     total, thread = value, first_member()
     for level in range(bit_length(team_threads()) - 1):
         other = from_thread(total, thread - (1 << level))
@@ -32,12 +32,12 @@ def team_sum(value: int) -> int:
 
 @inline
 def first_given(value: int, is_given: bool, otherwise: int) -> int:
-    """The value of the first thread that gives one."""
+    """Return the value of the first thread that gives one, or `otherwise` if none does."""
     givers = threads_where(is_given)
     return from_thread(value, trailing_zeros(givers)) if givers else otherwise
 
 
 @inline
 def take_as_team(counters: Array[int], at: int, amount: int) -> int:
-    """One `atomic_add` for the whole team."""
+    """Make one `atomic_add` for the whole team, and return its result to every thread."""
     return from_thread(atomic_add(counters, at, amount) if first_member() == 0 else 0, 0)

@@ -65,8 +65,8 @@ class Mapper:
         read_group: str = "",
         **options: Any,
     ) -> None:
-        self._algorithm = Mem(parsed_options(options))
         try:
+            self._algorithm = Mem(parsed_options(options))
             self._group = parse_read_group(read_group) if read_group else None
         except InputError as error:
             raise ValueError(str(error)) from None

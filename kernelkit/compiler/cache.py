@@ -53,7 +53,7 @@ def source_digest(source: Path) -> bytes:
 
 @cache
 def compiler_digest(for_gpu: bool) -> bytes:
-    """The version of cuda-bindings is that of CUDA, whose cubins an older driver may not load."""
+    """Return the compilers' versions. That of cuda-bindings is CUDA's, which the driver must support."""
     packages = ["numba", "numba-cuda", "cuda-bindings"] if for_gpu else ["numba"]
     sources = sorted((Path(__file__).parent / "lowering").glob("*.py"))
     return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
@@ -68,14 +68,14 @@ def file_name(kernel: Kernel[...], target: str) -> str:
 
 
 def store(path: Path, code: bytes) -> None:
-    """Jobs that share the cache see a whole file or none."""
+    """Store the code so that jobs which share the cache see the whole file or none of it."""
     path.unlink(missing_ok=True)  # a damaged one may be another user's, and read-only
     with replacing(path) as file:
         file.write(hashlib.sha256(code).digest() + code)
 
 
 def fetch(path: Path) -> bytes:
-    """The stored code; empty if it is missing or damaged."""
+    """Return the stored code, or no bytes if it is missing or damaged."""
     try:
         stored = path.read_bytes()
     except OSError:
@@ -91,7 +91,7 @@ def cached(kernels: Iterable[Kernel[...]], target: str) -> dict[Kernel[...], byt
 
 @contextmanager
 def turn_to_compile(folder: Path) -> Iterator[None]:
-    """Jobs that start together take turns, so that one compiles and the others load.
+    """Hold the cache's lock, so that of jobs that start together one compiles and the others load.
 
     That only saves work. So a job goes ahead if the folder cannot be locked, or if another holds it for long.
     """
@@ -110,7 +110,7 @@ def turn_to_compile(folder: Path) -> Iterator[None]:
 
 
 def machine_code(kernels: Kernels, target: str) -> dict[Kernel[...], bytes]:
-    """Each kernel's object code or cubin, compiled now if the cache lacks it."""
+    """Return each kernel's object code or cubin, and compile those that the cache lacks."""
     folder, found, all_stored = cache_folder(), cached(kernels, target), True
     if found.keys() >= set(kernels):
         return found

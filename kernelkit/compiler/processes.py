@@ -57,7 +57,7 @@ def refusal(kernel: Kernel[...], target: str, status: int, messages: str) -> Dev
 
 
 def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> list[Compiled]:
-    """One process takes kernels from the shared queue until it is empty."""
+    """Run one compiler process, which takes kernels from the shared queue until it is empty."""
     command = [sys.executable, "-P", "-m", "kernelkit.compiler.lowering.worker", target, str(lane_bits)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
     compiled: list[Compiled] = []
@@ -83,7 +83,7 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
 
 
 def compile_all(kernels: Kernels, target: str) -> Iterator[Compiled]:
-    """A process compiles for one width of lane."""
+    """Compile the kernels in parallel. Each process compiles for one width of lane."""
     processes = compiler_count()
     queues = {
         bits: deque(one for one in kernels if lane_bits_on(target, one) == bits)

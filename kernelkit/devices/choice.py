@@ -1,4 +1,4 @@
-"""Which device to run on."""
+"""Choosing and opening the device to run on."""
 
 import ctypes
 import logging

@@ -27,13 +27,13 @@ ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_in
 
 
 def borrow(values: NDArray[Any]) -> Array[Any]:
-    """A contiguous NumPy array as a CPU kernel's argument, with no copy."""
+    """Return a contiguous NumPy array as a CPU kernel's argument, with no copy."""
     assert values.flags.c_contiguous
     return Array(values.ctypes.data, values.size, values.dtype, values)
 
 
 class Cpu(Device):
-    """A launch from a worker runs on that worker; one from the opening thread is spread over them all."""
+    """The CPU. A worker runs its own launches, and those of the opening thread are spread over all."""
 
     is_gpu = False
     vector_bytes = CPU_VECTOR_BYTES
@@ -66,10 +66,10 @@ class Cpu(Device):
         return max(min(self._capacity // 2, self._capacity - allocated_memory()), 0)
 
     def give_back(self, kept_bytes: int) -> None:
-        """NumPy does that as it frees an array."""
+        """Do nothing, since NumPy gives the memory back when it frees an array."""
 
     def synchronize(self) -> None:
-        """A launch on a CPU is done when it returns."""
+        """Do nothing, since a launch on a CPU is done when it returns."""
 
     def _load(self, kernel: Kernel[...], code: bytes) -> Any:
         engine = llvm.create_mcjit_compiler(

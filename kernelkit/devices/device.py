@@ -36,7 +36,7 @@ def scratch_for(capacity_bytes: int) -> int:
 
 
 def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
-    """The 64-bit words that carry a launch's arguments. `scratch` is the two that stand for a Scratch."""
+    """Return the 64-bit words that carry a launch's arguments. `scratch` has the two words of a Scratch."""
     words: list[int] = []
     for argument in arguments:
         if isinstance(argument, Array):
@@ -53,7 +53,10 @@ def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
 
 
 class Device(ABC):
-    """Work given from one thread runs in order. An array may pass to another thread once `submit` is done."""
+    """A CPU or a GPU. Work given from one thread runs in order.
+
+    An array may pass to another thread once the `submit` that made it is done.
+    """
 
     name: str
     target: str
@@ -102,11 +105,11 @@ class Device(ABC):
         return 8 * self.vector_bytes // lane_bits_on(self.target, kernel)
 
     def lane_groups(self, kernel: Kernel[...], tasks: int) -> int:
-        """How many items a kernel needs that takes `lane_count()` tasks at a time."""
+        """Return how many items to launch, for a kernel that takes `lane_count()` tasks in each."""
         return -(-tasks // self.lane_count(kernel))
 
     def least_scratch_bytes(self, scratch: Scratch) -> int:
-        """What a launch takes for it, however few its items."""
+        """Return the memory that a launch takes for this scratch, however few items it has."""
         return scratch.rows * self.vector_bytes * (BLOCK if self.is_gpu else 1)
 
     def launch_teams(self, kernel: Kernel[P], most: int, /, *args: P.args, **kwargs: P.kwargs) -> None:
@@ -125,7 +128,7 @@ class Device(ABC):
                 helper.result()
 
     def teams_at_once(self, kernel: Kernel[...]) -> int:
-        """More teams of the kernel would wait for these."""
+        """Return how many teams of the kernel can run at the same time."""
         return self.workers
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
@@ -139,7 +142,7 @@ class Device(ABC):
         return self._pool.submit(job)
 
     def in_order(self, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-        """Like `map`, with the workers a little ahead. Not for a worker to call."""
+        """Yield work(item) for each item in order, with the workers a little ahead. No worker may call it."""
         jobs: deque[Future[T]] = deque()
         for item in items:
             jobs.append(self.submit(work, item))
@@ -149,7 +152,7 @@ class Device(ABC):
             yield jobs.popleft().result()
 
     def in_pieces(self, work: Callable[[int, int], None], total: int, size: int) -> None:
-        """Have the workers call work(first, count) for each piece of a range. Not for a worker to call."""
+        """Have the workers call work(first, count) for each piece of a range. No worker may call it."""
         self.synchronize()
         for job in [self.submit(work, first, min(size, total - first)) for first in range(0, total, size)]:
             job.result()
@@ -160,7 +163,7 @@ class Device(ABC):
         return array
 
     def upload(self, *parts: NDArray[Any]) -> Array[Any]:
-        """The parts, one after the other."""
+        """Return a new array on the device that holds the parts, one after the other."""
         array, filled = self.empty(parts[0].dtype, sum(part.size for part in parts)), 0
         for part in parts:
             self.copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
@@ -168,7 +171,7 @@ class Device(ABC):
         return array
 
     def upload_large(self, values: NDArray[Any], spare: int = 0) -> Array[Any]:
-        """Like `upload`, with all workers copying. So many uninitialised items follow."""
+        """Upload the values with all workers copying, and leave `spare` uninitialised items after them."""
         array = self.empty(values.dtype, values.size + spare)
 
         def copy_piece(first: int, count: int) -> None:
@@ -178,11 +181,11 @@ class Device(ABC):
         return array
 
     def share(self, values: NDArray[Any]) -> Array[Any]:
-        """Like `upload` for values that no kernel writes, which a CPU need not copy."""
+        """Upload values that no kernel writes. A CPU uses them where they are."""
         return self.upload(values)
 
     def constant(self, record: R) -> R:
-        """A copy of the record that kernels can take as an argument."""
+        """Return a copy of the record that kernels can take as an argument."""
         kind: type = type(record)
         values = tuple(getattr(record, name) for name in fields_of(kind))
         placed = copy.copy(record)
@@ -194,7 +197,7 @@ class Device(ABC):
 
     @abstractmethod
     def empty(self, kind: Any, size: int) -> Array[Any]:
-        """Uninitialised items, freed with the last reference to them."""
+        """Return uninitialised items, or raise OutOfDeviceMemoryError. The last reference frees them."""
 
     @abstractmethod
     def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
@@ -202,15 +205,15 @@ class Device(ABC):
 
     @abstractmethod
     def download(self, array: Array[Any]) -> NDArray[Any]:
-        """The items once all work given so far is done. On a CPU this is a view."""
+        """Wait for this thread's work, and return the items on the host. On a CPU this is a view."""
 
     @abstractmethod
     def capacity_bytes(self) -> int:
-        """The memory that it has taken or could take now. Other jobs on a card change that."""
+        """Return the memory that it has taken or could take now. Other jobs on a card change that."""
 
     @abstractmethod
     def free_bytes(self) -> int:
-        """How much more memory could be taken now."""
+        """Return how much more memory could be taken now."""
 
     @abstractmethod
     def give_back(self, kept_bytes: int) -> None:
@@ -221,17 +224,20 @@ class Device(ABC):
         """Wait for the work that this thread has given."""
 
     @abstractmethod
-    def _load(self, kernel: Kernel[...], code: bytes) -> Any: ...
+    def _load(self, kernel: Kernel[...], code: bytes) -> Any:
+        """Return what `_prepare` needs in order to launch this machine code."""
 
     @abstractmethod
     def _prepare(self, loaded: Any, items: int, arguments: Sequence[Any], scratch: Scratch) -> Launch:
-        """Do for a launch all but start it."""
+        """Pack the arguments and allocate the scratch, and return the call that starts the kernel."""
 
     @abstractmethod
-    def _seconds_of(self, launch: Launch) -> float: ...
+    def _seconds_of(self, launch: Launch) -> float:
+        """Start a launch, wait for it, and return the seconds that its kernel ran."""
 
     @abstractmethod
-    def _clear(self, array: Array[Any]) -> None: ...
+    def _clear(self, array: Array[Any]) -> None:
+        """Fill the array with zeros, in order with this thread's other work."""
 
 
 def load_kernels(kernels: Kernels, device: Device, host: Device) -> None:

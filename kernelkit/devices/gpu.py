@@ -85,7 +85,7 @@ class Gpu(Device):
     vector_bytes = GPU_VECTOR_BYTES
 
     def __init__(self, number: int = 0, most_bytes: int = 0) -> None:
-        """It takes at most `most_bytes` of the card's memory, the driver's share included; 0 is no bound."""
+        """Open a card, of which it takes at most `most_bytes` with the driver's share. 0 is no bound."""
         super().__init__(STREAMS)
         ok(driver.cuInit(0))
         if ok(driver.cuDriverGetVersion()) // 1000 < driver.CUDA_VERSION // 1000:

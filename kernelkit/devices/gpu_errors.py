@@ -26,7 +26,7 @@ OTHERWISE = "check the card with nvidia-smi; if it is sound, please report this 
 
 
 def failure(status: str) -> DeviceError:
-    """For the name of a CUresult."""
+    """Return the error to raise for the CUresult of this name."""
     kind = status.removeprefix("CUDA_ERROR_")
     if kind == "OUT_OF_MEMORY":
         return OutOfDeviceMemoryError(

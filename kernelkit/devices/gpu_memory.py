@@ -98,10 +98,10 @@ class PlainAllocator(Allocator):
         return self._taken
 
     def trim(self, kept_bytes: int) -> None:
-        """Nothing that was freed is kept."""
+        """Do nothing, since no freed memory is kept."""
 
     def close(self) -> None:
-        """Nothing that was freed is kept."""
+        """Do nothing, since no freed memory is kept."""
 
 
 def allocator_for(card: Any, number: int, most_bytes: int) -> Allocator:

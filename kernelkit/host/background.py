@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Channel(Generic[T]):
-    """What the two threads share. A SimpleQueue may be used by the garbage collector at any moment."""
+    """The queues between the two threads. Only a SimpleQueue is safe for the garbage collector to use."""
 
     def __init__(self, permits: int) -> None:
         self.results: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
@@ -37,7 +37,7 @@ class Channel(Generic[T]):
 
 
 class Background(Iterator[T]):
-    """The same items, made by another thread, which keeps `ahead` of them ready while it makes one more.
+    """An iterator that runs on another thread, which keeps `ahead` items ready while it makes one more.
 
     That thread's exception is raised here. Closing or dropping this ends the thread and closes `items`. The
     thread is not waited for, since it may be blocked on a pipe that never closes.

@@ -13,7 +13,7 @@ _idle: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # by size
 
 
 def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:
-    """Uninitialised items, whose memory is offered again once no view of them is left."""
+    """Return uninitialised items, whose memory is used again once no view of them is left."""
     size = count * np.dtype(kind).itemsize
     if size < SMALLEST_RECYCLED:
         return np.empty(count, kind)

@@ -12,7 +12,7 @@ _pending: list[Callable[[], object]] = []
 
 @contextmanager
 def cleaned_by(action: Callable[[], object]) -> Iterator[None]:
-    """The action runs when the block ends, or before that if the process does."""
+    """Run the action when the block ends, or before that if the process is ended."""
     with uninterrupted:
         _pending.append(action)
     try:
@@ -24,7 +24,7 @@ def cleaned_by(action: Callable[[], object]) -> Iterator[None]:
 
 
 def end_now(status: int) -> NoReturn:
-    """No thread is waited for, as one may be deep in a kernel or stuck on a pipe."""
+    """Clean up and exit. No thread is waited for, as one may be deep in a kernel or stuck on a pipe."""
     with uninterrupted:
         for action in reversed(_pending):
             with suppress(OSError):

@@ -2,7 +2,7 @@
 
 
 class SphyraError(Exception):
-    """The message names the cause and, where there is one, the remedy."""
+    """A failure whose message names the cause and, where there is one, the remedy."""
 
 
 class InputError(SphyraError):
@@ -14,7 +14,7 @@ class DeviceError(SphyraError):
 
 
 class OutOfDeviceMemoryError(DeviceError):
-    """Less work at a time may succeed."""
+    """The device's memory is used up. Less work at a time may succeed."""
 
 
 class NoGpuError(DeviceError):

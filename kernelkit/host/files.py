@@ -39,12 +39,12 @@ def label_of(path: Path) -> str:
 
 
 def open_stored(path: Path) -> BinaryIO:
-    """The bytes as stored; "-" is standard input."""
+    """Open a file without decompressing it. The name "-" is standard input."""
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")
 
 
 def unpacked(stored: BinaryIO) -> Any:
-    """The text of a file that has no name, so that its content tells the format. A plain file is its own."""
+    """Return an open file's decompressed text. Its content tells the format, and may be plain."""
     is_pzstd = stored.peek().startswith(PZSTD_START)  # type: ignore[attr-defined]
     file: Any = xopen(stored, "rb", threads=0, format="zst" if is_pzstd else None)
     if isinstance(file, BZ2File | LZMAFile):  # they would take a damaged later stream for the end of the data
@@ -62,7 +62,7 @@ def read_into_at(descriptor: int, buffer: memoryview, offset: int) -> int:
 
 
 def map_bytes(path: Path) -> NDArray[np.uint8]:
-    """The file's contents, which are read as they are used."""
+    """Return the file's contents mapped into memory, so that they are read as they are used."""
     if not path.stat().st_size:
         return np.empty(0, np.uint8)
     with path.open("rb") as file:

@@ -56,7 +56,7 @@ class Backlog:
 
 
 def ready(files: list[io.FileIO], milliseconds: int | None) -> list[io.FileIO]:
-    """Those that have data or have ended. A named pipe has not ended before its first writer has come."""
+    """Return the pipes that have data or have ended. A named pipe cannot end before it has had a writer."""
     poll = select.poll()
     for file in files:
         poll.register(file, select.POLLIN)
@@ -92,7 +92,7 @@ class InputFile(io.RawIOBase):
 
     @cached_property
     def head(self) -> bytes:
-        """The first bytes, which are still to be read afterwards."""
+        """Return the first bytes without consuming them."""
         with reading(self.label):
             self._unread, self.position = self.read(HEAD_BYTES), self.start
         return self._unread
@@ -101,7 +101,7 @@ class InputFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        """Fills the buffer unless the input ends first."""
+        """Fill the buffer, unless the input ends first, and return how many bytes came."""
         place = memoryview(buffer)
         filled = min(len(self._unread), len(place))
         place[:filled], self._unread = self._unread[:filled], self._unread[filled:]
@@ -133,7 +133,7 @@ class InputFile(io.RawIOBase):
         ready([self._file], None)
 
     def _set_aside(self, awaited: io.FileIO, is_overdue: bool) -> bool:
-        """Take what comes before the awaited pipe gives something. Returns whether this was allowed.
+        """Buffer this pipe's data until the awaited pipe has some. Return whether that was allowed.
 
         The allowance grows with the lead that the producer has shown, so that a rhythm stalls only once.
         """

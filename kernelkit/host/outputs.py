@@ -27,7 +27,7 @@ class OpenOutput(NamedTuple):
 
 
 def descriptor_behind(path: Path) -> int | None:
-    """For a name such as /dev/stdout. Opening it anew would empty a file that the shell appends to."""
+    """Return the descriptor behind a name such as /dev/stdout, as reopening would empty the shell's file."""
     for _ in range(MOST_LINKS):
         if not path.is_symlink():
             break
@@ -38,12 +38,12 @@ def descriptor_behind(path: Path) -> int | None:
 
 
 def is_plain_file(path: Path) -> bool:
-    """Whether it is, or will be, a file that is written under another name first."""
+    """Return whether it is, or will be, a regular file, which is written under another name first."""
     return descriptor_behind(path) is None and (path.is_file() or not path.exists())
 
 
 def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    """A terminal, a socket or /dev/null may serve both ways. The input "-" is standard input."""
+    """Raise InputError if the output is one of the inputs, unless it is a terminal, a socket or /dev/null."""
     inputs = (STANDARD_INPUT if str(path) == "-" else path for path in inputs)
     with suppress(OSError):
         mode = output.stat().st_mode
@@ -72,20 +72,20 @@ def open_output(path: Path, stack: ExitStack) -> OpenOutput:
 
 
 def check_writable(path: Path) -> None:
-    """For work that takes long before it writes. The path is not that of a pipe."""
+    """Fail now if the file cannot be written, for work that writes it late. The path must not be a pipe."""
     with ExitStack() as stack, writing(path, opening=True):
         open_output(path, stack).file.close()
 
 
 def abandon(file: IO[bytes]) -> None:
-    """The failure that led here is the one to report."""
+    """Close the file and ignore any error, since the failure that led here is the one to report."""
     with suppress(OSError):
         file.close()
 
 
 @contextmanager
 def writing(name: Path | str, opening: bool = False) -> Iterator[None]:
-    """Turn the failures of writing into messages. A reader that has gone away is none."""
+    """Turn the failures of writing into messages. A broken pipe passes through as it is."""
     try:
         yield
     except OSError as error:
@@ -96,7 +96,7 @@ def writing(name: Path | str, opening: bool = False) -> Iterator[None]:
 
 @contextmanager
 def replacing_all(paths: Sequence[Path], outdated: Sequence[Path] = ()) -> Iterator[list[BinaryIO]]:
-    """None of the files gets its name until all are on disk. The outdated ones go at that moment."""
+    """Yield open files that get their names once all are on disk. The outdated files are removed then."""
     with ExitStack() as stack:
         outputs = []
         for path in paths:
@@ -148,7 +148,7 @@ class ScratchFile:
         abandon(self.file)
 
     def append(self, data: memoryview) -> int:
-        """Returns where they start."""
+        """Add the bytes at the end of the file, and return where they start."""
         with writing(self.name):
             self.size += self.file.write(data)
             self.file.flush()

@@ -39,13 +39,12 @@ OTHER_NAMES = {"sphyra mem": "Another name for 'map'."}
 class PlainFlags:
     """Keeps Typer from showing a type, `<bool>`, beside each flag in --help."""
 
-    params: list[Any]
-
-    def format_help(self, *arguments: Any) -> None:
-        for parameter in self.params:
+    def get_params(self, context: Any) -> list[Any]:
+        parameters: list[Any] = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""
-        super().format_help(*arguments)  # type: ignore[misc]
+        return parameters
 
 
 class Command(PlainFlags, TyperCommand):

@@ -86,12 +86,14 @@ def test_random_pairs_score_as_in_parasail(device_name, name):
     check(random_pairs(), getattr(parasail, name), scores, matrix, device_name, **MODES[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODES)
 def test_gasal2s_pairs_score_as_in_parasail(device_name, name):
     function, matrix = getattr(parasail, f"{name}_scan_16"), parasail.matrix_create("ACGT", 1, -4)
     check(gasal2_pairs(), function, Scores(), matrix, device_name, **MODES[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("band", [1, 12, 300])
 @pytest.mark.parametrize("pairs", [random_pairs, gasal2_pairs])
 def test_banded_pairs_score_as_in_parasail(device_name, pairs, band):
@@ -142,6 +144,7 @@ def test_best_hits_of_random_searches_are_edlibs(device_name):
     assert 30 < sum(found) < len(found)
 
 
+@pytest.mark.slow
 def test_best_hits_in_gasal2s_pairs_are_edlibs(device_name):
     """Each query in its own target, and some in all targets end to end."""
     pairs = gasal2_pairs()

@@ -104,6 +104,7 @@ def test_every_choice_of_free_ends_equals_the_plain_recurrence(device_name, rout
     check(related_pairs(seed, 6, 50), SCORES[seed % len(SCORES)], device_name, "semi-global", free, seed % 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("band", [0, 1, 7, 40])
 @pytest.mark.parametrize(("mode", "free"), [("local", None), ("global", None), ("semi-global", ENDS)])
 def test_a_band_holds_across_strips_and_teams(device_name, route, mode, free, band):

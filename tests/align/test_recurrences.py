@@ -76,6 +76,7 @@ def test_extension_and_its_shortcut_equal_the_plain_recurrence(device, scoring, 
     assert solved > 10 if shortcut else solved == len(pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "scoring"),
     [

@@ -54,6 +54,7 @@ def sizes(request, monkeypatch):
             monkeypatch.setattr(hits, f"{kind}_JOB_HITS", 50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("all_ends", [False, True])
 @pytest.mark.parametrize(
     ("lengths", "max_edits"),

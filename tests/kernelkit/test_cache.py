@@ -81,6 +81,7 @@ def job(**variables):
     )
 
 
+@pytest.mark.slow
 def test_twenty_jobs_that_start_at_once_compile_once(tmp_path):
     outputs = [
         started.communicate() for started in [job(SPHYRA_CACHE=str(tmp_path / "new")) for _ in range(20)]

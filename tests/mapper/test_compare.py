@@ -145,6 +145,7 @@ def test_an_integer_tag_counts_in_any_width(tmp_path, original):
     assert compare_files(original, tmp_path / "b.bam").agreement == 100
 
 
+@pytest.mark.slow
 def test_damaged_records_give_a_result_or_a_message(tmp_path, original, monkeypatch):
     monkeypatch.setenv("SPHYRA_CHECK_BOUNDS", "1")
     small = as_format(

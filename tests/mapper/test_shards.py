@@ -132,6 +132,7 @@ def test_a_shard_that_could_not_be_merged_is_not_made(tmp_path, sample, options,
     assert message in refusal("map", "--shard", *options.split(), sample.prefix, *sample.reads, cwd=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.snakemake
 def test_the_workflow_resumes_after_a_job_is_killed(tmp_path, sample, sheet, device_name):
     """The first try at shard 2 gets SIGKILL once it has opened its output."""

@@ -97,9 +97,9 @@ def test_after_warmup_no_command_compiles(tmp_path):
         assert "compil" not in done.stderr
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_shows_no_type_beside_a_flag(command, capsys):
-    app([command, "--help"], standalone_mode=False)
+    app([*command.split(), "--help"], standalone_mode=False)
     shown = capsys.readouterr().out
     assert "--help" in shown
     assert "<bool" not in shown.lower()

@@ -129,6 +129,7 @@ def test_a_closed_standard_output_is_a_message(sample):
     assert (done.returncode, b"standard output is closed" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 @WRITERS
 @pytest.mark.parametrize("name", ["out.sam", "out.bam"])
 def test_a_disk_that_fills_up_leaves_the_earlier_output(tmp_path, sample, writer, name):

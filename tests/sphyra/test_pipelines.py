@@ -90,6 +90,7 @@ def shell(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.bwa
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_gives_the_records_and_header_lines_of_bwa(shell, name):

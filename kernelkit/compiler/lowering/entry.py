@@ -41,7 +41,7 @@ def pointer_to(builder: Any, address: Any) -> Any:
 
 
 def thread_scratch(builder: Any, address: Any, warp_bytes: Any) -> Any:
-    """This GPU thread's first word, in the given buffer or, where that is null, in shared memory."""
+    """Return this GPU thread's first word of scratch: in the buffer, or in shared memory if that is null."""
     on_chip = builder.icmp_unsigned("==", address, I64(0))
     shared = ir.GlobalVariable(builder.module, ir.ArrayType(I32, 0), "scratch", addrspace=SHARED_SPACE)
     shared.linkage, shared.align = "external", GPU_VECTOR_BYTES
@@ -68,7 +68,7 @@ def unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
 
 
 def entry_point(body: Any, parameters: Any) -> tuple[Callable[..., None], tuple[Any, ...]]:
-    """The function to compile around a jitted kernel body, and the types of its arguments."""
+    """Return the function to compile around a jitted kernel body, and the types of its arguments."""
 
     @intrinsic(target="generic")
     def arguments(_typing: Any, words: Any) -> Any:

@@ -34,7 +34,7 @@ def stack(_typing: Any, kind: Any, count: Any) -> Any:
 
 
 def constant(value: Callable[[], int]) -> Any:
-    """A primitive whose result the compiler knows."""
+    """Implement a primitive whose result is known at compile time."""
 
     @intrinsic(target="generic")
     def known(_typing: Any) -> Any:

@@ -68,7 +68,7 @@ class ScratchType(types.Type):
 
 
 class CounterType(types.SimpleIteratorType):
-    """What `range` gives: where its next number is kept, its stop and its step."""
+    """The type of a `range`: where its next number is kept, its stop and its step."""
 
 
 lanes, scratch, counter = LanesType("Lanes"), ScratchType("Scratch"), CounterType("Counter", types.int64)
@@ -89,7 +89,7 @@ def numba_type(hint: Any) -> Any:
 
 
 def widened(kind: Any) -> Any:
-    """The type that a stored item has once it is read."""
+    """Return the type that a stored item has once it is read."""
     return types.int64 if isinstance(kind, types.Integer) else kind
 
 

@@ -39,7 +39,7 @@ def as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 
 def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """An emitter whose integer operands are first spread over all lanes."""
+    """Return an emitter whose integer operands are first spread over all lanes."""
 
     def spread(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         operands = zip(signature.args, args, strict=True)

@@ -37,13 +37,13 @@ def make_pointer(builder: Any, pointer: Any, size_in_bytes: Any) -> Any:
 
 
 def advance(builder: Any, value: Any, form: Any, count: Any) -> Any:
-    """The address `count` items of the given form past a pointer."""
+    """Return the address that lies `count` items of the given type past a pointer."""
     pointer = builder.extract_value(value, 0) if MACHINE.checks_bounds else value
     return builder.gep(builder.bitcast(pointer, form.as_pointer()), [count])
 
 
 def checked(context: Any, builder: Any, value: Any, form: Any, count: Any) -> Any:
-    """`advance`, for an address that is about to be used."""
+    """Return the address of an item that is about to be used, and check its bounds if that is asked for."""
     place = advance(builder, value, form, count)
     if MACHINE.checks_bounds:
         first, end = (builder.ptrtoint(at, I64) for at in (place, builder.gep(place, [I64(1)])))

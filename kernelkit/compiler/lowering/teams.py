@@ -18,7 +18,7 @@ team_threads = constant(lambda: WARP if MACHINE.gpu else 1)
 
 
 def shuffle(builder: Any, kind: int, value: Any, source: Any) -> tuple[Any, Any]:
-    """The other thread's value, and whether there was such a thread."""
+    """Return the other thread's value, and whether there was such a thread."""
     clamp = I32(0 if kind == UPWARDS else WARP - 1)
     result = ir.LiteralStructType([I32, I1])
     both = call(builder, "llvm.nvvm.shfl.sync.i32", result, I32(-1), I32(kind), value, source, clamp)

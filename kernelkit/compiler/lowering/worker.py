@@ -25,7 +25,7 @@ Compiler = Callable[[Kernel[...]], bytes]
 
 
 def cpu_compiler(instruction_set: str) -> Compiler:
-    """Numba lowers each function unoptimised; LLVM then optimises the whole kernel once."""
+    """Return a kernel's object code. Numba lowers each function unoptimised, and LLVM optimises the whole."""
     numba.config.OPT = numba.core.config._OptLevel(0)
     register_models(numba.extending.register_model)
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -51,7 +51,7 @@ def cpu_compiler(instruction_set: str) -> Compiler:
 
 
 def gpu_compiler(architecture: str) -> Compiler:
-    """Compiles and assembles for an architecture such as sm_90. No GPU need be present."""
+    """Return a kernel's cubin for an architecture such as sm_90. No GPU need be present."""
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this name, gone in NumPy 2.5
     from numba import cuda
     from numba.cuda import compiler, dispatcher, extending

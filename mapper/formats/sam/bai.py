@@ -85,17 +85,16 @@ def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout)
     """Return a contig's number of bins, and their bytes. A bin's index chunks that meet in a block merge."""
     chunks = chunks.take(chunks["bin"].argsort(kind="stable"))
     opens_bin = np.append(True, np.diff(chunks["bin"]) != 0)
-    opens = opens_bin | np.append(
-        True, chunks["start"][1:] >> BLOCK_SHIFT > chunks["end"][:-1] >> BLOCK_SHIFT
-    )
+    skips_block = chunks["start"][1:] >> BLOCK_SHIFT > chunks["end"][:-1] >> BLOCK_SHIFT
+    opens = opens_bin | np.append(True, skips_block)
     offsets = np.stack([chunks["start"][opens], chunks["end"][np.append(opens[1:], True)]], axis=1)
     firsts, bins = np.flatnonzero(opens_bin[opens]), chunks["bin"][opens_bin]
     head = [bins, np.diff(firsts, append=len(offsets))]
     if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
         levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
         level = levels.searchsorted(bins, "right") - 1
-        offsets = windows[(bins - levels[level]) << 3 * (layout.depth - level)]
-        head[1:1] = offsets & 0xFFFFFFFF, offsets >> 32
+        first_offsets = windows[(bins - levels[level]) << 3 * (layout.depth - level)]
+        head[1:1] = first_offsets & 0xFFFFFFFF, first_offsets >> 32
     words = np.insert(
         offsets.view(np.uint32).ravel(),
         np.repeat(4 * firsts, len(head)),

@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from kernelkit.host.cleanup import cleaned_by
 from kernelkit.host.errors import InputError
-from kernelkit.host.outputs import abandon
+from kernelkit.host.outputs import abandon, scratch_folder
 
 SCRIPT = """import sys, pysam
 try: getattr(pysam, sys.argv[1])(*sys.argv[2:], catch_stdout=False)
@@ -56,10 +56,9 @@ def offline_environment() -> dict[str, str]:
 def samtools(arguments: Sequence[str]) -> Iterator[Samtools]:
     """Start a command. It is stopped when the block ends, or when a signal ends this process."""
     command = [sys.executable, "-P", "-c", SCRIPT, *arguments]
-    with tempfile.TemporaryFile("w+", errors="replace") as messages:
-        process = subprocess.Popen(
-            command, stdin=PIPE, stdout=PIPE, stderr=messages, env=offline_environment()
-        )
+    with scratch_folder() as folder, tempfile.TemporaryFile("w+", errors="replace") as messages:
+        environment = offline_environment() | {"TMPDIR": str(folder)}  # a killed pysam leaves files there
+        process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=messages, env=environment)
         assert process.stdin and process.stdout
         running = Samtools(process, process.stdin, process.stdout, messages)
         with running.output, cleaned_by(running.stop):

@@ -42,6 +42,7 @@ def test_longer_reads_are_allowed_more_differences(share, steps):
     assert [allowed.index(count) for count in range(2, 7)] == steps
 
 
+@pytest.mark.slow
 def test_an_exhaustive_search_finds_every_place_within_its_mismatches(tmp_path, device_name):
     rng = random.Random(1)
     text = random_bases(rng, 3000)
@@ -124,6 +125,7 @@ def test_reads_over_the_ends_of_contigs_and_strands(tmp_path, device_name):
         assert {fields[5] == "*" for fields in found if int(fields[1]) & 4} == {False, True}
 
 
+@pytest.mark.slow
 @pytest.mark.bwa
 def test_a_window_with_too_few_pairs_keeps_the_last_estimate_and_the_draws_go_on(tmp_path, device_name):
     rng = random.Random(6)

@@ -46,6 +46,7 @@ def words(options):
     return [str(word) for option in options for word in option if word is not None]
 
 
+@pytest.mark.slow
 @pytest.mark.bwa
 def test_aln_differential(tmp_path, device_name, draw):
     rng = random.Random(draw)

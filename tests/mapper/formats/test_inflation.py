@@ -57,9 +57,9 @@ def bgzf(text, folder):
 def test_workers_decode_most_of_an_ordinary_file(tmp_path, monkeypatch, pack):
     guessed, finish = [], GzipReader._finish
 
-    def counted(self, text, stretch, guess):
-        guessed.append(guess.stretch.size if guess else 0)
-        return finish(self, text, stretch, guess)
+    def counted(self, text, result, guess):
+        guessed.append(guess.result.size if guess else 0)
+        return finish(self, text, result, guess)
 
     monkeypatch.setattr(GzipReader, "_finish", counted)
     text = reads_text(random.Random(1), 500_000) * 8

@@ -1,7 +1,7 @@
 """--lanes: the sample sheet as spreadsheets save it, and each lane as if it were alone."""
 
 import pytest
-from support.running import refusal, sphyra_records
+from support.running import refusal, sphyra, sphyra_records
 
 from kernelkit.host.errors import InputError
 from mapper.input.sheet import read_lanes
@@ -69,6 +69,17 @@ def test_a_sheet_that_is_wrong_says_where(tmp_path, text, message):
 def test_other_encodings_are_refused_by_name(tmp_path, encoding):
     with pytest.raises(InputError, match="not UTF-8"):
         lanes_in(tmp_path, CLEAN, encoding)
+
+
+def test_the_printed_sheet_gives_the_same_lanes(tmp_path):
+    (tmp_path / "run").mkdir()
+    saved = '\ufeffSample;Lane;PL;Fastq 1;notes\r\nAsa, B;1;;"a ""b"".fq";x\r\n'
+    (tmp_path / "run" / "saved.csv").write_text(f"{saved}c;2;ILLUMINA;/reads/c.fq;\r\n")
+    done = sphyra("sheet", tmp_path / "run" / "saved.csv")
+    assert done.stdout.splitlines()[0] == "ID,SM,PL,r1,r2"
+    (tmp_path / "printed.csv").write_text(done.stdout)
+    assert read_lanes(tmp_path / "printed.csv") == read_lanes(tmp_path / "run" / "saved.csv")
+    assert "missing.csv" in refusal("sheet", tmp_path / "missing.csv")
 
 
 def test_lanes_give_the_records_of_their_own_runs(tmp_path, sample):

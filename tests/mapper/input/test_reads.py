@@ -211,6 +211,7 @@ def test_another_kind_of_file_is_refused_as_what_it_is(tmp_path, data, message):
         parsed(tmp_path / "reads", data, 10**6)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not OBF_SUITE.is_dir(), reason="the OBF's FASTQ suite is not beside the checkout")
 def test_the_obf_suite_is_mapped_or_refused_as_its_names_say(sample):
     paths = sorted(OBF_SUITE.glob("*.fast*"))
@@ -304,9 +305,9 @@ def test_mate_names_may_end_in_dot_one_and_dot_two(tmp_path):
     (batch,) = paired(tmp_path, [("run.7.1", "ACGT"), ("run.1", "A")], [("run.7.2", "ACGT"), ("run.1", "A")])
     names = [
         chunk.name(at)
-        for paired in batch.paired_chunks
-        for at in range(len(paired[0].reads))
-        for chunk in paired
+        for mates in batch.paired_chunks
+        for at in range(len(mates[0].reads))
+        for chunk in mates
     ]
     assert names == ["run.7", "run.7", "run.1", "run.1"]
 

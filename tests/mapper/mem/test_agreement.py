@@ -23,6 +23,7 @@ def test_records_equal_those_of_bwa(sample, device_name, mates, window):
     assert without_mq(ours) == bwa_records("-K", window, sample.prefix, *sample.reads[:mates])
 
 
+@pytest.mark.slow
 @pytest.mark.bwa
 @pytest.mark.parametrize(
     ("length", "count", "orientations"),

@@ -76,6 +76,7 @@ def picards(request, tmp_path_factory, lanes):
     return request.param, [row[:4] for row in viewed(folder / "out.bam")], figures(folder / "metrics.txt")
 
 
+@pytest.mark.slow
 @pytest.mark.picard
 @pytest.mark.parametrize("memory", ["1G", "30k"])
 def test_flags_and_metrics_are_picards(tmp_path, lanes, picards, device_name, memory):

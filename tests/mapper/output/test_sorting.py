@@ -184,7 +184,7 @@ def test_the_index_of_a_replaced_file_goes_also_behind_a_link(tmp_path, sample):
         sample.prefix,
         sample.reads[:1],
         tmp_path / "link.bam",
-        output_options=OutputOptions(sort=True, sort_bytes=1),
+        output_options=OutputOptions(sort=True, mark_duplicates=True, sort_bytes=1),
         device="cpu",
     )
     assert {path.name for path in tmp_path.glob("*.bam*")} == {"real.bam", "link.bam", "link.bam.bai"}
@@ -267,6 +267,7 @@ def everything(sample, name="out.bam"):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "memory"), [("out.bam", "50k"), ("out.bam", "1G"), ("out.cram", "1G")])
 def test_a_full_disk_leaves_nothing(tmp_path, sample, expected, name, memory):
     def limit():
