@@ -29,7 +29,7 @@ from index.gap_check import gaps_are_filled
 from index.reference import Reference, place_reference
 from index.spectrum import kmers_agree
 from index.walks import Findings, follow_samples
-from kernelkit.devices.device import PIECE_BYTES, Device
+from kernelkit.devices.device import PIECE_BYTES, Device, pieces
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.host.files import forget_pages
 from kernelkit.language import Array, Kernels, i64, inline, kernel, kernels_in, popcount, u32
@@ -139,11 +139,12 @@ def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i
     groups = symbols // SYMBOLS_PER_GROUP + 1
     blocks = device.empty(i64, 2 * groups * BLOCK_WORDS)
 
-    def convert(first: int, count: int) -> None:
+    def convert(piece: range) -> None:
+        first, count = piece.start, len(piece)
         stored = device.share(files.transform[first * GROUP_WORDS :][: (count + 1) * GROUP_WORDS])
         device.launch(convert_group, count, stored, first, symbols, blocks, faults)
 
-    device.in_pieces(convert, groups, PIECE_BYTES // (4 * GROUP_WORDS))
+    device.on_workers(convert, pieces(groups, PIECE_BYTES // (4 * GROUP_WORDS)))
     totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
     if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
         raise damaged(file_of(prefix, "bwt"), "its counts do not match its contents")

@@ -404,12 +404,12 @@ def from_member(lanes: Lanes, member: int) -> int:
 
 @primitive
 def passed_on(lanes: Lanes, feed: Lanes) -> Lanes:
-    """Each member gets the value of the one before it, and the first gets its own of `feed`."""
+    """Give each member the value of the one before it, and the first its own lane of `feed`."""
 
 
 @primitive
 def passed_back(lanes: Lanes, feed: Lanes) -> Lanes:
-    """Each member gets the value of the one after it, and the last gets its own of `feed`."""
+    """Give each member the value of the one after it, and the last its own lane of `feed`."""
 
 
 @primitive

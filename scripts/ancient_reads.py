@@ -40,7 +40,7 @@ def fragment_starts(index: IndexFiles, sizes: Numbers, random: np.random.Generat
 def sequenced(
     index: IndexFiles, origins: Numbers, steps: Numbers, lengths: Numbers, random: np.random.Generator
 ) -> Numbers:
-    """A row of bases from each origin, along the forward strand or, for step -1, the reverse."""
+    """Return a row of bases from each origin, along the forward strand or, for step -1, the reverse."""
     offsets = np.arange(lengths.max())
     indels = random.choice([-1, 1], len(origins)) * (random.random(len(origins)) < READS_WITH_INDEL)
     shifted = offsets + indels[:, None] * (offsets > random.integers(lengths)[:, None])

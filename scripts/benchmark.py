@@ -139,7 +139,7 @@ def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
 
 
 def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
-    """Returns the number of reads."""
+    """Time the command, print its median run, and return the number of reads."""
     runs: list[Run] = []
     while len(runs) < repeats:
         output.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ SAME_RUN = {  # each row's start, and its label
     "gzip with": "Sphyra, H100 held to 12 GB, gzip",
     "bwa": "bwa mem 0.7.17",
 }
-COLOURS = {"one machine, human-size genome": "#1f6fb2", "measured separately": "#a3a9b0"}
+COLOURS = {"one machine, simulated human-size genome": "#1f6fb2", "measured separately": "#a3a9b0"}
 
 
 def table_under(heading: str) -> list[list[str]]:

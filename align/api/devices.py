@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -47,17 +47,8 @@ def work_bytes(device: Device) -> int:
     return min(GPU_WORK_BYTES, device.capacity_bytes() // GPU_WORK_SHARE) if device.is_gpu else CPU_WORK_BYTES
 
 
-def on_workers(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> list[T]:
-    """Run `work` on each part, and return the results in order.
-
-    A failure or an interrupt cancels the parts that have not started.
-    """
-    jobs: list[Future[T]] = []
-    try:
-        jobs.extend(device.submit(work, part) for part in parts)
-        results = [job.result() for job in jobs]
-    finally:
-        for job in jobs:
-            job.cancel()
+def run_parts(device: Device, work: Callable[[W], T], parts: Iterable[W]) -> list[T]:
+    """Return the result of `work` for each part, and then let other programs have the freed memory."""
+    results = device.on_workers(work, parts)
     device.give_back(KEPT_BYTES)
     return results

@@ -1,13 +1,12 @@
 """Cuts a search into chunks of text and jobs for the workers, and joins what they find."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from align.api.devices import on_workers
+from align.api.devices import run_parts
 from align.api.layout import items_of, parts_within, starts_of
 from align.api.scan import (
     EndRun,
@@ -22,7 +21,7 @@ from align.api.scan import (
 )
 from align.api.sequences import Sequences, cut_out
 from align.kernels.myers import BLOCK_ROWS, BLOCK_WORDS, LETTERS
-from kernelkit.devices.device import Device
+from kernelkit.devices.device import Device, pieces
 from kernelkit.language import Array, Scratch, dtype_of, i32, i64, u8
 
 Records = NDArray[np.void]
@@ -99,10 +98,6 @@ def with_starts(device: Device, scan: Scan, scratch: Scratch, hits: Records) -> 
     return device.download(placed)
 
 
-def pieces(total: int, size: int) -> Iterator[range]:
-    return (range(first, min(first + size, total)) for first in range(0, total, size))
-
-
 def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
     """Return the hits of as many patterns as have room on the device at once."""
     device, offsets, lengths = search.device, search.offsets, np.diff(patterns.offsets)
@@ -119,7 +114,7 @@ def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
     items = len(patterns) * device.lane_groups(find_ends, len(chunks))
     job_letters = GPU_JOB_LETTERS if device.is_gpu else CPU_JOB_LETTERS
     jobs = pieces(items, max(items * job_letters // max(letters, 1), 1))
-    runs = joined(EndRun, on_workers(device, partial(runs_in, device, scan, scratch), jobs))
+    runs = joined(EndRun, run_parts(device, partial(runs_in, device, scan, scratch), jobs))
     runs = best_of_each(runs, offsets) if search.joins_runs else runs
 
     hits = np.empty(len(runs), dtype_of(SearchHit))
@@ -127,7 +122,7 @@ def hits_of_some(search: SearchRequest, patterns: Sequences) -> Records:
     hits["start"] = offsets[offsets.searchsorted(runs["end"]) - 1]
     jobs = pieces(len(hits), GPU_JOB_HITS if device.is_gpu else CPU_JOB_HITS)
     parts = (hits[job.start : job.stop] for job in jobs)
-    return joined(SearchHit, on_workers(device, partial(with_starts, device, scan, scratch), parts))
+    return joined(SearchHit, run_parts(device, partial(with_starts, device, scan, scratch), parts))
 
 
 def find_hits(search: SearchRequest, patterns: Sequences) -> Records:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from align.api.devices import background, device_for, on_workers, work_bytes
+from align.api.devices import background, device_for, run_parts, work_bytes
 from align.api.errors import RefusedError
 from align.api.matrix import Matrix
 from align.api.pairs import COMPLEMENTED, REVERSED
@@ -58,7 +58,7 @@ def run(call: Call) -> Alignments:
     call.device.scratch_bytes = call.budget
     call.device.synchronize()
     try:
-        operations = np.concatenate([np.empty(0, np.int32), *on_workers(call.device, fill_in, slices)])
+        operations = np.concatenate([np.empty(0, np.int32), *run_parts(call.device, fill_in, slices)])
     except BaseException:  # after an interrupt, a long pair's kernels would otherwise run on
         call.device.copy_in(call.cancelled, np.ones(1, np.int64))
         raise

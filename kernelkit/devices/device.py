@@ -52,6 +52,11 @@ def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
     return words
 
 
+def pieces(total: int, size: int) -> Iterator[range]:
+    """Return the numbers below `total` as consecutive ranges of at most `size`."""
+    return (range(first, min(first + size, total)) for first in range(0, total, size))
+
+
 class Device(ABC):
     """A CPU or a GPU. Work given from one thread runs in order.
 
@@ -151,11 +156,19 @@ class Device(ABC):
         while jobs:
             yield jobs.popleft().result()
 
-    def in_pieces(self, work: Callable[[int, int], None], total: int, size: int) -> None:
-        """Have the workers call work(first, count) for each piece of a range. No worker may call it."""
+    def on_workers(self, work: Callable[[Any], T], parts: Iterable[Any]) -> list[T]:
+        """Run `work` on each part, and return the results in order. No worker may call it.
+
+        A failure or an interrupt cancels the parts that have not started.
+        """
         self.synchronize()
-        for job in [self.submit(work, first, min(size, total - first)) for first in range(0, total, size)]:
-            job.result()
+        jobs: list[Future[T]] = []
+        try:
+            jobs.extend(self.submit(work, part) for part in parts)
+            return [job.result() for job in jobs]
+        finally:
+            for job in jobs:
+                job.cancel()
 
     def zeros(self, kind: Any, size: int) -> Array[Any]:
         array = self.empty(kind, size)
@@ -174,10 +187,10 @@ class Device(ABC):
         """Upload the values with all workers copying, and leave `spare` uninitialised items after them."""
         array = self.empty(values.dtype, values.size + spare)
 
-        def copy_piece(first: int, count: int) -> None:
-            self.copy_in(array.part(first, count), values[first : first + count])
+        def copy_piece(piece: range) -> None:
+            self.copy_in(array.part(piece.start, len(piece)), values[piece.start : piece.stop])
 
-        self.in_pieces(copy_piece, values.size, PIECE_BYTES // values.itemsize)
+        self.on_workers(copy_piece, pieces(values.size, PIECE_BYTES // values.itemsize))
         return array
 
     def share(self, values: NDArray[Any]) -> Array[Any]:

@@ -135,7 +135,7 @@ class InputFile(io.RawIOBase):
     def _set_aside(self, awaited: io.FileIO, is_overdue: bool) -> bool:
         """Buffer this pipe's data until the awaited pipe has some. Return whether that was allowed.
 
-        The allowance grows with the lead that the producer has shown, so that a rhythm stalls only once.
+        The buffer may grow to the lead that the writer has shown, so a regular lead stalls it only once.
         """
         if not self._lock.acquire(blocking=False):
             return False

@@ -102,14 +102,14 @@ class AlnPipeline(Pipeline[AlnHits, BatchSummary, AlnWindow]):
         ]
 
     def make_records(self, reads: Reads, hits: AlnHits, window: AlnWindow) -> list[EncodedBatch]:
-        """If memory is short, only this half is done in parts, since the hits cost far more to find."""
+        """Return the records. Short memory splits only this half, since the hits cost far more to find."""
         return list(in_parts(partial(self.records_of, window), (reads, hits), self.halves_of))
 
     def bytes_of(self, hits: AlnHits) -> int:
         return hits.items.nbytes + hits.starts.nbytes + hits.lengths.nbytes
 
     def summarize(self, reads: Reads, hits: AlnHits) -> BatchSummary:
-        """A read with a confident place has only one, so insert sizes need not wait for the draws."""
+        """Return the insert sizes. They need not wait for the draws, as a confident read has one place."""
         device = self.context.device
         is_single, sizes, longest = device.download(reads.items)["role"] == SINGLE, np.empty(0, np.int32), 0
         if not is_single.all():

@@ -55,7 +55,7 @@ class SaiPipeline(Pipeline[AlnHits, None, None]):
         return hits.items.nbytes
 
     def summarize(self, reads: Reads, hits: AlnHits) -> None:
-        """No read waits for another."""
+        """Return nothing, since no read depends on its window."""
 
     def add_to_window(self, summary: None) -> None: ...
 

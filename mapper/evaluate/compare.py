@@ -90,8 +90,8 @@ class StreamBuffer:
         self.data = np.concatenate([self.data[taken:], np.frombuffer(block, np.uint8)])
         self.is_last = not block
 
-    def for_kernel(self) -> d.Stream:
-        return d.Stream(
+    def for_kernel(self) -> d.RecordBuffer:
+        return d.RecordBuffer(
             borrow(self.data), len(self.data), self.is_last, borrow(self.contigs), len(self.contigs) - 1
         )
 

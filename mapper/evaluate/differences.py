@@ -65,7 +65,7 @@ class ComparedFile(Record):
     state: i64
 
 
-class Stream(NamedTuple):
+class RecordBuffer(NamedTuple):
     """A buffer of one file's BAM records."""
 
     data: Array[u8]
@@ -83,7 +83,7 @@ class Tally(NamedTuple):
 
 
 @function
-def find_read(stream: Stream, side: ComparedFile) -> None:
+def find_read(stream: RecordBuffer, side: ComparedFile) -> None:
     """Find the records of the read at `side.start`, or set `side.state` to the reason why that fails."""
     side.end, side.primary, side.records, side.state = side.start, -1, 0, FOUND
     while side.end + 4 <= stream.size and side.end + record_size(stream.data + side.end) <= stream.size:
@@ -148,7 +148,7 @@ def same_part(
 
 
 @function
-def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
+def difference(a: RecordBuffer, one: Array[u8], b: RecordBuffer, other: Array[u8]) -> int:
     """Return the first outcome that applies to two records."""
     flags = unsigned(one, FLAG_AT, 2) ^ unsigned(other, FLAG_AT, 2)
     if flags & UNMAPPED:
@@ -179,7 +179,7 @@ def difference(a: Stream, one: Array[u8], b: Stream, other: Array[u8]) -> int:
 
 
 @inline
-def copies_of(stream: Stream, record: Array[u8], within: Stream, side: ComparedFile) -> int:
+def copies_of(stream: RecordBuffer, record: Array[u8], within: RecordBuffer, side: ComparedFile) -> int:
     """Return how many records of the current read in `within` are identical to this one."""
     copies, at = 0, side.start
     while at < side.end:
@@ -189,7 +189,7 @@ def copies_of(stream: Stream, record: Array[u8], within: Stream, side: ComparedF
 
 
 @inline
-def read_difference(a: Stream, one: ComparedFile, b: Stream, other: ComparedFile) -> int:
+def read_difference(a: RecordBuffer, one: ComparedFile, b: RecordBuffer, other: ComparedFile) -> int:
     """Return a read's outcome: by its primary records and, if they agree, by the rest in any order."""
     if min(one.primary, other.primary) >= 0:
         outcome = difference(a, a.data + one.primary, b, b.data + other.primary)
@@ -208,15 +208,15 @@ def read_difference(a: Stream, one: ComparedFile, b: Stream, other: ComparedFile
 
 
 @inline
-def mapq_of(stream: Stream, side: ComparedFile) -> int:
+def mapq_of(stream: RecordBuffer, side: ComparedFile) -> int:
     return stream.data[side.primary + MAPQ_AT] if side.records and side.primary >= 0 else 0
 
 
 @host_kernel
 def compare_reads(
     _item: int,
-    a: Stream,
-    b: Stream,
+    a: RecordBuffer,
+    b: RecordBuffer,
     sides: Array[ComparedFile],
     by_name: bool,
     tally: Tally,
