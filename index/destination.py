@@ -19,7 +19,7 @@ def check_destination(fasta: Path, prefix: Path) -> None:
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
     for path in (Path(f"{prefix}.{suffix}") for suffix in SUFFIXES):
-        refuse_overwriting(path, [fasta])
+        refuse_overwriting([path], [fasta])
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it exists and is not a regular file")
         check_writable(path)

@@ -1,75 +1,71 @@
 """The mapper for Python programs."""
 
+import operator
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pysam
 
 from kernelkit.devices.choice import checked_choice
 from kernelkit.host.errors import InputError
 from mapper.engine.lane import LaneReader, with_inherited_lines
-from mapper.engine.option_table import syntax_of
-from mapper.engine.option_values import OptionError, gpu_bytes
+from mapper.engine.option_values import OptionError, byte_count, gpu_bytes
 from mapper.engine.resources import Resources
 from mapper.formats.sam.encoder import SAM_TEXT
 from mapper.formats.sam.header import parse_read_group
+from mapper.formats.sam.read_groups import warn_of_refusals
+from mapper.input.lanes import Lane
 from mapper.input.objects import Read, reads_as_files
-from mapper.input.read_file import BLOCK_BYTES
-from mapper.input.sheet import Lane
-from mapper.mem.option_rules import options_from
-from mapper.mem.option_table import PANELS
-from mapper.mem.options import Options
-from mapper.mem.pipeline import Mem
+from mapper.input.options import BLOCK_BYTES
+from mapper.input.sheet import lanes_of_mappings, read_lanes
+from mapper.job import Job
+from mapper.keywords import algorithm_for
+from mapper.output.options import OutputOptions
+from mapper.output.sample_names import is_by_sample
+from mapper.samples import is_done, raise_failures, run_samples
 from mapper.session import Session
 
 Name = str | os.PathLike[str]
+Rows = Iterable[Mapping[str, object]]
 
-SPECS = {spec.name: spec for specs in PANELS.values() for spec in specs}
 COMMAND = ["mapper.Mapper"]
 
 
-def parsed_options(given: Mapping[str, Any]) -> Options:
-    """Return the options that the same values would give on the command line."""
-    arguments = dict.fromkeys(SPECS)
-    for name, value in given.items():
-        if name not in SPECS:
-            raise TypeError(f"Mapper has no option {name!r}; the names are the long ones of 'sphyra map'")
-        syntax = syntax_of(SPECS[name], Options)
-        if value is None:
-            continue
-        if (syntax.kind is bool) != isinstance(value, bool):
-            raise TypeError(
-                f"{name} takes {'True or False' if syntax.kind is bool else 'a value'}, not {value!r}"
-            )
-        text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-        try:
-            arguments[name] = syntax.parser(text) if syntax.parser else value
-        except OptionError as error:
-            raise ValueError(f"{name}: {error}") from None
-    return options_from(arguments)
+@contextmanager
+def as_arguments() -> Iterator[None]:
+    """Raise ValueError for a wrong option, with any flag in its message spelled as a keyword."""
+    try:
+        yield
+    except (InputError, OptionError) as error:
+        message = ": ".join(filter(None, [getattr(error, "option", None), str(error)]))
+        raise ValueError(re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), message)) from None
+
+
+def path_or_none(name: Name | None) -> Path | None:
+    return None if name is None else Path(name)
 
 
 class Mapper:
-    """An index that stays on a device, with the options of `sphyra map` under their long names."""
+    """An index that stays on a device, with the options of `sphyra map` or `sphyra aln` as keywords."""
 
     def __init__(
         self,
         prefix: Name,
         device: str = "auto",
         *,
+        algorithm: Literal["mem", "aln"] = "mem",
         threads: int | None = None,
         gpu_memory: int | str = 0,
         read_group: str = "",
         **options: Any,
     ) -> None:
-        try:
-            self._algorithm = Mem(parsed_options(options))
+        with as_arguments():
+            self._algorithm = algorithm_for(algorithm, options)
             self._group = parse_read_group(read_group) if read_group else None
-        except InputError as error:
-            raise ValueError(str(error)) from None
         self._lines = [self._group] if self._group else []
         resources = Resources(
             *checked_choice(device, threads), gpu_bytes(gpu_memory), block_bytes=BLOCK_BYTES
@@ -127,6 +123,80 @@ class Mapper:
     def map(
         self, reads: Iterable[Read], mates: Iterable[Read] | None = None
     ) -> Iterator[pysam.AlignedSegment]:
-        """Return the records that a file of these reads would give. A read with no name gets its number."""
+        """Return the records that a file of these reads would give. A read with no name gets its number.
+
+        pysam's records are read as those of a BAM file are: they keep their tags, and their flags pair them.
+        """
         with reads_as_files(reads, mates, self._algorithm.longest_read) as paths:
             return self.map_files(*paths)
+
+    def _lanes(self, reads: list[Path], lanes: Name | Rows | None, read_group: str) -> list[Lane]:
+        if lanes is not None:
+            if reads or read_group:
+                raise ValueError("lanes names the reads and their groups; give no others")
+            return (
+                read_lanes(Path(lanes)) if isinstance(lanes, str | os.PathLike) else lanes_of_mappings(lanes)
+            )
+        if not reads:
+            raise ValueError("give the reads, or a sample sheet as lanes")
+        with as_arguments():
+            group = parse_read_group(read_group) if read_group else self._group
+        warn_of_refusals([group] if group else [], needs_platform=False)
+        return [Lane(reads, group)]
+
+    def write(
+        self,
+        output: Name,
+        reads: Name | None = None,
+        mates: Name | None = None,
+        *,
+        lanes: Name | Rows | None = None,
+        read_group: str = "",
+        resume: bool = False,
+        sort: bool = False,
+        mark_duplicates: bool = False,
+        umi: str = "",
+        optical_distance: int | None = None,
+        mark_templates: bool = False,
+        metrics: Name | None = None,
+        stats: Name | None = None,
+        report: Name | None = None,
+        unmapped: Name | None = None,
+        reference: Name | None = None,
+        sort_memory: int | str = 0,
+        temp_dir: Name | None = None,
+    ) -> list[Path]:
+        """Write the files that the command would, and return the records' file of each sample.
+
+        `lanes` is a sample sheet, or its rows. With {sample} in the outputs' names, each sample gets its own
+        files. If some samples fail, the others are still written, and then SphyraError is raised.
+        """
+        session, files = self._open_session(), [Path(name) for name in (reads, mates) if name is not None]
+        with as_arguments():
+            options = OutputOptions(
+                Path(output),
+                reference=path_or_none(reference),
+                sort=sort,
+                sort_bytes=byte_count(sort_memory),
+                temp_dir=path_or_none(temp_dir),
+                mark_duplicates=mark_duplicates,
+                umi=umi,
+                optical_distance=None if optical_distance is None else operator.index(optical_distance),
+                mark_templates=mark_templates,
+                metrics=path_or_none(metrics),
+                unmapped=path_or_none(unmapped),
+                stats=path_or_none(stats),
+                report=path_or_none(report),
+            )
+            options.check()
+            by_sample = is_by_sample(options)
+        sheets = [Path(lanes)] if isinstance(lanes, str | os.PathLike) else []
+        job = Job(
+            self._algorithm, self._lanes(files, lanes, read_group), options, (), sheets, command=COMMAND
+        )
+        if by_sample:
+            raise_failures(outcomes := run_samples(session, job, resume), with_causes=True)
+            return [path for outcome in outcomes if (path := outcome.job.output.path)]
+        if not (resume and is_done(session, job)):
+            session.run(job)
+        return [Path(output)]

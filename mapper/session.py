@@ -1,10 +1,11 @@
 """A device with an index on it, which runs many jobs. The command and the Python API both use it."""
 
+import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence, Set
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,57 +22,43 @@ from kernelkit.language import Kernels
 from mapper import __version__
 from mapper.engine.algorithm import Algorithm, LaneSetup
 from mapper.engine.budget import MemoryBudget, resident_bytes
-from mapper.engine.lane import LaneReader, with_inherited_lines
+from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
+from mapper.formats.sam.cram import check_bases, check_reference, fasta_beside
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
-from mapper.formats.sam.header import HeaderLine, make_header, parse_additions
+from mapper.formats.sam.header import HeaderLine, make_header
 from mapper.formats.sam.labels import place_labels
+from mapper.formats.umis import FROM_NAME
 from mapper.input.kernels import READING_KERNELS
-from mapper.input.sheet import Lane
+from mapper.input.lanes import Lane
+from mapper.input.options import InputOptions
 from mapper.input.windows import HostBatch
-from mapper.output.options import OutputOptions
-from mapper.output.pipeline import OutputPipeline
-from mapper.shards.manifest import Shard
+from mapper.job import Job
+from mapper.output.options import CRAM, OutputOptions
+from mapper.output.pipeline import OutputPipeline, paths_of, step_host, wanted_steps
+from mapper.output.step import Step
 from mapper.shards.writing import WriteShard
 
+log = logging.getLogger("sphyra")
+
 SelectBatches = Callable[[Iterator[HostBatch]], Iterator[HostBatch]]
-
-
-@dataclass(frozen=True)
-class Job:
-    """Reads to map, and the outputs to make of them. Each lane is mapped as if it were alone."""
-
-    algorithm: Algorithm
-    lanes: Sequence[Lane]
-    output: OutputOptions = field(default_factory=OutputOptions)
-    header_lines: Sequence[str] = ()  # as -H takes them: lines, or the names of files of lines
-    sheet: Path | None = None  # that the lanes are from
-    shard: Shard | None = None
-    command: Sequence[str] = ("sphyra",)  # for the @PG line
-
-    def inputs(self) -> list[Path]:
-        reads = (path for lane in self.lanes for path in lane.reads)
-        return [
-            *reads,
-            *map(Path, self.header_lines),
-            *filter(None, [self.sheet]),
-            *self.algorithm.other_inputs,
-        ]
 
 
 class Session:
     """Opens its device and loads its index when a job first needs them, and keeps them until it is closed.
 
     A job that fails leaves it ready for the next. Once `load` has returned for an algorithm, several threads
-    may map with that algorithm at once.
+    may run jobs with that algorithm at once.
     """
 
     def __init__(self, prefix: Path, resources: Resources) -> None:
         self.prefix, self.resources = prefix, resources
         self._closing = ExitStack()
         self._host = self._closing.enter_context(Cpu(1))
+        self._step_host = self._closing.enter_context(step_host(resources.threads))
+        self._checked_references: set[Path] = set()
         self._index: DeviceIndex | None = None
         self._index_with_alt: DeviceIndex | None = None
 
@@ -126,24 +113,39 @@ class Session:
             device.synchronize()
         return self._index_with_alt
 
-    def open_lane(self, lane: Lane, algorithm: Algorithm) -> LaneReader:
-        return LaneReader(lane, algorithm, self._host, self.resources.block_bytes)
+    def open_lane(
+        self, lane: Lane, algorithm: Algorithm, output: OutputOptions = OutputOptions()
+    ) -> LaneReader:
+        options = InputOptions(
+            self.resources.block_bytes,
+            reference=output.reference or fasta_beside(self.prefix),
+            temp_dir=output.temp_folder,
+            umi=output.umi,
+            drops_umis=output.mark_duplicates and not output.umi and not algorithm.copies_comments,
+        )
+        return LaneReader(lane, algorithm, self._host, options)
 
-    def start_reading(self, lane: LaneReader) -> None:
+    def threads(self, share: float) -> int:
+        return max(round(self.resources.threads * share), 1)
+
+    def start_reading(self, lane: LaneReader, share: float = 1) -> None:
         """Without a GPU the cores are better spent on mapping, so one thread inflates each file."""
-        lane.start(self.resources.threads if self.device.is_gpu else 1)
+        lane.start(self.threads(share) if self.device.is_gpu else 1)
 
     def scheduler(
-        self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat
+        self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat, share: float = 1
     ) -> Scheduler[Any, Any, Any]:
         """Return a scheduler for the lane's batches, with a new pipeline and a memory budget of its own."""
         device, files, algorithm = self.device, self.index_files, lane.algorithm
         index, group = self.load(algorithm), lane.read_group.fields["ID"] if lane.read_group else ""
-        budget = MemoryBudget(device, self._resident_bytes, self.resources.limits, algorithm.batch_divisor)
-        labels = place_labels(device, group, files.contigs, header.references)
-        pipeline = algorithm.pipeline(
-            LaneSetup(index, files.gaps, labels, budget, output_format, lane.has_tags)
+        budget = MemoryBudget(
+            device, self._resident_bytes, self.resources.limits, algorithm.batch_divisor, share
         )
+        umi = lane.files[0].options.umi
+        labels = place_labels(device, group, files.contigs, header.references)
+        labels = labels._replace(umi_from_name=umi == FROM_NAME, turns_tags=lane.is_bam)
+        has_tags = lane.is_bam or umi not in ("", FROM_NAME)
+        pipeline = algorithm.pipeline(LaneSetup(index, files.gaps, labels, budget, output_format, has_tags))
         device.synchronize()
         return Scheduler(pipeline, budget)
 
@@ -153,53 +155,97 @@ class Session:
         header: pysam.AlignmentHeader,
         output_format: OutputFormat,
         select: SelectBatches = iter,
+        share: float = 1,
     ) -> Generator[tuple[EncodedBatch, int]]:
         """Return the lane's records in input order, each batch with how many bytes of input are then done."""
-        self.start_reading(lane)
-        scheduler = self.scheduler(lane, header, output_format)
+        self.start_reading(lane, share)
+        scheduler = self.scheduler(lane, header, output_format, share)
         return scheduler.run(select(lane.batches(scheduler.budget.batch_bytes)))
 
-    def _shard_writer(self, job: Job, shard: Shard) -> WriteShard:
+    def output_options(self, job: Job, share: float = 1) -> OutputOptions:
+        """Return the job's options with what follows from the index, the algorithm and its share."""
+        options = job.output
+        return replace(
+            options,
+            reference=options.reference or (fasta_beside(self.prefix) if options.format == CRAM else None),
+            preamble=job.algorithm.preamble,
+            sort_bytes=max(int(options.sort_memory() * share), 1),
+        )
+
+    def _shard_writer(self, job: Job) -> WriteShard | None:
+        if not job.shard:
+            return None
         files, alt_names = self.index_files, sorted(self.alt_names(job.algorithm))
         setup = __version__, job.algorithm.options, files.contigs, files.primary, files.cumulative, alt_names
-        return WriteShard(job.output, shard, setup)
+        return WriteShard(job.output, job.shard, (*setup, job.output.umi))
 
-    def run(self, job: Job, on_progress: OnProgress = lambda *_: None) -> Summary:
-        """Run a job to its end. Its files and options are checked before anything is compiled or loaded."""
-        algorithm, groups = job.algorithm, filter(None, (lane.read_group for lane in job.lanes))
-        lines = [*parse_additions(job.header_lines), *groups]
-        inputs = [
-            *job.inputs(),
-            self.prefix,
-            *(file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt")),
+    def _steps_of(self, job: Job) -> list[Step[Any]]:
+        return wanted_steps(self.output_options(job), self._shard_writer(job))
+
+    def header_of(self, job: Job) -> pysam.AlignmentHeader:
+        """Return the job's header, without the lines that a BAM or CRAM file of reads would add."""
+        return self.header(job.algorithm, job.lines(), job.command)
+
+    def inputs_of(self, job: Job) -> list[Path]:
+        """Return the files that no output of the job may overwrite."""
+        return [*job.inputs(), self.prefix, *(file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt"))]
+
+    def outputs_of(self, job: Job) -> list[Path]:
+        return [
+            path for paths in paths_of(self._steps_of(job), self.header_of(job)) for path in paths.values()
         ]
+
+    def _check_reference(self, options: OutputOptions, header: pysam.AlignmentHeader) -> None:
+        """Compare a CRAM file's FASTA with the index. That reads the whole genome, so it is done once."""
+        if options.format == CRAM and options.reference and options.reference not in self._checked_references:
+            check_reference(options.reference, header)
+            check_bases(options.reference, self.index_files)
+            self._checked_references.add(options.reference)
+
+    def prepare(self, job: Job) -> None:
+        """Do what jobs like this one share, so that a failure of it is no single job's."""
+        self._check_reference(self.output_options(job), self.header_of(job))
+        kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
+        self.load_kernels(job.algorithm, kernels)
+        self.load(job.algorithm)
+
+    def run(self, job: Job, on_progress: OnProgress = lambda *_: None, share: float = 1) -> Summary:
+        """Run a job to its end. Its files and options are checked before anything is compiled or loaded.
+
+        While other jobs run too, `share` is this one's part of the threads and the memory.
+        """
+        algorithm, lines, options = job.algorithm, job.lines(), self.output_options(job, share)
         with ExitStack() as stack:
-            lanes = [stack.enter_context(self.open_lane(lane, algorithm)) for lane in job.lanes]
-            header = self.header(algorithm, lines, job.command)
-            shard = self._shard_writer(job, job.shard) if job.shard else None
-            options = replace(job.output, preamble=algorithm.preamble)
-            output = OutputPipeline(options, header, inputs, stack, self.index_files, shard)
+            lanes = LaneReaders(
+                job.lanes, partial(self.open_lane, algorithm=algorithm, output=options), stack
+            )
+            header, shard = self.header(algorithm, lines, job.command), self._shard_writer(job)
+            output = OutputPipeline(options, header, self.inputs_of(job), stack, shard)
+            self._check_reference(options, header)
             self.load_kernels(algorithm, output.kernels)
             output.stopwatch.end_phase("start")
 
             summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
-            self.start_reading(lanes[0])  # it goes on while the index loads
+            self.start_reading(lanes.first, share)  # it goes on while the index loads
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header(algorithm, all_lines, job.command)
             self.load(algorithm)
-            threads = self.resources.threads
-            output_format = output.start(self.device, header, job.command, threads, summary, on_progress)
+            output_format = output.start(
+                self.device, self._step_host, header, job.command, self.threads(share), summary, on_progress
+            )
             output.stopwatch.end_phase("load the index")
 
-            sizes = [file.size for lane in lanes for file in lane.files]
-            total, before = sum(sizes) if all(sizes) else 0, 0  # a pipe has no size
-            for lane in lanes:
+            select, before = shard.own_batches if shard else iter, 0
+            for lane in stack.enter_context(closing(iter(lanes))):
                 summary.is_paired |= len(lane.files) == 2
-                select = shard.own_batches if shard else iter
-                with closing(self.map_lane(lane, header, output_format, select)) as batches:
+                with lane, closing(self.map_lane(lane, header, output_format, select, share)) as batches:
                     for batch, position in batches:
                         output.take(batch)
-                        on_progress(summary.progress(), (before + position) / total if total else None)
+                        on_progress(
+                            summary.progress(), (before + position) / lanes.size if lanes.size else None
+                        )
+                if not lane.files[0].reads and len(job.lanes) > 1:
+                    log.warning("the lane %s has no reads", " and ".join(file.name for file in lane.files))
                 before += sum(file.size for file in lane.files)
             output.stopwatch.end_phase("map")
             output.finish()

@@ -34,14 +34,14 @@ from mapper.engine.algorithm import Algorithm
 from mapper.engine.option_values import amount
 from mapper.engine.resources import Resources
 from mapper.formats.sam.encoder import BAM_BLOCKS
-from mapper.input.sheet import Lane
+from mapper.input.lanes import Lane
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
 from mapper.session import Session
 from sphyra.cli.app import COMMANDS, program_for
 
 STAGES = {
-    "bound": ("mapper.aln.bounds.", "mapper.aln.qualities."),
+    "bound": ("mapper.aln.bounds.", "mapper.aln.trimming."),
     "search": ("mapper.aln.search.",),
     "seed": ("mapper.mem.seeding.",),
     "locate": ("mapper.mem.locating.", "index.locating.", "mapper.aln.plac"),

@@ -10,6 +10,7 @@ from align.api.errors import RefusedError
 
 LARGEST_SCORE = 2**15 - 1  # of a letter or a gap's opening, whatever its sign
 MOST_LETTERS = 127  # so that a place in the table fits a 16-bit lane
+LARGEST_FILE = 16 << 20
 
 
 class Matrix:
@@ -47,7 +48,9 @@ class Matrix:
         It has comments after #, a line of letters, and then for each letter a line of that letter and its
         scores.
         """
-        text = Path(path).read_text("utf-8-sig", errors="replace")
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+            if len(text := file.read(LARGEST_FILE)) == LARGEST_FILE:
+                raise RefusedError(f"{path} is no substitution matrix: it has over {LARGEST_FILE >> 20} MiB")
         lines = [fields for line in text.splitlines() if (fields := line.partition("#")[0].split())]
         letters, rows = lines[0] if lines else [], {row[0]: row[1:] for row in lines[1:]}
         try:

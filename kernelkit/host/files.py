@@ -38,6 +38,15 @@ def label_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
+def identity_of(path: Path) -> object:
+    """Return what is equal for all names of one file, through links too. The file need not exist."""
+    try:
+        status = os.fstat(0) if str(path) == "-" else path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
 def open_stored(path: Path) -> BinaryIO:
     """Open a file without decompressing it. The name "-" is standard input."""
     return os.fdopen(os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY), "rb")

@@ -70,13 +70,14 @@ class InputFile(io.RawIOBase):
     _is_open = False
 
     def __init__(self, path: Path) -> None:
-        self.label = label_of(path)
+        self.path, self.label = path, label_of(path)
         with reading(self.label):
             self._file = io.FileIO(
                 os.dup(0) if str(path) == "-" else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             )
         status = os.fstat(self.fileno())
-        self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self._is_regular = stat.S_ISREG(status.st_mode)
+        self.size = status.st_size if self._is_regular else 0
         self.start = self.position = self._file.tell() if self.size else 0
         self.tail = b""  # the last bytes that were read
         self.partner: InputFile | None = None
@@ -156,6 +157,11 @@ class InputFile(io.RawIOBase):
             ) from None
         finally:
             self._lock.release()
+
+    def release(self) -> None:
+        """Close it, unless it is a pipe on which another thread may be waiting."""
+        if self._is_regular or self._has_ended:
+            self.close()
 
     def close(self) -> None:
         if self._is_open:  # Python also closes an object whose __init__ has failed

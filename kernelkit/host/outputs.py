@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,8 +12,9 @@ from typing import IO, BinaryIO, NamedTuple, Self
 
 from kernelkit.host.cleanup import cleaned_by, uninterrupted
 from kernelkit.host.errors import InputError
+from kernelkit.host.files import identity_of
 
-STANDARD_INPUT, STANDARD_OUTPUT = Path("/dev/stdin"), Path("/dev/stdout")
+STANDARD_OUTPUT = Path("/dev/stdout")
 DESCRIPTORS = Path("/proc/self/fd")
 MOST_LINKS = 40  # in a row, as in Linux
 NAME_SHOWN = 40  # characters of the final name in a partial one, which must not grow too long
@@ -42,15 +42,13 @@ def is_plain_file(path: Path) -> bool:
     return descriptor_behind(path) is None and (path.is_file() or not path.exists())
 
 
-def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    """Raise InputError if the output is one of the inputs, unless it is a terminal, a socket or /dev/null."""
-    inputs = (STANDARD_INPUT if str(path) == "-" else path for path in inputs)
-    with suppress(OSError):
-        mode = output.stat().st_mode
-        if (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)) and any(
-            os.access(path, os.F_OK) and output.samefile(path) for path in inputs
-        ):
-            raise InputError(f"the output {output} is one of the inputs")
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise InputError if an output is one of the inputs, unless it is a terminal, a socket or /dev/null."""
+    taken = set(map(identity_of, inputs))
+    for output in outputs:
+        with suppress(OSError):
+            if (output.is_file() or output.is_fifo()) and identity_of(output) in taken:
+                raise InputError(f"the output {output} is one of the inputs")
 
 
 def open_output(path: Path, stack: ExitStack) -> OpenOutput:
@@ -94,6 +92,27 @@ def writing(name: Path | str, opening: bool = False) -> Iterator[None]:
         raise InputError(f"cannot write {name}: {error.strerror or error}") from None
 
 
+def complete(outputs: Sequence[OpenOutput], outdated: Sequence[Path] = ()) -> None:
+    """Close the files, remove the outdated ones, and give the new ones their names.
+
+    Their times of change follow their order, since htslib warns of an index that is older than its file.
+    """
+    for file, rename in outputs:
+        file.flush()
+        if rename:
+            os.fsync(file.fileno())
+        file.close()
+    renames = [output.rename for output in outputs if output.rename]
+    for temporary, _ in renames:
+        with suppress(PermissionError):  # some network file systems refuse it
+            os.utime(temporary)
+    with uninterrupted:
+        for path in outdated:
+            path.unlink(missing_ok=True)
+        for temporary, final in renames:
+            temporary.replace(final)
+
+
 @contextmanager
 def replacing_all(paths: Sequence[Path], outdated: Sequence[Path] = ()) -> Iterator[list[BinaryIO]]:
     """Yield open files that get their names once all are on disk. The outdated files are removed then."""
@@ -105,16 +124,7 @@ def replacing_all(paths: Sequence[Path], outdated: Sequence[Path] = ()) -> Itera
             stack.callback(abandon, outputs[-1].file)
         with writing(", ".join(map(str, paths))):
             yield [output.file for output in outputs]
-            for file, rename in outputs:
-                file.flush()
-                if rename:
-                    os.fsync(file.fileno())
-                file.close()
-            with uninterrupted:
-                for path in outdated:
-                    path.unlink(missing_ok=True)
-                for temporary, final in (output.rename for output in outputs if output.rename):
-                    temporary.replace(final)
+            complete(outputs, outdated)
 
 
 @contextmanager
@@ -124,11 +134,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """Yield a new temporary folder. It is removed when the block ends, or when a signal ends the process."""
     with ExitStack() as stack:
-        with uninterrupted:
-            folder = Path(tempfile.mkdtemp(prefix="sphyra-"))
+        with uninterrupted, writing(f"a temporary folder in {parent or tempfile.gettempdir()}", opening=True):
+            folder = Path(tempfile.mkdtemp(prefix="sphyra-", dir=parent))
             stack.enter_context(cleaned_by(partial(shutil.rmtree, folder, ignore_errors=True)))
         yield folder
 

@@ -12,15 +12,15 @@ from mapper.aln import (
     pairing,
     places,
     placing,
-    qualities,
     records,
     rescue,
     search,
+    trimming,
 )
 
-SEARCH_KERNELS = (*kernels_in(qualities, bounds, search), *SCAN_KERNELS)
+SEARCH_KERNELS = (*kernels_in(trimming, bounds, search), *SCAN_KERNELS)
 RECORD_KERNELS = (
-    *kernels_in(qualities, draws, placing, places, inserts, pairing, alignments, rescue, records),
+    *kernels_in(trimming, draws, placing, places, inserts, pairing, alignments, rescue, records),
     *kernels_in(collectives),
     locate_rows,
 )

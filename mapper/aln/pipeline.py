@@ -1,7 +1,6 @@
 """The stages of `aln` in order."""
 
 import logging
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +18,6 @@ from mapper.aln.options import LONGEST_READ, AlnContext, AlnOptions, allowed_dif
 from mapper.aln.pairing import pair_mates
 from mapper.aln.places import locate_places
 from mapper.aln.placing import Drawn, place_reads
-from mapper.aln.qualities import rescale_qualities
 from mapper.aln.records import AlnRecordSource, encode, place_ambiguous
 from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
@@ -28,8 +26,6 @@ from mapper.engine.budget import in_parts
 from mapper.formats.reads import SINGLE
 from mapper.formats.sam.encoder import EncodedBatch
 from mapper.input.batch import Reads, halves
-from mapper.input.mates import PairedChunk
-from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
 log = logging.getLogger("sphyra")
@@ -160,19 +156,11 @@ class Aln(Algorithm):
     options: AlnOptions
     kernels: Kernels = (*SEARCH_KERNELS, *RECORD_KERNELS)
     longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
+    converts_bam = False  # as in bwa
 
     def __init__(self, options: AlnOptions) -> None:
         self.options, self.interleaved = options, options.interleaved
-        self.phred64 = [options.phred64] * 2  # for each file
-
-    def prepared(
-        self, paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile]
-    ) -> Iterator[PairedChunk]:
-        for paired in paired_chunks:
-            for chunk, file, is_phred64 in zip(paired, files, self.phred64, strict=False):
-                if is_phred64 and not file.unaligned:
-                    rescale_qualities(file, chunk)
-            yield paired
+        self.phred64, self.copies_comments = [options.phred64] * 2, options.copy_comment
 
     def window(self, may_have_pairs: bool) -> Window:
         return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)

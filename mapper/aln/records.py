@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from align.kernels.cigar import count_edits
-from align.kernels.sequence import other_strand
+from align.kernels.sequence import Sequence, other_strand
 from index.gaps import Gaps
 from index.reference import Reference, contig_at
 from kernelkit.devices.device import Device
@@ -14,7 +14,6 @@ from mapper.aln.placing import RESCUED, UNPLACED, Placement
 from mapper.formats.reads import SINGLE
 from mapper.formats.sam.cigar import SOFT_CLIP, Cigar, no_cigar, put_cigar, put_differences
 from mapper.formats.sam.columns import Columns, Locus, close_record, mate_flags, open_record
-from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
 from mapper.formats.sam.encoder import (
     EncodedBatch,
     EncoderOutput,
@@ -28,7 +27,8 @@ from mapper.formats.sam.flags import (
     REVERSE,
     UNMAPPED,
 )
-from mapper.formats.sam.labels import READ_GROUP, Labels, label_length, name_label, put_label, put_label_tag
+from mapper.formats.sam.labels import Labels, name_label, put_label
+from mapper.formats.sam.read_tags import NAME_WORDS, claim, claim_none, put_comment, put_lane_tags
 from mapper.formats.sam.sink import (
     CHARACTER,
     COMMA,
@@ -47,7 +47,7 @@ from mapper.formats.sam.sink import (
 )
 from mapper.input.batch import Reads, bases_of, mate_of
 
-AM, MD, NM, RG, SM = map(letters, ("AM", "MD", "NM", "RG", "SM"))
+AM, MD, NM, SM = map(letters, ("AM", "MD", "NM", "SM"))
 X0, X1, XA, XC, XG, XM, XN, XO, XT = (letters(f"X{second}") for second in "01ACGMNOT")
 KIND_LETTERS = letters("NURM")
 MOST_AMBIGUOUS = 10  # bases of the reference; with more, XT is N
@@ -224,7 +224,9 @@ def put_placement_tags(
 
 
 @inline
-def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed: bool) -> None:
+def put_own_comment(
+    sink: Sink, source: AlnRecordSource, number: int, shown: Sequence, is_trimmed: bool
+) -> None:
     """Copy the read's comment as tags. A placed read's may not use any name that aln could give it."""
     read, taken = source.reads.items[number], stack(int, NAME_WORDS)
     claim_none(taken)
@@ -233,9 +235,7 @@ def put_own_comment(sink: Sink, source: AlnRecordSource, number: int, is_trimmed
             claim(taken, tag)
     if is_trimmed:
         claim(taken, XC)
-    if label_length(source.labels, READ_GROUP):
-        claim(taken, RG)
-    put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
+    put_comment(sink, source.labels, source.reads.text, read, shown, taken)
 
 
 @kernel
@@ -246,13 +246,13 @@ def encode_record(number: int, source: AlnRecordSource, options: AlnOptions, out
     columns = columns_of(source, number, mate)
     open_read(sink, output, number)
     start = open_record(sink, source.labels, source.reads.text, read, columns)
-    put_label_tag(sink, source.labels, RG, READ_GROUP)
+    put_lane_tags(sink, source.labels, source.reads.text, read)
     if length < read.length:
         put_integer_tag(sink, XC, length)
     if placement.kind != UNPLACED:
         put_placement_tags(sink, source, number, mate, options)
     if options.copy_comment:
-        put_own_comment(sink, source, number, length < read.length)
+        put_own_comment(sink, source, number, columns.bases, length < read.length)
     close_record(sink, start)
     close_read(sink, output, number, not columns.flag & UNMAPPED, placement.proper)
 

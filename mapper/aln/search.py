@@ -30,9 +30,9 @@ from kernelkit.teamwork import take_as_team
 from mapper.aln.bounds import Bound, bound_read
 from mapper.aln.hits import AlnHit, AlnHits, extensions_in, mismatches_in, opens_in
 from mapper.aln.options import AlnContext, AlnOptions
-from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.queue import HITS, Fork, Queue, clear, make_queues, own_queue, page_bytes, place_in
 from mapper.aln.rounds import search_read
+from mapper.aln.trimming import trimmed_lengths
 from mapper.aln.walk import FORKS_PER_BASE, round_size
 from mapper.input.batch import Reads
 

@@ -20,7 +20,6 @@ from mapper.aln.hits import AlnHit, AlnHits, hits_of, mismatches_in, opens_in
 from mapper.aln.kernels import RECORD_KERNELS, SEARCH_KERNELS
 from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln, AlnPipeline, make_context
-from mapper.aln.qualities import trimmed_lengths
 from mapper.aln.sai import (
     ALL_ROLES,
     COUNT_BYTES,
@@ -33,6 +32,7 @@ from mapper.aln.sai import (
     unpack_hit,
 )
 from mapper.aln.search import Searcher
+from mapper.aln.trimming import trimmed_lengths
 from mapper.engine.algorithm import LaneSetup, Pipeline
 from mapper.formats.reads import SECOND_MATE, Read, ReadChunk
 from mapper.formats.sam.encoder import EncodedBatch, EncoderOutput, OutputFormat, encode_in_bulk

@@ -13,6 +13,7 @@ from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.labels import Labels
 from mapper.input.batch import Reads
 from mapper.input.mates import PairedChunk
+from mapper.input.qualities import rescale_qualities
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window
 
@@ -29,7 +30,7 @@ class LaneSetup(NamedTuple):
     labels: Labels
     budget: MemoryBudget  # which also has the device
     output_format: OutputFormat
-    has_tags: bool  # whether the reads' comments are the tags of a BAM or CRAM file
+    has_tags: bool  # whether the reads' comments become tags, even without -C
 
 
 class Pipeline(ABC, Generic[H, S, W]):
@@ -75,6 +76,9 @@ class Algorithm(ABC):
     kernels: Kernels  # all that its pipeline may launch
     longest_read: int
     interleaved: bool
+    phred64: Sequence[bool]  # for each file, whether its qualities are converted from Phred+64
+    converts_bam = True  # whether that also holds for a BAM or CRAM file
+    copies_comments: bool  # as -C asks
     ignores_alt = False
     gains_from_tables = True  # whether a k-mer table and a denser suffix array make it faster
     batch_divisor = 1  # a slower algorithm takes smaller batches, so that every worker stays busy
@@ -87,8 +91,12 @@ class Algorithm(ABC):
         return None
 
     def prepared(self, chunks: Iterator[PairedChunk], files: Sequence[ReadFile]) -> Iterator[PairedChunk]:
-        """Return the parsed reads with any changes that the algorithm makes on the host."""
-        return chunks
+        """Yield the parsed reads with any changes that the algorithm makes on the host."""
+        for paired in chunks:
+            for chunk, file, is_phred64 in zip(paired, files, self.phred64, strict=False):
+                if is_phred64 and (self.converts_bam or not file.unaligned):
+                    rescale_qualities(file, chunk)
+            yield paired
 
     @abstractmethod
     def window(self, may_have_pairs: bool) -> Window:

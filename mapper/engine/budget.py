@@ -52,14 +52,20 @@ def resident_bytes(device: Device) -> int:
 class MemoryBudget:
     """The current limits of one lane. They follow the memory beside the index, which other programs share.
 
-    `fixed` replaces some of the limits, and `batch_divisor` makes the batches smaller.
+    `fixed` replaces some of the limits, and `batch_divisor` makes the batches smaller. While other lanes are
+    mapped too, `share` is this one's part of the memory for batches that wait.
     """
 
     def __init__(
-        self, device: Device, resident: int, fixed: Mapping[str, int], batch_divisor: int = 1
+        self,
+        device: Device,
+        resident: int,
+        fixed: Mapping[str, int],
+        batch_divisor: int = 1,
+        share: float = 1,
     ) -> None:
         self.device, self._resident = device, resident
-        self._fixed, self._batch_divisor = fixed, batch_divisor
+        self._fixed, self._batch_divisor, self._share = fixed, batch_divisor, share
         self._held, self._lock = 0, threading.Lock()
         self.refresh()
 
@@ -68,7 +74,10 @@ class MemoryBudget:
         device = self.device
         room = max(device.capacity_bytes() - self._resident, 0)
         limits = (gpu_limits if device.is_gpu else cpu_limits)(device.workers, room)
-        limits = limits._replace(batch_bytes=limits.batch_bytes // self._batch_divisor)
+        limits = limits._replace(
+            batch_bytes=limits.batch_bytes // self._batch_divisor,
+            held_bytes=int(limits.held_bytes * self._share),
+        )
         self.limits = limits._replace(**self._fixed)
         device.scratch_bytes = min(scratch_for(room + self._resident), room // ROOM_PER_SCRATCH_BYTE)
 

@@ -1,29 +1,33 @@
 """Reading a lane's files as the batches that an algorithm asks for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Self
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
 from mapper.engine.algorithm import Algorithm
-from mapper.formats.sam.header import HeaderLine, inherited_lines
+from mapper.formats.sam.header import HeaderLine
+from mapper.formats.sam.old_header import inherited_lines
+from mapper.input.lanes import Lane
 from mapper.input.mates import PairedChunk, paired_chunks_of
+from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
-from mapper.input.sheet import Lane
+from mapper.input.slips import checked
 from mapper.input.windows import HostBatch, batches
 
 
 class LaneReader:
     """A lane whose files are open. Nothing is read from them before `start`."""
 
-    def __init__(self, lane: Lane, algorithm: Algorithm, host: Cpu, block_bytes: int) -> None:
+    def __init__(self, lane: Lane, algorithm: Algorithm, host: Cpu, options: InputOptions) -> None:
         if [str(path) for path in lane.reads] == ["-", "-"]:
             raise InputError(
                 "standard input cannot be both files; for interleaved mates, give it once, with --interleaved"
             )
         self.algorithm, self.read_group = algorithm, lane.read_group
         self.files = [
-            ReadFile(path, host, algorithm.longest_read, block_bytes, algorithm.roles_from_bam(number))
+            ReadFile(path, host, algorithm.longest_read, options, algorithm.roles_from_bam(number))
             for number, path in enumerate(lane.reads)
         ]
         self._chunks: Iterator[PairedChunk] | None = None
@@ -32,11 +36,14 @@ class LaneReader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for file in self.files:
             file.close()
 
     @property
-    def has_tags(self) -> bool:
+    def is_bam(self) -> bool:
         """Whether the reads come from BAM or CRAM. This waits for the first bytes of a pipe."""
         return bool(self.files[0].unaligned)
 
@@ -49,11 +56,43 @@ class LaneReader:
         """Return the lane's batches. Call it once, after `start`."""
         assert self._chunks is not None
         algorithm, files = self.algorithm, self.files
-        window = algorithm.window(len(files) == 2 or algorithm.interleaved or self.has_tags)
-        return batches(algorithm.prepared(self._chunks, files), files, window, batch_bytes)
+        window = algorithm.window(len(files) == 2 or algorithm.interleaved or self.is_bam)
+        chunks = checked(algorithm.prepared(self._chunks, files), files, algorithm.interleaved)
+        return batches(chunks, files, window, batch_bytes)
 
 
-def with_inherited_lines(lanes: Sequence[LaneReader], lines: Sequence[HeaderLine]) -> list[HeaderLine]:
+class LaneReaders:
+    """The lanes of a job, all of which are opened once at the start, so that a missing file fails early.
+
+    Only pipes and the first lane stay open, since a job may have more files than a process may hold open.
+    """
+
+    def __init__(
+        self, lanes: Sequence[Lane], open_lane: Callable[[Lane], LaneReader], stack: ExitStack
+    ) -> None:
+        self._lanes, self._open_lane, self._held = lanes, open_lane, dict[int, LaneReader]()
+        sizes: list[int] = []
+        for number, lane in enumerate(lanes):
+            reader = open_lane(lane)
+            sizes += (file.size for file in reader.files)
+            if number and lane.is_stored:
+                reader.close()
+            else:
+                self._held[number] = stack.enter_context(reader)
+        self.first = self._held[0]
+        self.size = sum(sizes) if all(lane.is_stored for lane in lanes) or all(sizes) else 0  # 0 is not known
+
+    def __iter__(self) -> Generator[LaneReader]:
+        """Yield each lane, which is open until the next is asked for."""
+        for number, lane in enumerate(self._lanes):
+            if number in self._held:
+                yield self._held[number]
+            else:
+                with self._open_lane(lane) as reader:
+                    yield reader
+
+
+def with_inherited_lines(lanes: Iterable[LaneReader], lines: Sequence[HeaderLine]) -> list[HeaderLine]:
     """Return the header lines of the lanes that are BAM or CRAM, followed by the given lines."""
     inherited: list[HeaderLine] = []
     for lane in lanes:

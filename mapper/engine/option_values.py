@@ -41,8 +41,11 @@ def amount(text: str | int) -> int:
 def bounded(kind: Callable[[str], float], least: int, most: int) -> Callable[[str], float]:
     def parse(text: str) -> float:
         with suppress(ValueError):
-            if least <= kind(text) <= most:
-                return kind(text)
+            value = kind(
+                re.sub(r"(?<=[0-9])\.0*$", "", text) if isinstance(text, str) else text
+            )  # such as 19.0
+            if least <= value <= most:
+                return value
         raise OptionError(f"{text!r} is not a {'whole ' * (kind is int)}number from {least:,} to {most:,}")
 
     return parse

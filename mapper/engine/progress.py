@@ -20,7 +20,10 @@ class Summary:
     reads: int = 0
     mapped: int = 0
     properly_paired: int = 0
-    duplicates: int | None = None
+    duplicates: int | None = None  # among the examined reads
+    examined: int = 0  # the mapped reads, as Picard counts them
+    flagged_primary: int = 0  # records that were flagged as duplicates
+    flagged_others: int = 0
     seconds: float = 0.0
 
     def count(self, encoded: EncodedBatch) -> None:
@@ -32,6 +35,10 @@ class Summary:
     def ended(self) -> Self:
         self.seconds = time.perf_counter() - self.started
         return self
+
+    def duplicate_rate(self) -> float:
+        """Return Picard's PERCENT_DUPLICATION over all libraries, as a fraction."""
+        return (self.duplicates or 0) / max(self.examined, 1)
 
     def rate(self) -> str:
         return f"{self.reads / self.seconds:,.0f} reads/s"

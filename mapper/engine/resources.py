@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from mapper.input.read_file import BLOCK_BYTES
+from mapper.input.options import BLOCK_BYTES
 
 
 @dataclass(frozen=True)

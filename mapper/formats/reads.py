@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.host.buffers import recycled
-from kernelkit.language import Record, dtype_of, fields_of, i32
+from kernelkit.language import Record, dtype_of, i32
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
 PHRED_OFFSET = 33
@@ -22,16 +22,17 @@ class Read(Record):
     comment_length: i32
     bases: i32
     length: i32
-    has_qualities: i32
+    has_qualities: bool
+    failed_qc: bool
     qualities: i32
     role: i32
     rank: i32  # its number among the window's single reads, or its pair's among the window's pairs
 
 
 READ = dtype_of(Read)
-IS_OFFSET = np.array(
-    [name in ("name", "comment", "bases", "qualities") for name in fields_of(Read)], np.int32
-)
+OFFSETS = np.zeros(1, READ)
+OFFSETS[["name", "comment", "bases", "qualities"]] = 1
+IS_OFFSET = OFFSETS.view(np.int32)
 
 
 class ReadChunk(NamedTuple):
@@ -51,6 +52,10 @@ class ReadChunk(NamedTuple):
     def name(self, number: int) -> str:
         read = self.reads[number]
         return self.text[read["name"] :][: read["name_length"]].tobytes().decode(errors="replace")
+
+    def comment(self, number: int) -> str:
+        read = self.reads[number]
+        return self.text[read["comment"] :][: read["comment_length"]].tobytes().decode(errors="replace")
 
 
 def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
@@ -77,5 +82,5 @@ def joined(*chunks: ReadChunk) -> ReadChunk:
 
 
 def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
-    """Return a view of the reads as a matrix, with a column for each field."""
+    """Return a view of the reads as a matrix, with a column for every four bytes."""
     return reads.view(np.int32).reshape(-1, len(IS_OFFSET))

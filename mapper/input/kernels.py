@@ -3,6 +3,6 @@
 from kernelkit.language import kernels_in
 from mapper.formats.fastq import scanner
 from mapper.formats.gzip.inflate import decoder
-from mapper.input import mates, windows
+from mapper.input import mates, qualities, slips, windows
 
-READING_KERNELS = kernels_in(decoder, scanner, mates, windows)
+READING_KERNELS = kernels_in(decoder, scanner, mates, qualities, slips, windows)

@@ -1,24 +1,30 @@
-"""Reads that a Python program gives as strings and tuples. They are checked, and then read as files are."""
+"""Reads that a Python program gives as strings, tuples or records. They are checked, then read as files."""
 
+import copy
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import pysam
 
 from kernelkit.host.outputs import DESCRIPTORS
 from mapper.formats.fastq.scanner import LONGEST_NAME
+from mapper.formats.sam.flags import NOT_PRIMARY, PAIRED, READ1, READ2
+from mapper.input.collation import template_name
 
-Read = str | tuple[str, str] | tuple[str, str, str | None]  # bases; or a name, bases and perhaps qualities
+# Bases; a name, bases and perhaps qualities; or a record.
+Read = str | tuple[str, str] | tuple[str, str, str | None] | pysam.AlignedSegment
 
 MATE_SUFFIX = re.compile(r"[/.][12]$")
 
 
 def parts_of(read: Read, name: str, longest: int) -> tuple[str, str, str | None]:
     """Return the read's name, bases and qualities. `name` is for a read that has none."""
-    parts: Sequence[Any] = (name, read) if isinstance(read, str) else read
+    parts: Any = (name, read) if isinstance(read, str) else read
     if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
         raise TypeError(f"a read is a string, (name, bases) or (name, bases, qualities), not {read!r:.60}")
     name, bases, qualities = parts[0], parts[1], parts[2] if len(parts) == 3 else None
@@ -33,29 +39,74 @@ def parts_of(read: Read, name: str, longest: int) -> tuple[str, str, str | None]
     return name, bases, qualities
 
 
+def write_text(sides: Sequence[Iterable[Read]], files: Sequence[IO[bytes]], longest: int) -> None:
+    """Write each side's reads to its file, as FASTQ, or as FASTA if they have no qualities."""
+    kinds = set()
+    for number, template in enumerate(zip_longest(*sides)):
+        if any(read is None for read in template):
+            raise ValueError(f"read {number} or its mate is missing")
+        name = first_name = parts_of(template[0], str(number), longest)[0]
+        for file, read in zip(files, template, strict=True):
+            name, bases, qualities = parts_of(read, name, longest)
+            if MATE_SUFFIX.sub("", name) != MATE_SUFFIX.sub("", first_name):
+                raise ValueError(f"read {first_name}: its mate is named {name!r}")
+            text = f">{name}\n{bases}\n" if qualities is None else f"@{name}\n{bases}\n+\n{qualities}\n"
+            file.write(text.encode())
+            kinds.add(qualities is None)
+        if len(kinds) > 1:
+            raise ValueError(f"read {name}: either all reads have qualities, or none has")
+
+
+def unplaced_copies(side: Iterable[Read], role: int) -> Iterator[pysam.AlignedSegment]:
+    """Yield a copy of each primary record, on no contig. A `role` of READ1 or READ2 replaces its own."""
+    for read in side:
+        if not isinstance(read, pysam.AlignedSegment):
+            raise TypeError(f"either all reads are pysam's records, or none is; this is {read!r:.60}")
+        if not read.query_name:
+            raise ValueError("a record has no query_name")
+        if not read.flag & NOT_PRIMARY:
+            record = copy.copy(read)
+            record.reference_id = record.next_reference_id = -1
+            record.flag = record.flag & ~(READ1 | READ2) | PAIRED | role if role else record.flag
+            yield record
+
+
+def write_records(sides: Sequence[Iterable[Read]], first: pysam.AlignedSegment, file: IO[bytes]) -> None:
+    """Write the records as BAM, with the header lines of the first one's file."""
+    text = re.sub(r"(?m)^@SQ\t.*\n", "", str(first.header or ""))
+    header = pysam.AlignmentHeader.from_references([], [], text or "@HD\tVN:1.6\n")
+    copies = map(unplaced_copies, sides, (READ1, READ2) if len(sides) == 2 else (0,))
+    with pysam.AlignmentFile(file, "wbu", header=header) as output:
+        for number, template in enumerate(zip_longest(*copies)):
+            if any(record is None for record in template):
+                raise ValueError(f"read {number} or its mate is missing")
+            if not template_name(str(template[0].query_name), str(template[-1].query_name)):
+                raise ValueError(
+                    f"read {template[0].query_name}: its mate is named {template[1].query_name!r}"
+                )
+            for record in template:
+                output.write(record)
+
+
 @contextmanager
 def reads_as_files(reads: Iterable[Read], mates: Iterable[Read] | None, longest: int) -> Iterator[list[Path]]:
-    """Give the paths of a nameless FASTQ or FASTA file for each side. Open them before leaving the block."""
+    """Give the paths of nameless files that hold the reads. Open them before leaving the block."""
     if isinstance(reads, Mapping) or isinstance(mates, Mapping):
         raise TypeError("give a mapping's items(), not the mapping")
-    sides = [[side] if isinstance(side, str) else side for side in (reads, mates) if side is not None]
+    sides = [
+        iter([side] if isinstance(side, str | pysam.AlignedSegment) else side)
+        for side in (reads, mates)
+        if side is not None
+    ]
+    start = list(islice(sides[0], 1))
+    sides[0] = chain(start, sides[0])
     with ExitStack() as stack:
-        files = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in sides]
-        kinds = set()
-        for number, template in enumerate(zip_longest(*sides)):
-            if None in template:
-                raise ValueError(f"read {number} or its mate is missing")
-            name = first_name = parts_of(template[0], str(number), longest)[0]
-            for file, read in zip(files, template, strict=True):
-                name, bases, qualities = parts_of(read, name, longest)
-                if MATE_SUFFIX.sub("", name) != MATE_SUFFIX.sub("", first_name):
-                    raise ValueError(f"read {first_name}: its mate is named {name!r}")
-                file.write(
-                    f">{name}\n{bases}\n" if qualities is None else f"@{name}\n{bases}\n+\n{qualities}\n"
-                )
-                kinds.add(qualities is None)
-            if len(kinds) > 1:
-                raise ValueError(f"read {name}: either all reads have qualities, or none has")
+        if start and isinstance(start[0], pysam.AlignedSegment):
+            files = [stack.enter_context(tempfile.TemporaryFile())]
+            write_records(sides, start[0], files[0])
+        else:
+            files = [stack.enter_context(tempfile.TemporaryFile()) for _ in sides]
+            write_text(sides, files, longest)
         for file in files:
             file.flush()
         yield [DESCRIPTORS / str(file.fileno()) for file in files]

@@ -20,11 +20,11 @@ from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, GzipReader
 from mapper.formats.reads import ReadChunk
 from mapper.formats.sam.magic import is_bam_or_cram, lacks_last_block
 from mapper.formats.text_block import HEADROOM, TextBlock
+from mapper.input.options import InputOptions
 from mapper.input.unaligned import UnalignedReader
 
 log = logging.getLogger("sphyra")
 
-BLOCK_BYTES = 8 << 20
 BLOCKS_AHEAD = 3
 MOST_READERS = 3  # of one plain file
 
@@ -42,11 +42,11 @@ class ReadFile:
         path: Path,
         host: Cpu,
         longest_read: int,
-        block_bytes: int = BLOCK_BYTES,
+        options: InputOptions = InputOptions(),
         roles: int | None = None,
     ) -> None:
-        self.roles = roles
-        self.input_file, self.host, self._block_bytes = InputFile(path), host, block_bytes
+        self.roles, self.options = roles, options
+        self.input_file, self.host, self._block_bytes = InputFile(path), host, options.block_bytes
         self.name, self.size, self.position = self.input_file.label, self.input_file.size, 0
         self._reader, self._closing = FastqReader(self.name, host, longest_read), ExitStack()
 
@@ -54,23 +54,25 @@ class ReadFile:
     def unaligned(self) -> UnalignedReader | None:
         """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
         return (
-            UnalignedReader(self.input_file, self.roles, self._closing)
+            UnalignedReader(self.input_file, self.roles, self.options, self._closing)
             if is_bam_or_cram(self.input_file.head)
             else None
         )
 
     def chunks(self, threads: int = 1) -> Iterator[ReadChunk]:
         """Start to read ahead, with up to so many threads reading or inflating, and return the chunks."""
-        parsed = (
-            self.unaligned.chunks(self._reader, self._block_bytes)
-            if self.unaligned
-            else self._parsed(threads)
-        )
+        parsed = self.unaligned.chunks(self._reader) if self.unaligned else self._parsed(threads)
         return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
 
+    @property
+    def reads(self) -> int:
+        """How many reads have been parsed so far."""
+        return self._reader.records
+
     def close(self) -> None:
-        """End the threads that read ahead, without waiting for them."""
+        """End the threads that read ahead, without waiting for them, and close the file."""
         self._closing.close()
+        self.input_file.release()
 
     def _parsed(self, threads: int) -> Iterator[tuple[ReadChunk, int]]:
         with closing(self._texts(threads)) as texts:

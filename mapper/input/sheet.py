@@ -3,121 +3,129 @@
 import csv
 import io
 import logging
+import os
 import re
-from collections.abc import Sequence
-from graphlib import TopologicalSorter
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import open_stored, reading
+from kernelkit.host.files import identity_of
 from mapper.formats.sam.header import HeaderLine, parse_line
+from mapper.formats.sam.read_groups import warn_of_refusals
+from mapper.input.lanes import Lane
+from mapper.input.sheet_rows import FIRST_FILES, GROUP_FIELDS, Row, names_of, rows_of
 
 log = logging.getLogger("sphyra")
 
-DELIMITERS = "\t,;"
-COLUMNS = {  # by their names in lower case, without blanks or punctuation
-    **dict.fromkeys(("r1", "read1", "fastq1", "fq1"), "r1"),
-    **dict.fromkeys(("r2", "read2", "fastq2", "fq2"), "r2"),
-    **dict.fromkeys(("id", "readgroup", "rg"), "ID"),
-    **dict.fromkeys(("sample", "sampleid", "samplename", "sm"), "SM"),
-    **dict.fromkeys(("library", "libraryid", "lb"), "LB"),
-    **dict.fromkeys(("platform", "pl"), "PL"),
-    **dict.fromkeys(("unit", "platformunit", "pu"), "PU"),
-    **{field.lower(): field for field in ("BC", "CN", "DS", "DT", "PI", "PM")},
-    "lane": "lane",
-}
-EXPECTED = "it needs a row of column names with r1, and with id or lane"
+NO_FILE = "na", "n/a", "nan", "none", "null"  # as R and pandas write an empty cell
 
 
-class Lane(NamedTuple):
-    reads: Sequence[Path]
-    read_group: HeaderLine | None
+def path_of(folder: Path, cell: str) -> Path:
+    """Return the file that a cell names. Workflows' sheets give paths from where the workflow runs."""
+    beside, here = folder / cell, Path(cell)
+    if cell == "-" or not os.path.lexists(here):
+        return beside
+    if not os.path.lexists(beside):
+        return here
+    if identity_of(beside) != identity_of(here):
+        log.warning("%s is taken from the sheet's folder, although the current folder has one too", beside)
+    return beside
 
 
-def column_of(title: str) -> str | None:
-    return COLUMNS.get(re.sub(r"[\W_]", "", title.lower()))
+def files_of(where: str, folder: Path, cells: Mapping[str, str]) -> list[Path]:
+    given = {
+        name: cells[name] for name in (*FIRST_FILES, "r2") if cells.get(name, "na").lower() not in NO_FILE
+    }
+    if list(given) not in (["r1"], ["r1", "r2"], ["bam"], ["cram"]):
+        problem = f"it names both {' and '.join(given)}" if len(given) > 1 else "it has no r1"
+        raise InputError(f"{where}: {problem}")
+    return [path_of(folder, cell) for cell in given.values()]
 
 
-def rows_of(sheet: Path) -> list[tuple[int, dict[str, str]]]:
-    """Return each row with its line number. Empty rows and those above the column names are left out."""
-    with reading(sheet), open_stored(sheet) as file:
-        data = file.read()
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{sheet} is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    for delimiter in DELIMITERS:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        try:
-            titles = next((row for row in reader if "r1" in map(column_of, row)), [])
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{sheet}, line {reader.line_num}: {error}") from None
-        if {"ID", "lane"} & set(names := list(map(column_of, titles))):
-            break
-    else:
-        raise InputError(f"{sheet} is no sample sheet: {EXPECTED}")
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"{sheet} has two columns for {repeated[0]}")
-    if unused := [title for title, name in zip(titles, names, strict=True) if title.strip() and not name]:
-        log.warning("%s has columns that are not used: %s", sheet, ", ".join(map(repr, unused)))
-    for line, row in rows:
-        if row and row[0].startswith("#"):
-            raise InputError(f"{sheet}, line {line}: a sheet has no comments; delete the row, or its '#'")
-        if any(row[len(names) :]):
-            raise InputError(f"{sheet}, line {line}: it has more cells than there are columns")
-    cells = [
-        (line, {name: cell for name, cell in zip(names, row, strict=False) if name and cell})
-        for line, row in rows
-    ]
-    return [(line, row) for line, row in cells if row]
+def made_up_id(cells: Mapping[str, str], taken: Mapping[str, str]) -> str:
+    """Return an ID from the sample, the library, and the lane, the unit or a number.
+
+    It depends on no other sample's rows, so that a sample's records are the same in any sheet.
+    """
+    unit = cells.get("lane") or cells.get("PU")
+    stem = ".".join(filter(None, (cells.get("SM"), cells.get("LB"), unit)))
+    names = (stem if unit and number == 1 else f"{stem}.{number}".removeprefix(".") for number in count(1))
+    return next(name for name in names if name not in taken)
 
 
-def lane_of(sheet: Path, line: int, row: dict[str, str]) -> Lane:
-    """Return a row's lane. Without an ID, its read group is named after its sample, library and lane."""
-    where = f"{sheet}, line {line}"
-    if "r1" not in row or not ("ID" in row or "lane" in row):
-        raise InputError(f"{where}: it has no {'id or lane' if 'r1' in row else 'r1'}")
-    if bad := [cell for cell in row.values() if re.search(r"[\x00-\x1f]", cell)]:
-        raise InputError(f"{where}: {bad[0]!r} holds a tab, a line break or another control character")
-    fields = {"ID": ".".join(row[name] for name in ("SM", "LB", "lane") if name in row)}
-    fields |= {name: cell for name, cell in row.items() if name.isupper()}
-    if not fields["ID"].isascii():
+def read_group_of(where: str, name: str, cells: Mapping[str, str]) -> HeaderLine:
+    if not name.isascii():
         raise InputError(
-            f"{where}: SAM allows only ASCII in a read group's ID, not {fields['ID']!r}; give such an id"
+            f"{where}: SAM allows only ASCII in a read group's ID, not {name!r}; give such an id"
         )
-    group = parse_line("\t".join(["@RG", *map(":".join, fields.items())]), where)
-    return Lane([sheet.parent / row[name] for name in ("r1", "r2") if name in row], group)
+    fields = {"LB": cells.get("SM", ""), **cells, "ID": name}
+    return parse_line(
+        "\t".join(["@RG", *(f"{tag}:{fields[tag]}" for tag in GROUP_FIELDS if fields.get(tag))]), where
+    )
 
 
-def read_lanes(sheet: Path) -> list[Lane]:
-    """Return the sheet's lanes. A relative path in it starts from the sheet's folder."""
-    lanes, seen = [], dict[object, int]()
-    for line, row in rows_of(sheet):
-        lanes.append(lane := lane_of(sheet, line, row))
-        assert lane.read_group
-        name = lane.read_group.fields["ID"]
-        for key, what in [(name, f"the id {name!r}"), *((path.resolve(), str(path)) for path in lane.reads)]:
-            if key in seen:
-                raise InputError(f"{sheet}, line {line}: {what} stands on line {seen[key]} already")
-            seen[key] = line
+def lanes_in(source: object, folder: Path, rows: Iterable[Row]) -> list[Lane]:
+    """Return a lane for each row. Relative paths start from `folder`, and messages name `source`."""
+    lanes: list[Lane] = []
+    places_of_ids: dict[str, dict[str, str]] = {}  # for each sample
+    places_of_files: dict[object, str] = {}
+    patients: dict[str, str] = {}
+    for place, cells in rows:
+        where, sample = f"{source}, {place}", cells.get("SM", "")
+        if bad := [cell for cell in cells.values() if re.search(r"[\x00-\x1f]", cell)]:
+            raise InputError(f"{where}: {bad[0]!r} holds a tab, a line break or another control character")
+        if "patient" in cells and patients.setdefault(sample, cells["patient"]) != cells["patient"]:
+            raise InputError(
+                f"{where}: the sample {sample!r} belongs to two patients, {patients[sample]!r} and "
+                f"{cells['patient']!r}; give each sample a name of its own"
+            )
+        files, taken = files_of(where, folder, cells), places_of_ids.setdefault(sample, {})
+        if (name := cells.get("ID") or made_up_id(cells, taken)) in taken:
+            raise InputError(f"{where}: the id {name!r} stands on {taken[name]} already")
+        taken[name] = place
+        for path in files:
+            if identity_of(path) in places_of_files:
+                raise InputError(f"{where}: {path} stands on {places_of_files[identity_of(path)]} already")
+            places_of_files[identity_of(path)] = place
+        lanes.append(Lane(files, read_group_of(where, name, cells)))
     if not lanes:
-        raise InputError(f"{sheet} lists no lanes")
+        raise InputError(f"{source} lists no lanes")
+    warn_of_refusals([lane.read_group for lane in lanes if lane.read_group], needs_platform=True)
     return lanes
 
 
+def read_lanes(sheet: Path) -> list[Lane]:
+    return lanes_in(sheet, sheet.parent, rows_of(sheet))
+
+
+def lanes_of_mappings(mappings: Iterable[Mapping[str, object]]) -> list[Lane]:
+    """Return the lanes of a sheet that a program gives as rows. None and NaN are empty cells."""
+    rows, given = [], list(mappings)
+    titles = list({title: None for mapping in given for title in mapping})
+    names = dict(zip(titles, names_of("lanes", titles), strict=True))
+    for number, mapping in enumerate(given):
+        texts = {
+            title: str(cell).strip() for title, cell in mapping.items() if cell is not None and cell == cell
+        }
+        rows.append(
+            Row(
+                f"row {number}",
+                {name: text for title, text in texts.items() if (name := names[title]) and text},
+            )
+        )
+    return lanes_in("lanes", Path(), rows)
+
+
 def sheet_text(lanes: Sequence[Lane]) -> str:
-    """Return the lanes as a CSV sheet, with the fields of each read group in their own order."""
-    rows, columns = [], TopologicalSorter[str]()
-    for lane in lanes:
-        assert lane.read_group
-        rows.append({**lane.read_group.fields, **dict(zip(("r1", "r2"), map(str, lane.reads), strict=False))})
-        for before, after in pairwise([*lane.read_group.fields, "r1", "r2"]):
-            columns.add(after, before)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(columns.static_order()), lineterminator="\n")
+    """Return the lanes as a CSV sheet."""
+    rows = [
+        {**lane.read_group.fields, **dict(zip(("r1", "r2"), map(str, lane.reads), strict=False))}
+        for lane in lanes
+        if lane.read_group
+    ]
+    columns, text = [field for field in GROUP_FIELDS if any(field in row for row in rows)], io.StringIO()
+    writer = csv.DictWriter(text, [*columns, "r1", "r2"], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()

@@ -19,6 +19,7 @@ PANELS = {
     FILES: [
         INTERLEAVED,
         COPY_COMMENT,
+        OptionSpec("", "phred64", "The qualities are Phred+64, as in Illumina 1.3 to 1.7. Convert them."),
         OptionSpec("V", "contig_description", "Add the contig's FASTA description as XR."),
     ],
     "Seeding": [
@@ -90,6 +91,7 @@ PANELS = {
             "h", "xa_hits", "The most hits that XA lists; the second number applies if one is ALT."
         ),
         OptionSpec("z", "xa_ratio", "List a hit in XA only if it has this fraction of the best score."),
+        OptionSpec("u", "xb_for_xa", "Write XB in place of XA: each hit also has its score and its MAPQ."),
         OptionSpec("Q", "mapq_length", "Scale MAPQ down for alignments this long; 0 uses seed coverage."),
         OptionSpec("a", "report_all", "Report the secondary alignments of single and unpaired reads."),
         OptionSpec("j", "ignore_alt", "Ignore PREFIX.alt."),

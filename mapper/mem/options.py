@@ -13,6 +13,8 @@ class Options(Record):
     Fractions have single precision, as in bwa.
     """
 
+    phred64: bool = False
+
     # Seeding
     min_seed_length: int = 19  # -k
     reseed_factor: f32 = 1.5  # -r: reseed matches this many times as long as -k,
@@ -57,6 +59,7 @@ class Options(Record):
     xa_hits_without_alt: int = 5  # -h: XA lists at most these many,
     xa_hits_with_alt: int = 200
     xa_ratio: f32 = 0.8  # -z: each with this share of the best score
+    xb_for_xa: bool = False  # -u
     ignore_alt: bool = False  # -j
     report_all: bool = False  # -a
     five_prime_primary: bool = False  # -5

@@ -131,6 +131,7 @@ class Mem(Algorithm):
     def __init__(self, options: Options) -> None:
         self.options, self.longest_read = options, MAX_SCORE // options.match
         self.interleaved, self.ignores_alt = options.interleaved, options.ignore_alt
+        self.phred64, self.copies_comments = [options.phred64] * 2, options.copy_comment
 
     def window(self, may_have_pairs: bool) -> Window:
         return Window(self.options.window_bases)

@@ -94,7 +94,7 @@ def encode_read(number: int, source: RecordSource, options: Options, output: Enc
         if record == NO_ALIGNMENT or source.alignments.items[record].kind != UNREPORTED:
             columns = columns_of(source, number, record, mate, options)
             start = open_record(sink, source.labels, source.reads.text, read, columns)
-            put_tags(sink, source, read, record, mate, columns.place.contig, options)
+            put_tags(sink, source, read, record, mate, columns, options)
             close_record(sink, start)
     close_read(sink, output, number, first != NO_ALIGNMENT, source.pairings[number].proper)
 

@@ -4,15 +4,15 @@ from align.kernels.sequence import part
 from kernelkit.language import Array, inline, single, stack
 from mapper.formats.reads import SINGLE, Read
 from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP, Cigar, put_cigar, put_differences
-from mapper.formats.sam.comments import NAME_WORDS, claim, claim_none, put_comment
+from mapper.formats.sam.columns import Columns
 from mapper.formats.sam.labels import (
-    READ_GROUP,
     description_label,
     label_length,
     name_label,
     put_label,
     put_label_tag,
 )
+from mapper.formats.sam.read_tags import NAME_WORDS, claim, claim_none, put_comment, put_lane_tags
 from mapper.formats.sam.sink import (
     COMMA,
     MINUS,
@@ -30,11 +30,13 @@ from mapper.formats.sam.sink import (
     put_thousandths_tag,
 )
 from mapper.mem.cigars import sequences_of
+from mapper.mem.hits import NOT_SECONDARY
+from mapper.mem.mapq import single_mapq
 from mapper.mem.options import Options
 from mapper.mem.record_source import NO_ALIGNMENT, RecordSource, hit_of
 from mapper.mem.selection import AS_PRIMARY, AS_SECONDARY, UNREPORTED, MemAlignment
 
-AS, MC, MD, MQ, NM, PA, RG, SA, XA, XR, XS = map(letters, "AS MC MD MQ NM pa RG SA XA XR XS".split())  # noqa: SIM905
+AS, MC, MD, MQ, NM, PA, SA, XA, XB, XR, XS = map(letters, "AS MC MD MQ NM pa SA XA XB XR XS".split())  # noqa: SIM905
 
 
 @inline
@@ -69,8 +71,8 @@ def put_md(sink: Sink, source: RecordSource, alignment: MemAlignment) -> None:
 
 
 @inline
-def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int) -> bool:
-    """Write SA, the read's other parts, or XA, the record's alternatives. Return whether there were any."""
+def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int, options: Options) -> bool:
+    """Write SA, the read's other parts, or XA or XB, the record's alternatives. Return whether it did."""
     own, start = source.alignments.items[record], sink.at
     for number in range(source.alignments.starts[own.read], source.alignments.starts[own.read + 1]):
         other = source.alignments.items[number]
@@ -82,7 +84,7 @@ def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int
         strand = MINUS if other.reverse else PLUS
         put_label(sink, source.labels, name_label(hit_of(source, number).contig))
         put(sink, COMMA)
-        if tag == XA:
+        if tag != SA:
             put(sink, strand)
         put_decimal(sink, other.position + 1)
         if tag == SA:
@@ -94,6 +96,12 @@ def put_other_alignments(sink: Sink, source: RecordSource, record: int, tag: int
             put_decimal(sink, other.mapq)
         put(sink, COMMA)
         put_decimal(sink, other.edits)
+        if tag == XB:
+            hit = hit_of(source, number)
+            put(sink, COMMA)
+            put_decimal(sink, hit.score)
+            put(sink, COMMA)
+            put_decimal(sink, single_mapq(hit, options) if hit.secondary_to == NOT_SECONDARY else 0)
         put(sink, SEMICOLON)
     if sink.at != start:
         close_string(sink)
@@ -131,9 +139,10 @@ def claim_if(taken: Array[int], tag: int, is_written: bool) -> None:
 
 @inline
 def put_tags(
-    sink: Sink, source: RecordSource, read: Read, record: int, mate: int, contig: int, options: Options
+    sink: Sink, source: RecordSource, read: Read, record: int, mate: int, columns: Columns, options: Options
 ) -> None:
     """Write all of a record's tags. A tag in a copied comment gives way to one of the same name here."""
+    contig, alternatives = columns.place.contig, XB if options.xb_for_xa else XA
     score = suboptimal_score = alt_score = 0
     secondary = has_parts = has_alternatives = False
     if record != NO_ALIGNMENT:
@@ -149,12 +158,12 @@ def put_tags(
     put_integer_tag(sink, AS, score)
     if not secondary:
         put_integer_tag(sink, XS, suboptimal_score)
-    put_label_tag(sink, source.labels, RG, READ_GROUP)
+    put_lane_tags(sink, source.labels, source.reads.text, read)
     if record != NO_ALIGNMENT and not secondary:
-        has_parts = put_other_alignments(sink, source, record, SA)
+        has_parts = put_other_alignments(sink, source, record, SA, options)
         if alt_score > 0:
             put_thousandths_tag(sink, PA, printed_thousandths(score, alt_score))
-        has_alternatives = put_other_alignments(sink, source, record, XA)
+        has_alternatives = put_other_alignments(sink, source, record, alternatives, options)
     is_described = options.contig_description and contig >= 0
     if options.copy_comment:
         taken = stack(int, NAME_WORDS)
@@ -165,11 +174,10 @@ def put_tags(
         claim_if(taken, MC, read.role != SINGLE and mate != NO_ALIGNMENT)
         claim_if(taken, MQ, read.role != SINGLE)
         claim_if(taken, XS, not secondary)
-        claim_if(taken, RG, label_length(source.labels, READ_GROUP) > 0)
         claim_if(taken, SA, has_parts)
         claim_if(taken, PA, alt_score > 0 and not secondary)
-        claim_if(taken, XA, has_alternatives)
+        claim_if(taken, alternatives, has_alternatives)
         claim_if(taken, XR, is_described and label_length(source.labels, description_label(contig)) > 0)
-        put_comment(sink, source.reads.text + read.comment, read.comment_length, taken)
+        put_comment(sink, source.labels, source.reads.text, read, columns.bases, taken)
     if is_described:
         put_label_tag(sink, source.labels, XR, description_label(contig))

@@ -1,12 +1,17 @@
 """Which outputs a job is to write."""
 
+import re
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelkit.host.outputs import is_plain_file
 from kernelkit.host.resources import usable_memory
+from mapper.engine.option_values import OptionError
+from mapper.formats.umis import FROM_NAME
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
+LONGEST_OPTICAL_DISTANCE = 1_000_000_000
 MEMORY_SHARE = 4  # the default --sort-memory is the host's memory divided by this
 
 
@@ -20,6 +25,9 @@ class OutputOptions:
     sort_bytes: int = 0  # 0 suits the host
     temp_dir: Path | None = None
     mark_duplicates: bool = False
+    umi: str = ""  # FROM_NAME, or the name of a tag
+    optical_distance: int | None = None  # None is Picard's default
+    mark_templates: bool = False
     metrics: Path | None = None
     unmapped: Path | None = None  # a prefix
     stats: Path | None = None
@@ -40,6 +48,28 @@ class OutputOptions:
     def plain_file(self) -> Path | None:
         """The records' file if others can go beside it, as they cannot beside a pipe or a device."""
         return self.path if self.path and is_plain_file(self.path) else None
+
+    @property
+    def temp_folder(self) -> Path:
+        """Where temporary files go."""
+        return self.temp_dir or (self.plain_file.parent if self.plain_file else Path(tempfile.gettempdir()))
+
+    def check(self) -> None:
+        """Raise OptionError for a value that cannot be used, or an option that needs another."""
+        if self.umi and self.umi != FROM_NAME and not re.fullmatch("[A-Za-z][A-Za-z0-9]", self.umi):
+            raise OptionError(f"{self.umi!r} is neither '{FROM_NAME}' nor a tag such as RX", "--umi")
+        if not 0 <= (self.optical_distance or 0) <= LONGEST_OPTICAL_DISTANCE:
+            raise OptionError(f"it must be from 0 to {LONGEST_OPTICAL_DISTANCE:,}", "--optical-distance")
+        if self.mark_duplicates and not self.sort:
+            raise OptionError("it needs --sort", "--mark-duplicates")
+        given = {
+            "--metrics": self.metrics,
+            "--mark-templates": self.mark_templates,
+            "--optical-distance": self.optical_distance is not None,
+        }
+        for option in filter(given.get, given):
+            if not self.mark_duplicates:
+                raise OptionError("it needs --mark-duplicates", option)
 
     def sort_memory(self) -> int:
         return self.sort_bytes or usable_memory() // MEMORY_SHARE

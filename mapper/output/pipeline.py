@@ -1,5 +1,6 @@
 """The list of steps that a job's records pass, and the calls that take them through it."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,21 +8,24 @@ from typing import Any
 
 import pysam
 
-from index.files import IndexFiles
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device, load_kernels
 from mapper.engine.progress import OnProgress, Summary
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.formats.sam.header import sorted_header
+from mapper.formats.sam.read_groups import samples_in, some_of
 from mapper.output.duplicates.step import MarkDuplicates
 from mapper.output.files import OutputFiles
 from mapper.output.indexing import IndexBam, IndexCram
 from mapper.output.options import OutputOptions
 from mapper.output.qc.step import CollectStatistics
 from mapper.output.records import WriteRecords, WriteSorted
+from mapper.output.sample_names import SAMPLE_MARK
 from mapper.output.sort.step import SortRecords
 from mapper.output.step import Step, StepContext, Stopwatch
 from mapper.output.unmapped import WriteUnmapped
+
+log = logging.getLogger("sphyra")
 
 MOST_HOST_WORKERS = 12  # each holds some of the sort's slabs, and more would wait for the device
 
@@ -40,6 +44,23 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
     ]
 
 
+def wanted_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[Step[Any]]:
+    return [step for step in all_steps(options, writer) if step.is_wanted()]
+
+
+def paths_of(
+    steps: Sequence[Step[Any]], header: pysam.AlignmentHeader
+) -> tuple[dict[str, Path], dict[str, Path]]:
+    """Return the steps' files and their reports, each by its kind."""
+    paths = {kind: path for step in steps for kind, path in step.paths(header).items()}
+    return paths, {kind: path for step in steps for kind, path in step.reports().items()}
+
+
+def step_host(threads: int) -> Cpu:
+    """Return a CPU for the steps' work on the host."""
+    return Cpu(min(threads, MOST_HOST_WORKERS))
+
+
 class OutputPipeline:
     """Passes each batch of records through the steps. Call `start`, `take` for each batch, and `finish`.
 
@@ -53,31 +74,38 @@ class OutputPipeline:
         header: pysam.AlignmentHeader,
         inputs: Sequence[Path],
         stack: ExitStack,
-        index: IndexFiles | None = None,
         writer: Step[Any] | None = None,
     ) -> None:
         self.options, self.stack = options, stack
-        self.steps = [step for step in all_steps(options, writer) if step.is_wanted()]
+        self.steps = wanted_steps(options, writer)
         self.kernels = [kernel for step in self.steps for kernel in step.kernels()]
-        paths = {kind: path for step in self.steps for kind, path in step.paths(header).items()}
-        self.files = OutputFiles(paths, options, inputs, stack)
+        self.files = OutputFiles(*paths_of(self.steps, header), options, inputs, stack)
         for step in self.steps:
-            step.prepare(self.files, header, index)
+            step.prepare(self.files, header)
         self.stopwatch = Stopwatch()
 
     def start(
         self,
         device: Device,
+        host: Cpu,
         header: pysam.AlignmentHeader,
         command: Sequence[str],
         threads: int,
         summary: Summary,
         on_progress: OnProgress,
     ) -> OutputFormat:
-        """Start the steps, and return the format that the batches must have."""
-        host = self.stack.enter_context(Cpu(min(threads, MOST_HOST_WORKERS)))
+        """Start the steps, and return the format that the batches must have. `host` is from `step_host`."""
         load_kernels(self.kernels, device, host)
         self.summary = summary
+        if len(samples := samples_in(header)) > 1:
+            log.warning(
+                "%s pools %d samples (%s); to give each its own files, "
+                "list them in a sheet and put %s in the output's name",
+                self.options.name,
+                len(samples),
+                some_of(samples),
+                SAMPLE_MARK,
+            )
         context = StepContext(
             device=device,
             host=host,

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pysam
 
-from index.files import IndexFiles
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import STANDARD_OUTPUT
 from kernelkit.language import Kernels
@@ -36,13 +35,13 @@ class RecordsFile(Step[None]):
             )
         if self.options.format == CRAM and not self.options.reference:
             raise InputError(
-                f"cannot write {path}: CRAM needs the reference's FASTA, which --reference names"
+                f"cannot write {path}: CRAM needs the reference's FASTA; name it with --reference"
             )
         return {"records": path or STANDARD_OUTPUT}
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader, index: IndexFiles | None) -> None:
+    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
         if self.options.format == CRAM and self.options.reference:
-            check_reference(self.options.reference, header, index)
+            check_reference(self.options.reference, header)
 
     def writer(self, header: pysam.AlignmentHeader) -> AbstractContextManager[Write]:
         file, options = self.context.files["records"], self.options

@@ -9,7 +9,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pysam
 
-from index.files import IndexFiles
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device
 from kernelkit.language import Kernels
@@ -55,7 +54,7 @@ class SortedSlab(NamedTuple):
     """Consecutive records in coordinate order, on the host."""
 
     data: Bytes  # as uncompressed BAM
-    entries: SortEntries  # each record's size and, for a primary one, its read's number in the input
+    entries: SortEntries  # each record's size, and its read's number in the input
 
 
 class Step(ABC, Generic[F]):
@@ -65,7 +64,7 @@ class Step(ABC, Generic[F]):
     all steps, in the order of their list, before the next. Only those marked "on a worker" run at the same
     time as others, and they must change no state of the step.
 
-        before the device opens    paths, prepare
+        before the device opens    paths, reports, prepare
         before the first batch     start, batch_format
         for each batch             inspect (on a worker), take (in input order)
         after the last batch       end_input
@@ -93,8 +92,12 @@ class Step(ABC, Generic[F]):
         """Return the files that it writes, each under a kind of its own. They are opened for it."""
         return {}
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader, index: IndexFiles | None) -> None:
-        """Raise InputError for whatever is sure to fail later. There is no index when shards are merged."""
+    def reports(self) -> Mapping[str, Path]:
+        """Return, likewise, the files whose text it gives to `files.report`. Their failure costs no other."""
+        return {}
+
+    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
+        """Raise InputError for whatever is sure to fail later."""
 
     def start(self, context: StepContext) -> None:
         """Set up what it needs on the device. An override calls this first."""

@@ -7,18 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from kernelkit.devices.choice import open_device
-from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
+from kernelkit.host.errors import InputError
 from kernelkit.language import u8
 from mapper.engine.budget import MemoryBudget, in_parts, resident_bytes
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
+from mapper.formats.sam.read_groups import samples_in
 from mapper.output.options import OutputOptions
-from mapper.output.pipeline import OutputPipeline
+from mapper.output.pipeline import OutputPipeline, step_host
 from mapper.output.records import CopyRecords
+from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is_by_sample
 from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
 
 BATCH_DIVISOR = 4  # on a GPU
@@ -46,16 +48,21 @@ def merge_shards(
 ) -> Summary:
     """Pass the shards' records through the output steps, in the order of the run that they are parts of."""
     with ExitStack() as stack:
-        host = stack.enter_context(Cpu(1))
+        host = stack.enter_context(step_host(resources.threads))
         shards = open_shards(paths, options.reference, stack)
         header = merged_header(shards[0], command)
+        if is_by_sample(pattern := options):
+            if len(samples := samples_in(header)) != 1:
+                raise InputError(f"{SAMPLE_MARK} needs shards of one sample, but these have {len(samples)}")
+            options = for_sample(pattern, samples[0])
+            stack.enter_context(folders_made(pattern, options))
         output = OutputPipeline(options, header, paths, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
         load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
         output.stopwatch.end_phase("start")
 
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
-        output_format = output.start(device, header, command, resources.threads, summary, on_progress)
+        output_format = output.start(device, host, header, command, resources.threads, summary, on_progress)
         divisor = BATCH_DIVISOR if device.is_gpu else 1
         batch_bytes = MemoryBudget(device, resident_bytes(device), resources.limits, divisor).batch_bytes()
         with Background(

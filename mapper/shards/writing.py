@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 import pysam
 
-from index.files import IndexFiles
 from kernelkit.arithmetic import scramble
 from kernelkit.devices.cpu import borrow
 from kernelkit.language import (
@@ -73,7 +72,7 @@ class WriteShard(RecordsFile):
     def kernels(self) -> Kernels:
         return (add_checksums, *DEFLATE_KERNELS)
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader, index: IndexFiles | None) -> None:
+    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
         self.waiting = files.scratch_file()
 
     def batch_format(self) -> OutputFormat:

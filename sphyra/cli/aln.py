@@ -12,7 +12,7 @@ from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln
 from mapper.engine.resources import Resources
 from mapper.output.options import OutputOptions
-from mapper.session import Job
+from sphyra.cli.jobs import job_from, lanes_from, run_job
 from sphyra.cli.mapping import (
     FIRST,
     OUTPUT_OPTIONS,
@@ -20,13 +20,12 @@ from sphyra.cli.mapping import (
     HeaderOption,
     LanesOption,
     PrefixArgument,
+    ResumeOption,
     SecondArgument,
     Writer,
     WriterOption,
-    lanes_from,
     output_option,
     read_group_option,
-    run_job,
     with_run_options,
 )
 from sphyra.cli.option_table import with_option_table
@@ -46,6 +45,7 @@ def aln_command(
     read_group: Annotated[str, read_group_option("--read-group")] = "",
     header: HeaderOption = None,
     writer: WriterOption = Writer.BULK,
+    resume: ResumeOption = False,
     **given: Any,
 ) -> None:
     """Map very short or ancient reads as 'bwa aln' with samse or sampe does. SAM goes to standard output."""
@@ -55,11 +55,11 @@ def aln_command(
             "for .sai files, see 'sphyra install-launcher'"
         )
     options = aln_options_from(given, list(context.params))
-    job = Job(
+    job = job_from(
         Aln(options),
         lanes_from(first, second, read_group, lanes, options.interleaved),
         replace(outputs, through_pysam=writer == Writer.PYSAM),
-        header_lines=header or [],
-        sheet=lanes,
+        header,
+        lanes,
     )
-    run_job(prefix, resources, job)
+    run_job(prefix, resources, job, resume)

@@ -1,5 +1,6 @@
 """Values on the command line, and arguments that several commands take."""
 
+import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -38,7 +39,10 @@ def device_name(text: str) -> str:
 
 
 def thread_count(text: str | int) -> int:
-    return int(text) if int(text) > 0 else usable_cores()
+    """Parse -t. Pipelines compute values such as 2.0 or 7.5, of which bwa takes the whole part."""
+    if not (parts := re.fullmatch(r"\s*([-+]?[0-9]+)(\.[0-9]*)?\s*", str(text))):
+        raise OptionError(f"{text!r} is not a number of threads")
+    return int(parts[1]) if int(parts[1]) > 0 else 1 if float(text) > 0 else usable_cores()
 
 
 def running_option(names: str, text: str, metavar: str, parser: Callable[[str], Any]) -> Any:

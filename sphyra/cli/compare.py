@@ -121,20 +121,23 @@ def compare_command(
     a, b = (Path("/dev/stdin") if str(a) == "-" else a), (Path("/dev/stdin") if str(b) == "-" else b)
     if b is None:
         placements = check_placements(a, reference)
-        agreement = placements.agreement
+        agreement, reads = placements.agreement, placements.reads
         if as_json:
             print(json.dumps(placements_as_json(placements), indent=2))
         else:
             print_placements(placements)
     else:
         comparison = compare_files(a, b, reference)
-        agreement = comparison.agreement
+        agreement, reads = comparison.agreement, comparison.reads
         if as_json:
             print(json.dumps(comparison_as_json(comparison), indent=2))
         else:
             print_comparison(comparison)
         for warning in comparison.warnings:
             log.warning("%s", warning)
+    if min_agreement and not reads:
+        log.error("there are no reads, so none can show the --min-agreement of %g", min_agreement)
+        raise Exit(1)
     if agreement < min_agreement:
         log.error("the agreement of %s is below --min-agreement %g", percentage(agreement), min_agreement)
         raise Exit(1)

@@ -73,20 +73,24 @@ def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
     return progress_bar() if bar else progress_lines()
 
 
-def summarise(summary: "Summary", outcome: str = "mapped") -> None:
-    if not summary.reads:
-        log.warning("the input has no reads, so the output has only a header")
+def shares_of(summary: "Summary", outcome: str) -> str:
     reads = max(summary.reads, 1)
     shares = f"{summary.mapped / reads:.2%} {outcome}"
     if summary.is_paired:
         shares += f", {summary.properly_paired / reads:.2%} properly paired"
     if summary.duplicates is not None:
-        shares += f", {summary.duplicates / reads:.2%} duplicates"
+        shares += f", {summary.duplicate_rate():.2%} duplicates"
+    return shares
+
+
+def summarise(summary: "Summary", outcome: str = "mapped") -> None:
+    if not summary.reads:
+        log.warning("the input has no reads, so the output has only a header")
     log.info(
         "%s reads in %.1f s on %s: %s, %s",
         f"{summary.reads:,}",
         summary.seconds,
         summary.device,
         summary.rate(),
-        shares,
+        shares_of(summary, outcome),
     )

@@ -11,15 +11,15 @@ from kernelkit.host.resources import usable_cores
 from mapper.engine.resources import Resources
 from mapper.evaluate.simulate import LETTERS
 from mapper.evaluate.truth import check_placements
-from mapper.input.sheet import Lane
+from mapper.input.lanes import Lane
+from mapper.job import Job
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
 from mapper.output.options import OutputOptions
-from mapper.session import Job
 from sphyra.cli.arguments import DeviceOption
 from sphyra.cli.compare import print_placements
 from sphyra.cli.index import index_command
-from sphyra.cli.mapping import run_job
+from sphyra.cli.jobs import run_job
 from sphyra.cli.simulate import simulate_command, simulated_paths
 
 CONTIG_LENGTHS = {"chr1": 300_000, "chr2": 200_000}
@@ -53,6 +53,7 @@ def demo_command(
     index_command(genome, device=device, threads=usable_cores())
     job = Job(Mem(Options()), [Lane(reads, None)], OutputOptions(output))
     summary = run_job(genome, Resources(device, usable_cores()), job)
+    assert summary
     print(f"Wrote {genome}: a genome of {sum(CONTIG_LENGTHS.values()):,} bases, with its index beside it")
     print(f"Wrote {reads[0]} and {reads[1]}: {summary.reads // 2:,} simulated pairs")
     print(f"Wrote {output}: their alignments\n")

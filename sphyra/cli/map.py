@@ -14,9 +14,9 @@ from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
 from mapper.output.options import CRAM, OutputOptions
-from mapper.session import Job
 from mapper.shards.manifest import Shard
 from sphyra.cli.arguments import RUN
+from sphyra.cli.jobs import job_from, lanes_from, run_job
 from sphyra.cli.mapping import (
     FIRST,
     OUTPUT_OPTIONS,
@@ -24,14 +24,13 @@ from sphyra.cli.mapping import (
     HeaderOption,
     LanesOption,
     PrefixArgument,
+    ResumeOption,
     SecondArgument,
     Writer,
     WriterOption,
-    lanes_from,
     option,
     output_option,
     read_group_option,
-    run_job,
     with_run_options,
 )
 from sphyra.cli.option_table import with_option_table
@@ -67,6 +66,7 @@ def map_command(
     read_group: Annotated[str, read_group_option("-R --read-group")] = "",
     header: HeaderOption = None,
     writer: WriterOption = Writer.BULK,
+    resume: ResumeOption = False,
     shard: Annotated[Two | None, SHARD] = None,
     _serial_io: Annotated[bool, SERIAL_IO] = False,
     **given: Any,
@@ -77,12 +77,13 @@ def map_command(
     if shard and outputs.format == CRAM:
         raise BadParameter("a shard is BAM or SAM; let 'sphyra merge' write the CRAM", param_hint="--shard")
     options = options_from(given)
-    job = Job(
+    job = job_from(
         Mem(options),
         lanes_from(first, second, read_group, lanes, options.interleaved),
         replace(outputs, through_pysam=writer == Writer.PYSAM),
-        header_lines=header or [],
-        sheet=lanes,
-        shard=Shard(shard.first, shard.second) if shard else None,
+        header,
+        lanes,
     )
-    run_job(prefix, resources, job)
+    run_job(
+        prefix, resources, replace(job, shard=Shard(shard.first, shard.second) if shard else None), resume
+    )

@@ -1,8 +1,8 @@
-"""What the commands that write records have in common: their files, and how they are run."""
+"""The options that the commands which write records have in common."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from enum import StrEnum
 from functools import wraps
 from inspect import Parameter
@@ -12,17 +12,12 @@ from typing import Annotated, Any
 import pysam
 from typer import Argument, BadParameter, Option
 
-from kernelkit.host.errors import InputError
 from mapper.engine.option_table import FILES
 from mapper.engine.option_values import OptionError, byte_count
-from mapper.engine.progress import Summary
 from mapper.engine.resources import Resources
-from mapper.formats.sam.header import parse_read_group
-from mapper.input.sheet import Lane, read_lanes
 from mapper.output.options import OutputOptions
-from mapper.session import Job, Session
-from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, command_line, for_typer
-from sphyra.cli.console import log, progress, set_verbosity, summarise
+from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, for_typer
+from sphyra.cli.console import log, set_verbosity
 from sphyra.cli.option_table import Command, show_parameters
 
 FINISHING = "Sorting, duplicates and reports"
@@ -42,7 +37,11 @@ def option(panel: str, names: str, text: str, metavar: str | None = None, **sett
 
 def output_option(names: str) -> Any:
     return option(
-        FILES, names, "Write to this file: BAM if it ends in .bam, CRAM if in .cram, else SAM.", "FILE"
+        FILES,
+        names,
+        "Write to this file: BAM if it ends in .bam, CRAM if in .cram, else SAM. "
+        "With {sample} in the name, each sample gets its own.",
+        "FILE",
     )
 
 
@@ -76,6 +75,22 @@ SORT_MEMORY = option(
     "BYTES",
     parser=for_typer(byte_count),
 )
+UMI = option(
+    FINISHING,
+    "--umi",
+    "Duplicates must share a UMI, from the end of the name (which also writes RX) or from a tag such as RX.",
+    "name|TAG",
+)
+OPTICAL_DISTANCE = option(
+    FINISHING,
+    "--optical-distance",
+    r"The pixels within which duplicates are optical. Patterned flow cells need 2500. \[100]",
+    "INT",
+)
+MARK_TEMPLATES = option(
+    FINISHING, "--mark-templates", "Also flag a duplicate's other records and its unmapped mate."
+)
+ResumeOption = Annotated[bool, option(RUN, "--resume", "Skip the samples whose outputs are complete.")]
 VERBOSITY = option(
     RUN, "-v --verbosity", r"1 errors, 2 warnings, 3 progress, 4 insert sizes too. \[3]", "INT"
 )
@@ -86,7 +101,9 @@ RUNNING = {  # each option's type and default, by its field in Resources
     "verbosity": (Annotated[int, VERBOSITY], 3),
 }
 OUTPUT_OPTIONS = {
-    "reference": file_option(FILES, "--reference", "The FASTA that was indexed, for CRAM."),
+    "reference": file_option(
+        FILES, "--reference", r"The FASTA that was indexed, for CRAM. \[PREFIX, if that is the FASTA]"
+    ),
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"
     ),
@@ -100,6 +117,9 @@ OUTPUT_OPTIONS = {
         ],
         False,
     ),
+    "umi": (Annotated[str, UMI], ""),
+    "optical_distance": (Annotated[int | None, OPTICAL_DISTANCE], None),
+    "mark_templates": (Annotated[bool, MARK_TEMPLATES], False),
     "metrics": file_option(
         FINISHING,
         "--metrics",
@@ -115,14 +135,10 @@ OUTPUT_OPTIONS = {
 
 
 def check_together(outputs: OutputOptions) -> None:
-    if outputs.mark_duplicates and not outputs.sort:
-        raise BadParameter("it needs --sort", param_hint="--mark-duplicates")
-    if outputs.metrics and not outputs.mark_duplicates:
-        raise BadParameter("it needs --mark-duplicates", param_hint="--metrics")
+    outputs.check()
     if 0 < outputs.sort_bytes < LEAST_USUAL_SORT_BYTES:
         log.warning(
-            "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G",
-            outputs.sort_bytes,
+            "--sort-memory counts bytes, so %d will be slow; write sizes such as 8G", outputs.sort_bytes
         )
 
 
@@ -146,8 +162,8 @@ def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Comman
             outputs = OutputOptions(
                 None if str(output) == "-" else output, **take_fields(OutputOptions, given)
             )
-            check_together(outputs)
             try:
+                check_together(outputs)
                 command(resources=Resources(**take_fields(Resources, given)), outputs=outputs, **arguments)
             except OptionError as error:
                 raise BadParameter(str(error), param_hint=error.option) from None
@@ -161,27 +177,3 @@ def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Comman
         return show_parameters(with_options, [*own, *added])
 
     return decorate
-
-
-def lanes_from(
-    first: Path | None, second: Path | None, read_group: str, sheet: Path | None, interleaved: bool
-) -> list[Lane]:
-    """Return the lanes that the command line names, directly or through a sheet."""
-    if sheet and (first or read_group):
-        raise BadParameter("the sheet names the reads and their groups; give no others", param_hint="--lanes")
-    if sheet:
-        return read_lanes(sheet)
-    if not first:
-        raise BadParameter("name the reads, or a sample sheet with --lanes", param_hint="R1")
-    if interleaved and second and str(second) != "-":  # a stray '-' is a habit of some pipelines
-        raise InputError(f"-p takes one interleaved file, but {second} is a second; leave one of them out")
-    group = parse_read_group(read_group) if read_group else None
-    return [Lane([first, second] if second and not interleaved else [first], group)]
-
-
-def run_job(prefix: Path, resources: Resources, job: Job) -> Summary:
-    """Run the job in a session of its own, and show its progress and its summary."""
-    with Session(prefix, resources) as session, progress(records_on_stdout=job.output.path is None) as show:
-        summary = session.run(replace(job, command=command_line()), show)
-    summarise(summary, job.algorithm.outcome)
-    return summary

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import align
 from align.api.errors import SequenceError
+from align.api.recipe import LONGEST
 from align.kernels.runner_up import NO_SCORE
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import label_of
@@ -30,7 +31,9 @@ class PairBatch(NamedTuple):
 
 def pairs_of(queries: Path, targets: Path) -> Iterator[tuple[Named, Named]]:
     """Yield each query with its target. Refuse files that have different numbers of records."""
-    for count, (query, target) in enumerate(zip_longest(named_sequences(queries), named_sequences(targets))):
+    for count, (query, target) in enumerate(
+        zip_longest(named_sequences(queries, LONGEST), named_sequences(targets, LONGEST))
+    ):
         if query is None or target is None:
             short, long = map(label_of, (queries, targets) if query is None else (targets, queries))
             raise InputError(

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import align
 from align.api.errors import SequenceError
+from align.api.recipe import LONGEST
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import label_of
 from mapper.formats.fastq.sequences import named_sequences
@@ -44,7 +45,7 @@ def search_command(
 ) -> None:
     """Find every approximate match, and print it as BED: text, start, end, pattern, edits and strand."""
     with output_for(output, [patterns, text]) as file:
-        if not (sought := list(named_sequences(patterns))):
+        if not (sought := list(named_sequences(patterns, LONGEST))):
             raise InputError(f"{label_of(patterns)} has no patterns")
         letters = [pattern.letters for pattern in sought]
         joined = align.Sequences(b"".join(letters), np.cumsum([0, *map(len, letters)]))

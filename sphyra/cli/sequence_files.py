@@ -33,7 +33,7 @@ def output_for(output: Path | None, inputs: list[Path]) -> AbstractContextManage
     path = STANDARD_OUTPUT if output is None or str(output) == "-" else output
     if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst", ".bam"):
         raise InputError(f"cannot write {path}: the output is plain text; pipe it to a compressor")
-    refuse_overwriting(path, inputs)
+    refuse_overwriting([path], inputs)
     return replacing(path)
 
 

@@ -1,16 +1,25 @@
 """sphyra sheet"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
+from mapper.input.run_folder import lanes_in_folder
 from mapper.input.sheet import read_lanes, sheet_text
+from sphyra.cli.sequence_files import OutputOption, output_for
 
 
 def sheet_command(
-    sheet: Annotated[Path, Argument(metavar="SHEET", help="A sample sheet, as --lanes takes it.")],
+    source: Annotated[
+        Path,
+        Argument(metavar="FOLDER|SHEET", help="A folder of Illumina's FASTQ files, or a sheet to check."),
+    ],
+    output: OutputOption = None,
 ) -> None:
-    """Check a sample sheet, and print it as Sphyra reads it: CSV, with a row for each lane."""
-    sys.stdout.buffer.write(sheet_text(read_lanes(sheet)).encode(errors="surrogateescape"))
+    """Write a sample sheet for --lanes, as CSV, from a run folder or from another sheet."""
+    lanes = lanes_in_folder(source) if source.is_dir() else read_lanes(source)
+    if output:  # its paths must hold wherever it lies
+        lanes = [lane._replace(reads=[path.absolute() for path in lane.reads]) for lane in lanes]
+    with output_for(output, [source, *(path for lane in lanes for path in lane.reads)]) as file:
+        file.write(sheet_text(lanes).encode(errors="surrogateescape"))

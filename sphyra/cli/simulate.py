@@ -44,7 +44,7 @@ def simulate_command(
     library = SimulatedLibrary(pairs, length, insert_mean, insert_sd, substitution_rate, indel_rate, seed)
     genome, paths = read_genome(reference), simulated_paths(prefix)
     for path in paths:
-        refuse_overwriting(path, [reference])
+        refuse_overwriting([path], [reference])
     with ExitStack() as stack:
         files = stack.enter_context(replacing_all(paths))
         first, second = (

@@ -14,16 +14,15 @@ from mapper.aln.sai import Header, SaiFile
 from mapper.aln.two_steps import FirstStep, SecondStep
 from mapper.engine.option_table import FILES
 from mapper.engine.resources import Resources
+from mapper.job import Job
 from mapper.output.options import OutputOptions
-from mapper.session import Job
+from sphyra.cli.jobs import lanes_from, run_job
 from sphyra.cli.mapping import (
     FIRST,
     RUNNING,
     PrefixArgument,
-    lanes_from,
     option,
     read_group_option,
-    run_job,
     with_run_options,
 )
 from sphyra.cli.option_table import with_option_table

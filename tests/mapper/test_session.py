@@ -8,11 +8,12 @@ from mapper import session as session_module
 from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln
 from mapper.engine.resources import Resources
-from mapper.input.sheet import Lane
+from mapper.input.lanes import Lane
+from mapper.job import Job
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
 from mapper.output.options import OutputOptions
-from mapper.session import Job, Session
+from mapper.session import Session
 
 
 def counted(monkeypatch, name):

@@ -10,12 +10,13 @@ import pysam
 
 from mapper.aln.pipeline import Aln
 from mapper.engine.resources import Resources
-from mapper.formats.sam.header import parse_read_group
-from mapper.input.sheet import Lane
+from mapper.formats.sam.header import parse_additions, parse_read_group
+from mapper.input.lanes import Lane
+from mapper.job import Job
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
 from mapper.output.options import OutputOptions
-from mapper.session import Job, Session
+from mapper.session import Session
 from sphyra.cli.app import app
 
 ROOT = Path(__file__).parents[2]
@@ -55,10 +56,10 @@ def map_to(
     prefix,
     reads,
     output,
-    options=Options(),  # noqa: B008
+    options=Options(),
     read_group="",
     header_lines=(),
-    output_options=OutputOptions(),  # noqa: B008
+    output_options=OutputOptions(),
     through_pysam=False,
     command=("sphyra",),
     **resources,
@@ -68,7 +69,9 @@ def map_to(
     lane = Lane(reads, parse_read_group(read_group) if read_group else None)
     outputs = replace(output_options, path=output, through_pysam=through_pysam)
     with Session(prefix, Resources(**resources)) as session:
-        return session.run(Job(algorithm, [lane], outputs, header_lines, command=command))
+        return session.run(
+            Job(algorithm, [lane], outputs, list(parse_additions(header_lines)), command=command)
+        )
 
 
 def mapped(prefix, reads, device="cpu", **settings):

@@ -73,7 +73,7 @@ class FastqReader:
 
     def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
         self._name, self._host, self._longest_read = name, host, longest_read
-        self._records = 0
+        self.records = 0
 
     def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
         """Yield each chunk of reads with its position in the file. The last record must be whole."""
@@ -89,7 +89,7 @@ class FastqReader:
                 may_have_mark = False
             if not marker and (first := re.search(rb"\S", text.data)):
                 marker = scanner.GREATER if first[0] == b">" else scanner.AT
-            if not self._records and re.match(LONE_RETURN, text.data):  # it could pass as one long comment
+            if not self.records and re.match(LONE_RETURN, text.data):  # it could pass as one long comment
                 raise self._refusal(text, OTHER_FORMATS[LONE_RETURN])
             fault = scanner.NO_FAULT
             while len(text) and not fault:
@@ -98,7 +98,7 @@ class FastqReader:
                 if found:
                     yield ReadChunk(text, reads[:found]), position
                 text = text[offset:]
-                self._records += found
+                self.records += found
             if fault and (fault != scanner.INCOMPLETE or is_last):
                 causes = (cause for start, cause in OTHER_FORMATS.items() if re.match(start, text.data))
                 problem = FAULTS[fault].format(marker=chr(marker or scanner.AT), longest=self._longest_read)
@@ -108,4 +108,4 @@ class FastqReader:
 
     def _refusal(self, text: NDArray[np.uint8], problem: str) -> InputError:
         title = ascii(text[:SHOWN_BYTES].tobytes().splitlines()[0].decode("latin-1"))
-        return InputError(f"{self._name}, record {self._records + 1:,} ({title}): {problem}")
+        return InputError(f"{self._name}, record {self.records + 1:,} ({title}): {problem}")

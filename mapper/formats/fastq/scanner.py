@@ -314,7 +314,7 @@ def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tu
     join_lines(block, bases)
     read.bases = bases.start
     read.length = bases.length
-    read.has_qualities = is_fastq
+    read.has_qualities, read.failed_qc = is_fastq, False
     read.qualities = qualities.start
     read.role, read.rank = SINGLE, 0
     return NO_FAULT if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end

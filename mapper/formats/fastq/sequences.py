@@ -16,7 +16,9 @@ from mapper.formats.fastq import scanner
 from mapper.formats.fastq.reader import FAULTS, OTHER_FORMATS, Scanned, scan
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 22, 1 << 12
+GROWTH = 4  # an unfinished record grows by its size divided by this
 LONGEST_RECORD = (1 << 31) - 1  # bytes of text; a Read's offsets have 32 bits
+MOST_BLANKS = 16 << 20
 ENDING = b"\n\n"  # added to a file: it ends the last line, and then qualities that are too few
 FIELDS = ["name", "name_length", "bases", "length"]  # of a verbatim Read: its title and its sequence's lines
 PROBLEMS = {
@@ -82,8 +84,10 @@ def first_marker(file: BufferedReader) -> int:
     """Skip a byte-order mark and white space. Return the '>' or '@' that comes next, or 0 at the end."""
     if file.peek(len(BYTE_ORDER_MARK)).startswith(BYTE_ORDER_MARK):
         file.read(len(BYTE_ORDER_MARK))
+    skipped = 0
     while (head := file.peek(HEAD_BYTES)[:HEAD_BYTES])[:1].isspace():
-        file.read(len(head) - len(head.lstrip()))
+        if (skipped := skipped + len(file.read(len(head) - len(head.lstrip())))) > MOST_BLANKS:
+            raise BadRecordError(f"the file starts with over {MOST_BLANKS >> 20} MiB of white space")
     if cause := next((cause for start, cause in OTHER_FORMATS.items() if re.match(start, head)), None):
         raise BadRecordError(cause)
     if head[:1] not in b">@":
@@ -91,46 +95,62 @@ def first_marker(file: BufferedReader) -> int:
     return head[0] if head else 0
 
 
-def scan_verbatim(host: Cpu, text: bytes, is_last: bool, marker: int) -> Scanned:
+def scan_verbatim(host: Cpu, text: bytearray, is_last: bool, marker: int) -> Scanned:
     data = borrow(np.frombuffer(text, np.uint8))
     block = scanner.ScanBlock(data, len(text), is_last, marker, LONGEST_RECORD)
     return scan(host, scanner.find_verbatim_records, block)
 
 
-def records_of(file: BufferedReader, host: Cpu) -> Iterator[Named]:
+def check_unfinished(text: bytearray, marker: int, longest: int) -> None:
+    """Refuse a record that has not ended yet, if it is sure to pass a limit."""
+    title_end = text.find(b"\n", 0, scanner.LONGEST_TITLE + 1)
+    if title_end < 0 and len(text) > scanner.LONGEST_TITLE:
+        raise BadRecordError(FAULTS[scanner.LONG_TITLE])
+    most = title_end + (2 * longest + scanner.LONGEST_TITLE if marker == scanner.AT else longest)
+    if len(text) > most and len(text) - sum(map(text.count, BLANKS)) > most:
+        raise BadRecordError(f"it has over {longest:,} letters")
+    if len(text) >= LONGEST_RECORD - len(ENDING):
+        raise BadRecordError("the record is too long: with its title and line ends, the limit is 2 GiB")
+
+
+def records_of(file: BufferedReader, host: Cpu, longest: int) -> Iterator[Named]:
     """Yield the records that the scanner finds in the file's text.
 
     A record that a block cuts is scanned again with the next. Blocks grow with it, so time stays linear.
     """
     marker = first_marker(file)
     named = from_fastq if marker == scanner.AT else from_fasta
-    text, is_last = b"", not marker
+    text, is_last = bytearray(), not marker
     while not is_last:
-        room = LONGEST_RECORD - len(ENDING) - len(text)
-        if not room:
-            raise BadRecordError("the record is too long: with its title and line ends, the limit is 2 GiB")
+        check_unfinished(text, marker, longest)
         size = len(text)
-        text += file.read(min(max(BLOCK_BYTES, size // 2), room))
+        text += file.read(min(max(BLOCK_BYTES, size // GROWTH), LONGEST_RECORD - len(ENDING) - size))
         if is_last := len(text) == size:
             text += ENDING
         fault = scanner.NO_FAULT
         while text and not fault:
             reads, found, offset, fault = scan_verbatim(host, text, is_last, marker)
-            for title, title_size, lines, lines_size in reads[FIELDS][:found].tolist():
-                yield named(text[title : title + title_size], text[lines : lines + lines_size])
+            with memoryview(text) as view:
+                for title, title_size, lines, lines_size in reads[FIELDS][:found].tolist():
+                    yield named(
+                        bytes(view[title : title + title_size]), bytes(view[lines : lines + lines_size])
+                    )
             if fault == scanner.UNEQUAL_LENGTHS:  # stray text among the letters is the likelier cause
-                fastq_letters(text[reads[found]["bases"] :][: reads[found]["length"]])
-            text = text[offset:]
+                fastq_letters(bytes(text[reads[found]["bases"] :][: reads[found]["length"]]))
+            del text[:offset]
         if fault and (fault != scanner.INCOMPLETE or is_last):
             raise BadRecordError(PROBLEMS[fault])
 
 
-def named_sequences(path: Path) -> Iterator[Named]:
-    """Yield the records of a FASTA or FASTQ file, plain or compressed. The path "-" is standard input."""
+def named_sequences(path: Path, longest: int = LONGEST_RECORD) -> Iterator[Named]:
+    """Yield the records of a FASTA or FASTQ file, plain or compressed. The path "-" is standard input.
+
+    An endless record is refused soon after it passes `longest` letters.
+    """
     number = 1
     with Cpu(1) as host, reading(label_of(path)), open_stored(path) as stored, unpacked(stored) as file:
         try:
-            for record in records_of(BufferedReader(file), host):
+            for record in records_of(BufferedReader(file), host, longest):
                 yield record
                 number += 1
         except BadRecordError as error:

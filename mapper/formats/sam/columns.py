@@ -7,7 +7,7 @@ from kernelkit.language import Array, inline, u8
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
 from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
-from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, PROPER_PAIR, READ1, READ2, UNMAPPED
+from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, PROPER_PAIR, QC_FAIL, READ1, READ2, UNMAPPED
 from mapper.formats.sam.labels import Labels, name_label, put_label
 from mapper.formats.sam.sink import (
     NEWLINE,
@@ -79,7 +79,7 @@ def put_sam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
     bases = columns.bases
     put_bytes(sink, text + read.name, read.name_length)
     put(sink, TAB)
-    put_decimal(sink, columns.flag)
+    put_decimal(sink, columns.flag | QC_FAIL * read.failed_qc)
     put(sink, TAB)
     put_text_place(sink, labels, columns.place, False)
     put_decimal(sink, columns.mapq)
@@ -114,7 +114,7 @@ def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
     put(sink, columns.mapq)
     put_binary(sink, index_bin(columns.place.position, columns.place.position + span, BAI_DEPTH), 2)
     put_binary(sink, operations, 2)
-    put_binary(sink, columns.flag, 2)
+    put_binary(sink, columns.flag | QC_FAIL * read.failed_qc, 2)
     for value in (bases.length, contigs[columns.mate.contig], columns.mate.position, columns.template_length):
         put_binary(sink, value, 4)
     put_bytes(sink, text + read.name, read.name_length)

@@ -11,6 +11,7 @@ from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
 from mapper.formats.sam.samtools import writing_through
 
+FASTA_SUFFIXES = "", ".fa", ".fasta", ".fna"
 BASES_AT_A_TIME = 1 << 22
 PLAIN = bytes(byte & ~0x20 if byte & ~0x20 in BASES else ord("N") for byte in range(256))
 
@@ -35,26 +36,32 @@ def open_fasta(fasta: Path) -> pysam.FastaFile:
     )
 
 
-def check_reference(fasta: Path, header: pysam.AlignmentHeader, stored: IndexFiles | None) -> None:
-    """Refuse a FASTA that is not the index's, since the right one could not decode the CRAM file.
+def fasta_beside(prefix: Path) -> Path | None:
+    """Return the FASTA file that an index seems to be of: its prefix, as such or with a FASTA's suffix."""
+    return next((path for suffix in FASTA_SUFFIXES if (path := Path(f"{prefix}{suffix}")).is_file()), None)
 
-    Without an index, only the contigs' names and lengths are compared.
-    """
-    wrong = f"{fasta} is not the index's reference"
-    with open_fasta(fasta) as file, reading(fasta):
+
+def check_reference(fasta: Path, header: pysam.AlignmentHeader) -> None:
+    """Refuse a FASTA that lacks a contig of the header, as the right one could not decode the CRAM file."""
+    with open_fasta(fasta) as file:
         lengths = dict(zip(file.references, file.lengths, strict=True))
-        for name, length in zip(header.references, header.lengths, strict=True):
-            if lengths.get(name) != length:
-                raise InputError(f"{wrong}: it has no {name} of {length:,} bases")
-        if not stored:
-            return
-        text = ReferenceLetters(stored)
+    for name, length in zip(header.references, header.lengths, strict=True):
+        if lengths.get(name) != length:
+            raise InputError(f"{fasta} is not the index's reference: it has no {name} of {length:,} bases")
+
+
+def check_bases(fasta: Path, stored: IndexFiles) -> None:
+    """Refuse a FASTA that has passed `check_reference`, but whose bases are not those of the index."""
+    text = ReferenceLetters(stored)
+    with open_fasta(fasta) as file, reading(fasta):
         for contig in stored.contigs:
             for first in range(0, contig.length, BASES_AT_A_TIME):
                 stop = min(first + BASES_AT_A_TIME, contig.length)
                 own = text.between(contig.start + first, contig.start + stop)
                 if file.fetch(contig.name, first, stop).encode().translate(PLAIN) != own.translate(PLAIN):
-                    raise InputError(f"{wrong}: the bases of {contig.name} differ")
+                    raise InputError(
+                        f"{fasta} is not the index's reference: the bases of {contig.name} differ"
+                    )
 
 
 def index_cram(file: BinaryIO, index: BinaryIO, name: str) -> None:

@@ -21,11 +21,11 @@ log = logging.getLogger("sphyra")
 
 ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "\\": "\\"}
 FIELD = re.compile(r"[A-Za-z][A-Za-z0-9]:[^\x00-\x1f\x7f]+")
-EMPTY_FIELD = re.compile(r"\t\w\w:(?=\t|$)")  # some converters write them
 COMMENT = re.compile(r"@CO\t[^\x00-\x08\x0a-\x1f\x7f]*")
 IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field that each kind of line needs
 CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
 SHARD_MARK = "@CO\tsphyra-shard "
+LONGEST_LINE = 16 << 20
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
@@ -76,39 +76,32 @@ def parse_read_group(text: str) -> HeaderLine:
     return parse_line(unescape(text), "-R")
 
 
+def lines_in_file(name: str) -> list[HeaderLine]:
+    """Return the header lines of a file that -H names. As in bwa, it may be a whole SAM file."""
+    lines, has_text = [], False
+    with reading(name), Path(name).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        while text := file.readline(LONGEST_LINE):
+            if len(text) == LONGEST_LINE:
+                raise InputError(f"-H {name} has a line of more than {LONGEST_LINE >> 20} MiB")
+            has_text |= not text.isspace()
+            if text.startswith("@"):  # escapes count only in a line that has no real tab
+                lines.append(
+                    parse_line((text if "\t" in text else unescape(text)).rstrip("\n"), f"-H {name}")
+                )
+    if has_text and not lines:
+        raise InputError(f"-H {name} has no line that starts with @; it must be plain text, saved as UTF-8")
+    if not lines:
+        log.warning("-H %s is empty, so it adds no header line", name)
+    return lines
+
+
 def parse_additions(additions: Sequence[str]) -> Iterator[HeaderLine]:
     """Yield the lines of -H. A value is header text if it starts with @, and otherwise names a file."""
     for addition in additions:
         if addition.startswith("@"):
             yield from (parse_line(text, "-H") for text in unescape(addition).split("\n") if text)
-            continue
-        with reading(addition), Path(addition).open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for text in file:
-                if text.startswith("@"):  # escapes count only in a line that has no real tab
-                    yield parse_line(
-                        (text if "\t" in text else unescape(text)).rstrip("\n"), f"-H {addition}"
-                    )
-
-
-def inherited_lines(
-    text: str, file: str, given: Sequence[HeaderLine], replace_groups: bool
-) -> list[HeaderLine]:
-    """Return the @RG, @PG and @CO lines to keep from the header of a BAM or CRAM file of reads.
-
-    Of lines with one ID, a given line wins, or else the first.
-    """
-    found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
-    found = [own for own in found if not own.startswith(SHARD_MARK)]  # the output is not that shard
-    if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
-        log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
-        found = [own for own in found if not own.startswith("@RG")]
-    taken, lines = {(line.kind, line.fields.get("ID")) for line in given}, []
-    for own in found:
-        line = parse_line(own if own.startswith("@CO") else EMPTY_FIELD.sub("", own), f"the header of {file}")
-        if line.kind == "@CO" or (line.kind, line.fields["ID"]) not in taken:
-            lines.append(line)
-        taken.add((line.kind, line.fields.get("ID")))
-    return lines
+        else:
+            yield from lines_in_file(addition)
 
 
 def contig_lengths(contigs: Sequence[Contig]) -> dict[str, str]:
@@ -162,7 +155,9 @@ def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
     for number, line in enumerate(lines):
         name = line.fields.get("SN" if line.kind == "@SQ" else "ID", "")
         if found.setdefault((line.kind, name) if line.fields else number, line) != line:
-            raise InputError(f"-H and -R give two different lines for {line.kind} {name}")
+            raise InputError(
+                f"-H, -R or the sheet give one output two different lines for {line.kind} {name}"
+            )
     return list(found.values())
 
 

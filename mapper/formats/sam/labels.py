@@ -14,11 +14,13 @@ READ_GROUP = 0  # the label's number; each contig's name and description follow
 
 
 class Labels(NamedTuple):
-    """A table of strings on the device. Label n is text[starts[n]:starts[n + 1]]."""
+    """What the records of a lane share, on the device. Label n is text[starts[n]:starts[n + 1]]."""
 
     text: Array[u8]
     starts: Array[i64]
     header_numbers: Array[i32]  # each contig's among the @SQ lines, after a -1 for no contig
+    umi_from_name: bool = False
+    turns_tags: bool = False  # whether a comment's tags with a value for each base follow the record's strand
 
 
 def place_labels(

@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import partial
+from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Self
@@ -20,15 +21,23 @@ from isal import igzip
 
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import UNREADABLE
+from kernelkit.host.files import UNREADABLE, unpacked
 from kernelkit.host.input_file import PIPE_BYTES, InputFile
 from kernelkit.host.outputs import abandon
 from mapper.formats.gzip import bgzf
-from mapper.formats.sam.magic import BAM_MAGIC, BGZF_START, CRAM_MAGIC, is_bam, lacks_last_block
+from mapper.formats.sam.magic import (
+    BAM_MAGIC,
+    BGZF_START,
+    CRAM_MAGIC,
+    is_bam,
+    is_bam_or_cram,
+    lacks_last_block,
+)
 from mapper.formats.sam.samtools import Samtools, samtools
 
 BLOCK_BYTES = 1 << 20
 BLOCKS_AHEAD = 4
+LONGEST_LINE = 64 << 20  # of SAM text
 SORT_MEMORY = "500M"
 TRUNCATED = "the file is truncated"
 NO_END_BLOCK = "the file is truncated: it has no end-of-file block"
@@ -63,6 +72,23 @@ def feed(pipe: IO[bytes], blocks: Iterable[bytes]) -> Future[None]:
 
     threading.Thread(target=write, daemon=True).start()
     return fed
+
+
+def stored_blocks(file: Any) -> Iterator[bytes]:
+    return iter(partial(file.read, PIPE_BYTES), b"")
+
+
+def sam_text(file: InputFile) -> Iterator[bytes]:
+    """Yield a SAM file's text. Refuse an endless line, which htslib would read until memory ends."""
+    length, stored = 0, BufferedReader(file)
+    try:
+        for block in stored_blocks(unpacked(stored)):
+            length = len(block) - block.rfind(b"\n") - 1 + (0 if b"\n" in block else length)
+            if length > LONGEST_LINE:
+                raise UnreadableError(file, f"a line is longer than {LONGEST_LINE >> 20} MiB")
+            yield block
+    finally:
+        stored.detach()
 
 
 def inflated_blocks(file: Any) -> Iterator[bytes]:
@@ -108,7 +134,9 @@ class BamReader:
                 command = ["sort", "-N", "-m", SORT_MEMORY, "-T", str(sort_in)] if sort_in else ["view"]
                 command += ["--reference", str(reference)] if reference else []
                 converter = stack.enter_context(samtools([*command, "-u", "--no-PG", "-"]))
-                self._fed = feed(converter.input, iter(partial(file.read, PIPE_BYTES), b""))
+                self._fed = feed(
+                    converter.input, stored_blocks(file) if is_bam_or_cram(file.head) else sam_text(file)
+                )
             self._inflated, self._unread = self._checked_blocks(converter), bytearray()
             self._read_header()
             self._closing = stack.pop_all()
@@ -122,16 +150,23 @@ class BamReader:
     def unreadable(self, reason: str) -> UnreadableError:
         return UnreadableError(self.file, reason)
 
+    def _raise_refusal(self, converter: Samtools | None) -> None:
+        """If the feeding has refused the text, say why. The converter saw only that its input was cut."""
+        if converter and self._fed.done() and isinstance(self._fed.exception(), InputError):
+            self._fed.result()
+
     def _checked_blocks(self, converter: Samtools | None) -> Iterator[bytes]:
         try:
             yield from inflated_blocks(converter.output if converter else self.file)
             if converter and not converter.failure():
                 self._fed.result()
         except EOFError:
+            self._raise_refusal(converter)
             raise self.unreadable((converter and converter.failure()) or TRUNCATED) from None
         except UNREADABLE as error:
             raise self.unreadable(f"the file is damaged ({error})") from None
         if converter and (reason := converter.failure()):
+            self._raise_refusal(converter)
             raise self.unreadable(reason)
         if lacks_last_block(self.file):
             raise self.unreadable(NO_END_BLOCK)

@@ -1,4 +1,4 @@
-"""Running the samtools that is part of pysam, for what only htslib does: CRAM, SAM text and sorting by name.
+"""Running the samtools that is part of pysam, for what only htslib does: CRAM, SAM text and grouping by name.
 
 It gets a process of its own, since it writes to standard output and takes settings from the environment.
 """
@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from subprocess import PIPE
 from typing import IO, NamedTuple
 
@@ -53,10 +54,10 @@ def offline_environment() -> dict[str, str]:
 
 
 @contextmanager
-def samtools(arguments: Sequence[str]) -> Iterator[Samtools]:
+def samtools(arguments: Sequence[str], temp_dir: Path | None = None) -> Iterator[Samtools]:
     """Start a command. It is stopped when the block ends, or when a signal ends this process."""
     command = [sys.executable, "-P", "-c", SCRIPT, *arguments]
-    with scratch_folder() as folder, tempfile.TemporaryFile("w+", errors="replace") as messages:
+    with scratch_folder(temp_dir) as folder, tempfile.TemporaryFile("w+", errors="replace") as messages:
         environment = offline_environment() | {"TMPDIR": str(folder)}  # a killed pysam leaves files there
         process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=messages, env=environment)
         assert process.stdin and process.stdout

@@ -1,7 +1,7 @@
 """The rules of Picard's MarkDuplicates, applied to read ends that are sorted by their 5' positions.
 
-Within a library, pairs with the same two ends are duplicates of the best of them. A read with no mapped mate
-is a duplicate if a pair has an end there, and otherwise of the best such read.
+Within a library and a UMI, pairs with the same two ends are duplicates of the best of them. A read with no
+mapped mate is a duplicate if a pair has an end there, and otherwise of the best such read.
 """
 
 from collections.abc import Iterator
@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.introsort import Keyed, set_keys, sort
+from kernelkit.introsort import Keyed, in_order, set_keys, sort
 from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
-from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, NO_TILE, ReadEnd
+from mapper.output.duplicates.optical import count_optical_duplicates
+from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, ReadEnd, Rules
 from mapper.output.sort.pool import SORT_ENTRY, Slab, SortEntry, gathered
 
-OPTICAL_DISTANCE, MOST_OPTICAL_PAIRS = 100, 300_000
+MOST_OPTICAL_PAIRS = 300_000  # as in Picard, a larger set has no optical duplicates
 FRAGMENT_DUPLICATES, PAIR_DUPLICATES, OPTICAL_DUPLICATES, KINDS = range(4)  # counted for each library
 
 
@@ -32,6 +33,8 @@ class Marking(NamedTuple):
 
     ends: Array[ReadEnd]
     entries: Array[SortEntry]
+    libraries: Array[i64]  # of each read group
+    rules: Rules
     marks: Array[i64]
     counts: Array[i64]
 
@@ -54,38 +57,6 @@ def rank_of(marking: Marking, at: int) -> tuple[int, int, int, int, int, int]:
 
 
 @inline
-def root_of(parents: Array[i32], at: int) -> int:
-    """Return the root of an item's set in a union-find forest, halving the path on the way."""
-    while parents[at] != at:
-        parents[at] = parents[parents[at]]
-        at = parents[at]
-    return at
-
-
-@inline
-def count_optical_duplicates(marking: Marking, pairs: Array[Keyed], count: int, parents: Array[i32]) -> int:
-    """Count the optical duplicates in a duplicate set, as Picard's OpticalDuplicateFinder does.
-
-    Nearby pairs of one read group, tile and orientation form a cluster, of which all but one count.
-    """
-    for at in range(count):
-        end, parents[at] = marking.ends[pairs[at].item], at
-        pairs[at].major = end.group << 17 | (end.tile & 0xFFFF) << 1 | end.first_mate_is_reverse
-        pairs[at].minor = end.x
-    sort(pairs, count)
-    links = 0
-    for at in range(count):
-        end = marking.ends[pairs[at].item]
-        for other in range(at + 1, at if end.tile == NO_TILE else count):
-            if pairs[other].major != pairs[at].major or pairs[other].minor - end.x > OPTICAL_DISTANCE:
-                break
-            if abs(marking.ends[pairs[other].item].y - end.y) <= OPTICAL_DISTANCE:
-                one, two = root_of(parents, at), root_of(parents, other)
-                parents[two], links = one, links + (one != two)
-    return links
-
-
-@inline
 def mark_duplicate_set(
     marking: Marking,
     members: Array[Keyed],
@@ -95,7 +66,7 @@ def mark_duplicate_set(
     parents: Array[i32],
 ) -> None:
     """Mark and count all but the best of a duplicate set, or all if they are fragments at a pair's end."""
-    best = members[0].item
+    best, rules = members[0].item, marking.rules
     for at in range(1, count):
         if rank_of(marking, members[at].item) < rank_of(marking, best):
             best = members[at].item
@@ -103,52 +74,61 @@ def mark_duplicate_set(
         own = members[at].item
         if has_pair_here or own != best:
             mark(marking.marks, marking.entries[own].read)
-            if is_pair:
-                mark(
-                    marking.marks, marking.entries[own].read + (1 if marking.ends[own].is_first_mate else -1)
-                )
-    counts = marking.counts + KINDS * marking.ends[best].library
+            if is_pair or rules.marks_templates:
+                mark(marking.marks, marking.entries[own].read + marking.ends[own].mate_step)
+    counts = marking.counts + KINDS * marking.libraries[marking.ends[best].group]
     atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not has_pair_here))
     if is_pair and count <= MOST_OPTICAL_PAIRS:
-        atomic_add(counts, OPTICAL_DUPLICATES, count_optical_duplicates(marking, members, count, parents))
+        optical = count_optical_duplicates(marking.ends, members, count, rules.optical_distance, parents)
+        atomic_add(counts, OPTICAL_DUPLICATES, optical)
+
+
+@inline
+def run_length(entries: Array[Keyed], start: int, stop: int) -> int:
+    """Return how many sorted entries from `start` on have equal keys."""
+    at = start + 1
+    while at < stop and not in_order(entries[start], entries[at]):
+        at += 1
+    return at - start
+
+
+@inline
+def mark_sets(
+    marking: Marking, first: int, stop: int, of_pairs: bool, ranked: Array[Keyed], parents: Array[i32]
+) -> None:
+    """Mark the duplicate pairs among read ends with one key, or else the duplicate fragments.
+
+    A set's first key is its library and UMI. The second is a pair's other end; for fragments, it puts the
+    ends of pairs before them.
+    """
+    size = 0
+    for at in range(first, stop):
+        end = marking.ends[at]
+        if end.kind == LEADER or not of_pairs:
+            molecule = marking.libraries[end.group] << 32 | (end.pair_umi if of_pairs else end.umi)
+            set_keys(ranked[size], at, molecule, end.mate_key if of_pairs else int(end.kind == FRAGMENT))
+            size += 1
+    sort(ranked, size)
+    start = 0
+    while start < size:
+        count = run_length(ranked, start, size)
+        if count > 1 if of_pairs else marking.ends[ranked[start].item].kind == FRAGMENT:
+            has_pair_here = not of_pairs and start > 0 and ranked[start - 1].major == ranked[start].major
+            mark_duplicate_set(marking, ranked + start, count, of_pairs, has_pair_here, parents)
+        start += count
 
 
 @host_kernel
-def mark_at_key(
-    first: int, marking: Marking, size: int, all_ranked: Array[Keyed], parents: Array[i32]
-) -> None:
-    """Mark the duplicates among the read ends with one key. Only the first end's item does the work.
-
-    Within a library, followers sort first, then leaders by their mates' keys, and fragments last.
-    """
-    key, stop, ranked = marking.entries[first].key, first + 1, all_ranked + first
+def mark_at_key(first: int, marking: Marking, size: int, ranked: Array[Keyed], parents: Array[i32]) -> None:
+    """Mark the duplicates among the read ends with one key. Only the first end's item does the work."""
+    key, stop, fragments = marking.entries[first].key, first, 0
     if first and marking.entries[first - 1].key == key:
         return
     while stop < size and marking.entries[stop].key == key:
-        stop += 1
-    if stop - first == 1:
-        return
-    for at in range(first, stop):
-        end = marking.ends[at]
-        set_keys(
-            all_ranked[at],
-            at,
-            end.library,
-            end.mate_key if end.kind == LEADER else -1 if end.kind != FRAGMENT else 1 << 62,
-        )
-    sort(ranked, stop - first)
-    start, paired_library = 0, -1
-    while first + start < stop:
-        library, kind, count = ranked[start].major, marking.ends[ranked[start].item].kind, 1
-        while first + start + count < stop and (ranked[start + count].major, ranked[start + count].minor) == (
-            library,
-            ranked[start].minor,
-        ):
-            count += 1
-        if kind == FRAGMENT or (kind == LEADER and count > 1):
-            has_pair_here = kind == FRAGMENT and paired_library == library
-            mark_duplicate_set(marking, ranked + start, count, kind == LEADER, has_pair_here, parents + first)
-        start, paired_library = start + count, library
+        stop, fragments = stop + 1, fragments + (marking.ends[stop].kind == FRAGMENT)
+    if stop - first > 1:
+        for turn in range(1 + (fragments > 0)):
+            mark_sets(marking, first, stop, turn == 0, ranked + first, parents + first)
 
 
 def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
@@ -163,16 +143,23 @@ def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
     yield held
 
 
-def find_duplicates(host: Cpu, slabs: Iterator[Slab], reads: int, libraries: int) -> Duplicates:
-    """Find the duplicates among all read ends, which the slabs give in order of their keys."""
-    found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries, KINDS), np.int64))
+def find_duplicates(
+    host: Cpu, slabs: Iterator[Slab], reads: int, libraries: NDArray[np.int64], rules: Rules
+) -> Duplicates:
+    """Find the duplicates among all read ends, which the slabs give in order of their keys.
+
+    `libraries` has the library of each read group.
+    """
+    found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries.max() + 1, KINDS), np.int64))
 
     def mark_slab(parts: list[Slab]) -> None:
         entries = np.concatenate(
             [np.empty(0, np.uint8), *(part.entries.view(np.uint8) for part in parts)]
         ).view(SORT_ENTRY)
         ends, size = gathered(host, entries).view(dtype_of(ReadEnd)), len(entries)
-        marking = Marking(borrow(ends), borrow(entries), borrow(found.marks), borrow(found.counts))
+        marking = Marking(
+            borrow(ends), borrow(entries), borrow(libraries), rules, borrow(found.marks), borrow(found.counts)
+        )
         host.launch(mark_at_key, size, marking, size, host.empty(Keyed, size), host.empty(i32, size))
 
     list(host.in_order(mark_slab, with_whole_keys(slabs)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mapper.formats.sam.header import printable
@@ -26,6 +27,10 @@ class LibraryMetrics(NamedTuple):
     @property
     def duplicate_reads(self) -> int:
         return self.unpaired_read_duplicates + 2 * self.read_pair_duplicates
+
+    @property
+    def examined_reads(self) -> int:
+        return self.unpaired_reads_examined + 2 * self.read_pairs_examined
 
 
 def library_size(pairs: int, distinct: int) -> int | None:
@@ -63,14 +68,25 @@ def cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str) -> str:
-    """Return the metrics file. MultiQC takes the sample's name from its INPUT.
+def input_note(output_name: str, own_name: str) -> str:
+    """Return the words from which MultiQC takes the sample's name.
+
+    It would cut an INPUT at the first blank. Without one it uses the metrics file's own name.
+    """
+    name = printable(output_name)
+    if " " in name and own_name.startswith(Path(output_name).stem):
+        return ""
+    return f" INPUT=[{name.replace(' ', '_')}]"
+
+
+def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str, own_name: str) -> str:
+    """Return the text of the metrics file.
 
     As in Picard, a lone library also gets a histogram of what deeper sequencing would yield.
     """
     rows: list[Sequence[object]] = [
         ["## htsjdk.samtools.metrics.StringHeader"],
-        [f"# MarkDuplicates INPUT=[{printable(output_name)}] by the rules of Picard, in Sphyra"],
+        [f"# MarkDuplicates{input_note(output_name, own_name)} by the rules of Picard, in Sphyra"],
         [],
         ["## METRICS CLASS", "picard.sam.DuplicationMetrics"],
         [name.upper() for name in LibraryMetrics._fields],

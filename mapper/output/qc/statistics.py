@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, u8
+from mapper.engine.progress import Summary
 from mapper.formats.sam.bam_record import (
     CONTIG_AT,
     LENGTH_AT,
@@ -30,6 +31,7 @@ from mapper.formats.sam.flags import (
     NOT_PRIMARY,
     PAIRED,
     PROPER_PAIR,
+    QC_FAIL,
     READ1,
     READ2,
     REVERSE,
@@ -129,8 +131,8 @@ def count_read(number: int, records: Records, tallies: Tallies) -> None:
             count_primary(record, tallies)
 
 
-def flag_counts(flags: Counts, apart: Counts, duplicates: int) -> dict[str, int]:
-    """Return the counts of `samtools flagstat -O json`, under its names."""
+def flag_counts(flags: Counts, apart: Counts, summary: Summary) -> dict[str, int]:
+    """Return the counts of `samtools flagstat -O json`, by its names, adding passed and failed reads."""
 
     def having(present: int, absent: int) -> int:
         return int(flags[np.arange(FLAGS) & (present | absent) == present].sum())
@@ -140,8 +142,8 @@ def flag_counts(flags: Counts, apart: Counts, duplicates: int) -> dict[str, int]
         "primary": having(0, NOT_PRIMARY),
         "secondary": having(SECONDARY, 0),
         "supplementary": having(SUPPLEMENTARY, SECONDARY),
-        "duplicates": duplicates,
-        "primary duplicates": duplicates,
+        "duplicates": summary.flagged_primary + summary.flagged_others,
+        "primary duplicates": summary.flagged_primary,
         "mapped": having(0, UNMAPPED),
         "primary mapped": having(0, NOT_PRIMARY | UNMAPPED),
         "paired in sequencing": having(PAIRED, NOT_PRIMARY),
@@ -176,14 +178,15 @@ class Statistics:
         )
         return self.device.download(counts)
 
-    def results(self, duplicates: int) -> dict[str, Any]:
+    def results(self, summary: Summary) -> dict[str, Any]:
         """Return the totals as the entries of --stats."""
         flags, apart, mapqs, inserts, steps, mismatches, bases = np.split(self.totals, self.starts[1:-1])
         aligned = [trimmed(own.cumsum()) for own in steps.reshape(2, CYCLES)]
         by_mate = zip(("read1", "read2"), aligned, mismatches.reshape(2, CYCLES), strict=True)
         contigs = zip(self.header.references, self.header.lengths, bases.tolist(), strict=True)
         return {
-            "flagstat": flag_counts(flags, apart, duplicates),
+            "flagstat": flag_counts(flags, apart, summary),
+            "failed_qc": int(flags[np.arange(FLAGS) & QC_FAIL != 0].sum()),
             "mapq": trimmed(mapqs),
             "insert_sizes": trimmed(inserts),
             "cycles": {

@@ -5,12 +5,11 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-import pysam
-
 from kernelkit.language import Kernels
 from mapper import __version__
 from mapper.formats.sam.encoder import EncodedBatch, Records
 from mapper.formats.sam.header import printable
+from mapper.output.qc.report import report_page
 from mapper.output.qc.statistics import Counts, Statistics, count_read
 from mapper.output.step import Step, StepContext
 
@@ -26,7 +25,7 @@ class CollectStatistics(Step[Counts]):
     def kernels(self) -> Kernels:
         return [count_read]
 
-    def paths(self, header: pysam.AlignmentHeader) -> Mapping[str, Path]:
+    def reports(self) -> Mapping[str, Path]:
         wanted = {"stats": self.options.stats, "report": self.options.report}
         return {kind: path for kind, path in wanted.items() if path}
 
@@ -50,12 +49,11 @@ class CollectStatistics(Step[Counts]):
             "device": context.device.name,
             "seconds": context.stopwatch.seconds,
             "libraries": None,
+            "duplicate_rate": None,
             **context.statistics,
-            **self.statistics.results(context.summary.duplicates or 0),
+            **self.statistics.results(context.summary),
         }
         if self.options.stats:
-            context.files["stats"].write(f"{json.dumps(stats)}\n".encode())
+            context.files.report("stats", lambda: f"{json.dumps(stats)}\n")
         if self.options.report:
-            from mapper.output.qc.report import report_page  # importing Matplotlib would slow every start
-
-            context.files["report"].write(report_page(stats).encode())
+            context.files.report("report", lambda: report_page(stats))

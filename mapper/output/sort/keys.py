@@ -14,7 +14,6 @@ from mapper.formats.sam.flags import REVERSE
 from mapper.output.sort.pool import SortEntries, SortEntry
 
 MARGIN = 1 << 15  # around a contig, for the clipped bases of a read at its end
-NO_READ = -1
 
 
 def contig_origins(lengths: Sequence[int]) -> NDArray[np.int64]:
@@ -48,17 +47,14 @@ def list_records(
     starts: Array[i64],
     entries: Array[SortEntry],
 ) -> None:
-    """Write a sort entry for each record of one read, or, unless `writing`, their count to `starts`.
-
-    Only the primary record's entry gets the read's number.
-    """
+    """Write a sort entry for each record of one read, or, unless `writing`, their count to `starts`."""
     at, count = records.starts[number], 0
     while at < records.starts[number + 1]:
         record = records.data + at
         if writing:
             entry = entries[starts[number] + count]
             entry.key, entry.address, entry.size = key_of(record, origins, contigs), at, record_size(record)
-            entry.read = NO_READ if count else number
+            entry.read = number
         at, count = at + record_size(record), count + 1
     if not writing:
         starts[number] = count

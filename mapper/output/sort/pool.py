@@ -31,7 +31,7 @@ class SortEntry(Record):
     key: i64
     address: i64
     size: i64
-    read: i64  # below 0 for none
+    read: i64
 
 
 class BatchOrigin(Record):
@@ -87,7 +87,7 @@ def take_entries(
         prefetch(words, entries[min(at + 2 * PREFETCHED, count - 1)].key)
         entry, stored = entries[at], words + entries[at].key
         entry.key, entry.address, entry.size = stored[0], entry.address + stored[1], stored[2]
-        entry.read = stored[3] if stored[3] < 0 else entry.read + stored[3]
+        entry.read = entry.read + stored[3]
 
 
 @host_kernel

@@ -5,7 +5,6 @@ from typing import Any
 
 import pysam
 
-from index.files import IndexFiles
 from kernelkit.language import Kernels, kernels_in
 from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.sam.encoder import PLAIN_BAM, EncodedBatch, OutputFormat, Records
@@ -37,7 +36,7 @@ class SortRecords(Step[SortEntries]):
     def kernels(self) -> Kernels:
         return (*kernels_in(keys), *SORTER_KERNELS)
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader, index: IndexFiles | None) -> None:
+    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
         self.spill = files.scratch_file()
 
     def start(self, context: StepContext) -> None:

@@ -1,9 +1,4 @@
-"""Writing a read's comment as optional fields (-C).
-
-Each tab-separated part that is a valid SAM tag is copied. The others, such as Illumina's 1:N:0:ACGT, would
-make the record invalid, so they go together into one CO:Z. A record may hold a tag only once, so the first of
-a name stands, and Sphyra's own come before all.
-"""
+"""Parsing the SAM text of a tag, to check it or to write it in BAM's form."""
 
 from kernelkit.language import Array, Record, function, inline, single_bits, stack, u8
 from mapper.formats.sam.sink import (
@@ -18,33 +13,27 @@ from mapper.formats.sam.sink import (
     PLUS,
     POINT,
     STRING,
-    TAB,
     ZERO,
     Sink,
     close_string,
     integer_size,
     is_signed,
-    letters,
     open_tag,
-    put,
     put_binary,
     put_bytes,
     put_integer_tag,
 )
 
-SPACE, NINE, QUESTION, DELETE = b" 9?\x7f"
+SPACE, NINE, DELETE = b" 9\x7f"
 UPPER_A, UPPER_F, LOWER_A, LOWER_E, LOWER_Z = b"AFaez"
 LOWER_CASE = 0x20
-CO = letters("CO")
 VALUE_AT = len("TG:Z:")
 DIGITS_KEPT = 10**17
 LARGEST_EXPONENT = 400  # a float is 0 or infinite long before
-ALPHABET = 26
-NAME_WORDS = 64  # of a set of tag names: a word for each first character, and in it a bit for each second
 
 
-class CommentCursor(Record):
-    """A position in one part of a comment. `valid` is cleared at the first thing that SAM does not allow."""
+class TagCursor(Record):
+    """A position in a tag's text. `valid` is cleared at the first thing that SAM does not allow."""
 
     text: Array[u8]
     at: int
@@ -53,7 +42,7 @@ class CommentCursor(Record):
 
 
 @inline
-def peek(cursor: CommentCursor) -> int:
+def peek(cursor: TagCursor) -> int:
     return cursor.text[cursor.at] if cursor.at < cursor.end else 0
 
 
@@ -73,14 +62,14 @@ def name_of(tag: Array[u8]) -> int:
 
 
 @inline
-def read_sign(cursor: CommentCursor) -> int:
+def read_sign(cursor: TagCursor) -> int:
     byte = peek(cursor)
     cursor.at += byte in (MINUS, PLUS)
     return -1 if byte == MINUS else 1
 
 
 @function
-def read_integer(cursor: CommentCursor, least: int, most: int) -> int:
+def read_integer(cursor: TagCursor, least: int, most: int) -> int:
     sign, value = read_sign(cursor), 0
     cursor.valid &= is_digit(peek(cursor))
     while is_digit(peek(cursor)):
@@ -91,7 +80,7 @@ def read_integer(cursor: CommentCursor, least: int, most: int) -> int:
 
 
 @function
-def read_float(cursor: CommentCursor) -> float:
+def read_float(cursor: TagCursor) -> float:
     sign, digits, exponent, past_point, ends_in_digit = read_sign(cursor), 0, 0, False, False
     while is_digit(peek(cursor)) or (peek(cursor) == POINT and not past_point):
         ends_in_digit = peek(cursor) != POINT
@@ -113,7 +102,7 @@ def read_float(cursor: CommentCursor) -> float:
 
 
 @inline
-def put_array(sink: Sink, cursor: CommentCursor) -> None:
+def put_array(sink: Sink, cursor: TagCursor) -> None:
     """Write the value of a B tag: its subtype, its count and its numbers."""
     kind = peek(cursor)
     cursor.valid &= integer_size(kind) > 0 or kind == FLOAT
@@ -135,7 +124,7 @@ def put_array(sink: Sink, cursor: CommentCursor) -> None:
 
 
 @inline
-def put_characters(sink: Sink, cursor: CommentCursor, kind: int) -> None:
+def put_characters(sink: Sink, cursor: TagCursor, kind: int) -> None:
     """Write the value of an A, H or Z tag."""
     length = cursor.end - cursor.at
     for at in range(cursor.at, cursor.end):
@@ -155,7 +144,7 @@ def put_binary_tag(sink: Sink, text: Array[u8], length: int) -> bool:
     """Write a tag's SAM text in BAM's form. Return whether it was valid."""
     if length < VALUE_AT or not is_letter(text[0]) or not (is_letter(text[1]) or is_digit(text[1])):
         return False
-    cursor, name, kind = stack(CommentCursor, 1)[0], name_of(text), text[3]
+    cursor, name, kind = stack(TagCursor, 1)[0], name_of(text), text[3]
     cursor.text, cursor.at, cursor.end, cursor.valid = text, VALUE_AT, length, text[2] == COLON == text[4]
     if kind == INTEGER:
         put_integer_tag(sink, name, read_integer(cursor, -(1 << 31), (1 << 32) - 1))
@@ -177,72 +166,3 @@ def is_tag(text: Array[u8], length: int) -> bool:
     trial = stack(Sink, 1)[0]
     trial.data, trial.at, trial.writing, trial.binary = text, 0, False, True
     return put_binary_tag(trial, text, length)
-
-
-@inline
-def claim_none(taken: Array[int]) -> None:
-    """Empty a set of tag names."""
-    for word in range(NAME_WORDS):
-        taken[word] = 0
-
-
-@function
-def claim(taken: Array[int], name: int) -> bool:
-    """Add a tag's name to the set. Return whether it was free."""
-    word, second = name & NAME_WORDS - 1, name >> 8
-    place = (second | LOWER_CASE) - LOWER_A + ALPHABET * (second >= LOWER_A)
-    bit = 1 << (2 * ALPHABET + second - ZERO if is_digit(second) else place)
-    was_free = taken[word] & bit == 0
-    taken[word] |= bit
-    return was_free
-
-
-@inline
-def part_size(comment: Array[u8], start: int, length: int) -> int:
-    end = start
-    while end < length and comment[end] != TAB:
-        end += 1
-    return end - start
-
-
-@inline
-def put_co_tag(sink: Sink, comment: Array[u8], length: int) -> None:
-    """Write one CO tag, of any CO's value and the parts that are not tags, in characters SAM allows."""
-    open_tag(sink, CO, STRING)
-    start, opened = 0, sink.at
-    while start < length:
-        part, size = comment + start, part_size(comment, start, length)
-        start += size + 1
-        first = 0 if not is_tag(part, size) else VALUE_AT if name_of(part) == CO else size
-        if first < size and sink.at > opened:
-            put(sink, SPACE)
-        for at in range(first, size):
-            put(
-                sink, QUESTION if part[at] > DELETE else SPACE if part[at] == DELETE else max(part[at], SPACE)
-            )
-    close_string(sink)
-
-
-@function
-def put_comment(sink: Sink, comment: Array[u8], length: int, taken: Array[int]) -> None:
-    """Write a comment's tags. `taken` is the set of tag names that the record has already."""
-    start, has_free_text = 0, False
-    while start < length and not has_free_text:
-        size = part_size(comment, start, length)
-        has_free_text = size > 0 and not is_tag(comment + start, size)
-        start += size + 1
-    if has_free_text:
-        claim(taken, CO)
-    start = 0
-    while start < length:
-        part, size = comment + start, part_size(comment, start, length)
-        start += size + 1
-        if not size or (has_free_text and not is_tag(part, size)) or not claim(taken, name_of(part)):
-            continue
-        if sink.binary:
-            put_binary_tag(sink, part, size)
-        else:
-            put(sink, TAB)
-            put_bytes(sink, part, size)
-    if has_free_text:
-        put_co_tag(sink, comment, length)

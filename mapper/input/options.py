@@ -1,0 +1,14 @@
+"""How a job's files of reads are read."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+BLOCK_BYTES = 8 << 20
+
+
+class InputOptions(NamedTuple):
+    block_bytes: int = BLOCK_BYTES  # how much of a file's text is parsed at a time
+    reference: Path | None = None  # a FASTA for CRAM files whose own is not found
+    temp_dir: Path | None = None  # for mates that must be collated; without one, $TMPDIR
+    umi: str = ""  # as --umi gives it
+    drops_umis: bool = False  # whether duplicates are marked with no regard to the comments' RX tags

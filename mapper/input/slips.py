@@ -1,0 +1,99 @@
+"""Naming the slips that would give a run with status 0 and a wrong result. Most show in the first reads."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kernelkit.devices.cpu import borrow
+from kernelkit.host.errors import InputError
+from kernelkit.host.files import identity_of
+from kernelkit.language import Array, host_kernel, i64, u8
+from mapper.formats.reads import SINGLE, ReadChunk
+from mapper.formats.umis import FROM_NAME, umi_start
+from mapper.input.mates import PairedChunk
+from mapper.input.read_file import ReadFile
+
+log = logging.getLogger("sphyra")
+
+SAMPLED_READS, FEWEST_EQUAL_MATES = 200, 10
+# Phred+64, and Solexa's encoding before it, span ';' to about 'j'. Sequencers' Phred+33 ends at 'S'.
+LOWEST_OLD, HIGHEST_NEW, HIGHEST_OLD = b";Sn"
+
+
+@host_kernel
+def find_umi(_item: int, name: Array[u8], length: int, start: Array[i64]) -> None:
+    start[0] = umi_start(name, length)
+
+
+def fields_of(chunk: ReadChunk, field: str) -> list[bytes]:
+    """Return the first reads' "bases" or "qualities"."""
+    places = chunk.reads[[field, "length"]][:SAMPLED_READS].tolist()
+    return [chunk.text[start : start + length].tobytes() for start, length in places]
+
+
+def warn_of_phred64(file: ReadFile, chunk: ReadChunk) -> None:
+    qualities = b"".join(fields_of(chunk, "qualities")) if chunk.reads["has_qualities"][0] else b""
+    if qualities and min(qualities) >= LOWEST_OLD and HIGHEST_NEW < max(qualities) <= HIGHEST_OLD:
+        log.warning("the qualities in %s look like Phred+64; if they are, give --phred64", file.name)
+
+
+def warn_of_equal_mates(files: Sequence[ReadFile], paired: PairedChunk) -> None:
+    one, other = (fields_of(chunk, "bases") + fields_of(chunk, "qualities") for chunk in paired)
+    if identity_of(files[0].input_file.path) == identity_of(files[1].input_file.path):
+        log.warning("%s is given twice, as both mates; R2 is usually another file", files[0].name)
+    elif one == other and len(paired[0].reads) >= FEWEST_EQUAL_MATES:
+        log.warning(
+            "%s and %s start with the same reads; is one a copy of the other?", *(f.name for f in files)
+        )
+
+
+def check_umi(file: ReadFile, chunk: ReadChunk) -> None:
+    read, start = chunk.reads[0], np.zeros(1, np.int64)
+    if file.options.drops_umis and not file.unaligned and "RX:Z:" in chunk.comment(0):
+        log.warning(
+            "the reads of %s carry a UMI, which duplicate marking ignores without --umi RX", file.name
+        )
+    if file.options.umi == FROM_NAME:
+        file.host.launch(
+            find_umi, 1, borrow(chunk.text[read["name"] :]), int(read["name_length"]), borrow(start)
+        )
+        if start[0] == read["name_length"]:
+            raise InputError(
+                f"{file.name}: --umi name needs a UMI at the end of each name, after ':' or '_', "
+                f"but the first read is {chunk.name(0)!r}"
+            )
+
+
+def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interleaved: bool) -> None:
+    file, chunk = files[0], paired[0]
+    check_umi(file, chunk)
+    if file.roles is not None:  # bwa aln's way of reading, with one file for both mates
+        return
+    for own, part in zip(files, paired, strict=True):
+        warn_of_phred64(own, part)
+    if len(files) == 2:
+        warn_of_equal_mates(files, paired)
+    elif not (is_interleaved or file.unaligned) and len(chunk.reads) > 1 and chunk.name(0) == chunk.name(1):
+        log.warning(
+            "the first two reads of %s have one name; if they are mates, give --interleaved", file.name
+        )
+
+
+def checked(
+    paired_chunks: Iterator[PairedChunk], files: Sequence[ReadFile], is_interleaved: bool
+) -> Iterator[PairedChunk]:
+    """Yield a lane's chunks as they are, and log a warning for each slip that they show."""
+    has_reads = has_pairs = False
+    for paired in paired_chunks:
+        if len(paired[0].reads) and not has_reads:
+            has_reads = True
+            check_first_reads(files, paired, is_interleaved)
+        has_pairs = has_pairs or not is_interleaved or bool((paired[0].reads["role"] != SINGLE).any())
+        yield paired
+    if has_reads and not has_pairs:
+        log.warning(
+            "-p finds no pair in %s, so all its reads are mapped as single; "
+            "mates must be neighbours with one name",
+            files[0].name,
+        )

@@ -1,0 +1,31 @@
+"""What a session is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mapper.engine.algorithm import Algorithm
+from mapper.formats.sam.header import HeaderLine
+from mapper.input.lanes import Lane
+from mapper.output.options import OutputOptions
+from mapper.shards.manifest import Shard
+
+
+@dataclass(frozen=True)
+class Job:
+    """Reads to map, and the outputs to make of them. Each lane is mapped as if it were alone."""
+
+    algorithm: Algorithm
+    lanes: Sequence[Lane]
+    output: OutputOptions = field(default_factory=OutputOptions)
+    header_lines: Sequence[HeaderLine] = ()  # besides the lanes' read groups
+    sources: Sequence[Path] = ()  # the files that the lanes and the lines are from
+    shard: Shard | None = None
+    command: Sequence[str] = ("sphyra",)  # for the @PG line
+
+    def lines(self) -> list[HeaderLine]:
+        return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
+
+    def inputs(self) -> list[Path]:
+        reads = (path for lane in self.lanes for path in lane.reads)
+        return [*reads, *self.sources, *self.algorithm.other_inputs]
