@@ -1,3 +1,4 @@
+import logging
 import shutil
 
 import pytest
@@ -58,3 +59,13 @@ def sample(tmp_path_factory):
     """An indexed genome with every kind of repeat, and 1,500 pairs with every kind of flaw."""
     genome = make_genome(seed=1, length=60_000)
     return Sample.write(tmp_path_factory.mktemp("sample"), genome, make_pairs(genome, seed=2, count=1500))
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """The warnings that Sphyra logs in this process."""
+    messages = []
+    monkeypatch.setattr(
+        logging.getLogger("sphyra"), "warning", lambda text, *values: messages.append(text % values)
+    )
+    return messages

@@ -37,10 +37,19 @@ def template_name(first: str, second: str) -> str | None:
     return first[:-2] if is_numbered and MATE_SUFFIX.search(first) else None
 
 
+def group_of(read: UnalignedRead) -> str:
+    return found[1] if (found := READ_GROUP.search(read.rest)) else ""
+
+
 def as_pair(one: UnalignedRead, other: UnalignedRead) -> Template | None:
-    """Return the two reads in order and under one name, if they are mates."""
+    """Return the two reads in order and under one name, if they are mates.
+
+    Lanes may repeat a name, so reads of two read groups are never mates.
+    """
     first, second = (one, other) if one.role == FIRST_MATE else (other, one)
     if first.role == second.role or not (name := template_name(first.name, second.name)):
+        return None
+    if "" != group_of(first) != group_of(second) != "":
         return None
     return (first, second) if name == first.name else (first._replace(name=name), second._replace(name=name))
 
@@ -48,14 +57,12 @@ def as_pair(one: UnalignedRead, other: UnalignedRead) -> Template | None:
 def templates_among(reads: Iterable[UnalignedRead]) -> Iterator[Template]:
     """Yield the pairs among reads whose names differ at most in a suffix, and then the others as single.
 
-    Equal names pair first, since SRR1.1 and SRR1.2 may name two pairs. Lanes may repeat a name, so mates must
-    also share their read group.
+    Equal names pair first, since SRR1.1 and SRR1.2 may name two pairs.
     """
     for cut in 0, 1:
         waiting: dict[object, tuple[deque[UnalignedRead], ...]] = defaultdict(lambda: (deque(), deque()))
         for read in reads:
-            group = found[1] if (found := READ_GROUP.search(read.rest)) else ""
-            waiting[read.name[: len(read.name) - cut], group][read.role != FIRST_MATE].append(read)
+            waiting[read.name[: len(read.name) - cut], group_of(read)][read.role != FIRST_MATE].append(read)
         reads = left = list[UnalignedRead]()
         for firsts, seconds in waiting.values():
             while firsts and seconds and (pair := as_pair(firsts[0], seconds[0])):

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -66,20 +65,21 @@ def files_by_origin(folder: Path) -> dict[Origin, dict[str, Path]]:
     return found
 
 
-def first_titles(path: Path, host: Cpu) -> Iterator[tuple[str, str]]:
-    """Yield the names and comments of the file's first reads."""
+def first_titles(path: Path, host: Cpu) -> list[tuple[str, str]]:
+    """Return the names and comments of the file's first reads."""
     file = ReadFile(path, host, LONGEST_READ, InputOptions(SAMPLED_BYTES))
     try:
-        for chunk in islice(file.chunks(), 1):
-            for number in range(min(len(chunk.reads), SAMPLED_READS)):
-                yield chunk.name(number), chunk.comment(number)
+        titles = (
+            (chunk.name(at), chunk.comment(at)) for chunk in file.chunks() for at in range(len(chunk.reads))
+        )
+        return list(islice(titles, SAMPLED_READS))
     finally:
         file.close()
 
 
 def read_group_cells(origin: Origin, path: Path, host: Cpu) -> dict[str, str]:
     """Return the ID, as flow cell, lane and sample, and the PU, as flow cell, lane and barcode."""
-    titles, lane = list(first_titles(path, host)), origin.lane.lstrip("0")
+    titles, lane = first_titles(path, host), origin.lane.lstrip("0")
     label = re.sub(r"[^!-~]", lambda letter: ascii(letter[0]).strip("'\\ ") or "_", origin.sample)
     if not titles or not (name := READ_NAME.match(titles[0][0])):
         log.warning(

@@ -65,6 +65,12 @@ def check_umi(file: ReadFile, chunk: ReadChunk) -> None:
             )
 
 
+def looks_interleaved(chunk: ReadChunk) -> bool:
+    """Return whether the first two reads have one name, which the third does not have."""
+    names = [chunk.name(number) for number in range(min(len(chunk.reads), 3))]
+    return names[:1] == names[1:2] and names[:1] != names[2:]
+
+
 def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interleaved: bool) -> None:
     file, chunk = files[0], paired[0]
     check_umi(file, chunk)
@@ -74,7 +80,7 @@ def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interle
         warn_of_phred64(own, part)
     if len(files) == 2:
         warn_of_equal_mates(files, paired)
-    elif not (is_interleaved or file.unaligned) and len(chunk.reads) > 1 and chunk.name(0) == chunk.name(1):
+    elif not (is_interleaved or file.unaligned) and looks_interleaved(chunk):
         log.warning(
             "the first two reads of %s have one name; if they are mates, give --interleaved", file.name
         )

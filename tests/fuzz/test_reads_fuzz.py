@@ -9,6 +9,7 @@ from support.gzip_streams import KINDS, inflated, member
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
+from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
 
 HOST = Cpu(1)
@@ -46,7 +47,7 @@ def found_records(path, block_bytes, threads):
     """As `plain_records`, with the message."""
     records = []
     try:
-        for text, reads in ReadFile(path, HOST, LONGEST, block_bytes).chunks(threads):
+        for text, reads in ReadFile(path, HOST, LONGEST, InputOptions(block_bytes)).chunks(threads):
             for read in reads:
                 name = text[read["name"] :][: read["name_length"]].tobytes()
                 comment = text[read["comment"] :][: read["comment_length"]].tobytes()

@@ -11,8 +11,8 @@ ALWAYS_THERE = {  # in every build for Linux
     *("os.F_OK", "os.O_NONBLOCK", "os.O_RDONLY", "os.PathLike", "os.W_OK", "os._exit", "os.access"),
     *("os.close", "os.cpu_count", "os.devnull", "os.dup", "os.dup2", "os.environ", "os.fdopen", "os.fstat"),
     *("os.fsync", "os.getpid", "os.isatty", "os.open", "os.path", "os.pathsep", "os.pipe", "os.pread"),
-    *("os.register_at_fork", "os.strerror", "os.sysconf", "os.urandom", "os.write"),
-    *("fcntl.LOCK_EX", "fcntl.LOCK_NB", "fcntl.fcntl", "fcntl.flock"),
+    *("os.register_at_fork", "os.strerror", "os.sysconf", "os.urandom", "os.utime", "os.write"),
+    *("os.fsencode", "fcntl.LOCK_EX", "fcntl.LOCK_NB", "fcntl.fcntl", "fcntl.flock"),
 }
 GUARDED = {"os.preadv", "os.sched_getaffinity"}
 ABSENT = {*GUARDED, "os.memfd_create", "fcntl.F_SETPIPE_SZ"}

@@ -167,3 +167,49 @@ def test_the_workflow_resumes_after_a_job_is_killed(tmp_path, sample, sheet, dev
         (tmp_path / "calls").unlink()
     whole = sphyra_records("-p", *WINDOW, *FINISHED, sample.prefix, "--lanes", sheet)
     assert viewed(tmp_path / "results" / "my sample.bam") == whole
+
+
+@pytest.mark.slow
+@pytest.mark.snakemake
+@pytest.mark.parametrize(("together", "jobs"), [(4000, ["map"]), (0, ["map", "merge"])])
+def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path, sample, together, jobs):
+    (tmp_path / "sphyra").write_text(f'#!/bin/sh\necho "$1" >>calls\nexec {shlex.join(SPHYRA)} "$@"\n')
+    (tmp_path / "sphyra").chmod(0o755)
+    for number in range(3):
+        reads = [
+            (f"{name}_{umi}", bases)
+            for name, bases, _ in sample.pairs[:40]
+            for umi in ("AAAA", "CCCC", "CCCC")
+        ]
+        (tmp_path / f"{number}.fq").write_bytes(
+            fastq((f"{at}{name}", bases) for at, (name, bases) in enumerate(reads))
+        )
+    settings = f"reference={sample.prefix} lanes=s.csv shards=1 device=cpu"
+    settings += " umi=name optical_distance=2500 mark_templates=True"
+    arguments = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings.split()]
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+
+    def calls_for(library):
+        (tmp_path / "s.csv").write_text(f"sample,library,r1\na,{library},0.fq\nb 2,,1.fq\nc,,2.fq\n")
+        (tmp_path / "calls").write_text("")
+        done = subprocess.run(
+            [*arguments, f"together_mb={together}"],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        calls = sorted((tmp_path / "calls").read_text().split())
+        assert done.stderr.count("runtime=240") >= len(calls)
+        return calls
+
+    assert calls_for("old") == sorted(["index", *jobs * (1 if together else 3)])
+    assert calls_for("old") == []
+    assert calls_for("new") == jobs
+    options = "--sort --mark-duplicates --umi name --mark-templates -o {sample}.bam"
+    assert sphyra("map", sample.prefix, "--lanes", "s.csv", *options.split(), cwd=tmp_path).returncode == 0
+    for name in "a", "b 2", "c":
+        assert viewed(tmp_path / "results" / f"{name}.bam") == viewed(tmp_path / f"{name}.bam")
+        assert (tmp_path / "results" / f"{name}.html").exists()
+    assert "\tLB:new" in pysam.view("-H", str(tmp_path / "results" / "a.bam"))

@@ -13,7 +13,7 @@ from functools import partial
 
 import pysam
 import pytest
-from support.running import ROOT, sphyra_records
+from support.running import ROOT, aln_records, sphyra_records
 from support.samples import fastq, reverse_complement
 from support.unaligned_files import record, written
 
@@ -207,3 +207,17 @@ def test_the_guides_python_runs(tmp_path, monkeypatch):
         doctest.DocTestParser().get_doctest(sessions, {}, "guide", None, None)
     )
     assert not outcome.failed and outcome.attempted > 10
+
+
+def test_alns_rules_are_on_offer(tmp_path, sample):
+    reads = [(name, bases[:45].upper()) for name, bases, _ in sample.pairs[:100]]
+    (tmp_path / "r.fq").write_bytes(fastq(reads))
+    expected = aln_records("-n", 0.01, "-l", 1024, "-o", 2, sample.prefix, tmp_path / "r.fq")
+    with mapper.Mapper(
+        sample.prefix, algorithm="aln", differences=0.01, seed_length=1024, max_opens=2
+    ) as aligner:
+        assert [one.to_string().split("\t") for one in aligner.map_files(tmp_path / "r.fq")] == expected
+    with pytest.raises(TypeError, match="'sphyra aln'"):
+        mapper.Mapper(sample.prefix, algorithm="aln", min_seed_length=15)
+    with pytest.raises(ValueError, match="'mem' or 'aln'"):
+        mapper.Mapper(sample.prefix, algorithm="sw")

@@ -16,9 +16,8 @@ from mapper.formats.fastq import scanner
 from mapper.formats.fastq.reader import FAULTS, OTHER_FORMATS, Scanned, scan
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 22, 1 << 12
-GROWTH = 4  # an unfinished record grows by its size divided by this
 LONGEST_RECORD = (1 << 31) - 1  # bytes of text; a Read's offsets have 32 bits
-MOST_BLANKS = 16 << 20
+LONGEST_TITLE = MOST_BLANKS = 64 << 20
 ENDING = b"\n\n"  # added to a file: it ends the last line, and then qualities that are too few
 FIELDS = ["name", "name_length", "bases", "length"]  # of a verbatim Read: its title and its sequence's lines
 PROBLEMS = {
@@ -103,10 +102,10 @@ def scan_verbatim(host: Cpu, text: bytearray, is_last: bool, marker: int) -> Sca
 
 def check_unfinished(text: bytearray, marker: int, longest: int) -> None:
     """Refuse a record that has not ended yet, if it is sure to pass a limit."""
-    title_end = text.find(b"\n", 0, scanner.LONGEST_TITLE + 1)
-    if title_end < 0 and len(text) > scanner.LONGEST_TITLE:
-        raise BadRecordError(FAULTS[scanner.LONG_TITLE])
-    most = title_end + (2 * longest + scanner.LONGEST_TITLE if marker == scanner.AT else longest)
+    title_end = text.find(b"\n", 0, LONGEST_TITLE + 1)
+    if title_end < 0 and len(text) > LONGEST_TITLE:
+        raise BadRecordError(f"the title line is longer than {LONGEST_TITLE >> 20} MiB")
+    most = title_end + (2 * longest + title_end + 1 if marker == scanner.AT else longest)
     if len(text) > most and len(text) - sum(map(text.count, BLANKS)) > most:
         raise BadRecordError(f"it has over {longest:,} letters")
     if len(text) >= LONGEST_RECORD - len(ENDING):
@@ -124,7 +123,7 @@ def records_of(file: BufferedReader, host: Cpu, longest: int) -> Iterator[Named]
     while not is_last:
         check_unfinished(text, marker, longest)
         size = len(text)
-        text += file.read(min(max(BLOCK_BYTES, size // GROWTH), LONGEST_RECORD - len(ENDING) - size))
+        text += file.read(min(max(BLOCK_BYTES, size // 2), LONGEST_RECORD - len(ENDING) - size))
         if is_last := len(text) == size:
             text += ENDING
         fault = scanner.NO_FAULT

@@ -164,7 +164,7 @@ def test_an_empty_read_is_unmapped_and_changes_no_other(tmp_path, short):
 
 def test_interleaved_and_bam_input_give_the_same_records(tmp_path, short, expected):
     options = "-n", 0.01, "-l", 1024, "-o", 2
-    reads = [(f"{name} RX:Z:AC\tXM:i:9", bases) for name, *mates in short.pairs for bases in mates]
+    reads = [(f"{name} RX:Z:AC\tXM:Z:9", bases) for name, *mates in short.pairs for bases in mates]
     (tmp_path / "both.fq").write_bytes(fastq(reads))
     assert aln_records(*options, "-p", short.prefix, tmp_path / "both.fq") == rows(expected.decode())
     unaligned = [
@@ -177,7 +177,7 @@ def test_interleaved_and_bam_input_give_the_same_records(tmp_path, short, expect
     assert found.pop()[0] == "s"
     assert found == aln_records(*options, "-pC", short.prefix, tmp_path / "both.fq")
     for fields, plain in zip(found, rows(expected.decode()), strict=True):
-        assert fields == [*plain, "RX:Z:AC", *["XM:i:9"] * ("XT" not in tags(plain))]
+        assert fields == [*plain, "RX:Z:AC", *["XM:Z:9"] * ("XT" not in tags(plain))]
 
 
 def test_old_illumina_qualities(tmp_path, short):

@@ -15,6 +15,7 @@ from support.samples import fastq, random_bases
 
 from kernelkit.host import input_file
 from mapper.input.mates import paired_chunks_of
+from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
 
 SMALL_PIPE = 4096
@@ -54,7 +55,9 @@ def test_one_producer_may_open_and_feed_the_pipes_in_any_order(tmp_path, monkeyp
         os.mkfifo(path)
 
     def consume():
-        paired_chunks.extend(paired_chunks_of([ReadFile(path, HOST, 100, 2000) for path in paths], False))
+        paired_chunks.extend(
+            paired_chunks_of([ReadFile(path, HOST, 100, InputOptions(2000)) for path in paths], False)
+        )
 
     reader = threading.Thread(target=consume, daemon=True)
     reader.start()

@@ -20,6 +20,7 @@ from mapper.formats.fastq.scanner import LONGEST_TITLE
 from mapper.formats.gzip import bgzf
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.mates import paired_chunks_of
+from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
 from mapper.input.windows import Window, batches
 
@@ -34,7 +35,7 @@ OBF_SUITE = SHARED_DATA / "obf_fastq"
 
 def opened(path, data, block_bytes=1000):
     path.write_bytes(data)
-    return ReadFile(path, HOST, 100, block_bytes)
+    return ReadFile(path, HOST, 100, InputOptions(block_bytes))
 
 
 def parsed(path, data, block_bytes=1000, threads=1):
@@ -89,7 +90,7 @@ def test_a_pipe_may_give_a_byte_at_a_time(tmp_path, form):
 
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=drip, daemon=True).start()
-    chunks = ReadFile(tmp_path / "pipe", HOST, 100, 500).chunks(2)
+    chunks = ReadFile(tmp_path / "pipe", HOST, 100, InputOptions(500)).chunks(2)
     assert records_of(chunks) == parsed(tmp_path / "file", CLEAN)
 
 

@@ -90,13 +90,6 @@ def test_the_header_is_kept_and_a_given_read_group_replaces_the_files(
     assert rows(text)[0][13:] == [tag]
 
 
-@pytest.mark.parametrize("rest", [[], [record("c", SECOND)], [record("b", FIRST)], [record("b")]])
-def test_a_mate_must_be_next_to_its_read(tmp_path, sample, rest):
-    path = written(tmp_path / "in.bam", [record("a"), record("b", FIRST), *rest])
-    with pytest.raises(InputError, match=r"in.bam, record 2 \('b'\).*samtools collate"):
-        mapped(sample.prefix, [path])
-
-
 @pytest.mark.parametrize("value", [b"a\n@b\nA\n+\nI", b"\xff"])
 def test_a_tag_that_sam_forbids_is_refused(tmp_path, sample, value):
     path = written(tmp_path / "in.bam", [record("a", UNMAPPED, "A", "I", "XZ:Z:" + "~" * len(value))])

@@ -24,7 +24,7 @@ from mapper.mem.option_rules import PAIRED_FIELDS
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
 
-BWA_LETTERS = "51qpaMCSPVYjkcvsrtRABOEUwLdTQDmINofWxGhyKXHz"
+BWA_LETTERS = "u51qpaMCSPVYjkcvsrtRABOEUwLdTQDmINofWxGhyKXHz"
 
 
 def test_the_help_groups_every_letter_of_bwa_with_a_long_name():
@@ -37,7 +37,8 @@ def test_the_help_groups_every_letter_of_bwa_with_a_long_name():
 def test_the_manual_lists_every_rule():
     manual = (ROOT / "docs" / "coming-from-bwa.md").read_text()
     for rule in (rule for rules in PANELS.values() for rule in rules):
-        assert f"| `-{rule.letter}` | `--{rule.name.replace('_', '-')}` |" in manual
+        letter = f" `-{rule.letter}`" * len(rule.letter)
+        assert f"|{letter} | `--{rule.name.replace('_', '-')}` |" in manual
 
 
 def test_every_field_can_be_set():
@@ -101,7 +102,7 @@ def test_the_xa_ratio_sets_the_score_that_a_listed_hit_needs(sample):
         ("-I 300,30,100,200", "min ≤ max"),
         ("-A 40", "scales -B to 160"),
         ("-p", "interleaved"),
-        ("-u", "No such option"),
+        ("-Z", "No such option"),
     ],
 )
 def test_a_bad_value_is_refused(sample, options, message):
@@ -256,3 +257,24 @@ def test_given_contig_lines_replace_ours_in_any_order(tmp_path, sample):
 def test_a_bad_header_line_is_refused(tmp_path, sample, line, message):
     with pytest.raises(InputError, match=message):
         header_of(tmp_path, sample, line)
+
+
+def test_xb_is_xa_with_each_hits_score_and_mapq(sample, device_name):
+    """With -a, the hits of XA are records, and so show their scores. Debian's bwa has no -u."""
+    plain, with_xb, every = (
+        sphyra_records(*options, "--device", device_name, sample.prefix, sample.reads[0])
+        for options in ([], ["-u"], ["-a"])
+    )
+    scores = {(row[0], row[2], row[3]): tag[5:] for row in every for tag in row[11:] if tag.startswith("AS:")}
+    checked = 0
+    for row, other in zip(plain, with_xb, strict=True):
+        if other[-1].startswith("XB:Z:"):
+            hits = [hit.split(",") for hit in other[-1][5:].split(";")[:-1]]
+            assert row == [*other[:-1], "XA:Z:" + "".join(",".join(hit[:4]) + ";" for hit in hits)]
+            for contig, place, _, _, score, mapq in hits:
+                if (key := (row[0], contig, place[1:])) in scores:
+                    checked += 1
+                    assert (score, mapq) == (scores[key], "0")
+        else:
+            assert row == other and not row[-1].startswith("XA:")
+    assert checked > 100

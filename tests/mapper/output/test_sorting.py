@@ -229,7 +229,6 @@ def test_cram_reads_back_equal(tmp_path, sample, sort):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("-o out.cram", "--reference names"),
         ("-o out.cram --reference other.fa", "has no contig0 of"),
         ("-o out.cram --reference changed.fa", "the bases of contig2 differ"),
         ("-o out.bam --stats -", "only the records"),

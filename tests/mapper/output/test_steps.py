@@ -29,7 +29,7 @@ class FailEveryRecord(Step):
         self.calls.append("paths")
         return {"counts": self.options.path.with_suffix(".counts")}
 
-    def prepare(self, files, header, index):
+    def prepare(self, files, header):
         self.calls.append("prepare")
 
     def start(self, context):
