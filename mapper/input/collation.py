@@ -135,6 +135,7 @@ def templates_of(
     with ExitStack() as stack:
         collator: Collator | None = None
         waiting: UnalignedRead | None = None
+        has_plain_names = False  # once mates have had one name, SRR1.1 beside SRR1.2 may be two templates
 
         def set_aside(read: UnalignedRead) -> None:
             nonlocal collator
@@ -144,9 +145,11 @@ def templates_of(
         for read in reads:
             if read.role == SINGLE:
                 yield (read,)
-            elif waiting and not is_sorted and (pair := as_pair(waiting, read)):
+                continue
+            may_pair = waiting and not is_sorted and (waiting.name == read.name or not has_plain_names)
+            if waiting and may_pair and (pair := as_pair(waiting, read)):
                 yield pair
-                waiting = None
+                waiting, has_plain_names = None, waiting.name == read.name
             else:
                 if waiting:
                     set_aside(waiting)
