@@ -13,7 +13,7 @@ from mapper.formats.sam.read_groups import some_of
 from mapper.input.lanes import Lane
 from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
-from mapper.input.sheet import lanes_in
+from mapper.input.sheet import in_ascii, lanes_in
 from mapper.input.sheet_rows import Row
 
 log = logging.getLogger("sphyra")
@@ -80,7 +80,7 @@ def first_titles(path: Path, host: Cpu) -> list[tuple[str, str]]:
 def read_group_cells(origin: Origin, path: Path, host: Cpu) -> dict[str, str]:
     """Return the ID, as flow cell, lane and sample, and the PU, as flow cell, lane and barcode."""
     titles, lane = first_titles(path, host), origin.lane.lstrip("0")
-    label = re.sub(r"[^!-~]", lambda letter: ascii(letter[0]).strip("'\\ ") or "_", origin.sample)
+    label = in_ascii(origin.sample)
     if not titles or not (name := READ_NAME.match(titles[0][0])):
         log.warning(
             "%s has %s, so it gets no PU", path, "no flow cell in its names" if titles else "no reads"

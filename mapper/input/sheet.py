@@ -5,19 +5,23 @@ import io
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
+from unicodedata import normalize
+from urllib.parse import quote
 
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import identity_of
 from mapper.formats.sam.header import HeaderLine, parse_line
-from mapper.formats.sam.read_groups import warn_of_refusals
+from mapper.formats.sam.read_groups import some_of, warn_of_refusals
 from mapper.input.lanes import Lane
 from mapper.input.sheet_rows import FIRST_FILES, GROUP_FIELDS, Row, names_of, rows_of
 
 log = logging.getLogger("sphyra")
 
+SPREADSHEET_NUMBER = re.compile(r"[0-9]{1,5}\.0+|[0-9](\.[0-9]+)?[Ee]\+0[0-4]")
 NO_FILE = "na", "n/a", "nan", "none", "null"  # as R and pandas write an empty cell
 
 
@@ -43,13 +47,40 @@ def files_of(where: str, folder: Path, cells: Mapping[str, str]) -> list[Path]:
     return [path_of(folder, cell) for cell in given.values()]
 
 
+def in_ascii(name: str) -> str:
+    """Return the name with what a read group's ID cannot hold written as in a URL."""
+    return re.sub(r"[^ -~]", lambda letter: quote(letter[0], errors="surrogateescape"), name)
+
+
+def with_plain_numbers(cells: Mapping[str, str]) -> dict[str, str]:
+    """Return the cells with a lane or a unit that was saved as 1.0 or 1E+00 as the whole number."""
+    spelled = {
+        name: cells[name] for name in ("lane", "PU") if SPREADSHEET_NUMBER.fullmatch(cells.get(name, ""))
+    }
+    return {**cells, **{name: f"{float(cell):g}" for name, cell in spelled.items()}}
+
+
+def warn_of_spellings(source: object, groups: Sequence[HeaderLine]) -> None:
+    """Warn of two samples, or two libraries of one sample, whose names seem to be one name typed twice."""
+    spellings: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for group in groups:
+        sample, library = (group.fields.get(tag, "") for tag in ("SM", "LB"))
+        for kind, name in ("samples", sample), (f"libraries of {sample!r}", library):
+            spellings[kind, " ".join(normalize("NFKC", name).casefold().split()).strip(".")][name] = None
+    for (kind, _), names in spellings.items():
+        if len(names) > 1:
+            log.warning(
+                "%s has %s that differ only in their spelling: %s", source, kind, some_of(list(names))
+            )
+
+
 def made_up_id(cells: Mapping[str, str], taken: Mapping[str, str]) -> str:
     """Return an ID from the sample, the library, and the lane, the unit or a number.
 
     It depends on no other sample's rows, so that a sample's records are the same in any sheet.
     """
     unit = cells.get("lane") or cells.get("PU")
-    stem = ".".join(filter(None, (cells.get("SM"), cells.get("LB"), unit)))
+    stem = in_ascii(".".join(filter(None, (cells.get("SM"), cells.get("LB"), unit))))
     names = (stem if unit and number == 1 else f"{stem}.{number}".removeprefix(".") for number in count(1))
     return next(name for name in names if name not in taken)
 
@@ -71,7 +102,8 @@ def lanes_in(source: object, folder: Path, rows: Iterable[Row]) -> list[Lane]:
     places_of_ids: dict[str, dict[str, str]] = {}  # for each sample
     places_of_files: dict[object, str] = {}
     patients: dict[str, str] = {}
-    for place, cells in rows:
+    for place, given in rows:
+        cells = with_plain_numbers(given)
         where, sample = f"{source}, {place}", cells.get("SM", "")
         if bad := [cell for cell in cells.values() if re.search(r"[\x00-\x1f]", cell)]:
             raise InputError(f"{where}: {bad[0]!r} holds a tab, a line break or another control character")
@@ -91,7 +123,9 @@ def lanes_in(source: object, folder: Path, rows: Iterable[Row]) -> list[Lane]:
         lanes.append(Lane(files, read_group_of(where, name, cells)))
     if not lanes:
         raise InputError(f"{source} lists no lanes")
-    warn_of_refusals([lane.read_group for lane in lanes if lane.read_group], needs_platform=True)
+    groups = [lane.read_group for lane in lanes if lane.read_group]
+    warn_of_spellings(source, groups)
+    warn_of_refusals(groups, needs_platform=True)
     return lanes
 
 

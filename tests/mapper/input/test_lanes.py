@@ -53,7 +53,7 @@ def test_a_lane_names_a_read_group_that_has_no_id(tmp_path, caplog):
         ("id,r1\na,x.fq\na,y.fq", "line 3: the id 'a' stands on line 2"),
         ("id,r1,r2\na,x.fq,./x.fq", "x.fq stands on line 2"),
         ("id,r1\n#a,x.fq", "has no comments"),
-        ("sample,lane,r1\nZoë,1,x.fq", "give such an id"),
+        ("id,r1\nZoë,x.fq", "give such an id"),
         ("id,r1\na,", "line 2: it has no r1"),
         ("id,r1\na,x.fq,y.fq", "more cells"),
         ('id,sample,r1\na,"s\tLB:x",x.fq', "holds a tab"),
@@ -121,8 +121,9 @@ def test_lanes_give_the_records_of_their_own_runs(tmp_path, sample):
         ),
         ("id,sample,r1\nL1,s,a.fq\nid,sample,r1\nL1,t,b.fq\n", ["ID:L1 SM:s LB:s", "ID:L1 SM:t LB:t"]),
         ("r1\na.fq\nb.fq\n", ["ID:1", "ID:2"]),
+        ("sample,lane,unit,r1\nZoë,1.0,2E+00,a.fq\n", ["ID:Zo%C3%AB.1 SM:Zoë LB:Zoë PU:2"]),
     ],
-    ids=["Illumina", "nf-core", "sarek", "units", "joined", "only files"],
+    ids=["Illumina", "nf-core", "sarek", "units", "joined", "only files", "spreadsheet"],
 )
 def test_the_sheets_of_other_tools_are_taken(tmp_path, text, groups):
     lanes = lanes_in(tmp_path, text)
@@ -165,6 +166,12 @@ def test_a_row_is_never_lost_or_mixed_up(tmp_path, text, message):
 def test_what_is_passed_over_or_would_fail_later_gets_a_warning(tmp_path, warned, text, warning):
     assert len(lanes_in(tmp_path, text)) == 1
     assert [warning in message for message in warned] == [True] * bool(warning)
+
+
+def test_one_name_in_two_spellings_gets_a_warning(tmp_path, warned):
+    lanes_in(tmp_path, "sample,library,platform,r1\nA,x,ILLUMINA,1\na.,x,ILLUMINA,2\nA,X,ILLUMINA,3\n")
+    assert "samples that differ only in their spelling: 'A', 'a.'" in warned[0]
+    assert "libraries of 'A' that differ only in their spelling: 'x', 'X'" in warned[1]
 
 
 def test_a_workflows_paths_start_from_where_it_runs(tmp_path, monkeypatch):

@@ -46,9 +46,9 @@ def test_a_run_folder_gives_a_sheet_that_maps(tmp_path, sample):
     assert [lane.read_group.text.split("\t")[1:] for lane in lanes] == [
         [f"ID:HXY-2.{lane}.{label}", f"SM:{name}", f"LB:{name}", "PL:ILLUMINA", f"PU:HXY-2.{lane}.{barcode}"]
         for lane, name, label, barcode in [
-            (1, "Zoë_S1_b", "Zoxeb_S1_b", "ACGT+GG"),
-            (2, "Zoë_S1_b", "Zoxeb_S1_b", "ACGT+GG"),
-            (1, "a, b", "a,_b", "a,_b"),
+            (1, "Zoë_S1_b", "Zo%C3%AB_S1_b", "ACGT+GG"),
+            (2, "Zoë_S1_b", "Zo%C3%AB_S1_b", "ACGT+GG"),
+            (1, "a, b", "a, b", "a, b"),
         ]
     ]
     assert all([path.name[-15:-13] for path in lane.reads] == ["R1", "R2"] for lane in lanes)
