@@ -41,15 +41,17 @@ def library_size(pairs: int, distinct: int) -> int | None:
     if distinct >= pairs:
         return None
 
-    def is_too_small(multiple: float) -> bool:
-        return distinct / (multiple * distinct) - 1 + math.exp(-pairs / (multiple * distinct)) > 0
+    def shortfall(multiple: float) -> float:
+        return distinct / (multiple * distinct) - 1 + math.exp(-pairs / (multiple * distinct))
 
     low, high = 1.0, 100.0
-    while is_too_small(high):
+    while shortfall(high) > 0:
         high *= 10
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if is_too_small(middle) else (low, middle)
+        if not shortfall(middle):  # with few duplicates, it rounds to 0 over a range of sizes
+            break
+        low, high = (middle, high) if shortfall(middle) > 0 else (low, middle)
     return int(distinct * (low + high) / 2)
 
 

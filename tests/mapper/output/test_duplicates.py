@@ -277,7 +277,8 @@ def test_multiqc_is_never_given_a_name_that_it_would_cut(output, own, note):
 
 
 @pytest.mark.parametrize(
-    ("pairs", "distinct", "size"), [(14_546, 14_538, 13_219_283), (3947, 342, 342), (9, 9, None)]
+    ("pairs", "distinct", "size"),
+    [(14_546, 14_538, 13_219_283), (14_546, 14_545, 105_788_209), (3947, 342, 342), (9, 9, None)],
 )
 def test_library_sizes_are_those_that_picard_gave(pairs, distinct, size):
     assert library_size(pairs, distinct) == size
