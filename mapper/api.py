@@ -81,7 +81,7 @@ class Mapper:
 
     @property
     def header(self) -> pysam.AlignmentHeader:
-        """The header for a file that is to hold the records."""
+        """The header for a file of the records. With reads from BAM, use a record's own `header`."""
         return self._header
 
     def close(self) -> None:
@@ -132,6 +132,8 @@ class Mapper:
 
     def _lanes(self, reads: list[Path], lanes: Name | Rows | None, read_group: str) -> list[Lane]:
         if lanes is not None:
+            if isinstance(lanes, Mapping):
+                raise TypeError("lanes is a file, or a list with a mapping for each row")
             if reads or read_group:
                 raise ValueError("lanes names the reads and their groups; give no others")
             return (
@@ -180,7 +182,7 @@ class Mapper:
                 sort_bytes=byte_count(sort_memory),
                 temp_dir=path_or_none(temp_dir),
                 mark_duplicates=mark_duplicates,
-                umi=umi,
+                umi=umi or "",
                 optical_distance=None if optical_distance is None else operator.index(optical_distance),
                 mark_templates=mark_templates,
                 metrics=path_or_none(metrics),

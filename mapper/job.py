@@ -1,5 +1,7 @@
 """What a session is asked to do."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +11,8 @@ from mapper.formats.sam.header import HeaderLine
 from mapper.input.lanes import Lane
 from mapper.output.options import OutputOptions
 from mapper.shards.manifest import Shard
+
+DIGEST_LETTERS = 16
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,21 @@ class Job:
 
     def lines(self) -> list[HeaderLine]:
         return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
+
+    def digest(self, index: object) -> str:
+        """Return a digest of all that decides the records, for --resume. Files count by their paths."""
+        output, algorithm = self.output, self.algorithm
+        finishing = (
+            output.sort,
+            output.mark_duplicates,
+            output.umi,
+            output.optical_distance,
+            output.mark_templates,
+        )
+        files = [[os.path.abspath(path) for path in lane.reads] for lane in self.lanes]  # noqa: PTH100
+        lines = [line.text for line in self.lines()]
+        settings = index, type(algorithm).__name__, algorithm.options, finishing, self.shard, files, lines
+        return hashlib.sha256(ascii(settings).encode()).hexdigest()[:DIGEST_LETTERS]
 
     def inputs(self) -> list[Path]:
         reads = (path for lane in self.lanes for path in lane.reads)

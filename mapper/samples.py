@@ -47,7 +47,7 @@ def jobs_by_sample(session: Session, job: Job) -> dict[str, Job]:
     for lane in job.lanes:
         if not lane.sample:
             raise InputError(
-                f"{SAMPLE_MARK} needs each lane's sample, from a sheet or a read group's SM, "
+                f"{SAMPLE_MARK} needs each lane's sample, from a sheet or from the SM of -R, "
                 f"but {lane.reads[0]} has none"
             )
         lanes.setdefault(lane.sample, []).append(lane)
@@ -64,7 +64,7 @@ def jobs_by_sample(session: Session, job: Job) -> dict[str, Job]:
 def is_done(session: Session, job: Job) -> bool:
     """Return whether --resume may skip the job."""
     outputs, options = session.outputs_of(job), session.output_options(job)
-    if not is_complete(outputs, options, session.header_of(job)):
+    if not is_complete(outputs, options, session.digest_of(job)):
         return False
     for path in (path for lane in job.lanes for path in lane.reads):
         with suppress(OSError):

@@ -58,6 +58,7 @@ class Session:
         self._closing = ExitStack()
         self._host = self._closing.enter_context(Cpu(1))
         self._step_host = self._closing.enter_context(step_host(resources.threads))
+        self._fasta = fasta_beside(prefix.absolute())
         self._checked_references: set[Path] = set()
         self._index: DeviceIndex | None = None
         self._index_with_alt: DeviceIndex | None = None
@@ -118,7 +119,8 @@ class Session:
     ) -> LaneReader:
         options = InputOptions(
             self.resources.block_bytes,
-            reference=output.reference or fasta_beside(self.prefix),
+            reference=output.reference or self._fasta,
+            pipes_reference=output.reference if output.format != CRAM else None,
             temp_dir=output.temp_folder,
             umi=output.umi,
             drops_umis=output.mark_duplicates and not output.umi and not algorithm.copies_comments,
@@ -167,7 +169,7 @@ class Session:
         options = job.output
         return replace(
             options,
-            reference=options.reference or (fasta_beside(self.prefix) if options.format == CRAM else None),
+            reference=options.reference or (self._fasta if options.format == CRAM else None),
             preamble=job.algorithm.preamble,
             sort_bytes=max(int(options.sort_memory() * share), 1),
         )
@@ -182,9 +184,15 @@ class Session:
     def _steps_of(self, job: Job) -> list[Step[Any]]:
         return wanted_steps(self.output_options(job), self._shard_writer(job))
 
-    def header_of(self, job: Job) -> pysam.AlignmentHeader:
-        """Return the job's header, without the lines that a BAM or CRAM file of reads would add."""
-        return self.header(job.algorithm, job.lines(), job.command)
+    def digest_of(self, job: Job) -> str:
+        files = self.index_files
+        return job.digest((files.primary, files.cumulative, sorted(self.alt_names(job.algorithm))))
+
+    def header_of(self, job: Job, lines: Sequence[HeaderLine] | None = None) -> pysam.AlignmentHeader:
+        """Return the job's header. `lines` replace its own, once those of a BAM file of reads are known."""
+        digest = self.digest_of(job) if job.output.plain_file else ""
+        contigs, alt_names = self.index_files.contigs, self.alt_names(job.algorithm)
+        return make_header(contigs, alt_names, lines or job.lines(), job.command, digest)
 
     def inputs_of(self, job: Job) -> list[Path]:
         """Return the files that no output of the job may overwrite."""
@@ -219,7 +227,7 @@ class Session:
             lanes = LaneReaders(
                 job.lanes, partial(self.open_lane, algorithm=algorithm, output=options), stack
             )
-            header, shard = self.header(algorithm, lines, job.command), self._shard_writer(job)
+            header, shard = self.header_of(job), self._shard_writer(job)
             output = OutputPipeline(options, header, self.inputs_of(job), stack, shard)
             self._check_reference(options, header)
             self.load_kernels(algorithm, output.kernels)
@@ -228,7 +236,7 @@ class Session:
             summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
             self.start_reading(lanes.first, share)  # it goes on while the index loads
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
-                header = self.header(algorithm, all_lines, job.command)
+                header = self.header_of(job, all_lines)
             self.load(algorithm)
             output_format = output.start(
                 self.device, self._step_host, header, job.command, self.threads(share), summary, on_progress

@@ -58,10 +58,11 @@ def match_mates(
 
 @host_kernel
 def pair_neighbours(_item: int, text: Array[u8], reads: Array[Read], count: int) -> None:
-    """Mark consecutive reads of one name as mates, as bwa's -p does."""
+    """Mark consecutive single reads of one name as mates, as bwa's -p does."""
     for number in range(1, count):
-        if reads[number - 1].role == SINGLE and same_name(text, reads[number - 1], text, reads[number]):
-            reads[number - 1].role, reads[number].role = FIRST_MATE, SECOND_MATE
+        before, read = reads[number - 1], reads[number]
+        if before.role == SINGLE == read.role and same_name(text, before, text, read):
+            before.role, read.role = FIRST_MATE, SECOND_MATE
 
 
 def unequal_counts_error(short: ReadFile, long: ReadFile, count: int) -> InputError:
@@ -126,6 +127,6 @@ def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int 
     streams = [file.chunks(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
     if len(files) == 2:
         return chunks_of_two_files(files, streams)
-    if interleaved and not files[0].unaligned:
+    if interleaved:
         return chunks_of_interleaved_file(files[0], streams[0])
     return zip(streams[0])

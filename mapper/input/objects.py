@@ -17,7 +17,7 @@ from mapper.formats.sam.flags import NOT_PRIMARY, PAIRED, READ1, READ2
 from mapper.input.collation import template_name
 
 # Bases; a name, bases and perhaps qualities; or a record.
-Read = str | tuple[str, str] | tuple[str, str, str | None] | pysam.AlignedSegment
+Read = str | tuple[str, str] | tuple[str, str, str | None] | pysam.AlignedSegment | pysam.FastxRecord
 
 MATE_SUFFIX = re.compile(r"[/.][12]$")
 
@@ -25,6 +25,8 @@ MATE_SUFFIX = re.compile(r"[/.][12]$")
 def parts_of(read: Read, name: str, longest: int) -> tuple[str, str, str | None]:
     """Return the read's name, bases and qualities. `name` is for a read that has none."""
     parts: Any = (name, read) if isinstance(read, str) else read
+    if isinstance(read, pysam.FastxRecord):
+        parts = read.name, read.sequence, read.quality
     if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
         raise TypeError(f"a read is a string, (name, bases) or (name, bases, qualities), not {read!r:.60}")
     name, bases, qualities = parts[0], parts[1], parts[2] if len(parts) == 3 else None
@@ -50,7 +52,8 @@ def write_text(sides: Sequence[Iterable[Read]], files: Sequence[IO[bytes]], long
             name, bases, qualities = parts_of(read, name, longest)
             if MATE_SUFFIX.sub("", name) != MATE_SUFFIX.sub("", first_name):
                 raise ValueError(f"read {first_name}: its mate is named {name!r}")
-            text = f">{name}\n{bases}\n" if qualities is None else f"@{name}\n{bases}\n+\n{qualities}\n"
+            title = " ".join([name, *(getattr(read, "comment", None) or "").splitlines()])
+            text = f">{title}\n{bases}\n" if qualities is None else f"@{title}\n{bases}\n+\n{qualities}\n"
             file.write(text.encode())
             kinds.add(qualities is None)
         if len(kinds) > 1:
@@ -71,10 +74,21 @@ def unplaced_copies(side: Iterable[Read], role: int) -> Iterator[pysam.AlignedSe
             yield record
 
 
-def write_records(sides: Sequence[Iterable[Read]], first: pysam.AlignedSegment, file: IO[bytes]) -> None:
-    """Write the records as BAM, with the header lines of the first one's file."""
-    text = re.sub(r"(?m)^@SQ\t.*\n", "", str(first.header or ""))
-    header = pysam.AlignmentHeader.from_references([], [], text or "@HD\tVN:1.6\n")
+def header_of(records: Iterable[Read]) -> pysam.AlignmentHeader:
+    """Return a header without contigs that has the other lines of all the records' headers."""
+    headers = {
+        id(header): header for record in records if (header := getattr(record, "header", None)) is not None
+    }
+    lines = dict.fromkeys(line for header in headers.values() for line in str(header).splitlines())
+    order = next((line for line in lines if line.startswith("@HD")), "@HD\tVN:1.6")
+    kept = (line for line in lines if line.startswith(("@RG", "@PG", "@CO")))
+    return pysam.AlignmentHeader.from_references([], [], "\n".join([order, *kept, ""]))
+
+
+def write_records(given: Sequence[Iterable[Read]], file: IO[bytes]) -> None:
+    """Write the records as BAM."""
+    sides = list(map(list, given))
+    header = header_of(chain(*sides))
     copies = map(unplaced_copies, sides, (READ1, READ2) if len(sides) == 2 else (0,))
     with pysam.AlignmentFile(file, "wbu", header=header) as output:
         for number, template in enumerate(zip_longest(*copies)):
@@ -94,7 +108,7 @@ def reads_as_files(reads: Iterable[Read], mates: Iterable[Read] | None, longest:
     if isinstance(reads, Mapping) or isinstance(mates, Mapping):
         raise TypeError("give a mapping's items(), not the mapping")
     sides = [
-        iter([side] if isinstance(side, str | pysam.AlignedSegment) else side)
+        iter([side] if isinstance(side, str | pysam.AlignedSegment | pysam.FastxRecord) else side)
         for side in (reads, mates)
         if side is not None
     ]
@@ -103,7 +117,7 @@ def reads_as_files(reads: Iterable[Read], mates: Iterable[Read] | None, longest:
     with ExitStack() as stack:
         if start and isinstance(start[0], pysam.AlignedSegment):
             files = [stack.enter_context(tempfile.TemporaryFile())]
-            write_records(sides, start[0], files[0])
+            write_records(sides, files[0])
         else:
             files = [stack.enter_context(tempfile.TemporaryFile()) for _ in sides]
             write_text(sides, files, longest)

@@ -17,11 +17,11 @@ COMPLEMENT = str.maketrans("ACGTacgt", "TGCAtgca")  # in SEQ, any other letter i
 # XT:i is Picard's place of an adapter, and XM:Z and XC:Z are Drop-seq's barcodes.
 ALIGNMENT_TAGS = (
     "(?:A[MS]|BQ|C[CGP]|H[012I]|IH|M[CDQ]|N[HM]|PQ|S[AM]|TS|UQ|X[AS]|ms|pa):",  # SAM's, and bwa mem's
-    r"XB:Z:[^\t]*;(?=\t)|XT:A:|X[01CGMNO]:i:",  # bwa's, which Bowtie 2 shares
+    r"XB:Z:[^\t]*;(?=\t)|XT:A:|X[01CEFGMNO]:i:|XP:Z:",  # bwa's, which Bowtie 2 shares
     "Y[FT]:Z:|YS:i:|ZS:i:|Zs:Z:",  # Bowtie 2's and HISAT2's
     "nM:i:|j[IM]:B:|uT:A:|ch:A:",  # STAR's
     "t[ps]:A:|(?:cm|nn|rl|s[12]|zd):i:|d[ev]:f:|c[gs]:Z:",  # minimap2's
-    "XQ:i:|sd:f:",  # DRAGEN's
+    "XQ:i:|sd:f:|ZS:Z:|ZN:i:|MF:i:|Aq:i:",  # DRAGEN's, Novoalign's and MAQ's
     r"(?:X[GR]|YC):Z:(?:CT|GA)(?=\t)|YD:Z:[fr](?=\t)|XM:Z:[.hHuUxXzZ]+(?=\t)",  # Bismark's and bwa-meth's
     r"[Dd][Tt]:Z:(?:LB|SQ)(?=\t)|D[IS]:i:|do:Z:|ct:Z:\d[FR]",  # from marking duplicates and from fixmate
 )

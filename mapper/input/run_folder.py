@@ -93,7 +93,7 @@ def read_group_cells(origin: Origin, path: Path, host: Cpu) -> dict[str, str]:
 
 def check_reads(files: dict[Origin, dict[str, Path]]) -> None:
     """Refuse a lane whose files are not R1, or R1 and R2. Warn of what is likely to be a slip."""
-    has_pairs, folders = any("R2" in reads for reads in files.values()), dict[str, Path]()
+    has_pairs, firsts = any("R2" in reads for reads in files.values()), dict[str, Origin]()
     for origin, reads in files.items():
         path = reads[max(reads)]
         if "R1" not in reads:
@@ -104,11 +104,14 @@ def check_reads(files: dict[Origin, dict[str, Path]]) -> None:
             )
         if has_pairs and "R2" not in reads:
             log.warning("%s has no R2 file beside it, although other lanes have one", path)
-        if (first := folders.setdefault(origin.sample, origin.folder)) != origin.folder:
-            log.warning(
-                "the files named %r in %s and in %s count as one sample", origin.sample, first, origin.folder
+        first = firsts.setdefault(origin.sample, origin)
+        if (first.folder, first.number) != (origin.folder, origin.number):
+            log.warning("%s and %s count as one sample", files[first]["R1"], reads["R1"])
+            firsts[origin.sample] = origin
+        elif bool(first.lane) != bool(origin.lane):
+            raise InputError(
+                f"{files[first]['R1']} joins the lanes of {reads['R1']}; remove one or the other"
             )
-            folders[origin.sample] = origin.folder
 
 
 def lanes_in_folder(folder: Path) -> list[Lane]:

@@ -116,6 +116,8 @@ def lanes_in(source: object, folder: Path, rows: Iterable[Row]) -> list[Lane]:
         if (name := cells.get("ID") or made_up_id(cells, taken)) in taken:
             raise InputError(f"{where}: the id {name!r} stands on {taken[name]} already")
         taken[name] = place
+        if len(files) == 2 and identity_of(files[0]) == identity_of(files[1]):
+            raise InputError(f"{where}: {files[0]} is given twice, as both mates")
         for path in files:
             if identity_of(path) in places_of_files:
                 raise InputError(f"{where}: {path} stands on {places_of_files[identity_of(path)]} already")

@@ -5,12 +5,12 @@ import io
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import open_stored, reading
+from kernelkit.host.files import BYTE_ORDER_MARK, open_stored, reading
 
 log = logging.getLogger("sphyra")
 
@@ -48,7 +48,7 @@ def text_of(sheet: Path) -> str:
     if len(data) > LARGEST_SHEET:
         raise InputError(f"{sheet} is no sample sheet: it is larger than {LARGEST_SHEET >> 20} MiB")
     try:
-        return data.decode("utf-8-sig")
+        return data.decode().replace(BYTE_ORDER_MARK.decode(), "")  # joined sheets have several
     except UnicodeDecodeError:
         raise InputError(f"{sheet} is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
@@ -108,10 +108,23 @@ def names_of(source: object, titles: Sequence[str]) -> list[str | None]:
     """Return each column's name in COLUMNS, or None for one that is not used."""
     names = list(map(column_of, titles))
     if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"{source} has two columns for {repeated[0]}")
+        twins = " and ".join(title for title, name in zip(titles, names, strict=True) if name == repeated[0])
+        raise InputError(f"{source} has two columns for {repeated[0]}, {twins}; remove or rename one")
     if unused := [title for title, name in zip(titles, names, strict=True) if title and not name]:
         log.warning("%s has columns that are not used: %s", source, ", ".join(map(repr, unused)))
     return names
+
+
+def check_stray_files(where: str, named: Sequence[tuple[str | None, str]], used: Mapping[str, str]) -> None:
+    """Name a file of reads that stands in another column of a row without r2, as when a cell is missing."""
+    own = {Path(used[name]).name for name in FIRST_FILES if name in used}
+    for name, cell in named if "r2" not in used else ():
+        if name not in FIRST_FILES and READS_NAME.search(cell) and Path(cell).name not in own:
+            if name:
+                raise InputError(
+                    f"{where}: {cell} stands in the column for {name}; is a cell missing before it?"
+                )
+            log.warning("%s: %s is not mapped, since its column is neither r1 nor r2", where, cell)
 
 
 def rows_of(sheet: Path) -> Iterator[Row]:
@@ -128,9 +141,7 @@ def rows_of(sheet: Path) -> Iterator[Row]:
             raise InputError(f"{where}: it has more cells than there are columns")
         named = list(zip(names, cells, strict=False))
         used = {name: cell for name, cell in named if name and cell}
-        stray = [cell for name, cell in named if not name and READS_NAME.search(cell)]
-        if stray and (not used or "r2" not in names):
-            log.warning("%s: %s is not mapped, since its column is neither r1 nor r2", where, stray[0])
+        check_stray_files(where, named, used)
         if used:
             yield Row(f"line {line}", used)
         else:

@@ -27,8 +27,8 @@ def find_umi(_item: int, name: Array[u8], length: int, start: Array[i64]) -> Non
 
 
 def fields_of(chunk: ReadChunk, field: str) -> list[bytes]:
-    """Return the first reads' "bases" or "qualities"."""
-    places = chunk.reads[[field, "length"]][:SAMPLED_READS].tolist()
+    """Return the "bases" or "qualities" of reads from all over the chunk, as the first are often poor."""
+    places = chunk.reads[[field, "length"]][:: len(chunk.reads) // SAMPLED_READS + 1].tolist()
     return [chunk.text[start : start + length].tobytes() for start, length in places]
 
 
@@ -66,9 +66,9 @@ def check_umi(file: ReadFile, chunk: ReadChunk) -> None:
 
 
 def looks_interleaved(chunk: ReadChunk) -> bool:
-    """Return whether the first two reads have one name, which the third does not have."""
+    """Return whether the first two reads are single and have one name, which the third does not have."""
     names = [chunk.name(number) for number in range(min(len(chunk.reads), 3))]
-    return names[:1] == names[1:2] and names[:1] != names[2:]
+    return chunk.reads["role"][0] == SINGLE and names[:1] == names[1:2] and names[:1] != names[2:]
 
 
 def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interleaved: bool) -> None:
@@ -80,7 +80,7 @@ def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interle
         warn_of_phred64(own, part)
     if len(files) == 2:
         warn_of_equal_mates(files, paired)
-    elif not (is_interleaved or file.unaligned) and looks_interleaved(chunk):
+    elif not is_interleaved and looks_interleaved(chunk):
         log.warning(
             "the first two reads of %s have one name; if they are mates, give --interleaved", file.name
         )

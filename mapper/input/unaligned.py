@@ -32,19 +32,20 @@ def lacks_reference(file: InputFile, error: UnreadableError) -> bool:
     return bool(CRAM_MAGIC.match(file.head)) and "reference" in error.reason.lower()
 
 
-def reference_for(file: InputFile, offered: Path | None) -> Path | None:
-    """Return the FASTA to decode a CRAM file with: the offered one, unless htslib finds the file's own.
+def reference_for(file: InputFile, options: InputOptions) -> Path | None:
+    """Return the FASTA to decode a CRAM file with: that of the options, unless htslib finds the file's own.
 
-    The file may have been made with another build than the one that it is now mapped to. A pipe cannot be
-    tried, so it gets none.
+    The file may have been made with another build than the one that it is now mapped to.
     """
-    if not offered or not CRAM_MAGIC.match(file.head) or not file.size or str(file.path) == "-":
+    if not options.reference or not CRAM_MAGIC.match(file.head):
         return None
+    if not file.size or str(file.path) == "-":  # it can be read only once
+        return options.pipes_reference
     try:
         with InputFile(file.path) as again, BamReader(again) as trial:
             next(trial.blocks(), None)
     except UnreadableError as error:
-        return offered if lacks_reference(file, error) else None
+        return options.reference if lacks_reference(file, error) else None
     return None
 
 
@@ -56,9 +57,7 @@ class UnalignedReader:
     ) -> None:
         self._input_file, self._roles, self._options = input_file, roles, options
         try:
-            self._bam = stack.enter_context(
-                BamReader(input_file, reference_for(input_file, options.reference))
-            )
+            self._bam = stack.enter_context(BamReader(input_file, reference_for(input_file, options)))
         except UnreadableError as error:
             raise InputError(f"{input_file.label}: {self._problem(error, 'the header')}") from None
         self.header = self._bam.text
@@ -81,17 +80,24 @@ class UnalignedReader:
 
     def _reads(self) -> Iterator[UnalignedRead]:
         """Yield the records that count as reads."""
-        name, number = self._input_file.label, 1
+        name, number, clipped = self._input_file.label, 1, 0
         try:
             with closing(self._bam.records()) as records:
                 for record in records:
                     if self._takes(record.flag):
+                        clipped += "H" in (record.cigarstring or "")
                         yield read_of(record)
                     number += 1
         except UnreadableError as error:
             raise InputError(f"{name}, record {number:,}: {self._problem(error, 'the file')}") from None
         except (ValueError, KeyError) as error:
             raise InputError(f"{name}, record {number:,}: it is not valid SAM: {error}") from None
+        if clipped:
+            log.warning(
+                "%s has %s reads that are hard-clipped; they are mapped without those bases",
+                name,
+                f"{clipped:,}",
+            )
 
     def _as_bwa_reads_them(self) -> Iterator[Template]:
         """Yield each read alone and without its flags, as bwa aln takes it."""

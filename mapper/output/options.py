@@ -18,6 +18,7 @@ MEMORY_SHARE = 4  # the default --sort-memory is the host's memory divided by th
 @dataclass(frozen=True)
 class OutputOptions:
     path: Path | None = None  # of the records; without one, SAM goes to standard output
+    sample_name: str = ""  # for MultiQC, if only the file's folder is named after its sample
     reference: Path | None = None  # the FASTA, for CRAM
     through_pysam: bool = False  # whether htslib encodes each record; this changes none
     preamble: bytes = b""  # as in `Algorithm`

@@ -48,7 +48,7 @@ def for_sample(options: OutputOptions, sample: str) -> OutputOptions:
     }
     for path in paths.values():  # a name that is too long cannot even be looked up
         check_length(path, sample)
-    return replace(options, **paths)
+    return replace(options, sample_name=sample * (SAMPLE_MARK not in options.name), **paths)
 
 
 def check_length(path: Path, sample: str) -> None:

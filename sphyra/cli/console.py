@@ -83,8 +83,8 @@ def shares_of(summary: "Summary", outcome: str) -> str:
     return shares
 
 
-def summarise(summary: "Summary", outcome: str = "mapped") -> None:
-    if not summary.reads:
+def summarise(summary: "Summary", outcome: str = "mapped", may_be_empty: bool = False) -> None:
+    if not summary.reads and not may_be_empty:
         log.warning("the input has no reads, so the output has only a header")
     log.info(
         "%s reads in %.1f s on %s: %s, %s",

@@ -50,13 +50,15 @@ def job_from(
 ) -> Job:
     """Return the job, with the lines that the values of -H give."""
     sources = [*map(Path, header or ()), *filter(None, [sheet])]
-    return Job(algorithm, lanes, outputs, list(parse_additions(header or ())), sources)
+    lines = list(parse_additions(header or ()))
+    warn_of_refusals([line for line in lines if line.kind == "@RG"], needs_platform=False)
+    return Job(algorithm, lanes, outputs, lines, sources)
 
 
 def show_outcome(mapped: str, outcome: Outcome) -> None:
     if not (summary := outcome.summary):
         log.error("%s failed: %s", outcome.sample, outcome.error)
-    elif summary.reads:
+    elif summary.reads or outcome.job.shard:
         log.info("%s: %s reads, %s", outcome.sample, f"{summary.reads:,}", shares_of(summary, mapped))
     else:
         files = (str(path) for lane in outcome.job.lanes for path in lane.reads)
@@ -78,6 +80,6 @@ def run_job(prefix: Path, resources: Resources, job: Job, resume: bool = False) 
         else:
             summary = session.run(job, show)
     if summary:
-        summarise(summary, job.algorithm.outcome)
+        summarise(summary, job.algorithm.outcome, may_be_empty=bool(job.shard))
     raise_failures(outcomes, with_causes=False)
     return summary

@@ -71,6 +71,7 @@ def test_each_samples_files_equal_those_of_its_own_run(tmp_path, sample, device_
         assert stats[0]["flagstat"] == stats[1]["flagstat"]
         assert stats[0]["flagstat"]["primary"] == 240 * LANES.count(name)
     assert len(list(tmp_path.glob("all/*/o.bam.bai"))) == len(SAMPLES)
+    assert " INPUT=[s1] " in (tmp_path / "all" / "s1" / "o.duplicate_metrics.txt").read_text()
 
 
 def test_small_samples_run_at_once_and_share_the_sort_memory(monkeypatch, sample):
@@ -118,7 +119,7 @@ def test_a_bad_sample_costs_no_other_and_resume_maps_only_that(tmp_path, sample)
 
 
 @pytest.mark.parametrize("suffix", ["bam", "cram", "sam"])
-@pytest.mark.parametrize("change", ["none", "cut", "no metrics", "read group", "lane"])
+@pytest.mark.parametrize("change", ["none", "cut", "no metrics", "read group", "lane", "reads", "option"])
 def test_resume_maps_again_what_is_not_complete(tmp_path, sample, suffix, change):
     write_sheet("plate.csv", ["A"])
     output = tmp_path / f"A.{suffix}"
@@ -133,8 +134,12 @@ def test_resume_maps_again_what_is_not_complete(tmp_path, sample, suffix, change
     elif change == "lane":
         with (tmp_path / "plate.csv").open("a") as sheet:
             sheet.write("A,ILLUMINA,5_1.fq,5_2.fq\n")
+    elif change == "reads":
+        (tmp_path / "plate.csv").write_text((tmp_path / "plate.csv").read_text().replace("2_", "5_"))
+    elif change == "option":
+        command.append("--mark-templates")
     os.link(output, "old")
-    app([*command, "--resume"], standalone_mode=False)
+    app([*command, "--resume", "-t", "1"], standalone_mode=False)
     assert output.samefile("old") == (change == "none")
 
 

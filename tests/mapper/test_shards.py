@@ -178,7 +178,7 @@ def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path
     for number in range(3):
         reads = [
             (f"{name}_{umi}", bases)
-            for name, bases, _ in sample.pairs[:40]
+            for name, bases, _ in sample.pairs[number : 40 + number]
             for umi in ("AAAA", "CCCC", "CCCC")
         ]
         (tmp_path / f"{number}.fq").write_bytes(
@@ -186,11 +186,20 @@ def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path
         )
     settings = f"reference={sample.prefix} lanes=s.csv shards=1 device=cpu"
     settings += " umi=name optical_distance=2500 mark_templates=True"
-    arguments = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings.split()]
+    arguments = [
+        "snakemake",
+        "-s",
+        ROOT / "workflow" / "Snakefile",
+        "-c",
+        "2",
+        "-k",
+        "--config",
+        *settings.split(),
+    ]
     environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
 
-    def calls_for(library):
-        (tmp_path / "s.csv").write_text(f"sample,library,r1\na,{library},0.fq\nb 2,,1.fq\nc,,2.fq\n")
+    def calls_for(rows, status=0):
+        (tmp_path / "s.csv").write_text(f"sample,library,r1\n{rows}")
         (tmp_path / "calls").write_text("")
         done = subprocess.run(
             [*arguments, f"together_mb={together}"],
@@ -199,17 +208,30 @@ def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path
             capture_output=True,
             text=True,
         )
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == status, done.stderr
         calls = sorted((tmp_path / "calls").read_text().split())
         assert done.stderr.count("runtime=240") >= len(calls)
         return calls
 
-    assert calls_for("old") == sorted(["index", *jobs * (1 if together else 3)])
-    assert calls_for("old") == []
-    assert calls_for("new") == jobs
+    def times():
+        return [(tmp_path / "results" / f"{name}.bam").stat().st_mtime_ns for name in ("a", "b 2", "c")]
+
+    first, swapped = "a,old,0.fq\nb 2,,1.fq\nc,,2.fq\n", "a,new,0.fq\nb 2,,2.fq\nc,,1.fq\n"
+    assert calls_for(first) == sorted(["index", *jobs * (1 if together else 3)])
+    assert calls_for(first) == []
+    before = times()
+    assert calls_for(first.replace("old", "new")) == jobs
+    assert times()[0] > before[0] and (together or times()[1:] == before[1:])
+    assert calls_for(swapped) == sorted(jobs * (1 if together else 2))
+    (tmp_path / "3.fq").write_text("@cut\nACGT\n")
+    assert calls_for(f"{swapped}d,,3.fq\n", 1) == ["map"]
+    assert len(times()) == 3 and not (tmp_path / "results" / "d.bam").exists()
+    (tmp_path / "3.fq").write_text("@whole_ACGT\nACGT\n+\nIIII\n")
+    assert calls_for(f"{swapped}d,,3.fq\n") == jobs
+    assert not list(tmp_path.glob("results/together/*"))
     options = "--sort --mark-duplicates --umi name --mark-templates -o {sample}.bam"
     assert sphyra("map", sample.prefix, "--lanes", "s.csv", *options.split(), cwd=tmp_path).returncode == 0
-    for name in "a", "b 2", "c":
+    for name in "a", "b 2", "c", "d":
         assert viewed(tmp_path / "results" / f"{name}.bam") == viewed(tmp_path / f"{name}.bam")
         assert (tmp_path / "results" / f"{name}.html").exists()
     assert "\tLB:new" in pysam.view("-H", str(tmp_path / "results" / "a.bam"))

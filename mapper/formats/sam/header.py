@@ -26,6 +26,7 @@ IDENTIFIERS = {"@HD": "VN", "@SQ": "SN", "@RG": "ID", "@PG": "ID"}  # the field 
 CONTIG_NAME = re.compile(r"(?![*=])[!-~]+")
 SHARD_MARK = "@CO\tsphyra-shard "
 LONGEST_LINE = 16 << 20
+DIGEST_MARK = "job "
 DEFAULT_HD = {"VN": "1.5", "SO": "unsorted", "GO": "query"}
 
 
@@ -140,13 +141,22 @@ def printable(word: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in word)
 
 
-def program_line(command: Sequence[str], earlier: Sequence[HeaderLine]) -> HeaderLine:
+def program_line(command: Sequence[str], earlier: Sequence[HeaderLine], digest: str = "") -> HeaderLine:
     """Return Sphyra's @PG line, with an unused ID and with the last earlier program as its PP."""
     taken = {line.fields["ID"] for line in earlier}
     name = next(name for n in count() if (name := f"sphyra.{n}" if n else "sphyra") not in taken)
     previous = {"PP": earlier[-1].fields["ID"]} if earlier else {}
+    described = {"DS": DIGEST_MARK + digest} if digest else {}
     words = shlex.join(map(printable, command))
-    return make_line("@PG", {"ID": name, "PN": "sphyra", **previous, "VN": __version__, "CL": words})
+    return make_line(
+        "@PG", {"ID": name, "PN": "sphyra", **previous, "VN": __version__, **described, "CL": words}
+    )
+
+
+def digest_in(header_text: str) -> str:
+    """Return the digest that `program_line` has put in a header's last @PG line, or nothing."""
+    last = "".join(re.findall(r"(?m)^@PG\t.*", header_text)[-1:])
+    return "".join(re.findall(rf"\tDS:{DIGEST_MARK}(\w+)", last))
 
 
 def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
@@ -162,7 +172,11 @@ def distinct(lines: Sequence[HeaderLine]) -> list[HeaderLine]:
 
 
 def make_header(
-    contigs: Sequence[Contig], alt_names: Set[str], given: Sequence[HeaderLine], command: Sequence[str]
+    contigs: Sequence[Contig],
+    alt_names: Set[str],
+    given: Sequence[HeaderLine],
+    command: Sequence[str],
+    digest: str = "",
 ) -> pysam.AlignmentHeader:
     """Return the output's header: @HD, @SQ, the other given lines, and Sphyra's @PG."""
     given = distinct(given)
@@ -174,7 +188,7 @@ def make_header(
         *(of_kind("@HD") or [make_line("@HD", DEFAULT_HD)]),
         *contig_lines(contigs, alt_names, of_kind("@SQ")),
         *of_kind("@RG", "@PG", "@CO"),
-        program_line(command, of_kind("@PG")),
+        program_line(command, of_kind("@PG"), digest),
     ]
     return pysam.AlignmentHeader.from_text("".join(f"{line.text}\n" for line in lines))
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from mapper.formats.sam.header import FIELD, SHARD_MARK, HeaderLine, make_line, parse_line, printable
+from mapper.formats.sam.read_groups import some_of, warn_of_refusals
 
 log = logging.getLogger("sphyra")
 
@@ -31,6 +32,20 @@ def mended_program(text: str) -> HeaderLine:
     return make_line("@PG", fields) if "ID" in fields else comment_line(text)
 
 
+def warn_of_merging(groups: Sequence[str], file: str) -> None:
+    """Warn if the read groups that one is to replace have several samples or libraries."""
+    for tag, kind in ("SM", "samples"), ("LB", "libraries"):
+        if len(names := sorted(set(re.findall(rf"\t{tag}:([^\t]+)", "\t".join(groups))))) > 1:
+            log.warning(
+                "%s has the %s %s, which now count as one, also for duplicates; "
+                "to keep them apart, map it with no sheet and no -R",
+                file,
+                kind,
+                some_of(names),
+            )
+            return
+
+
 def inherited_lines(
     text: str, file: str, given: Sequence[HeaderLine], replace_groups: bool
 ) -> list[HeaderLine]:
@@ -42,6 +57,7 @@ def inherited_lines(
     found = [own for own in found if not own.startswith(SHARD_MARK)]  # the output is not that shard
     if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
         log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
+        warn_of_merging(groups, file)
         found = [own for own in found if not own.startswith("@RG")]
     taken, lines = {(line.kind, line.fields.get("ID")) for line in given}, []
     for own in found:
@@ -59,4 +75,5 @@ def inherited_lines(
             and (fields["PP"] == fields["ID"] or (kind, fields["PP"]) not in taken)
         ):
             lines[at] = make_line(kind, {tag: value for tag, value in fields.items() if tag != "PP"})
+    warn_of_refusals([line for line in lines if line.kind == "@RG"], needs_platform=False)
     return lines

@@ -141,7 +141,8 @@ class MarkDuplicates(Step[Ends]):
             if any(examined) or name != UNKNOWN_LIBRARY
         ]
         if path := self.reports().get("metrics"):
-            context.files.report("metrics", lambda: metrics_text(metrics, self.options.name, path.name))
+            shown = self.options.sample_name or self.options.name
+            context.files.report("metrics", lambda: metrics_text(metrics, shown, path.name))
         context.summary.duplicates = sum(library.duplicate_reads for library in metrics)
         context.summary.examined = sum(library.examined_reads for library in metrics)
         context.statistics["duplicate_rate"] = context.summary.duplicate_rate()

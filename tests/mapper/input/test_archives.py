@@ -8,6 +8,7 @@ import shutil
 
 import pysam
 import pytest
+from support import running
 from support.running import aln_records, map_to, mapped, rows, sphyra_records, viewed
 from support.samples import fastq, reverse_complement
 from support.unaligned_files import FIRST, HEADER, REVERSE, SECOND, UNMAPPED, record, written
@@ -208,3 +209,70 @@ def test_a_pipe_of_sorted_records_is_collated_too(tmp_path, sample):
     found = sphyra_records(sample.prefix, f"/dev/fd/{reader}")
     os.close(reader)
     assert sorted(row[:2] for row in found) == [["a", "141"], ["a", "77"], ["b", "141"], ["b", "77"]]
+
+
+def test_a_mapper_takes_unaligned_records_of_several_files_and_fastq_records(tmp_path, sample):
+    paths = [
+        written(
+            tmp_path / f"{name}.bam",
+            [record(name, UNMAPPED, "ACGT", None, f"RG:Z:{name}")],
+            f"@RG\tID:{name}\tSM:s\n",
+        )
+        for name in "ab"
+    ]
+    (tmp_path / "r.fq").write_bytes(fastq((f"{name} RX:Z:AC", bases) for name, bases, _ in sample.pairs[:9]))
+    with sphyra.Mapper(sample.prefix, "cpu", copy_comment=True) as mapper:
+        found = list(mapper.map(one for path in paths for one in pysam.AlignmentFile(path, check_sq=False)))
+        assert (
+            [one.get_tag("RG") for one in found] == [own["ID"] for own in found[0].header["RG"]] == ["a", "b"]
+        )
+        with pysam.FastxFile(tmp_path / "r.fq") as file:
+            assert list(mapper.map(file)) == list(mapper.map_files(tmp_path / "r.fq"))
+
+
+def test_mates_without_their_flags_are_named_and_p_pairs_them(tmp_path, sample, warned):
+    reads = [record(f"{name}/{mate}", UNMAPPED, "ACGT" * 30) for name in "ab" for mate in (1, 2)]
+    path = written(tmp_path / "in.bam", [*reads, record("c"), record("c", FIRST), record("c", SECOND)])
+    assert [row[1] for row in sphyra_records("-p", sample.prefix, path)] == ["77", "141"] * 2 + [
+        "4",
+        "77",
+        "141",
+    ]
+    assert warned == []
+    sphyra_records(sample.prefix, path)
+    assert "give --interleaved" in warned[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "read", "options", "warning"),
+    [
+        ("@RG\tID:a\n", record("r"), [], "with no sample (SM): 'a'"),
+        (
+            HEADER.replace("b\tSM:one", "b\tSM:two"),
+            record("r"),
+            ["-R", "@RG\tID:c\tSM:c"],
+            "samples 'one', 'two', which now",
+        ),
+        (
+            "@SQ\tSN:c\tLN:9\n",
+            "r\t0\tc\t1\t0\t2H4M\t*\t0\t0\tACGT\tIIII",
+            [],
+            "1 reads that are hard-clipped",
+        ),
+    ],
+)
+def test_what_the_file_loses_or_lacks_is_named(tmp_path, sample, warned, header, read, options, warning):
+    sphyra_records(*options, sample.prefix, written(tmp_path / "in.bam", [read], header))
+    assert warning in warned[-1]
+
+
+def test_a_piped_cram_is_decoded_with_the_reference_that_is_named(tmp_path, sample):
+    shutil.copy(sample.prefix, gone := tmp_path / "gone.fa")
+    (tmp_path / "r.fq").write_bytes(fastq([("r", sample.genome["contig0"][300:400])]))
+    map_to(
+        sample.prefix, [tmp_path / "r.fq"], tmp_path / "in.cram", output_options=OutputOptions(reference=gone)
+    )
+    gone.unlink()
+    with (tmp_path / "in.cram").open() as file:
+        done = running.sphyra("map", sample.prefix, "-", "--reference", sample.prefix, stdin=file)
+    assert rows(done.stdout) == mapped(sample.prefix, [tmp_path / "r.fq"])

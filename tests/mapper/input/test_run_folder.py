@@ -85,6 +85,7 @@ def test_joined_lanes_parts_and_foreign_names_get_ids_of_their_own(tmp_path, war
         (["a_S1_R2_001.fastq.gz"], "has no R1 file"),
         ([f"a_S1_R{read}_001.fastq.gz" for read in (1, 2, 3)], "R3_001.fastq.gz is a third read"),
         (["a_S1_R1_001.fastq.gz", "a_S1_R1_001.fq.gz"], "are the same reads"),
+        (["a_S1_R1_001.fastq.gz", "a_S1_L001_R1_001.fastq.gz"], "joins the lanes of"),
     ],
 )
 def test_a_folder_that_is_ambiguous_is_refused(tmp_path, names, message):
