@@ -149,7 +149,8 @@ def templates_of(
             may_pair = waiting and not is_sorted and (waiting.name == read.name or not has_plain_names)
             if waiting and may_pair and (pair := as_pair(waiting, read)):
                 yield pair
-                waiting, has_plain_names = None, waiting.name == read.name
+                has_plain_names = waiting.name == read.name
+                waiting = None
             else:
                 if waiting:
                     set_aside(waiting)

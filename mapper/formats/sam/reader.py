@@ -88,7 +88,8 @@ def sam_text(file: InputFile) -> Iterator[bytes]:
                 raise UnreadableError(file, f"a line is longer than {LONGEST_LINE >> 20} MiB")
             yield block
     finally:
-        stored.detach()
+        with suppress(ValueError):  # the file may be closed by now
+            stored.detach()
 
 
 def inflated_blocks(file: Any) -> Iterator[bytes]:

@@ -93,6 +93,7 @@ def test_any_comment_and_command_give_valid_sam_and_the_same_bam(tmp_path, sampl
         "ID:",
         "PN:",
         "VN:",
+        "DS:",
         "CL:",
     ]
     assert len(rows(text)) >= 600
