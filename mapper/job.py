@@ -1,7 +1,6 @@
 """What a session is asked to do."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +30,10 @@ class Job:
         return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
 
     def digest(self, index: object) -> str:
-        """Return a digest of all that decides the records, for --resume. Files count by their paths."""
+        """Return a digest of all that decides the records, for --resume.
+
+        Files count by their paths as given, so that one command gives the same bytes in any folder.
+        """
         output, algorithm = self.output, self.algorithm
         finishing = (
             output.sort,
@@ -40,7 +42,7 @@ class Job:
             output.optical_distance,
             output.mark_templates,
         )
-        files = [[os.path.abspath(path) for path in lane.reads] for lane in self.lanes]  # noqa: PTH100
+        files = [list(map(str, lane.reads)) for lane in self.lanes]
         lines = [line.text for line in self.lines()]
         settings = index, type(algorithm).__name__, algorithm.options, finishing, self.shard, files, lines
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:DIGEST_LETTERS]

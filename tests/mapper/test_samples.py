@@ -237,3 +237,11 @@ def test_a_mapper_writes_what_the_command_does(tmp_path, sample, device_name):
             mapper.write("one.bam", "1_1.fq", mark_duplicates=True)
         with pytest.raises(ValueError, match="give no others"):
             mapper.write("one.bam", "1_1.fq", lanes="plate.csv")
+
+
+def test_one_command_gives_the_same_bytes_in_any_folder(tmp_path, sample):
+    for folder in "here", "there":
+        (tmp_path / folder).mkdir()
+        os.link("0_1.fq", f"{folder}/r.fq")
+        assert sphyra("map", sample.prefix, "r.fq", "-o", "o.bam", cwd=tmp_path / folder).returncode == 0
+    assert (tmp_path / "here" / "o.bam").read_bytes() == (tmp_path / "there" / "o.bam").read_bytes()
