@@ -128,7 +128,7 @@ def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
         device = session.device
         scheduler = session.scheduler(lane, session.header(algorithm, [], []), BAM_BLOCKS)
         session.start_reading(lane)
-        parsed = list(lane.batches(scheduler.budget.batch_bytes))
+        parsed = list(lane.batches(scheduler.budget.batch_bytes, groups=set()))
         deque(scheduler.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in scheduler.run(iter(parsed)))

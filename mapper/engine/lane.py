@@ -1,6 +1,6 @@
 """Reading a lane's files as the batches that an algorithm asks for."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack
 from typing import Self
 
@@ -9,11 +9,12 @@ from kernelkit.host.errors import InputError
 from mapper.engine.algorithm import Algorithm
 from mapper.formats.sam.header import HeaderLine
 from mapper.formats.sam.old_header import inherited_lines
+from mapper.formats.umis import FROM_NAME
 from mapper.input.lanes import Lane
 from mapper.input.mates import PairedChunk, paired_chunks_of
 from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
-from mapper.input.slips import checked
+from mapper.input.slips import checked, with_groups_checked
 from mapper.input.windows import HostBatch, batches
 
 
@@ -47,17 +48,25 @@ class LaneReader:
         """Whether the reads come from BAM or CRAM. This waits for the first bytes of a pipe."""
         return bool(self.files[0].unaligned)
 
+    @property
+    def has_tags(self) -> bool:
+        """Whether the reads' comments become tags, even without -C."""
+        return self.is_bam or self.files[0].options.umi not in ("", FROM_NAME)
+
     def start(self, threads: int) -> None:
         """Start to read ahead with so many threads, unless that has been done."""
         if self._chunks is None:
             self._chunks = paired_chunks_of(self.files, self.algorithm.interleaved, threads)
 
-    def batches(self, batch_bytes: Callable[[], int]) -> Iterator[HostBatch]:
-        """Return the lane's batches. Call it once, after `start`."""
+    def batches(self, batch_bytes: Callable[[], int], groups: Set[str]) -> Iterator[HostBatch]:
+        """Return the lane's batches. Call it once, after `start`, with the header's read group IDs."""
         assert self._chunks is not None
         algorithm, files = self.algorithm, self.files
         window = algorithm.window(len(files) == 2 or algorithm.interleaved or self.is_bam)
         chunks = checked(algorithm.prepared(self._chunks, files), files, algorithm.interleaved)
+        copies_tags = (self.has_tags or algorithm.copies_comments) and files[0].roles is None
+        if copies_tags and not self.read_group:
+            chunks = with_groups_checked(chunks, files[0], groups)
         return batches(chunks, files, window, batch_bytes)
 
 

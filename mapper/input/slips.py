@@ -1,7 +1,8 @@
 """Naming the slips that would give a run with status 0 and a wrong result. Most show in the first reads."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from kernelkit.host.errors import InputError
 from kernelkit.host.files import identity_of
 from kernelkit.language import Array, host_kernel, i64, u8
 from mapper.formats.reads import SINGLE, ReadChunk
+from mapper.formats.sam.read_groups import some_of
 from mapper.formats.umis import FROM_NAME, umi_start
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
@@ -19,6 +21,7 @@ log = logging.getLogger("sphyra")
 SAMPLED_READS, FEWEST_EQUAL_MATES = 200, 10
 # Phred+64, and Solexa's encoding before it, span ';' to about 'j'. Sequencers' Phred+33 ends at 'S'.
 LOWEST_OLD, HIGHEST_NEW, HIGHEST_OLD = b";Sn"
+GROUP_TAG = re.compile(r"\tRG:Z:([^\t]+)")
 
 
 @host_kernel
@@ -26,9 +29,9 @@ def find_umi(_item: int, name: Array[u8], length: int, start: Array[i64]) -> Non
     start[0] = umi_start(name, length)
 
 
-def fields_of(chunk: ReadChunk, field: str) -> list[bytes]:
-    """Return the "bases" or "qualities" of reads from all over the chunk, as the first are often poor."""
-    places = chunk.reads[[field, "length"]][:: len(chunk.reads) // SAMPLED_READS + 1].tolist()
+def fields_of(chunk: ReadChunk, field: str, length_field: str = "length") -> list[bytes]:
+    """Return a field, such as "bases", of reads from all over the chunk, as the first are often poor."""
+    places = chunk.reads[[field, length_field]][:: len(chunk.reads) // SAMPLED_READS + 1].tolist()
     return [chunk.text[start : start + length].tobytes() for start, length in places]
 
 
@@ -103,3 +106,23 @@ def checked(
             "mates must be neighbours with one name",
             files[0].name,
         )
+
+
+def with_groups_checked(
+    paired_chunks: Iterator[PairedChunk], file: ReadFile, groups: Set[str]
+) -> Iterator[PairedChunk]:
+    """Yield a lane's chunks as they are, and warn once if their RG tags name other read groups than these.
+
+    Every chunk is sampled, since `samtools cat` joins files under the first one's header.
+    """
+    for paired in paired_chunks:
+        comments = b"\t".join([b"", *fields_of(paired[0], "comment", "comment_length")])
+        yield paired
+        if unknown := sorted(set(GROUP_TAG.findall(comments.decode(errors="replace"))) - groups):
+            log.warning(
+                "%s has RG tags with no @RG line, such as %s, so those reads count as one library, "
+                "and Picard or GATK would refuse them; give the lines with -H",
+                file.name,
+                some_of(unknown),
+            )
+            yield from paired_chunks

@@ -80,7 +80,8 @@ def shell(tmp_path_factory):
     short = make_pairs(genome, 2, 150, length=50)
     for mate in (1, 2):
         (folder / f"s{mate}.fq").write_bytes(fastq((pair[0], pair[mate]) for pair in short))
-    pysam.fqimport("-1", str(folder / "s1.fq"), "-2", str(folder / "s2.fq"), "-o", str(folder / "s.bam"))
+    mates = "-1", str(folder / "s1.fq"), "-2", str(folder / "s2.fq")
+    pysam.fqimport(*mates, "-r", "ID:old", "-r", "SM:one", "-o", str(folder / "s.bam"))
     run("bwa mem --sort -o aligned.bam -Y -T 15 ref s.bam")
     primers = [genome["contig1"][at : at + 22].upper() for at in range(0, 6000, 400)]
     (folder / "primers.fa").write_bytes(
@@ -115,6 +116,11 @@ def test_snippy_sees_a_recent_version_and_only_from_the_launcher(shell):
     assert tuple(map(int, re.search(r"Version:\s+(\d+)\.(\d+)\.(\d+)", done.stderr).groups())) >= (0, 7, 12)
     assert f"\nVersion: {__version__}\n" in sphyra().stderr
     assert f"\tVN:{__version__}\t" in shell(f"bwa {CALLS['ivar primers']}").stdout
+
+
+def test_two_steps_copy_no_read_group_of_a_bam_file_and_warn_of_none(shell):
+    done = shell(f"bwa {CALLS['from an aligned bam']}")
+    assert rows(done.stdout) and "RG" not in done.stdout and "warning" not in done.stderr
 
 
 def test_warp_sees_its_alt_contigs(shell):

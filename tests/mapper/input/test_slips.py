@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from support.running import SPHYRA, mapped, refusal, rows, sphyra, sphyra_records
+from support.running import SPHYRA, aln_records, mapped, refusal, rows, sphyra, sphyra_records
 from support.samples import fastq
+from support.unaligned_files import UNMAPPED, record, written
 
 from kernelkit.host.errors import InputError
 from mapper.formats.fastq.sequences import named_sequences
@@ -77,6 +78,32 @@ def test_interleaving_that_is_not_as_stated_is_named(tmp_path, sample, warned, n
     (tmp_path / "r.fq").write_bytes(fastq((name, "ACGT" * 20) for name in names))
     mapped(sample.prefix, [tmp_path / "r.fq"], options=Options(interleaved=interleaved))
     assert [warning in text for text in warned] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize("records_of", [sphyra_records, aln_records])
+@pytest.mark.parametrize(
+    ("options", "unknown"),
+    [
+        (["-C"], "'a', 'b'"),
+        (["-C", "-H", r"@RG\tID:a\tSM:one"], "'b'"),
+        (["-C", "-H", r"@RG\tID:a\tSM:one", "-H", r"@RG\tID:b\tSM:one"], ""),
+        (["-C", "--read-group", r"@RG\tID:c\tSM:one"], ""),
+        ([], ""),
+    ],
+)
+def test_copied_groups_without_header_lines_are_named(tmp_path, sample, warned, records_of, options, unknown):
+    (tmp_path / "r.fq").write_bytes(fastq([("x RG:Z:a", "ACGT" * 20), ("y\tRX:Z:AC\tRG:Z:b", "ACGT" * 20)]))
+    records_of(*options, sample.prefix, tmp_path / "r.fq")
+    assert [f"no @RG line, such as {unknown}, so" in text for text in warned] == [True] * bool(unknown)
+
+
+@pytest.mark.parametrize("block_bytes", [100, 1 << 20])
+def test_a_late_group_that_a_bam_header_lacks_is_named_once(tmp_path, sample, warned, block_bytes):
+    groups = "a" * 20 + "c" * 20
+    reads = [record(f"r{n}", UNMAPPED, "ACGT" * 20, None, f"RG:Z:{group}") for n, group in enumerate(groups)]
+    found = mapped(sample.prefix, [written(tmp_path / "in.bam", reads)], block_bytes=block_bytes)
+    assert [row[-1] for row in found] == [f"RG:Z:{group}" for group in groups]
+    assert len(warned) == 1 and "no @RG line, such as 'c', so" in warned[0]
 
 
 @pytest.mark.parametrize("text", [b"chr1\t100\n", "@RG\tID:a\n".encode("utf-16"), b"RG\tID:a\n"])
