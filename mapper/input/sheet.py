@@ -21,7 +21,7 @@ from mapper.input.sheet_rows import FIRST_FILES, GROUP_FIELDS, Row, names_of, ro
 
 log = logging.getLogger("sphyra")
 
-SPREADSHEET_NUMBER = re.compile(r"[0-9]{1,5}\.0+|[0-9](\.[0-9]+)?[Ee]\+0[0-4]")
+SPREADSHEET_NUMBER = re.compile(r"[0-9]{1,5}\.0+|[0-9](\.[0-9]+)?[Ee]\+0[0-4]|[\uff10-\uff19]{1,5}")
 NO_FILE = "na", "n/a", "nan", "none", "null"  # as R and pandas write an empty cell
 
 
@@ -53,7 +53,7 @@ def in_ascii(name: str) -> str:
 
 
 def with_plain_numbers(cells: Mapping[str, str]) -> dict[str, str]:
-    """Return the cells with a lane or a unit that was saved as 1.0 or 1E+00 as the whole number."""
+    """Return the cells with a lane or a unit as the whole number, if it is 1.0, 1E+00 or full-width."""
     spelled = {
         name: cells[name] for name in ("lane", "PU") if SPREADSHEET_NUMBER.fullmatch(cells.get(name, ""))
     }
@@ -107,10 +107,11 @@ def lanes_in(source: object, folder: Path, rows: Iterable[Row]) -> list[Lane]:
         where, sample = f"{source}, {place}", cells.get("SM", "")
         if bad := [cell for cell in cells.values() if re.search(r"[\x00-\x1f]", cell)]:
             raise InputError(f"{where}: {bad[0]!r} holds a tab, a line break or another control character")
-        if "patient" in cells and patients.setdefault(sample, cells["patient"]) != cells["patient"]:
+        patient = normalize("NFC", cells.get("patient", ""))
+        if patient and patients.setdefault(sample, patient) != patient:
             raise InputError(
                 f"{where}: the sample {sample!r} belongs to two patients, {patients[sample]!r} and "
-                f"{cells['patient']!r}; give each sample a name of its own"
+                f"{patient!r}; give each sample a name of its own"
             )
         files, taken = files_of(where, folder, cells), places_of_ids.setdefault(sample, {})
         if (name := cells.get("ID") or made_up_id(cells, taken)) in taken:

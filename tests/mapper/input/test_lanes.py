@@ -123,8 +123,12 @@ def test_lanes_give_the_records_of_their_own_runs(tmp_path, sample):
         ("id,sample,r1\nL1,s,a.fq\n\ufeffid,sample,r1\nL1,t,b.fq\n", ["ID:L1 SM:s LB:s", "ID:L1 SM:t LB:t"]),
         ("r1\na.fq\nb.fq\n", ["ID:1", "ID:2"]),
         ("sample,lane,unit,r1\nZoë,1.0,2E+00,a.fq\n", ["ID:Zo%C3%AB.1 SM:Zoë LB:Zoë PU:2"]),
+        (
+            "patient,sample,lane,r1\nZo\u00eb,s,\uff11,a.fq\nZoe\u0308,s,\uff11\uff12,b.fq\n",
+            ["ID:s.1 SM:s LB:s", "ID:s.12 SM:s LB:s"],
+        ),
     ],
-    ids=["Illumina", "nf-core", "sarek", "units", "joined", "only files", "spreadsheet"],
+    ids=["Illumina", "nf-core", "sarek", "units", "joined", "only files", "spreadsheet", "Unicode"],
 )
 def test_the_sheets_of_other_tools_are_taken(tmp_path, text, groups):
     lanes = lanes_in(tmp_path, text)
