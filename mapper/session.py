@@ -28,7 +28,7 @@ from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
 from mapper.formats.sam.cram import check_bases, check_reference, fasta_beside
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
-from mapper.formats.sam.header import HeaderLine, make_header, read_group_fields
+from mapper.formats.sam.header import HeaderLine, make_header
 from mapper.formats.sam.labels import place_labels
 from mapper.formats.umis import FROM_NAME
 from mapper.input.kernels import READING_KERNELS
@@ -146,7 +146,7 @@ class Session:
         umi = lane.files[0].options.umi
         labels = place_labels(device, group, files.contigs, header.references)
         labels = labels._replace(umi_from_name=umi == FROM_NAME, turns_tags=lane.is_bam)
-        setup = LaneSetup(index, files.gaps, labels, budget, output_format, lane.has_tags)
+        setup = LaneSetup(index, files.gaps, labels, budget, output_format, lane.copies_comments)
         pipeline = algorithm.pipeline(setup)
         device.synchronize()
         return Scheduler(pipeline, budget)
@@ -162,8 +162,7 @@ class Session:
         """Return the lane's records in input order, each batch with how many bytes of input are then done."""
         self.start_reading(lane, share)
         scheduler = self.scheduler(lane, header, output_format, share)
-        groups = {group["ID"] for group in read_group_fields(header)}
-        return scheduler.run(select(lane.batches(scheduler.budget.batch_bytes, groups)))
+        return scheduler.run(select(lane.batches(scheduler.budget.batch_bytes, header)))
 
     def output_options(self, job: Job, share: float = 1) -> OutputOptions:
         """Return the job's options with what follows from the index, the algorithm and its share."""

@@ -125,10 +125,10 @@ def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
         Session(args.prefix, Resources(args.device, args.threads, args.gpu_memory)) as session,
         session.open_lane(Lane(args.reads, None), algorithm) as lane,
     ):
-        device = session.device
-        scheduler = session.scheduler(lane, session.header(algorithm, [], []), BAM_BLOCKS)
+        device, header = session.device, session.header(algorithm, [], [])
+        scheduler = session.scheduler(lane, header, BAM_BLOCKS)
         session.start_reading(lane)
-        parsed = list(lane.batches(scheduler.budget.batch_bytes, groups=set()))
+        parsed = list(lane.batches(scheduler.budget.batch_bytes, header))
         deque(scheduler.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in scheduler.run(iter(parsed)))

@@ -166,6 +166,4 @@ class Aln(Algorithm):
         return Window(templates=WINDOW_PAIRS if may_have_pairs else 0)
 
     def pipeline(self, setup: LaneSetup) -> Pipeline[AlnHits, BatchSummary, AlnWindow]:
-        return AlnPipeline(
-            replace(self.options, copy_comment=self.options.copy_comment or setup.has_tags), setup
-        )
+        return AlnPipeline(replace(self.options, copy_comment=setup.copies_comments), setup)

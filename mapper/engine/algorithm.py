@@ -30,7 +30,7 @@ class LaneSetup(NamedTuple):
     labels: Labels
     budget: MemoryBudget  # which also has the device
     output_format: OutputFormat
-    has_tags: bool  # whether the reads' comments become tags, even without -C
+    copies_comments: bool  # whether the reads' comments become tags, with -C or without
 
 
 class Pipeline(ABC, Generic[H, S, W]):

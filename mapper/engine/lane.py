@@ -1,8 +1,10 @@
 """Reading a lane's files as the batches that an algorithm asks for."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Self
+
+import pysam
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
@@ -49,24 +51,26 @@ class LaneReader:
         return bool(self.files[0].unaligned)
 
     @property
-    def has_tags(self) -> bool:
-        """Whether the reads' comments become tags, even without -C."""
-        return self.is_bam or self.files[0].options.umi not in ("", FROM_NAME)
+    def copies_comments(self) -> bool:
+        """Whether the reads' comments become tags: with -C, from BAM, or for a UMI's tag."""
+        file = self.files[0]
+        if file.roles is not None:  # bwa aln's way of reading keeps no tags
+            return False
+        return self.algorithm.copies_comments or self.is_bam or file.options.umi not in ("", FROM_NAME)
 
     def start(self, threads: int) -> None:
         """Start to read ahead with so many threads, unless that has been done."""
         if self._chunks is None:
             self._chunks = paired_chunks_of(self.files, self.algorithm.interleaved, threads)
 
-    def batches(self, batch_bytes: Callable[[], int], groups: Set[str]) -> Iterator[HostBatch]:
-        """Return the lane's batches. Call it once, after `start`, with the header's read group IDs."""
+    def batches(self, batch_bytes: Callable[[], int], header: pysam.AlignmentHeader) -> Iterator[HostBatch]:
+        """Return the lane's batches. Call it once, after `start`, with the header of its records."""
         assert self._chunks is not None
         algorithm, files = self.algorithm, self.files
         window = algorithm.window(len(files) == 2 or algorithm.interleaved or self.is_bam)
         chunks = checked(algorithm.prepared(self._chunks, files), files, algorithm.interleaved)
-        copies_tags = (self.has_tags or algorithm.copies_comments) and files[0].roles is None
-        if copies_tags and not self.read_group:
-            chunks = with_groups_checked(chunks, files[0], groups)
+        if self.copies_comments and not self.read_group:
+            chunks = with_groups_checked(chunks, files[0], header)
         return batches(chunks, files, window, batch_bytes)
 
 

@@ -2,15 +2,17 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pysam
 
 from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import identity_of
 from kernelkit.language import Array, host_kernel, i64, u8
 from mapper.formats.reads import SINGLE, ReadChunk
+from mapper.formats.sam.header import read_group_fields
 from mapper.formats.sam.read_groups import some_of
 from mapper.formats.umis import FROM_NAME, umi_start
 from mapper.input.mates import PairedChunk
@@ -109,12 +111,13 @@ def checked(
 
 
 def with_groups_checked(
-    paired_chunks: Iterator[PairedChunk], file: ReadFile, groups: Set[str]
+    paired_chunks: Iterator[PairedChunk], file: ReadFile, header: pysam.AlignmentHeader
 ) -> Iterator[PairedChunk]:
-    """Yield a lane's chunks as they are, and warn once if their RG tags name other read groups than these.
+    """Yield a lane's chunks as they are, and warn once if their RG tags name groups that the header lacks.
 
     Every chunk is sampled, since `samtools cat` joins files under the first one's header.
     """
+    groups = {group["ID"] for group in read_group_fields(header)}
     for paired in paired_chunks:
         comments = b"\t".join([b"", *fields_of(paired[0], "comment", "comment_length")])
         yield paired
@@ -125,4 +128,5 @@ def with_groups_checked(
                 file.name,
                 some_of(unknown),
             )
-            yield from paired_chunks
+            break
+    yield from paired_chunks

@@ -57,7 +57,7 @@ class MemWindow(NamedTuple):
 class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
     def __init__(self, options: Options, setup: LaneSetup) -> None:
         device = setup.budget.device
-        options = replace(options, copy_comment=options.copy_comment or setup.has_tags)
+        options = replace(options, copy_comment=setup.copies_comments)
         self.context = Context(device, *setup.tables, device.constant(options))
         self.labels, self.output_format, self.most_seeds = (
             setup.labels,
