@@ -16,6 +16,7 @@ from kernelkit.language import Array, i64, inline, load_pair, popcount, prefetch
 BLOCK_SHIFT, BLOCK_MASK, BLOCK_WORDS = 6, 63, 4
 NUMBER_BITS = 42  # of a row or a count
 NUMBER_MASK = (1 << NUMBER_BITS) - 1
+EVERY_SECOND_BIT = 0x5555555555555555
 SPARE_BITS = 64 - NUMBER_BITS
 
 Counts = tuple[int, int, int, int]
@@ -27,7 +28,7 @@ class FmIndex(NamedTuple):
     blocks: Array[i64]
     first_rows: Array[i64]  # of the suffixes that start with each base
     primary: int
-    kmers: Array[i64]  # packed intervals, numbered by `longer_kmer`
+    kmers: Array[i64]  # packed intervals, numbered by `kmer_number`
     kmer_length: int
     samples: Array[i64]  # the text position of every row that is a multiple of 2**sample_shift
     sample_shift: int
@@ -183,9 +184,12 @@ def append(index: FmIndex, interval: Interval, base: int) -> Interval:
 
 
 @inline
-def longer_kmer(kmer: int, base: int) -> int:
-    """Return the number of the k-mer with `base` put in front. The empty k-mer has the number 0."""
-    return 4 * kmer + 1 + base
+def kmer_number(bases: int, length: int) -> int:
+    """Return a k-mer's place in the table, from its bases with the first lowest. Shorter ones come first.
+
+    Dropping the first base of k-mer n gives k-mer (n - 1) // 4. The empty k-mer has the number 0.
+    """
+    return (EVERY_SECOND_BIT & (1 << 2 * length) - 1) + bases
 
 
 def kmers_shorter_than(length: int) -> int:

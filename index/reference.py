@@ -15,6 +15,7 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
 
 WINDOW_BASES = 29  # what eight bytes hold from any base of the first
+SPARE_BYTES = 8  # after the packed bases, so that a word can be loaded at any of them
 
 
 class Reference(NamedTuple):
@@ -30,7 +31,7 @@ def place_reference(device: Device, contigs: Sequence[Contig], packed: NDArray[n
     length = contigs[-1].start + contigs[-1].length
     starts = device.upload(np.array([*(contig.start for contig in contigs), length]))
     return Reference(
-        device.upload_large(packed), length, starts, len(contigs), device.zeros(u8, len(contigs))
+        device.upload_large(packed, SPARE_BYTES), length, starts, len(contigs), device.zeros(u8, len(contigs))
     )
 
 

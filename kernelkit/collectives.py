@@ -5,7 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelkit.devices.device import Device
-from kernelkit.language import WARP, Array, Kernels, atomic_add, bit_length, i32, i64, inline, kernel
+from kernelkit.language import (
+    WARP,
+    Array,
+    Kernels,
+    bit_length,
+    i32,
+    i64,
+    inline,
+    kernel,
+    take_number,
+    team_threads,
+)
+from kernelkit.teamwork import Team, alone, whole_team
 
 SCAN_SPAN = 64
 MOST_LEADERS = 4096
@@ -56,6 +68,16 @@ class Order(NamedTuple):
     items: Array[i32]
     size: int
     cost_bound: int
+    teams: int  # how many of the first items get a whole team each; the others get one thread
+    threads: int  # how many work items to launch, if the kernel uses `work_of`
+
+
+@inline
+def work_of(order: Order, thread: int) -> tuple[int, Team]:
+    """Return the item that one of the order's threads works on, and its team."""
+    if team_threads() > 1 and thread < order.teams * WARP:
+        return order.items[thread // WARP], whole_team()
+    return order.items[thread - order.teams * (WARP - 1)], alone()
 
 
 @inline
@@ -65,9 +87,9 @@ def cost_bin(cost: int) -> int:
 
 
 @kernel
-def count_costs(item: int, costs: Array[i32], counts: Array[i32], ranks: Array[i32]) -> None:
+def count_costs(item: int, costs: Array[i32], counts: Array[i64], ranks: Array[i32]) -> None:
     if costs[item]:
-        ranks[item] = atomic_add(counts, cost_bin(costs[item]), 1)
+        ranks[item] = take_number(counts, cost_bin(costs[item]))
 
 
 @kernel
@@ -87,21 +109,24 @@ def place_by_cost(
         order.items[rank + leaders * (WARP - 1)] = item
 
 
-def order_by_cost(device: Device, costs: Array[i32], isolate: bool = False) -> Order:
+def order_by_cost(device: Device, costs: Array[i32], isolate: bool = False, team_cost: int = 0) -> Order:
     """Bin items so that those that share a warp or a SIMD register take about as long. Cost 0 is left out.
 
-    Where a few items branch and chase pointers for far longer than the rest, sharing a warp would make them
-    wait for each other; `isolate` gives each of those a warp of its own.
+    A few items may have far more work than the rest. Those that reach `team_cost`, which must be below
+    2 << COST_PRECISION, get a team to share it. If it cannot be shared, `isolate` gives each of the costliest
+    a warp with only the cheapest, so that they do not wait for each other.
     """
-    counts, ranks = device.zeros(i32, COST_BINS), device.empty(i32, len(costs))
+    counts, ranks = device.zeros(i64, COST_BINS), device.empty(i32, len(costs))
     device.launch(count_costs, len(costs), costs, counts, ranks)
     sizes = device.download(counts)
     total = int(sizes.sum())
     if not total:
-        return Order(device.empty(i32, 0), 0, 0)
+        return Order(device.empty(i32, 0), 0, 0, 0, 0)
     top = int(np.flatnonzero(sizes)[-1])
     dropped = max((top >> COST_PRECISION) - 1, 0)
-    order = Order(device.empty(i32, total), total, ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1)
+    cost_bound = ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1
+    teams = int(sizes[team_cost:].sum()) if team_cost and device.has_teams else 0
+    order = Order(device.empty(i32, total), total, cost_bound, teams, total + teams * (WARP - 1))
     starts = device.upload((total - sizes.cumsum()).astype(np.int32))
     leaders = min(MOST_LEADERS, total // WARP) if isolate and device.is_gpu else 0
     device.launch(place_by_cost, len(costs), costs, starts, ranks, leaders, order)

@@ -280,6 +280,11 @@ def atomic_add(array: Array[int], at: int, amount: int) -> int:
 
 
 @primitive
+def take_number(counters: Array[i64], at: int) -> int:
+    """Do as `atomic_add` does with 1, but in one update for all threads of a warp that share the counter."""
+
+
+@primitive
 def atomic_or(array: Array[int], at: int, bits: int) -> int:
     """Set bits in an item that other threads change as well, and return its value before."""
 

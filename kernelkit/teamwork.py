@@ -1,43 +1,122 @@
-"""Sums and votes over the threads of a team. All of its threads must make each call."""
+"""Work that the threads of a team share. All of its threads must make each call.
+
+A team is a GPU's whole warp, or one thread alone, as it always is on a CPU. One function thus serves both
+the few items that have much work and the many that have little.
+"""
+
+from typing import NamedTuple
 
 from kernelkit.language import (
+    WARP,
     Array,
     atomic_add,
     bit_length,
+    converge,
     first_member,
     from_thread,
     inline,
+    popcount,
     team_threads,
     threads_where,
     trailing_zeros,
 )
 
+LEVELS = WARP.bit_length() - 1
+
+
+class Team(NamedTuple):
+    """How many threads share an item, and which of them this one is. Member 0 does what is done only once."""
+
+    size: int
+    member: int
+
 
 @inline
-def sum_before(value: int) -> int:
-    """Return the sum of the values of the threads before this one."""
-    total, thread = value, first_member()
-    for level in range(bit_length(team_threads()) - 1):
-        other = from_thread(total, thread - (1 << level))
-        total += other if thread >= 1 << level else 0
+def whole_team() -> Team:
+    return Team(team_threads(), first_member() if team_threads() > 1 else 0)
+
+
+@inline
+def alone() -> Team:
+    one = bit_length(1)  # a literal would give the team a type of its own
+    return Team(one, one - 1)
+
+
+@inline
+def is_alone(team: Team) -> bool:
+    return team_threads() == 1 or team.size == 1
+
+
+@inline
+def meet(team: Team) -> None:
+    """Wait for the other members, so that each sees what all have written, and none is still reading."""
+    if not is_alone(team):
+        converge()
+
+
+@inline
+def votes(team: Team, condition: bool) -> int:
+    """Return a bit for each member in which the condition holds."""
+    return int(condition) if is_alone(team) else threads_where(condition)
+
+
+@inline
+def value_of(team: Team, member: int, value: int) -> int:
+    """Return one member's value."""
+    return value if is_alone(team) else from_thread(value, member)
+
+
+@inline
+def append_place(team: Team, count: int, is_wanted: bool) -> tuple[int, int]:
+    """Return where this member's item goes in a list of `count` items, and the list's new length.
+
+    The wanted items keep the order of their members.
+    """
+    wanted = votes(team, is_wanted)
+    return count + popcount(wanted & (1 << team.member) - 1), count + popcount(wanted)
+
+
+@inline
+def sum_before(team: Team, value: int) -> int:
+    """Return the sum of the values of the members before this one."""
+    total = value
+    if not is_alone(team):
+        for level in range(LEVELS):
+            other = from_thread(total, team.member - (1 << level))
+            total += other if team.member >= 1 << level else 0
     return total - value
 
 
 @inline
-def team_sum(value: int) -> int:
-    for level in range(bit_length(team_threads()) - 1):
-        value += from_thread(value, first_member() ^ 1 << level)
+def max_so_far(team: Team, value: int) -> int:
+    """Return the largest value of this member and those before it."""
+    if not is_alone(team):
+        for level in range(LEVELS):
+            value = max(value, from_thread(value, max(team.member - (1 << level), 0)))
     return value
 
 
 @inline
-def first_given(value: int, is_given: bool, otherwise: int) -> int:
-    """Return the value of the first thread that gives one, or `otherwise` if none does."""
-    givers = threads_where(is_given)
-    return from_thread(value, trailing_zeros(givers)) if givers else otherwise
+def team_max(team: Team, value: int) -> int:
+    return value_of(team, team.size - 1, max_so_far(team, value))
 
 
 @inline
-def take_as_team(counters: Array[int], at: int, amount: int) -> int:
-    """Make one `atomic_add` for the whole team, and return its result to every thread."""
-    return from_thread(atomic_add(counters, at, amount) if first_member() == 0 else 0, 0)
+def team_sum(team: Team, value: int) -> int:
+    if not is_alone(team):
+        for level in range(LEVELS):
+            value += from_thread(value, team.member ^ 1 << level)
+    return value
+
+
+@inline
+def first_given(team: Team, value: int, is_given: bool, otherwise: int) -> int:
+    """Return the value of the first member that gives one, or `otherwise` if none does."""
+    givers = votes(team, is_given)
+    return value_of(team, trailing_zeros(givers), value) if givers else otherwise
+
+
+@inline
+def take_as_team(team: Team, counters: Array[int], at: int, amount: int) -> int:
+    """Make one `atomic_add` for the whole team, and return its result to every member."""
+    return value_of(team, 0, atomic_add(counters, at, amount) if team.member == 0 else 0)

@@ -19,7 +19,7 @@ from align.kernels.cells import (
     store_cell,
 )
 from align.kernels.cigar import DELETION, DELETION_GOES_ON, INSERTION, INSERTION_GOES_ON
-from align.kernels.sequence import N, Scoring, Sequence, affordable_gaps, letter, substitution
+from align.kernels.sequence import N, Scoring, Sequence, affordable_gaps, letter
 from kernelkit.language import (
     Array,
     Lanes,
@@ -77,31 +77,6 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
     task.path_score = task.score
     if whole_score > 0 and whole_score > task.score - task.clip_penalty:
         task.path_score, task.query_used, task.target_used = whole_score, task.query.length, whole_used
-
-
-@inline
-def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
-    """Try to solve the task along its diagonal alone, and return whether that succeeded.
-
-    It does if the diagonal loses less than any gap costs, since then no other cell can lead a row.
-    """
-    deletion = scoring.deletion_open + scoring.deletion_extend
-    budget = min(deletion, scoring.insertion_open + scoring.insertion_extend, task.start_score)
-    if z_drop > 0:
-        budget = min(budget, z_drop + 1)
-    if task.target.length < task.query.length:
-        return False
-    start(task)
-    score = task.start_score
-    for at in range(task.query.length):
-        gain = substitution(scoring, letter(task.query, at), letter(task.target, at))
-        score, budget = score + gain, budget - (scoring.match - gain)
-        if budget <= 0:
-            return False
-        if score > task.score:
-            task.score, task.query_used, task.target_used = score, at + 1, at + 1
-    finish(task, score, task.query.length)
-    return True
 
 
 @inline

@@ -104,8 +104,10 @@ def first_ending_row(task: Task, rules: Rules) -> int:
 
 
 @inline
-def consider(task: Task, score: int, query_end: int, target_end: int) -> None:
-    """Make this end the task's best, if it beats the best so far."""
+def consider(task: Task, score: int, query_end: int, target_end: int) -> bool:
+    """Make this end the task's best if it beats the best so far, and return whether it does."""
     is_earlier = query_end < task.query_end if target_end == task.target_end else target_end < task.target_end
-    if score > task.score or (score == task.score and is_earlier):
+    is_better = score > task.score or (score == task.score and is_earlier)
+    if is_better:
         task.score, task.query_end, task.target_end = score, query_end, target_end
+    return is_better

@@ -81,7 +81,7 @@ class Lease:
 
 
 class Gpu(Device):
-    is_gpu = True
+    is_gpu = has_teams = True
     vector_bytes = GPU_VECTOR_BYTES
 
     def __init__(self, number: int = 0, most_bytes: int = 0) -> None:

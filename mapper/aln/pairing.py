@@ -10,7 +10,6 @@ from typing import NamedTuple
 from index.reference import Reference
 from kernelkit.arithmetic import scramble
 from kernelkit.collectives import Order, order_by_cost
-from kernelkit.introsort import Keyed, set_keys, sort
 from kernelkit.language import (
     Array,
     Record,
@@ -23,6 +22,8 @@ from kernelkit.language import (
     u32,
     unsigned_shift,
 )
+from kernelkit.sorting.entries import Keyed, set_keys
+from kernelkit.sorting.introsort import sort
 from mapper.aln.hits import AlnHit, AlnHits
 from mapper.aln.inserts import InsertPenalties
 from mapper.aln.options import AlnContext, AlnOptions

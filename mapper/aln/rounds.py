@@ -22,7 +22,7 @@ from kernelkit.language import (
     trailing_zeros,
     walks_at_once,
 )
-from kernelkit.teamwork import first_given, sum_before, team_sum
+from kernelkit.teamwork import first_given, sum_before, team_sum, whole_team
 from mapper.aln.bounds import Bound, subtract_hit
 from mapper.aln.hits import opens_in
 from mapper.aln.options import LARGEST_PENALTY, AlnOptions
@@ -92,8 +92,10 @@ def start_walks(
         if own < round_size():
             leaders |= 1 << own
             own += popcount(queue.forks[place_in(queue, number, top - depth)].branches)
-    before = sum_before(own)
-    leaders = team_sum(leaders << before if before < round_size() else 0)  # a bit for each fork's first walk
+    before = sum_before(whole_team(), own)
+    leaders = team_sum(
+        whole_team(), leaders << before if before < round_size() else 0
+    )  # a bit for each fork's first walk
     count = min(from_thread(before + own, team_threads() - 1), round_size())
     for at in range(walks_at_once()):
         walk, origin, up_to = walks[at], origins[at], leaders & (2 << first + at) - 1
@@ -139,7 +141,7 @@ def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, opt
         free |= 0 if penalty_of(kind, options) else TALLY_MASK << TALLY_BITS * kind
     for at in range(walks_at_once()):
         growth += walks[at].branches - 1
-    entries, last, is_over = search.entries + sum_before(growth), -1, False
+    entries, last, is_over = search.entries + sum_before(whole_team(), growth), -1, False
     for at in range(walks_at_once()):
         walk = walks[at]
         is_over = entries + walk.branches_at_last_step > options.max_entries
@@ -147,7 +149,7 @@ def last_to_count(walks: Array[BranchWalk], count: int, search: SearchState, opt
         if is_over or walk.outcome == ARRIVED or walk.tally & free or first + at >= count - 1:
             last = first + at
             break
-    last = first_given(last, last >= 0, 0)
+    last = first_given(whole_team(), last, last >= 0, 0)
     search.entries = from_thread(entries, last // walks_at_once())
     if from_thread(int(is_over), last // walks_at_once()):
         search.state = FINISHED
@@ -178,7 +180,7 @@ def queue_trails(
         own += walks[at].tally if at < counted else 0
     if not threads_where(own != 0):
         return
-    before = sum_before(own)
+    before = sum_before(whole_team(), own)
     total = from_thread(before + own, team_threads() - 1)
     for kind in range(KINDS):
         number = stack_for(queue, search.score + penalty_of(kind, options))
@@ -270,7 +272,7 @@ def search_read(
     unknown = 0
     for position in range(first_member(), length, team_threads()):
         unknown += bounds[position].base == N
-    if not length or team_sum(unknown) > allowed:
+    if not length or team_sum(whole_team(), unknown) > allowed:
         return True
     walks = stack(BranchWalk, walks_at_once())
     origins = stack(WalkOrigin, walks_at_once())

@@ -26,7 +26,7 @@ from kernelkit.language import (
     u8,
     walks_at_once,
 )
-from kernelkit.teamwork import take_as_team
+from kernelkit.teamwork import take_as_team, whole_team
 from mapper.aln.bounds import Bound, bound_read
 from mapper.aln.hits import AlnHit, AlnHits, extensions_in, mismatches_in, opens_in
 from mapper.aln.options import AlnContext, AlnOptions
@@ -69,7 +69,7 @@ def store_hits(
 ) -> bool:
     """Copy a read's hits from their stack to the buffer, and return whether there was room."""
     count = queue.heights[HITS]
-    offset = take_as_team(counters, FILLED, count)
+    offset = take_as_team(whole_team(), counters, FILLED, count)
     if offset + count > found.room:
         return False
     for height in range(first_member(), count, team_threads()):
@@ -96,11 +96,11 @@ def search_reads(
     found: HitBuffer,
 ) -> None:
     """Run one team, which searches for read after read until none is left or the buffer is full."""
-    team = take_as_team(counters, TEAMS, 1)
+    team = take_as_team(whole_team(), counters, TEAMS, 1)
     queue = own_queue(queues, team)
     trails = all_trails + (team * trail_length * round_size() + first_member() * walks_at_once())
     while True:
-        item = take_as_team(counters, TAKEN, 1)
+        item = take_as_team(whole_team(), counters, TAKEN, 1)
         if item >= pending.size:
             return
         number = pending.numbers[item]

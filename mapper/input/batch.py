@@ -3,7 +3,10 @@
 from collections.abc import Sequence as Several
 from typing import NamedTuple
 
+import numpy as np
+
 from align.kernels.sequence import PLAIN, Sequence
+from align.kernels.words import WORD_BYTES
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, inline, u8
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, Read, ReadChunk, gather
@@ -35,7 +38,8 @@ def uploaded_bytes(paired_chunks: Several[tuple[ReadChunk, ...]]) -> int:
 
 def upload_reads(device: Device, paired_chunks: Several[tuple[ReadChunk, ...]]) -> Reads:
     texts, reads = gather(paired_chunks)
-    return Reads(device.upload(*texts), device.share(reads), len(reads), int(reads["length"].max()))
+    text = device.upload(*texts, np.zeros(WORD_BYTES, np.uint8))
+    return Reads(text, device.share(reads), len(reads), int(reads["length"].max()))
 
 
 def halves(device: Device, reads: Reads) -> list[Reads]:

@@ -13,6 +13,9 @@ NODE_KEYS = 9
 HALF = NODE_KEYS // 2  # the keys that stay in each part of a split node
 NODE_SLOTS = NODE_KEYS + 1
 NONE = -1
+# Only a root can be less than half full. So a small tree fits on the stack, and any other in its keys' slots.
+SMALL_TREE_KEYS, SLOTS_PER_KEY = 16, 3
+SMALL_TREE_SLOTS = ((SMALL_TREE_KEYS - 1) // HALF + 1) * NODE_SLOTS
 
 
 class Slot(Record):
@@ -38,15 +41,6 @@ class Nearest(NamedTuple):
     chain: int  # the first met that starts at a position, or else the last that starts before it, or NONE
     leaf: int  # where a new chain would go if that splits no node, else NONE
     slot: int
-
-
-@inline
-def tree_offset(keys_before: int, trees_before: int) -> int:
-    """Return the first slot of a tree, where the trees lie one after the other.
-
-    This leaves room enough because only a root can be less than half full.
-    """
-    return (keys_before // HALF + trees_before) * NODE_SLOTS
 
 
 @inline

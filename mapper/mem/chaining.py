@@ -1,19 +1,46 @@
 """Group seeds into chains, by the rules of bwa's `mem_chain` and `test_and_merge`.
 
 Seeds are taken along the read. Each joins the nearest chain before it on the reference, or starts a new one.
+
+A seed can only join a chain close by. So the many seeds of a read in a repeat are cut into islands along the
+reference, which are chained side by side. That fails only if two chains start at one position, since the
+shape of the whole read's tree then matters. Such a read is chained again as one island.
 """
 
 from typing import NamedTuple
 
 from index.reference import Reference, clamp_to_contig, contig_at
-from kernelkit.collectives import Order, order_by_cost
-from kernelkit.language import Array, Record, converge, f32, i32, i64, inline, kernel, single, stack
+from kernelkit.collectives import Order, order_by_cost, work_of
+from kernelkit.language import Array, Record, f32, function, i32, i64, inline, kernel, single, stack
+from kernelkit.sorting.entries import (
+    Keyed,
+    Listing,
+    append_entry,
+    group_at,
+    listing_at,
+    set_keys,
+    split_at_gaps,
+)
+from kernelkit.sorting.introsort import sort, sort_freely
+from kernelkit.teamwork import Team, meet, votes
 from mapper.input.batch import Reads
-from mapper.mem.chain_tree import NONE, Slot, Tree, find_nearest, init_tree, insert_chain, tree_offset
+from mapper.mem.chain_tree import (
+    NONE,
+    SLOTS_PER_KEY,
+    SMALL_TREE_KEYS,
+    SMALL_TREE_SLOTS,
+    Slot,
+    Tree,
+    find_nearest,
+    init_tree,
+    insert_chain,
+)
 from mapper.mem.context import Context
 from mapper.mem.locating import Occurrences
 from mapper.mem.options import Options
 from mapper.mem.seeding import Matches
+
+MANY_SEEDS = 32  # a read with so many gets a team, and is cut into islands
 
 
 class Link(Record):
@@ -40,21 +67,35 @@ class Draft(Record):
 
 
 class DraftList(Record):
-    """The head of one read's linked list of chains."""
+    """Where one read's chains are."""
 
     offset: i64  # where the read's part starts in each array that has an item for each seed
-    first: i32  # the first chain along the reference
+    count: i32
     repeat_fraction: f32  # the share of the read in matches too common to locate in full (`frac_rep`)
 
 
 class Drafts(NamedTuple):
-    """A batch's chains before filtering. `items`, `links` and `positions` have an item for each seed."""
+    """A batch's chains before filtering. All arrays but `lists` have an item for each seed.
+
+    A read's part of `listing` names its chains along the reference, with minus their weights as major keys.
+    """
 
     lists: Array[DraftList]
+    listing: Listing
     items: Array[Draft]
     links: Array[Link]
     positions: Array[i64]
     order: Order  # the reads that have seeds
+
+
+class ReadSeeds(NamedTuple):
+    """One read's parts of the arrays."""
+
+    positions: Array[i64]
+    links: Array[Link]
+    chains: Array[Draft]
+    entries: Array[Keyed]
+    slots: Array[Slot]
 
 
 @kernel
@@ -98,9 +139,111 @@ def can_append(chain: Draft, position: int, start: int, reference: Reference, op
     )
 
 
+@inline
+def weight_of(chain: Draft, seeds: ReadSeeds) -> int:
+    """Return how many bases the chain's seeds cover, on the read or on the reference, whichever is less."""
+    if chain.seed_count == 1:
+        return chain.last_length
+    on_read = on_reference = read_end = reference_end = 0
+    seed = chain.first_seed
+    while seed != NONE:
+        link, position = seeds.links[seed], seeds.positions[seed]
+        on_read += max(link.query_start + link.length - max(link.query_start, read_end), 0)
+        on_reference += max(position + link.length - max(position, reference_end), 0)
+        read_end = max(read_end, link.query_start + link.length)
+        reference_end, seed = max(reference_end, position + link.length), link.next
+    return min(on_read, on_reference)
+
+
+@function
+def chain_island(seeds: ReadSeeds, first: int, stop: int, reference: Reference, options: Options) -> bool:
+    """Chain the seeds that entries[first:stop] name in order, and return whether two chains start together.
+
+    The entries then name the chains along the reference, followed by NONE. A seed that crosses the end of a
+    contig is left out.
+    """
+    chains, tree, small = seeds.chains, stack(Tree, 1)[0], stack(Slot, SMALL_TREE_SLOTS)
+    init_tree(tree, small if stop - first <= SMALL_TREE_KEYS else seeds.slots + first * SLOTS_PER_KEY)
+    head, unused, contig, contig_start, contig_end, is_tied = NONE, first, 0, 0, 0, False
+    for at in range(first, stop):
+        seed = seeds.entries[at].item
+        position, start, length = (
+            seeds.positions[seed],
+            seeds.links[seed].query_start,
+            seeds.links[seed].length,
+        )
+        if not contig_start <= position < contig_end:
+            contig = contig_at(reference, position)
+            contig_start, contig_end = clamp_to_contig(reference, contig, position, 0, 2 * reference.length)
+        if position + length > contig_end:
+            continue
+        nearest = find_nearest(tree, position)
+        chain = chains[max(nearest.chain, first)]
+        on_contig = nearest.chain != NONE and chain.contig == contig
+        if on_contig and contains_seed(chain, position, start, length):
+            continue
+        if on_contig and can_append(chain, position, start, reference, options):
+            seeds.links[chain.last_seed].next = seed
+            chain.seed_count += 1
+        else:
+            is_tied |= on_contig and chain.ref_start == position
+            chain, previous = chains[unused], insert_chain(tree, position, unused, nearest)
+            chain.ref_start, chain.query_start, chain.contig = position, start, contig
+            chain.first_seed, chain.seed_count = seed, 1
+            if previous == NONE:
+                chain.next, head = head, unused
+            else:
+                chain.next, chains[previous].next = chains[previous].next, unused
+            unused += 1
+        chain.last_seed, chain.last_ref_start = seed, position
+        chain.last_query_start, chain.last_length = start, length
+    for at in range(first, stop):
+        seeds.entries[at].item = head
+        if head != NONE:
+            seeds.entries[at].major, head = -weight_of(chains[head], seeds), chains[head].next
+    return is_tied
+
+
+@inline
+def list_seeds(team: Team, seeds: ReadSeeds, matches: Matches, number: int, starts: Array[i64]) -> int:
+    """Give each of a read's seeds its link and an entry with its position, and return their count."""
+    offset, stop = starts[matches.starts[number]], 0
+    for item in range(matches.starts[number], matches.starts[number + 1]):
+        match, first, stop = matches.items[item], stop, starts[item + 1] - offset
+        for seed in range(first + team.member, stop, team.size):
+            link = seeds.links[seed]
+            link.query_start, link.length, link.next = match.start, match.end - match.start, NONE
+            set_keys(seeds.entries[seed], seed, seeds.positions[seed], 0)
+    return stop
+
+
+@inline
+def chain_islands(
+    team: Team,
+    seeds: ReadSeeds,
+    listing: Listing,
+    count: int,
+    reach: int,
+    reference: Reference,
+    options: Options,
+) -> bool:
+    """Chain each island on its own, and return whether that gives the chains of the whole read."""
+    sort_freely(team, listing, count)
+    islands, is_tied = split_at_gaps(team, listing, count, reach), False
+    for island in range(team.member, islands, team.size):
+        first, stop = group_at(listing, count, islands, island)
+        if stop - first > 1:
+            for at in range(first, stop):
+                seeds.entries[at].major = seeds.entries[at].item
+            sort(seeds.entries + first, stop - first)
+        is_tied |= chain_island(seeds, first, stop, reference, options)
+    meet(team)
+    return islands == 1 or not votes(team, is_tied)
+
+
 @kernel
 def chain_seeds(
-    item: int,
+    thread: int,
     reads: Reads,
     matches: Matches,
     starts: Array[i64],
@@ -109,47 +252,31 @@ def chain_seeds(
     slots: Array[Slot],
     drafts: Drafts,
 ) -> None:
-    """Chain the seeds of one read. A seed that crosses the end of a contig is left out."""
-    number = drafts.order.items[item]
-    own, offset = drafts.lists[number], starts[matches.starts[number]]
-    own.offset, own.first = offset, NONE
-    own.repeat_fraction = single(repeated_bases(matches, number, options)) / single(
-        reads.items[number].length
-    )
-    chains, links, tree, count = drafts.items + offset, drafts.links + offset, stack(Tree, 1)[0], 0
-    init_tree(tree, slots + tree_offset(offset, number))
-    match = matches.starts[number] - 1
-    match_end = start = length = 0
-    for seed in range(starts[matches.starts[number + 1]] - offset):  # one loop, so that a warp keeps in step
-        converge()
-        if seed == match_end:
-            match += 1
-            start, match_end = matches.items[match].start, starts[match + 1] - offset
-            length = matches.items[match].end - start
-        position = drafts.positions[offset + seed]
-        contig = contig_at(reference, position)
-        if clamp_to_contig(reference, contig, position, position, position + length)[1] < position + length:
-            continue
-        nearest = find_nearest(tree, position)
-        chain = chains[max(nearest.chain, 0)]
-        on_contig = nearest.chain != NONE and chain.contig == contig
-        if on_contig and contains_seed(chain, position, start, length):
-            continue
-        if on_contig and can_append(chain, position, start, reference, options):
-            links[chain.last_seed].next = seed
-            chain.seed_count += 1
-        else:
-            chain, previous = chains[count], insert_chain(tree, position, count, nearest)
-            chain.ref_start, chain.query_start, chain.contig = position, start, contig
-            chain.first_seed, chain.seed_count = seed, 1
-            if previous == NONE:
-                chain.next, own.first = own.first, count
-            else:
-                chain.next, chains[previous].next = chains[previous].next, count
-            count += 1
-        chain.last_seed, chain.last_ref_start = seed, position
-        chain.last_query_start, chain.last_length = start, length
-        links[seed].query_start, links[seed].length, links[seed].next = start, length, NONE
+    """Chain the seeds of one read, and list the chains that weigh at least -W."""
+    number, team = work_of(drafts.order, thread)
+    offset, length = starts[matches.starts[number]], reads.items[number].length
+    listing, slots = listing_at(drafts.listing, offset), slots + offset * SLOTS_PER_KEY
+    entries = listing.entries
+    seeds = ReadSeeds(drafts.positions + offset, drafts.links + offset, drafts.items + offset, entries, slots)
+    count = list_seeds(team, seeds, matches, number, starts)
+    is_cut = count >= MANY_SEEDS
+    if not (is_cut and chain_islands(team, seeds, listing, count, length + options.band, reference, options)):
+        if is_cut:
+            list_seeds(team, seeds, matches, number, starts)
+        meet(team)
+        if team.member == 0:
+            chain_island(seeds, 0, count, reference, options)
+        meet(team)
+    listed = 0
+    for first in range(0, count, team.size):
+        entry = entries[min(first + team.member, count - 1)]
+        is_chain = first + team.member < count and entry.item != NONE
+        is_wanted = is_chain and -entry.major >= options.min_chain_weight
+        listed = append_entry(team, entries, listed, is_wanted, entry.item, entry.major, 0)
+    if team.member == 0:
+        own = drafts.lists[number]
+        own.offset, own.count = offset, listed
+        own.repeat_fraction = single(repeated_bases(matches, number, options)) / single(length)
 
 
 def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: Occurrences) -> Drafts:
@@ -157,11 +284,16 @@ def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: 
     device, seeds = context.device, len(occurrences.positions)
     counts = device.empty(i32, reads.size)
     device.launch(count_seeds, reads.size, matches, occurrences, counts)
-    order = order_by_cost(device, counts, isolate=True)
-    lists, slots = device.empty(DraftList, reads.size), device.empty(Slot, tree_offset(seeds, reads.size))
+    order = order_by_cost(device, counts, team_cost=MANY_SEEDS)
     drafts = Drafts(
-        lists, device.empty(Draft, seeds), device.empty(Link, seeds), occurrences.positions, order
+        device.empty(DraftList, reads.size),
+        Listing(device.empty(Keyed, seeds), device.empty(Keyed, seeds)),
+        device.empty(Draft, seeds),
+        device.empty(Link, seeds),
+        occurrences.positions,
+        order,
     )
+    slots = device.empty(Slot, seeds * SLOTS_PER_KEY)
     arguments = reads, matches, occurrences.starts, context.reference, context.options, slots, drafts
-    device.launch(chain_seeds, order.size, *arguments)
+    device.launch(chain_seeds, order.threads, *arguments)
     return drafts

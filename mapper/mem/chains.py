@@ -6,11 +6,11 @@ another. bwa has no such step; it lets `mapper.mem.seed_choice` work on the clus
 
 from typing import NamedTuple
 
-from kernelkit.collectives import sizes_to_starts
-from kernelkit.introsort import Keyed, set_keys, sort
+from kernelkit.collectives import sizes_to_starts, work_of
 from kernelkit.language import Array, Record, f32, i32, i64, kernel
+from kernelkit.sorting.entries import group_at, listing_at, set_keys, split_at_gaps
+from kernelkit.sorting.introsort import sort, sort_freely
 from mapper.input.batch import Reads
-from mapper.mem.chain_filter import KeptChains
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chaining import Drafts
 from mapper.mem.context import Context
@@ -42,7 +42,7 @@ class Chain(Record):
     seed_count: i32
     repeat_fraction: f32
     next_in_cluster: i32
-    opens_cluster: bool  # it is the first of a cluster that is not yet settled
+    opens_cluster: bool
 
 
 class Chains(NamedTuple):
@@ -59,40 +59,39 @@ class Chains(NamedTuple):
 
 @kernel
 def gather_chains(
-    item: int,
+    thread: int,
     reads: Reads,
     drafts: Drafts,
     options: Options,
-    workspace: Array[Keyed],
     starts: Array[i64],
     chains: Array[Chain],
     seed_counts: Array[i64],
 ) -> None:
     """Copy one read's kept chains, and link each cluster's chains from the heaviest to the lightest."""
-    number = drafts.order.items[item]
-    own, first = drafts.lists[number], starts[number]
-    own_drafts, entries, count = drafts.items + own.offset, workspace + own.offset, starts[number + 1] - first
-    for rank in range(count):
-        chain, draft = chains[first + rank], own_drafts[entries[rank].item]
+    number, team = work_of(drafts.order, thread)
+    own, first, count = drafts.lists[number], starts[number], starts[number + 1] - starts[number]
+    listing = listing_at(drafts.listing, own.offset)
+    entries = listing.entries
+    for rank in range(team.member, count, team.size):
+        chain, draft = chains[first + rank], drafts.items[own.offset + entries[rank].item]
         chain.read, chain.contig, chain.draft = number, draft.contig, entries[rank].item
         chain.repeat_fraction, chain.seed_count = own.repeat_fraction, draft.seed_count
+        chain.opens_cluster, chain.next_in_cluster = True, NONE
         seed_counts[first + rank] = draft.seed_count
         set_keys(entries[rank], first + rank, draft.ref_start, draft.last_ref_start)
-    sort(entries, count)  # the major key is the first seed's position, and the minor key the last one's
-    reach, start = reads.items[number].length + 2 * options.band, 0
-    while start < count:
-        stop, last_seed = start, entries[start].minor
-        while stop < count and entries[stop].major <= last_seed + reach:
-            last_seed = max(last_seed, entries[stop].minor)
-            entries[stop].major = entries[stop].item  # so that the next sort restores the order of weight
-            stop += 1
+    if count <= 1:
+        return
+    sort_freely(team, listing, count)
+    clusters = split_at_gaps(team, listing, count, reads.items[number].length + 2 * options.band)
+    for cluster in range(team.member, clusters, team.size):
+        start, stop = group_at(listing, count, clusters, cluster)
         if stop - start > 1:
+            for at in range(start, stop):
+                entries[at].major = entries[at].item
             sort(entries + start, stop - start)
-        for member in range(start, stop):
-            chain = chains[entries[member].item]
-            chain.opens_cluster = member == start
-            chain.next_in_cluster = entries[member + 1].item if member + 1 < stop else NONE
-        start = stop
+        for at in range(start + 1, stop):
+            chains[entries[at - 1].item].next_in_cluster = entries[at].item
+            chains[entries[at].item].opens_cluster = False
 
 
 @kernel
@@ -111,14 +110,11 @@ def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) 
         at = link.next
 
 
-def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: KeptChains) -> Chains:
-    """Return the kept chains and their seeds in flat arrays."""
-    device, options, (entries, starts) = context.device, context.options, kept
-    count = sizes_to_starts(device, starts)
+def lay_out_chains(context: Context, reads: Reads, drafts: Drafts, kept: Array[i64]) -> Chains:
+    """Return the kept chains and their seeds in flat arrays. The counts in `kept` become their `starts`."""
+    device, options, count = context.device, context.options, sizes_to_starts(context.device, kept)
     items, seed_starts = device.empty(Chain, count), device.empty(i64, count + 1)
-    device.launch(
-        gather_chains, drafts.order.size, reads, drafts, options, entries, starts, items, seed_starts
-    )
-    chains = Chains(items, starts, device.empty(Seed, sizes_to_starts(device, seed_starts)), seed_starts)
+    device.launch(gather_chains, drafts.order.threads, reads, drafts, options, kept, items, seed_starts)
+    chains = Chains(items, kept, device.empty(Seed, sizes_to_starts(device, seed_starts)), seed_starts)
     device.launch(gather_seeds, count, drafts, options, chains)
     return chains

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 from align.kernels.sequence import COMPLEMENTED, PACKED, Sequence
 from index.reference import Reference, mirrored
-from kernelkit.collectives import sizes_to_starts
-from kernelkit.devices.device import Device
-from kernelkit.introsort import Keyed
-from kernelkit.language import Array, Record, f32, i32, i64, inline, kernel
+from kernelkit.language import Array, Record, f32, i16, i32, i64, inline
 from mapper.mem.options import Options, share_of
 
+UNSCORED = -2  # marks a tandem score that is computed only if the output needs it
 NOT_SECONDARY = -1
 SECONDARY_ALT = 2**31 - 1  # marks an ALT hit that is secondary to any other hit
 
@@ -19,22 +17,36 @@ class MemHit(Record):
 
     ref_start: i64
     ref_end: i64
-    query_start: i32
-    query_end: i32
+    query_start: i16
+    query_end: i16
+    score: i16  # the best local score
+    path_score: i16  # the score of the whole span, which may run on to the read's end at a loss (`truesc`)
     contig: i32
-    score: i32  # the best local score
-    path_score: i32  # the score of the whole span, which may run on to the read's end at a loss (`truesc`)
+    is_alt: bool
+    is_joined: bool  # it was made of two, and so may be redundant with a third
+    tandem_score: (
+        i16  # the second best score in the window that the hit was rescued from (`csub`), or UNSCORED
+    )
     band: i32
     seed_cover: i32
     repeat_fraction: f32
-    tandem_score: i32  # the second best score in the window that the hit was rescued from (`csub`)
+    # Set by rescue, for a hit that is UNSCORED:
+    window_offset: i32  # from the window's start to the hit's, on the strand that was searched
+    window_length: i32  # negative if that is the other strand
     # Set by ranking:
-    suboptimal_score: i32  # the score of the best hit that is secondary to this one (`sub`)
+    suboptimal_score: i16  # the score of the best hit that is secondary to this one (`sub`)
+    alt_score: i16  # the score of an ALT hit that this one would be secondary to (`alt_sc`)
     suboptimal_count: i32  # how many of its secondary hits score within one edit of it (`sub_n`)
-    alt_score: i32  # the score of an ALT hit that this one would be secondary to (`alt_sc`)
     secondary_to: i32  # a hit's number within the read, NOT_SECONDARY or SECONDARY_ALT (`secondary`)
     listed_under: i32  # the hit, ALT or not, in whose XA this may appear, or NOT_SECONDARY (`secondary_all`)
-    is_alt: bool
+
+
+class HitPool(NamedTuple):
+    """Hits by number, in two arrays: `size` that were found from seeds, and then those that were rescued."""
+
+    seeded: Array[MemHit]
+    size: int
+    rescued: Array[MemHit]
 
 
 class MemHits(NamedTuple):
@@ -48,6 +60,11 @@ class MemHits(NamedTuple):
 def hits_of(hits: MemHits, number: int) -> tuple[Array[MemHit], int]:
     """Return a read's hits and their count."""
     return hits.items + hits.starts[number], hits.starts[number + 1] - hits.starts[number]
+
+
+@inline
+def hit_in(pool: HitPool, number: int) -> MemHit:
+    return pool.seeded[number] if number < pool.size else pool.rescued[number - pool.size]
 
 
 @inline
@@ -68,25 +85,3 @@ def overlap_on_read(start: int, end: int, other_start: int, other_end: int, opti
 @inline
 def hits_overlap(one: MemHit, other: MemHit, options: Options) -> bool:
     return overlap_on_read(one.query_start, one.query_end, other.query_start, other.query_end, options)
-
-
-@kernel
-def copy_hits(
-    number: int, pool: Array[MemHit], entries: Array[Keyed], offsets: Array[i64], hits: MemHits
-) -> None:
-    """Copy the hits that one read's entries name, in the entries' order."""
-    own, count = hits_of(hits, number)
-    for rank in range(count):
-        own[rank] = pool[entries[offsets[number] + rank].item]
-
-
-def gather_hits(
-    device: Device, pool: Array[MemHit], entries: Array[Keyed], offsets: Array[i64], counts: Array[i64]
-) -> MemHits:
-    """Return the hits in a compact array. Read r gets those named by counts[r] entries from offsets[r] on.
-
-    `counts` is overwritten, and becomes the result's `starts`.
-    """
-    hits = MemHits(device.empty(MemHit, sizes_to_starts(device, counts)), counts)
-    device.launch(copy_hits, len(counts) - 1, pool, entries, offsets, hits)
-    return hits

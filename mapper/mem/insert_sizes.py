@@ -66,6 +66,11 @@ def infer_orientation(reference: Reference, position: int, other: int) -> tuple[
 
 
 @inline
+def is_in_use(inserts: InsertRanges, orientation: int) -> bool:
+    return inserts.ranges[orientation].low <= inserts.ranges[orientation].high
+
+
+@inline
 def is_proper(inserts: InsertRanges, orientation: int, distance: int) -> bool:
     return inserts.ranges[orientation].low <= distance <= inserts.ranges[orientation].high
 

@@ -9,7 +9,6 @@ from mapper.mem import (
     chains,
     cigars,
     extension,
-    hits,
     insert_sizes,
     locating,
     merging,
@@ -21,11 +20,12 @@ from mapper.mem import (
     seed_filter,
     seeding,
     selection,
+    window_search,
 )
 
 MEM_KERNELS = (
     *kernels_in(seeding, locating, chaining, chain_filter, chains, seed_filter, seed_choice, extension),
-    *kernels_in(hits, merging, insert_sizes, rescue, ranking, pairing, selection, cigars, records),
-    *kernels_in(collectives),
+    *kernels_in(merging, insert_sizes, rescue, window_search, ranking, pairing, selection),
+    *kernels_in(cigars, records, collectives),
     locate_rows,
 )

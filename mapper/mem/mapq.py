@@ -8,7 +8,7 @@ from kernelkit.language import function, inline
 from mapper.mem.hits import MemHit
 from mapper.mem.options import Options
 
-MAX_MAPQ = 60
+MAX_MAPQ, MOST_MAPQ_FROM_MATE = 60, 40
 PHRED_PER_MATCH = 6.02  # 10 * log10(4)
 PHRED_PER_NAT = 4.343  # 10 / log(10)
 PHRED_PER_LOG_COVER = 30.0
@@ -46,3 +46,11 @@ def single_mapq(hit: MemHit, options: Options) -> int:
         if identity < SURE_IDENTITY:
             mapq = rounded(mapq * identity * identity)
     return rounded(penalize_suboptimal(mapq, hit.suboptimal_count) * (1.0 - hit.repeat_fraction))
+
+
+@inline
+def paired_mapq(hit: MemHit, pair_mapq: int, options: Options) -> int:
+    """Return the MAPQ of a hit in a proper pair, as bwa's `mem_sam_pe` does."""
+    mapq = single_mapq(hit, options)
+    mapq = max(mapq, min(pair_mapq, mapq + MOST_MAPQ_FROM_MATE))
+    return min(mapq, rounded(phred_of(hit.score - hit.tandem_score, options)))

@@ -1,21 +1,23 @@
-"""Choose the best pair of two mates' hits and set their MAPQs, as bwa's `mem_pair` and `mem_sam_pe` do."""
+"""Choose the best pair of two mates' hits and find its MAPQ, as bwa's `mem_pair` and `mem_sam_pe` do."""
 
 from typing import NamedTuple
 
 from index.reference import Reference, forward_position
 from kernelkit.arithmetic import rounded, scramble
-from kernelkit.introsort import Keyed, set_keys, sort
+from kernelkit.collectives import work_of
 from kernelkit.language import Array, Record, i32, inline, kernel, stack
+from kernelkit.sorting.entries import Keyed, listing_at, set_keys
+from kernelkit.sorting.introsort import sort_freely
+from kernelkit.teamwork import Team, meet, team_max, team_sum, votes
 from mapper.formats.reads import FIRST_MATE
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.hits import NOT_SECONDARY, MemHit, hits_of
 from mapper.mem.insert_sizes import InsertRanges, infer_orientation, is_proper
-from mapper.mem.mapq import penalize_suboptimal, phred_of, single_mapq
+from mapper.mem.mapq import penalize_suboptimal, phred_of
 from mapper.mem.options import Options, one_edit
 from mapper.mem.ranking import Ordinals, Ranked
 
-MOST_MAPQ_FROM_MATE = 40
 LOW_WORD = 0xFFFFFFFF
 UNPLACED = -1
 
@@ -27,8 +29,8 @@ class PairingResult(Record):
     """
 
     chosen: i32  # the primary hit's number within the read, if `paired`
-    mapq: i32  # of that hit
-    paired: bool  # whether pairing chose the hit and its MAPQ
+    mapq: i32  # of the pair
+    paired: bool  # whether pairing chose the hit
     proper: bool
 
 
@@ -76,29 +78,42 @@ def mate_in(entry: Keyed) -> int:
 
 
 @inline
-def sort_pair_hits(ranked: Ranked, number: int, reference: Reference) -> PairHits:
+def sort_pair_hits(team: Team, ranked: Ranked, number: int, reference: Reference) -> PairHits:
     """Sort the hits of the first mate `number` and of its mate together, in the entries of both."""
-    entries, size = ranked.entries + ranked.hits.starts[number], 0
+    listing, size = listing_at(ranked.listing, ranked.offsets[number]), 0
     for mate in range(2):
         hits = hits_of(ranked.hits, number + mate)[0]
-        for at in range(ranked.primary_counts[number + mate]):
+        for at in range(team.member, ranked.primary_counts[number + mate], team.size):
             hit = hits[at]
             offset = forward_position(reference, hit.ref_start) - reference.contig_starts[hit.contig]
             reverse = hit.ref_start >= reference.length
-            set_keys(
-                entries[size], at, hit.contig << 32 | offset, hit.score << 32 | at << 2 | reverse << 1 | mate
-            )
-            size += 1
-    sort(entries, size)
-    return PairHits(entries, size)
+            minor = hit.score << 32 | at << 2 | reverse << 1 | mate
+            set_keys(listing.entries[size + at], at, hit.contig << 32 | offset, minor)
+        size += ranked.primary_counts[number + mate]
+    sort_freely(team, listing, size)
+    return PairHits(listing.entries, size)
 
 
 @inline
-def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, best: BestPair) -> None:
+def pool_findings(team: Team, best: BestPair) -> None:
+    """Give every member the result of the whole team."""
+    own_key = best.score << 32 | best.tie_break
+    key = team_max(team, own_key)
+    places = team_max(team, best.places if own_key == key else -1)
+    is_winner = own_key == key and best.places == places
+    best.second_score = team_max(team, best.second_score if is_winner else max(best.second_score, best.score))
+    best.score, best.places = key >> 32, places
+    best.combinations, best.near_second = team_sum(team, best.combinations), team_sum(team, best.near_second)
+
+
+@inline
+def score_pairs(
+    team: Team, both: PairHits, inserts: InsertRanges, salt: int, near: int, best: BestPair
+) -> None:
     """Score every proper combination into `best`, and count those whose score reaches `near`."""
     best.score = best.places = best.tie_break = -1
     best.second_score = best.combinations = best.near_second = 0
-    for later in range(both.size):
+    for later in range(team.member, both.size, team.size):
         right = both.entries[later]
         for earlier in range(later - 1, -1, -1):
             left = both.entries[earlier]
@@ -118,16 +133,16 @@ def score_pairs(both: PairHits, inserts: InsertRanges, salt: int, near: int, bes
             key, best_key = score << 32 | tie_break, best.score << 32 | best.tie_break
             if key > best_key or (key == best_key and places > best.places):
                 best.score, best.tie_break, best.places = score, tie_break, places
+    pool_findings(team, best)
 
 
 @inline
-def is_split(ranked: Ranked, number: int, options: Options) -> bool:
+def is_split(team: Team, ranked: Ranked, number: int, options: Options) -> bool:
     """Return whether the read has a second part that would be reported as supplementary."""
-    hits = hits_of(ranked.hits, number)[0]
-    for at in range(1, ranked.primary_counts[number]):
-        if hits[at].secondary_to == NOT_SECONDARY and hits[at].score >= options.min_score:
-            return True
-    return False
+    hits, found = hits_of(ranked.hits, number)[0], False
+    for at in range(1 + team.member, ranked.primary_counts[number], team.size):
+        found |= hits[at].secondary_to == NOT_SECONDARY and hits[at].score >= options.min_score
+    return votes(team, found) != 0
 
 
 @inline
@@ -154,22 +169,21 @@ def happens_to_be_proper(
 
 
 @inline
-def make_primary(hits: Array[MemHit], count: int, primary_count: int, chosen: int) -> None:
+def make_primary(team: Team, hits: Array[MemHit], count: int, primary_count: int, chosen: int) -> None:
     """Make the chosen hit primary. It takes over the XA list that it was on, unless an ALT hit heads it."""
-    hit = hits[chosen]
-    if hit.secondary_to != NOT_SECONDARY:
+    hit, head = hits[chosen], hits[chosen].listed_under
+    meet(team)
+    if team.member == 0 and hit.secondary_to != NOT_SECONDARY:
         hit.suboptimal_score, hit.secondary_to = hits[hit.secondary_to].score, NOT_SECONDARY
-    head = hit.listed_under
     if 0 <= head < primary_count:
-        for at in range(count):
+        for at in range(team.member, count, team.size):
             if at == head or hits[at].listed_under == head:
-                hits[at].listed_under = chosen
-        hit.listed_under = NOT_SECONDARY
+                hits[at].listed_under = NOT_SECONDARY if at == chosen else chosen
 
 
 @kernel
 def pair_hits(
-    item: int,
+    thread: int,
     reads: Reads,
     ranked: Ranked,
     reference: Reference,
@@ -179,18 +193,22 @@ def pair_hits(
     pairings: Array[PairingResult],
 ) -> None:
     """Pair the hits of one first mate and its mate, and write the results of both."""
-    number = ranked.order.items[item]
+    number, team = work_of(ranked.order, thread)
     if reads.items[number].role != FIRST_MATE:
         return
-    both, best = sort_pair_hits(ranked, number, reference), stack(BestPair, 1)[0]
+    both, best = sort_pair_hits(team, ranked, number, reference), stack(BestPair, 1)[0]
     salt = (ordinals.pair + reads.items[number].rank) << 40 >> 32  # bwa shifts it by 8 within a C int
-    score_pairs(both, inserts, salt, 0, best)
-    if best.score <= 0 or is_split(ranked, number, options) or is_split(ranked, number + 1, options):
+    score_pairs(team, both, inserts, salt, 0, best)
+    if (
+        best.score <= 0
+        or is_split(team, ranked, number, options)
+        or is_split(team, ranked, number + 1, options)
+    ):
         proper = happens_to_be_proper(ranked, number, reference, inserts, options)
         pairings[number].proper = pairings[number + 1].proper = proper
         return
     if best.combinations > 2:
-        score_pairs(both, inserts, salt, best.second_score - one_edit(options), best)
+        score_pairs(team, both, inserts, salt, best.second_score - one_edit(options), best)
 
     top, other_top = hits_of(ranked.hits, number)[0][0], hits_of(ranked.hits, number + 1)[0][0]
     apart = top.score + other_top.score - options.unpaired_penalty
@@ -201,15 +219,14 @@ def pair_hits(
     for place in (best.places >> 32, best.places & LOW_WORD):
         mate = number + mate_in(both.entries[place])
         pairing, (hits, count) = pairings[mate], hits_of(ranked.hits, mate)
-        pairing.paired, pairing.proper = True, best.score > apart
-        pairing.chosen = both.entries[place].item if pairing.proper else 0
-        make_primary(hits, count, ranked.primary_counts[mate], pairing.chosen)
-        hit = hits[pairing.chosen]
-        mapq = single_mapq(hit, options)
-        if pairing.proper:
-            mapq = max(mapq, min(pair_mapq, mapq + MOST_MAPQ_FROM_MATE))
-            mapq = min(mapq, rounded(phred_of(hit.score - hit.tandem_score, options)))
-        pairing.mapq = mapq
+        chosen = both.entries[place].item if best.score > apart else 0
+        pairing.paired, pairing.proper, pairing.chosen, pairing.mapq = (
+            True,
+            best.score > apart,
+            chosen,
+            pair_mapq,
+        )
+        make_primary(team, hits, count, ranked.primary_counts[mate], chosen)
 
 
 def pair_mates(
@@ -219,5 +236,7 @@ def pair_mates(
     device, _, reference, options = context
     pairings = device.zeros(PairingResult, reads.size)
     if inserts.used and not options.skip_pairing:
-        device.launch(pair_hits, reads.size, reads, ranked, reference, inserts, ordinals, options, pairings)
+        device.launch(
+            pair_hits, ranked.order.threads, reads, ranked, reference, inserts, ordinals, options, pairings
+        )
     return pairings

@@ -71,19 +71,22 @@ class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
         matches = find_matches(context, reads)
         occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
         drafts = draft_chains(context, reads, matches, occurrences)
-        kept = filter_chains(context, reads, drafts)
-        chains, order = lay_out_chains(context, reads, drafts, kept), drafts.order
-        del matches, occurrences, drafts, kept  # the largest arrays of a batch
+        kept = filter_chains(context, drafts)
+        chains = lay_out_chains(context, reads, drafts, kept)
+        del matches, occurrences, drafts  # the largest arrays of a batch
         mark_weak_seeds(context, reads, chains)
         hits = extend_seeds(context, reads, chains)
-        return merge(context, reads, order, chains, hits)
+        return merge(context, reads, chains, hits)
 
     def make_records(self, reads: Reads, hits: MemHits, window: MemWindow) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
-        hits = rescue_mates(context, reads, hits, inserts)
-        ranked = rank(context, reads, hits, ordinals)
+        lists = rescue_mates(context, reads, hits, inserts)
+        ranked = rank(context, reads, lists, ordinals)
+        hits = ranked.hits
+        del lists
         pairings = pair_mates(context, reads, ranked, inserts, ordinals)
-        alignments = select(context, reads, ranked, pairings)
+        alignments = select(context, reads, ranked, pairings, inserts)
+        del ranked
         operations = find_cigars(context, reads, hits.items, alignments)
         source = RecordSource(
             reads, hits.items, pairings, alignments, operations, context.reference, self.labels

@@ -8,14 +8,26 @@ to the front.
 from typing import NamedTuple
 
 from kernelkit.arithmetic import scramble
-from kernelkit.collectives import Order, order_by_cost
-from kernelkit.introsort import Keyed, set_keys, sort
-from kernelkit.language import Array, i32, inline, kernel, stack
+from kernelkit.collectives import Order, sizes_to_starts, work_of
+from kernelkit.language import Array, i32, i64, inline, kernel, popcount, stack, trailing_zeros
+from kernelkit.sorting.entries import Listing, listing_at, set_keys
+from kernelkit.sorting.introsort import sort_freely
+from kernelkit.teamwork import Team, append_place, meet, team_sum, votes
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
-from mapper.mem.hits import NOT_SECONDARY, SECONDARY_ALT, MemHit, MemHits, hits_of, hits_overlap
+from mapper.mem.hits import (
+    NOT_SECONDARY,
+    SECONDARY_ALT,
+    HitPool,
+    MemHit,
+    MemHits,
+    hit_in,
+    hits_of,
+    hits_overlap,
+)
 from mapper.mem.options import Options, one_edit
+from mapper.mem.rescue import HitLists
 
 SIGN_BIT = -(1 << 63)
 
@@ -32,7 +44,8 @@ class Ranked(NamedTuple):
 
     hits: MemHits
     primary_counts: Array[i32]  # how many of each read's hits are on the primary assembly
-    entries: Array[Keyed]  # working room, one for each hit
+    listing: Listing  # working room; from offsets[r] on, read r has at least an entry for each hit
+    offsets: Array[i64]
     order: Order  # all reads
 
 
@@ -45,63 +58,70 @@ def ordinal_of(read: Read, ordinals: Ordinals) -> int:
 
 
 @inline
-def sort_hits(hits: Array[MemHit], entries: Array[Keyed], count: int) -> None:
-    """Sort the entries, and move the hits to match along the cycles of the permutation."""
-    sort(entries, count)
-    held = stack(MemHit, 1)
-    for start in range(count):
-        if entries[start].item != start:
-            held[0] = hits[start]
-            at = start
-            while entries[at].item != start:
-                source = entries[at].item
-                hits[at] = hits[source]
-                entries[at].item, at = at, source
-            hits[at] = held[0]
-            entries[at].item = at
+def sort_by_score(team: Team, pool: HitPool, listing: Listing, count: int, ordinal: int) -> int:
+    """Sort a read's entries, and return how many of their hits are on the primary assembly."""
+    primary_count = 0
+    for at in range(team.member, count, team.size):
+        entry = listing.entries[at]
+        hit = hit_in(pool, entry.item)
+        primary_count += not hit.is_alt
+        set_keys(entry, entry.item, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
+    sort_freely(team, listing, count)
+    return team_sum(team, primary_count)
 
 
 @inline
-def mark_secondary_hits(hits: Array[MemHit], count: int, parents: Array[Keyed], options: Options) -> None:
-    """Make each hit secondary to the first better one that overlaps it and is not itself secondary.
-
-    `parents` is working room. Its items list the hits that are not secondary.
-    """
-    parent_count = 0
-    for number in range(count):
-        hit = hits[number]
-        hit.suboptimal_score, hit.secondary_to = 0, NOT_SECONDARY
-        for at in range(parent_count):
-            parent = hits[parents[at].item]
-            if hits_overlap(parent, hit, options):
-                parent.suboptimal_score = parent.suboptimal_score or hit.score
-                if parent.score - hit.score <= one_edit(options) and (parent.is_alt or not hit.is_alt):
-                    parent.suboptimal_count += 1
-                hit.secondary_to = parents[at].item
-                break
-        if hit.secondary_to == NOT_SECONDARY:
-            parents[parent_count].item = number
-            parent_count += 1
+def place_hits(
+    team: Team, pool: HitPool, listing: Listing, count: int, primary_count: int, hits: Array[MemHit]
+) -> None:
+    """Copy the hits in the entries' order, but with the ALT hits last. Each entry then names its copy."""
+    primaries = 0
+    for first in range(0, count, team.size):
+        at = first + team.member
+        is_primary = at < count and not listing.entries[at].major & 1
+        place, primaries = append_place(team, primaries, is_primary)
+        if at < count:
+            number = place if is_primary else primary_count + at - place
+            hits[number] = hit_in(pool, listing.entries[at].item)
+            hits[number].suboptimal_count = hits[number].alt_score = 0
+            listing.entries[at].item = number
+    meet(team)
 
 
 @inline
-def move_alt_hits_last(hits: Array[MemHit], entries: Array[Keyed], count: int, primary_count: int) -> None:
-    """Move the ALT hits behind the others, keeping the order within each group.
+def mark_secondary_hits(
+    team: Team, hits: Array[MemHit], listing: Listing, count: int, options: Options
+) -> None:
+    """Make each listed hit secondary to the first better one that overlaps it and is not itself secondary.
 
-    Each entry's major key is its hit's new number, which `listed_under` is translated to.
+    The spare entries list the hits that are not secondary.
     """
-    primaries, alts = 0, primary_count
-    for number in range(count):
-        is_alt = hits[number].is_alt
-        set_keys(entries[number], number, alts if is_alt else primaries, 0)
-        primaries, alts = primaries + (not is_alt), alts + is_alt
-    for number in range(count):
-        hit = hits[number]
-        if hit.secondary_to != NOT_SECONDARY:
-            if not hit.is_alt and hits[hit.secondary_to].is_alt:
-                hit.alt_score = hits[hit.secondary_to].score
-            hit.listed_under, hit.secondary_to = entries[hit.secondary_to].major, SECONDARY_ALT
-    sort_hits(hits, entries, count)
+    parents, parent_count = listing.spare, 0
+    for first in range(0, count, team.size):
+        number, is_open = (
+            listing.entries[min(first + team.member, count - 1)].item,
+            first + team.member < count,
+        )
+        hit, tried, waiting = hits[number], 0, votes(team, is_open)
+        if is_open:
+            hit.suboptimal_score, hit.secondary_to = 0, NOT_SECONDARY
+        while waiting:
+            if tried == parent_count:
+                if team.member == trailing_zeros(waiting):
+                    parents[tried].item, is_open = number, False
+                parent_count += 1
+            meet(team)
+            parent = hits[parents[tried].item]
+            is_child = is_open and hits_overlap(parent, hit, options)
+            is_close = parent.score - hit.score <= one_edit(options) and (parent.is_alt or not hit.is_alt)
+            children, close = votes(team, is_child), votes(team, is_child and is_close)
+            if is_child:
+                hit.secondary_to, is_open = parents[tried].item, False
+                if team.member == trailing_zeros(children):
+                    parent.suboptimal_score = parent.suboptimal_score or hit.score
+                    parent.suboptimal_count += popcount(close)
+            tried, waiting = tried + 1, votes(team, is_open)
+    meet(team)
 
 
 @inline
@@ -131,43 +151,35 @@ def make_five_prime_primary(hits: Array[MemHit], count: int, options: Options) -
 
 
 @kernel
-def count_hits(number: int, hits: MemHits, work: Array[i32]) -> None:
-    work[number] = 1 + hits_of(hits, number)[1]
-
-
-@kernel
-def rank_hits(item: int, reads: Reads, ordinals: Ordinals, options: Options, ranked: Ranked) -> None:
-    """Sort one read's hits and mark the secondary ones."""
-    number = ranked.order.items[item]
-    hits, count = hits_of(ranked.hits, number)
-    entries, ordinal = ranked.entries + ranked.hits.starts[number], ordinal_of(reads.items[number], ordinals)
-    primary_count = 0
-    for at in range(count):
+def rank_hits(
+    thread: int, reads: Reads, pool: HitPool, ordinals: Ordinals, options: Options, ranked: Ranked
+) -> None:
+    """Sort one read's hits into their places, and mark the secondary ones."""
+    number, team = work_of(ranked.order, thread)
+    (hits, count), listing = hits_of(ranked.hits, number), listing_at(ranked.listing, ranked.offsets[number])
+    primary_count = sort_by_score(team, pool, listing, count, ordinal_of(reads.items[number], ordinals))
+    place_hits(team, pool, listing, count, primary_count, hits)
+    mark_secondary_hits(team, hits, listing, count, options)
+    for at in range(team.member, count, team.size):
         hit = hits[at]
-        hit.suboptimal_count = hit.alt_score = 0
-        primary_count += not hit.is_alt
-        set_keys(entries[at], at, hit.is_alt - 2 * hit.score, scramble(ordinal + at) ^ SIGN_BIT)
-    sort_hits(hits, entries, count)
-    mark_secondary_hits(hits, count, entries, options)
-    for at in range(count):
-        hits[at].listed_under = hits[at].secondary_to
+        hit.listed_under, listing.entries[at].item = hit.secondary_to, at
+        if primary_count < count and hit.secondary_to != NOT_SECONDARY:
+            if not hit.is_alt and hits[hit.secondary_to].is_alt:
+                hit.alt_score = hits[hit.secondary_to].score
+            hit.secondary_to = SECONDARY_ALT
+    meet(team)
     if primary_count < count:
-        move_alt_hits_last(hits, entries, count, primary_count)
-        mark_secondary_hits(hits, primary_count, entries, options)
-    if options.five_prime_primary:
-        make_five_prime_primary(hits, count, options)
-    ranked.primary_counts[number] = primary_count
+        mark_secondary_hits(team, hits, listing, primary_count, options)
+    if team.member == 0:
+        ranked.primary_counts[number] = primary_count
+        if options.five_prime_primary:
+            make_five_prime_primary(hits, count, options)
 
 
-def rank(context: Context, reads: Reads, hits: MemHits, ordinals: Ordinals) -> Ranked:
-    """Order each read's hits in place, and mark the secondary ones."""
-    device, work = context.device, context.device.empty(i32, reads.size)
-    device.launch(count_hits, reads.size, hits, work)
-    ranked = Ranked(
-        hits,
-        device.empty(i32, reads.size),
-        device.empty(Keyed, len(hits.items)),
-        order_by_cost(device, work, isolate=True),
-    )
-    device.launch(rank_hits, reads.size, reads, ordinals, context.options, ranked)
+def rank(context: Context, reads: Reads, lists: HitLists, ordinals: Ordinals) -> Ranked:
+    """Return the listed hits in their final order, with the secondary ones marked."""
+    device = context.device
+    hits = MemHits(device.empty(MemHit, sizes_to_starts(device, lists.counts)), lists.counts)
+    ranked = Ranked(hits, device.empty(i32, reads.size), lists.listing, lists.offsets, lists.order)
+    device.launch(rank_hits, lists.order.threads, reads, lists.pool, ordinals, context.options, ranked)
     return ranked

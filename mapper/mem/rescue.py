@@ -7,67 +7,35 @@ result stands once it lacks none.
 
 from typing import NamedTuple
 
-from align.kernels.batch import line_rows
-from align.kernels.local import align_locally, fits_narrow_lanes, is_lost, padding_for, runner_up, turn_back
-from align.kernels.rules import Task
-from align.kernels.sequence import other_strand
 from index.reference import Reference, clamp_to_contig, contig_at
-from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
-from kernelkit.introsort import Keyed, insert_sorted
-from kernelkit.language import (
-    Array,
-    Record,
-    Scratch,
-    atomic_add,
-    i32,
-    i64,
-    inline,
-    kernel,
-    lane_count,
-    narrowed,
-    stack,
-    u8,
-)
+from kernelkit.collectives import Order, order_by_cost, sizes_to_starts, work_of
+from kernelkit.language import Array, i32, i64, inline, kernel, stack, u8
+from kernelkit.sorting.entries import Keyed, Listing, listing_at
+from kernelkit.teamwork import Team, meet, votes
 from mapper.formats.reads import SINGLE
-from mapper.input.batch import Reads, bases_of, mate_of
+from mapper.input.batch import Reads, mate_of
 from mapper.mem.context import Context
-from mapper.mem.hits import MemHit, MemHits, gather_hits, hits_of, text_between
-from mapper.mem.insert_sizes import FF, FR, RF, InsertRanges, infer_orientation, is_proper
-from mapper.mem.merging import deduplicate, is_redundant, rank_key
-from mapper.mem.options import Options, scoring_of
+from mapper.mem.hit_list import HitList, add_result, put_in_order, set_far_hits_aside, start_list
+from mapper.mem.hits import HitPool, MemHit, MemHits, hit_in, hits_of
+from mapper.mem.insert_sizes import FF, FR, RF, InsertRanges, infer_orientation, is_in_use, is_proper
+from mapper.mem.options import Options
+from mapper.mem.window_search import FOUND, UNASKED, WindowSearch, WindowSearches, add_search, run_searches
 
-UNASKED, FAILED, FOUND = range(3)
-
-
-class RescueSearch(Record):
-    """A request to align a read locally within a window of the text."""
-
-    start: i64
-    end: i64
-    read: i32
-    slot: i32  # where in the pool the result goes
-    reverse: bool  # whether the read is sought as its reverse complement
+MANY_HITS = 16  # the reads of a pair with so many get a team each
 
 
-class RescuePool(NamedTuple):
-    """Room for each read's own hits and for all that could be rescued. Read r's begins at starts[r]:
+class HitLists(NamedTuple):
+    """Each read's own and rescued hits, the best first. Read r has counts[r] entries from offsets[r] on.
 
-    | own hits | anchor 0: a slot for each orientation in use | anchor 1: likewise | ...
+    A read has room for an entry for each of its own hits and for each of its slots among the rescued ones. It
+    has a slot for each anchor and each orientation in use.
     """
 
-    hits: Array[MemHit]
-    outcomes: Array[u8]
-    entries: Array[Keyed]  # the read's list of hits, as a replay leaves it
-    starts: Array[i64]
+    pool: HitPool
+    listing: Listing
+    offsets: Array[i64]
     counts: Array[i64]
-
-
-class RescueSearches(NamedTuple):
-    """The searches that a round asks for."""
-
-    items: Array[RescueSearch]
-    costs: Array[i32]
-    total: Array[i64]
+    order: Order  # all reads
 
 
 @inline
@@ -78,7 +46,7 @@ def anchors_for(reads: Reads, hits: MemHits, number: int, options: Options) -> t
     anchors, available = hits_of(hits, mate_of(reads, number))
     count = 0
     while (
-        count < min(available, options.max_rescues)
+        count < min(available, 0 if options.skip_rescue else options.max_rescues)
         and anchors[count].score >= anchors[0].score - options.unpaired_penalty
     ):
         count += 1
@@ -86,33 +54,33 @@ def anchors_for(reads: Reads, hits: MemHits, number: int, options: Options) -> t
 
 
 @kernel
-def size_pool(
+def size_lists(
     number: int, reads: Reads, hits: MemHits, used: int, options: Options, sizes: Array[i64], work: Array[i32]
 ) -> None:
-    """Count the slots that one read needs in the pool, and estimate the work of its replay."""
-    own, anchors = hits_of(hits, number)[1], anchors_for(reads, hits, number, options)[1]
-    sizes[number] = own + anchors * used
-    work[number] = 1 + own + anchors
+    """Count the entries that one read needs, and the hits of its whole template."""
+    own, is_single = hits_of(hits, number)[1], reads.items[number].role == SINGLE
+    sizes[number] = own + anchors_for(reads, hits, number, options)[1] * used
+    work[number] = 1 + own + (0 if is_single else hits_of(hits, mate_of(reads, number))[1])
 
 
 @inline
-def paired_orientations(
+def has_partner(
+    team: Team,
+    hits: HitList,
+    pool: HitPool,
+    listing: Listing,
     anchor: MemHit,
-    pool: RescuePool,
-    entries: Array[Keyed],
-    count: int,
+    orientation: int,
     reference: Reference,
     inserts: InsertRanges,
-) -> int:
-    """Return a bit for each orientation in which a listed hit makes a proper pair with the anchor."""
-    found = 0
-    for at in range(count):
-        orientation, distance = infer_orientation(
-            reference, anchor.ref_start, pool.hits[entries[at].item].ref_start
-        )
-        if distance <= inserts.farthest and is_proper(inserts, orientation, distance):
-            found |= 1 << orientation
-    return found
+) -> bool:
+    """Return whether a listed hit makes a proper pair with the anchor in this orientation."""
+    for first in range(hits.far, hits.count, team.size):
+        hit = hit_in(pool, listing.entries[min(first + team.member, hits.count - 1)].item)
+        found, distance = infer_orientation(reference, anchor.ref_start, hit.ref_start)
+        if votes(team, found == orientation and is_proper(inserts, orientation, distance)):
+            return True
+    return False
 
 
 @inline
@@ -131,179 +99,75 @@ def rescue_window(
     return clamp_to_contig(reference, anchor.contig, middle, start, end)
 
 
-@inline
-def repeats_any(hit: MemHit, pool: RescuePool, entries: Array[Keyed], count: int) -> bool:
-    """Return whether the hit is redundant with any listed hit."""
-    for at in range(count):
-        other = pool.hits[entries[at].item]
-        if is_redundant(other, hit) if other.ref_end <= hit.ref_end else is_redundant(hit, other):
-            return True
-    return False
-
-
-@inline
-def insert_by_score(slot: int, pool: RescuePool, entries: Array[Keyed], count: int) -> None:
-    while count and pool.hits[entries[count - 1].item].score < pool.hits[slot].score:
-        entries[count].item = entries[count - 1].item
-        count -= 1
-    entries[count].item = slot
-
-
 @kernel
 def replay_searches(
-    item: int,
-    order: Order,
+    thread: int,
     reads: Reads,
-    hits: MemHits,
+    own: MemHits,
     reference: Reference,
     inserts: InsertRanges,
     options: Options,
-    pool: RescuePool,
+    lists: HitLists,
     settled: Array[u8],
-    searches: RescueSearches,
+    searches: WindowSearches,
 ) -> None:
     """Rebuild one read's list of hits from the searches done so far, and request those that it lacks."""
-    number = order.items[item]
+    number, team = work_of(lists.order, thread)
     if settled[number]:
         return
-    (own, count), (anchors, anchor_count) = hits_of(hits, number), anchors_for(reads, hits, number, options)
-    first, bases = pool.starts[number], bases_of(reads, number)
-    entries, slot, lacking = pool.entries + first, first + count - 1, False
-    deduplicated = False  # once it is, a hit that repeats no listed one only needs to be inserted
-    for at in range(count):
-        pool.hits[first + at] = own[at]
-        entries[at].item = first + at
+    pool, listing, hits = lists.pool, listing_at(lists.listing, lists.offsets[number]), stack(HitList, 1)[0]
+    start_list(team, hits, pool, listing, own.starts[number], hits_of(own, number)[1])
+    anchors, anchor_count = anchors_for(reads, own, number, options)
+    anchor_count, length = anchor_count if inserts.used else 0, reads.items[number].length
+    if anchor_count:
+        reach = inserts.farthest + length
+        set_far_hits_aside(team, hits, pool, listing, anchors, anchor_count, reach, reference)
+    slot, lacking = lists.offsets[number] - own.starts[number] - 1, False
     for rank in range(anchor_count):
-        anchor = anchors[rank]
-        needless = paired_orientations(anchor, pool, entries, count, reference, inserts)
+        anchor, wanted = anchors[rank], 0
         for orientation in range(4):
-            if inserts.ranges[orientation].low > inserts.ranges[orientation].high:
+            if is_in_use(inserts, orientation):
+                is_needless = has_partner(team, hits, pool, listing, anchor, orientation, reference, inserts)
+                wanted |= (not is_needless) << orientation
+        for orientation in range(4):
+            slot += is_in_use(inserts, orientation)
+            if not wanted >> orientation & 1:
                 continue
-            slot += 1
-            if needless >> orientation & 1:
+            if searches.outcomes[slot] != UNASKED:
+                add_result(team, hits, pool, listing, pool.size + slot, searches.outcomes[slot] == FOUND)
                 continue
-            start, end = rescue_window(anchor, orientation, bases.length, reference, inserts)
-            if end - start < options.min_seed_length:
-                continue
-            hit, found = pool.hits[slot], pool.outcomes[slot] == FOUND
-            if pool.outcomes[slot] == UNASKED:
-                at = atomic_add(searches.total, 0, 1)
-                search, searches.costs[at] = searches.items[at], end - start + bases.length
-                search.start, search.end, search.read, search.slot = start, end, number, slot
-                search.reverse = orientation in (FR, RF)
-                hit.contig, hit.is_alt, lacking = anchor.contig, anchor.is_alt, True
-            elif found and deduplicated and not repeats_any(hit, pool, entries, count):
-                major, minor = rank_key(hit)
-                insert_sorted(entries, count, slot, major, minor)
-                count += 1
-            elif found or not deduplicated:
-                if found:
-                    insert_by_score(slot, pool, entries, count)
-                count = deduplicate(pool.hits, entries, count + found, options)
-                deduplicated = True
-    pool.counts[number], settled[number] = count, not lacking
+            start, end = rescue_window(anchor, orientation, length, reference, inserts)
+            if end - start >= options.min_seed_length:
+                lacking = True
+                if team.member == 0:
+                    pool.rescued[slot].contig, pool.rescued[slot].is_alt = anchor.contig, anchor.is_alt
+                    add_search(searches, number, slot, start, end - start, orientation in (FR, RF))
+    if not lacking:
+        put_in_order(team, hits, listing)
+        meet(team)
+        lists.counts[number], settled[number] = hits.count, True
 
 
-@inline
-def fill_hit(hit: MemHit, search: RescueSearch, task: Task, reads: Reads, reference: Reference) -> None:
-    """Complete a rescued hit after the backward pass.
-
-    On entry, the hit holds the ends from the forward pass, and the task's ends are the alignment's lengths.
-    """
-    query_start, query_end = hit.query_end - task.query_end, hit.query_end
-    ref_start, ref_end = hit.ref_end - task.target_end, hit.ref_end
-    if search.reverse:
-        length = reads.items[search.read].length
-        query_start, query_end = length - query_end, length - query_start
-        ref_start, ref_end = 2 * reference.length - ref_end, 2 * reference.length - ref_start
-    hit.query_start, hit.query_end, hit.ref_start, hit.ref_end = query_start, query_end, ref_start, ref_end
-    hit.seed_cover = min(task.query_end, task.target_end) >> 1
-    hit.path_score, hit.band, hit.repeat_fraction = 0, 0, 0.0
-
-
-@kernel
-def search_windows(
-    group: int,
-    order: Order,
-    searches: Array[RescueSearch],
-    reads: Reads,
-    reference: Reference,
-    options: Options,
-    pool: RescuePool,
-    backward: bool,
-    lengths: Array[i32],
-    scratch: Scratch,
-) -> None:
-    """Run one search in each lane. The forward pass finds scores and ends; the backward pass, starts.
-
-    The forward pass leaves in `lengths` how far to go back for each hit that it finds, and 0 for the rest.
-    """
-    tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), scoring_of(options)
-    for lane in range(lane_count()):
-        task, search = tasks[lane], searches[order.items[min(first + lane, order.size - 1)]]
-        bases, hit = bases_of(reads, search.read), pool.hits[search.slot]
-        task.query = other_strand(bases) if search.reverse else bases
-        task.target = text_between(reference, search.start, search.end)
-        task.padding = padding_for(bases.length, scoring)
-        if backward:
-            task.score, task.query_end, task.target_end = hit.score, hit.query_end, hit.ref_end - search.start
-            turn_back(task, scoring)
-    align_locally(tasks, scoring, scratch)
-    least = options.min_seed_length * options.match
-    for lane in range(min(lane_count(), order.size - first)):
-        task, search = tasks[lane], searches[order.items[first + lane]]
-        hit = pool.hits[search.slot]
-        if backward:
-            fill_hit(hit, search, task, reads, reference)
-            continue
-        found = task.score >= least and not is_lost(task, scoring)
-        pool.outcomes[search.slot] = FOUND if found else FAILED
-        lengths[order.items[first + lane]] = task.query_end if found else 0
-        if found:
-            hit.score, hit.query_end, hit.ref_end = task.score, task.query_end, search.start + task.target_end
-            hit.tandem_score = runner_up(task, scoring, least, scratch, lane)
-
-
-narrow_search_windows = narrowed(search_windows)
-
-
-def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertRanges) -> MemHits:
+def rescue_mates(context: Context, reads: Reads, hits: MemHits, inserts: InsertRanges) -> HitLists:
     """Return the reads' hits with the rescued ones added."""
     device, _, reference, options = context
-    if options.skip_rescue or not inserts.used:
-        return hits
-    starts, work = device.empty(i64, reads.size + 1), device.empty(i32, reads.size)
-    device.launch(size_pool, reads.size, reads, hits, inserts.used, options, starts, work)
-    size, order = sizes_to_starts(device, starts), order_by_cost(device, work, isolate=True)
-    counts, settled = device.empty(i64, reads.size + 1), device.zeros(u8, reads.size)
-    pool = RescuePool(
-        device.empty(MemHit, size), device.zeros(u8, size), device.empty(Keyed, size), starts, counts
-    )
-    items = device.empty(RescueSearch, size - len(hits.items))
-    costs = device.empty(i32, size - len(hits.items))
-    scratch = Scratch(line_rows(inserts.widest + reads.longest))
-    search = (
-        narrow_search_windows if fits_narrow_lanes(scoring_of(options), reads.longest) else search_windows
+    offsets, work = device.empty(i64, reads.size + 1), device.empty(i32, reads.size)
+    device.launch(size_lists, reads.size, reads, hits, inserts.used, options, offsets, work)
+    size, order = sizes_to_starts(device, offsets), order_by_cost(device, work, team_cost=MANY_HITS)
+    slots, settled = size - len(hits.items), device.zeros(u8, reads.size)
+    pool = HitPool(hits.items, len(hits.items), device.empty(MemHit, slots))
+    listing = Listing(device.empty(Keyed, size), device.empty(Keyed, size))
+    lists = HitLists(pool, listing, offsets, device.empty(i64, reads.size + 1), order)
+    items, costs, outcomes = (
+        device.empty(WindowSearch, slots),
+        device.empty(i32, slots),
+        device.zeros(u8, slots),
     )
     while True:
-        searches = RescueSearches(items, costs, device.zeros(i64, 1))
-        arguments = order, reads, hits, reference, inserts, options, pool, settled, searches
-        device.launch(replay_searches, reads.size, *arguments)
+        searches = WindowSearches(items, costs, device.zeros(i64, 1), pool.rescued, outcomes)
+        device.launch(
+            replay_searches, order.threads, reads, hits, reference, inserts, options, lists, settled, searches
+        )
         if not (asked := device.item(searches.total)):
-            return gather_hits(device, pool.hits, pool.entries, starts, counts)
-        for backward in (False, True):
-            tasks = order_by_cost(device, costs.part(0, asked))
-            groups = device.lane_groups(search, tasks.size)
-            device.launch(
-                search,
-                groups,
-                tasks,
-                items,
-                reads,
-                reference,
-                options,
-                pool,
-                backward,
-                costs,
-                scratch,
-            )
+            return lists
+        run_searches(context, reads, searches, asked, inserts.widest)

@@ -10,24 +10,35 @@ leftward from an end as far as the match goes and, if that is long enough, right
 
 from typing import NamedTuple
 
-from align.kernels.sequence import N
+from align.kernels.sequence import PLAIN, N, Sequence, other_strand
+from align.kernels.words import HOLDS_N, WORD_BASES, bases_at, differences, first_base
 from index.fm import (
     FmIndex,
     Interval,
     kmer_interval,
-    longer_kmer,
+    kmer_number,
     preceding_row,
     prefetch_row,
     prepend,
     reverse_complement,
 )
 from index.locating import is_sampled, position_after, prefetch_walk
-from index.reference import Reference, base_at, forward_position
-from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, prefetch, u8, walks_at_once
+from index.reference import Reference, forward_position
+from kernelkit.language import (
+    Array,
+    Record,
+    atomic_add,
+    i32,
+    i64,
+    inline,
+    prefetch,
+    take_number,
+    u8,
+)
+from mapper.mem.hits import text_between
 from mapper.mem.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
-BASES_PER_TURN = 16  # how much text a GPU thread compares while the rest of its warp waits
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
 
 
@@ -82,7 +93,7 @@ class MatchSearch(Record):
 
 @inline
 def keep_match(search: MatchSearch, found: MatchBuffer) -> None:
-    at, rank = atomic_add(found.total, 0, 1), atomic_add(found.per_read, search.read, 1)
+    at, rank = take_number(found.total, 0), atomic_add(found.per_read, search.read, 1)
     if at < found.capacity:
         match = found.items[at]
         match.first_row, match.occurrences = search.rows.twin, search.rows.size
@@ -109,15 +120,23 @@ def ask_for_row(search: MatchSearch, index: FmIndex, row: int, steps: int) -> No
 
 
 @inline
+def last_kmer(bases: Sequence, longest: int) -> tuple[int, int]:
+    """Return the number and the length of the longest k-mer without N that ends the sequence."""
+    for size in range(longest, 0, -1):
+        word = bases_at(bases, bases.length - size, size)
+        if word != HOLDS_N:
+            return kmer_number(word, size), size
+    return 0, 0
+
+
+@inline
 def start_leftward(search: MatchSearch, index: FmIndex, end: int) -> None:
     """Start a maximal match that ends at `end`, by looking up its last bases in the k-mer table."""
     if end > search.length:
         search.waits_for = DONE
         return
-    start, kmer = end, 0
-    while start > max(end - index.kmer_length, 0) and search.bases[start - 1] != N:
-        start, kmer = start - 1, longer_kmer(kmer, search.bases[start - 1])
-    search.start, search.end, search.direction = start, end, LEFTWARD
+    kmer, size = last_kmer(Sequence(search.bases, 0, 1, end, PLAIN), min(index.kmer_length, end))
+    search.start, search.end, search.direction = end - size, end, LEFTWARD
     ask_for_kmer(search, index, kmer)
 
 
@@ -127,10 +146,9 @@ def start_forward(search: MatchSearch, index: FmIndex, options: Options, start: 
     if start + options.min_seed_length >= search.length:
         search.waits_for = DONE
         return
-    end, kmer = start, 0
-    while end <= start + min(index.kmer_length - 1, options.min_seed_length) and search.bases[end] != N:
-        end, kmer = end + 1, longer_kmer(kmer, 3 - search.bases[end])
-    search.start, search.end, search.direction, search.min_count = start, end, FORWARD, 0
+    ahead = Sequence(search.bases, start, 1, search.length - start, PLAIN)
+    kmer, size = last_kmer(other_strand(ahead), min(index.kmer_length, options.min_seed_length + 1))
+    search.start, search.end, search.direction, search.min_count = start, start + size, FORWARD, 0
     ask_for_kmer(search, index, kmer)
 
 
@@ -203,13 +221,16 @@ def walk_to_sample(search: MatchSearch, index: FmIndex, reference: Reference) ->
 
 @inline
 def read_text(search: MatchSearch, reference: Reference) -> bool:
-    """Lengthen a unique match by comparing bases with the text. Return whether it may go on next turn."""
-    end, turn_end = search.end, search.end + (BASES_PER_TURN if walks_at_once() == 1 else search.length)
-    stop = min(turn_end, search.length, 2 * reference.length - search.cursor)
-    while end < stop and search.bases[end] == base_at(reference, search.cursor + end):
-        end += 1
-    search.end = end
-    return end == turn_end
+    """Lengthen a unique match by comparing a word of bases with the text. Return whether it may go on."""
+    position, read = search.cursor + search.end, Sequence(search.bases, 0, 1, search.length, PLAIN)
+    strand_end = reference.length if position < reference.length else 2 * reference.length
+    for size in range(min(WORD_BASES, search.length - search.end, strand_end - position), 0, -1):
+        word = bases_at(read, search.end, size)
+        if word != HOLDS_N:
+            unlike = differences(word, bases_at(text_between(reference, position, strand_end), 0, size))
+            search.end += first_base(unlike) if unlike else size
+            return not unlike and search.end < search.length
+    return False
 
 
 @inline

@@ -2,31 +2,44 @@
 
 A read's chains are taken heaviest first, and a chain's seeds best first. A seed is skipped if the hit of
 an earlier one already covers it, so each choice depends on earlier results. Only chains of one cluster can
-affect each other, so clusters are walked in parallel, in rounds: a walk asks for the extensions that it
-lacks, and the cluster is settled by the first walk that lacks none.
+affect each other, so clusters are walked in parallel, in rounds. A walk makes the extensions that need no
+matrix, and asks for the others. The cluster is settled by the first walk that lacks none.
 """
 
 from typing import NamedTuple
 
 from align.kernels.sequence import affordable_gaps
 from index.reference import Reference, clamp_to_contig
-from kernelkit.language import Array, atomic_add, i32, i64, inline, kernel, stack
+from kernelkit.language import Array, i32, i64, inline, kernel, stack, take_number
 from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chains import Chains, Seed
 from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
 from mapper.mem.seed_filter import WEAK
+from mapper.mem.sides import LEFT, ExtensionJob, grow_without_gaps, hit_from_seed
 
 MUCH_LONGER = 0.1  # a seed longer than a hit's own by this share of the read gets its own extension
 NEARLY_AS_LONG = 0.95
+SEED_TOTAL, CLUSTER_TOTAL = range(2)
+
+
+class Walks(NamedTuple):
+    """The clusters that a round walks, each named by its first chain."""
+
+    clusters: Array[i32]
+    are_all: bool  # in the first round, which has an item for each chain and needs no list
+    eager: bool
 
 
 class Requests(NamedTuple):
-    """The seeds whose extensions a round asks for."""
+    """The seeds that a round asks to extend, with the costs of their sides, and the unsettled clusters."""
 
     seeds: Array[i32]
-    total: Array[i64]
+    left_costs: Array[i32]
+    right_costs: Array[i32]
+    clusters: Array[i32]
+    totals: Array[i64]
 
 
 @inline
@@ -117,39 +130,45 @@ def suggests_another_path(seeds: Array[Seed], first: int, number: int) -> bool:
     return False
 
 
+@inline
+def extend_or_request(job: ExtensionJob, number: int, options: Options, requests: Requests) -> bool:
+    """Make a seed's hit and return True, or else ask for the side that needs a matrix."""
+    hit_from_seed(job, number, options)
+    side, cost = grow_without_gaps(job, number, LEFT, options)
+    if cost:
+        at = take_number(requests.totals, SEED_TOTAL)
+        requests.seeds[at] = number
+        requests.left_costs[at], requests.right_costs[at] = (cost, 0) if side == LEFT else (0, cost)
+    return not cost
+
+
 @kernel
-def walk_cluster(
-    number: int,
-    reads: Reads,
-    chains: Chains,
-    hits: Array[MemHit],
-    options: Options,
-    eager: bool,
-    requests: Requests,
-) -> None:
+def walk_cluster(item: int, job: ExtensionJob, walks: Walks, options: Options, requests: Requests) -> None:
     """Go through one cluster's seeds in bwa's order, accept some, and request the missing extensions.
 
-    It requests the first missing one of each chain or, if `eager`, all that may be needed.
+    It requests the first missing one of each chain or, if the round is eager, all that may be needed.
     """
-    leader, seeds = chains.items[number], chains.seeds
-    if not leader.opens_cluster:
+    chains, seeds = job.chains, job.chains.seeds
+    number = leader = item if walks.are_all else walks.clusters[item]
+    if not chains.items[leader].opens_cluster:
         return
-    read_length, newest, lacking = reads.items[leader.read].length, NONE, False
+    read_length, newest, lacking = job.reads.items[chains.items[leader].read].length, NONE, False
     while number != NONE:
         first = chains.seed_starts[number]
         for at in range(first, first + chains.items[number].seed_count):
             seed = seeds[at]
             seed.accepted = False
-            if is_covered(seed, newest, seeds, hits, read_length, options) and not suggests_another_path(
-                seeds, first, at
-            ):
+            covered = is_covered(seed, newest, seeds, job.hits, read_length, options)
+            if covered and not suggests_another_path(seeds, first, at):
                 continue
-            if seed.extended:
+            has_hit = seed.extended or extend_or_request(job, at, options, requests)
+            seed.extended = True
+            if has_hit:
                 seed.accepted, seed.earlier_accepted, newest = True, newest, at
                 continue
-            seed.extended = lacking = True
-            requests.seeds[atomic_add(requests.total, 0, 1)] = at
-            if not eager:
+            lacking = True
+            if not walks.eager:
                 break
         number = chains.items[number].next_in_cluster
-    leader.opens_cluster = lacking
+    if lacking:
+        requests.clusters[take_number(requests.totals, CLUSTER_TOTAL)] = leader

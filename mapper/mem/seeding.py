@@ -7,10 +7,10 @@
 
 from typing import NamedTuple
 
-from index.locating import items_for
 from kernelkit.arithmetic import rounded
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.language import Array, converge, i64, inline, kernel, stack, walks_at_once
+from kernelkit.devices.device import Device
+from kernelkit.language import WARP, Array, converge, i64, inline, kernel, stack, take_number, walks_at_once
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.options import share_of
@@ -25,7 +25,7 @@ from mapper.mem.search import (
     start_leftward,
 )
 
-SMEMS, RESEEDING, FORWARD_SEEDS = range(3)
+TASKS_PER_THREAD = int(__import__("os").environ.get("TPT", 8))  # at least, on a GPU
 BASES_PER_MATCH = 8  # sizes the first attempt's buffer
 
 
@@ -36,17 +36,25 @@ class Matches(NamedTuple):
     starts: Array[i64]
 
 
+class SearchQueue(NamedTuple):
+    """The searches of one launch: one for each SMEM to reseed, and then one for each read."""
+
+    taken: Array[i64]
+    smems: int
+    size: int
+    is_first: bool  # a read is searched for SMEMs in the first launch, and for forward seeds in the second
+
+
 @inline
-def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, round_number: int, task: int) -> None:
-    """Start the search for one task, which is a read or, in the reseeding round, an SMEM."""
+def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, queue: SearchQueue, task: int) -> None:
     options, shortest = job.options, job.options.min_seed_length
-    search.read = job.found.items[task].read if round_number == RESEEDING else task
+    search.read = job.found.items[task].read if task < queue.smems else task - queue.smems
     read = reads.items[search.read]
     search.bases, search.length, search.waits_for = reads.text + read.bases, read.length, DONE
-    if round_number == SMEMS:
+    if queue.is_first:
         search.min_count, search.last_start = 1, read.length - 1
         start_leftward(search, job.fm, shortest)
-    elif round_number == RESEEDING:
+    elif task < queue.smems:
         smem = job.found.items[task]
         is_long = smem.end - smem.start >= rounded(share_of(shortest, options.reseed_factor))
         if is_long and smem.occurrences <= options.reseed_occurrences:
@@ -57,12 +65,14 @@ def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, round_numbe
 
 
 @kernel
-def search_reads(item: int, job: SeedingJob, reads: Reads, round_number: int, count: int, share: int) -> None:
-    """Run one round's searches for `share` of the `count` tasks, several of them at a time."""
-    searches, task, stop = stack(MatchSearch, walks_at_once()), item * share, min((item + 1) * share, count)
+def search_reads(_item: int, job: SeedingJob, reads: Reads, queue: SearchQueue) -> None:
+    """Take searches from the queue until it is empty, several of them at a time.
+
+    A read in a repeat takes many times as long as another, so a fixed share would leave most threads idle.
+    """
+    searches, task, busy = stack(MatchSearch, walks_at_once()), -1, True
     for slot in range(walks_at_once()):
         searches[slot].waits_for = DONE
-    busy = True
     while busy:
         converge()
         busy = False
@@ -70,9 +80,21 @@ def search_reads(item: int, job: SeedingJob, reads: Reads, round_number: int, co
             if searches[slot].waits_for != DONE:
                 advance(searches[slot], job)
                 busy = True
-            elif task < stop:
-                start_search(searches[slot], job, reads, round_number, task)
-                task, busy = task + 1, True
+            elif task < queue.size:
+                task, busy = take_number(queue.taken, 0), True
+                if task < queue.size:
+                    start_search(searches[slot], job, reads, queue, task)
+
+
+def run_searches(
+    device: Device, job: SeedingJob, reads: Reads, smems: int, size: int, is_first: bool
+) -> None:
+    teams = (
+        min(device.teams_at_once(search_reads), -(-size // (TASKS_PER_THREAD * WARP))) if device.is_gpu else 1
+    )
+    device.launch_teams(
+        search_reads, teams, job, reads, SearchQueue(device.zeros(i64, 1), smems, size, is_first)
+    )
 
 
 @kernel
@@ -107,10 +129,9 @@ def find_matches(context: Context, reads: Reads) -> Matches:
             device.empty(Match, capacity), capacity, device.zeros(i64, 1), device.zeros(i64, reads.size + 1)
         )
         job = SeedingJob(index, reference, options, found)
-        for round_number in range(FORWARD_SEEDS + bool(options.forward_occurrences)):
-            count = min(device.item(found.total), capacity) if round_number == RESEEDING else reads.size
-            items, share = items_for(device, count)
-            device.launch(search_reads, items, job, reads, round_number, count, share)
+        run_searches(device, job, reads, 0, reads.size, is_first=True)
+        smems = min(device.item(found.total), capacity)
+        run_searches(device, job, reads, smems, smems + reads.size * bool(options.forward_occurrences), False)
         total = sizes_to_starts(device, found.per_read)
     matches = Matches(device.empty(Match, total), found.per_read)
     device.launch(group_match, total, found.items, matches)

@@ -2,13 +2,13 @@
 
 from align.kernels.banded import align_globally, score_rows, trace_back
 from align.kernels.cells import mappers_cells
-from align.kernels.extend import Extension, extend, extend_without_gaps
+from align.kernels.extend import Extension, extend
+from align.kernels.gapless import extend_without_gaps
 from align.kernels.local import align_locally, runner_up, turn_back
 from align.kernels.rules import Task
 from align.kernels.sequence import PLAIN, Scoring, Sequence
 from index.fm import FmIndex, append, kmer_interval, load_three, prepend, store_three
 from kernelkit.arithmetic import log
-from kernelkit.introsort import Keyed, sort
 from kernelkit.language import (
     Array,
     Record,
@@ -28,6 +28,8 @@ from kernelkit.language import (
     trailing_zeros,
     u8,
 )
+from kernelkit.sorting.entries import Keyed
+from kernelkit.sorting.introsort import sort
 from mapper.mem.tags import printed_thousandths
 
 

@@ -12,6 +12,22 @@ from kernelkit.compiler.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayTy
 from kernelkit.compiler.lowering.memory import advance, item_address, make_pointer, scratch_offset
 from kernelkit.language import CPU_WALKS
 
+# The first of the threads that share an address adds their number, and each adds its own rank to the result.
+TAKE_NUMBER = """{
+    .reg .b32 active, peers, earlier, leader; .reg .b64 rank, total, before; .reg .pred leads;
+    .reg .b32 count, low, high;
+    activemask.b32 active;
+    match.any.sync.b64 peers, $1, active;
+    mov.u32 earlier, %lanemask_lt; and.b32 earlier, earlier, peers; popc.b32 earlier, earlier;
+    popc.b32 count, peers; cvt.u64.u32 total, count; cvt.u64.u32 rank, earlier;
+    brev.b32 leader, peers; clz.b32 leader, leader;
+    setp.eq.u32 leads, earlier, 0; mov.b64 before, 0;
+    @leads atom.add.u64 before, [$1], total;
+    mov.b64 {low, high}, before;
+    shfl.sync.idx.b32 low, low, leader, 31, active; shfl.sync.idx.b32 high, high, leader, 31, active;
+    mov.b64 before, {low, high}; add.u64 $0, before, rank;
+}"""
+
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     shape = ir.FunctionType(result, [arg.type for arg in args])
@@ -114,6 +130,18 @@ def atomic(operation: str) -> Any:
 
 
 atomic_add, atomic_or, atomic_max = atomic("add"), atomic("or"), atomic("max")
+
+
+@intrinsic(target="generic")
+def take_number(_typing: Any, counters: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        place = item_address(context, builder, counters, *args)
+        if not MACHINE.gpu:
+            return builder.atomic_rmw("add", place, I64(1), "monotonic")
+        shape = ir.FunctionType(I64, [I64])
+        return builder.asm(shape, TAKE_NUMBER, "=l,l", [builder.ptrtoint(place, I64)], side_effect=True)
+
+    return types.int64(ArrayType(types.int64), types.int64), emit
 
 
 @intrinsic(target="generic")

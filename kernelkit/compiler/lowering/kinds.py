@@ -22,6 +22,7 @@ from kernelkit.language import (
 )
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+WORD_BYTES = 8
 
 
 @dataclass
@@ -56,6 +57,9 @@ class RecordType(types.Type):
     def __init__(self, record: Any) -> None:
         self.fields = {name: numba_type(field) for name, field in fields_of(record).items()}
         self.frozen = hasattr(record, "__dataclass_params__") and record.__dataclass_params__.frozen
+        is_plain = all(isinstance(kind, types.Number | types.Boolean) for kind in self.fields.values())
+        is_aligned = is_plain and dtype_of(record).alignment == WORD_BYTES
+        self.words = dtype_of(record).itemsize // WORD_BYTES if is_aligned else 0  # if it is copied in words
         super().__init__(f"{record.__module__}.{record.__name__}")
 
 

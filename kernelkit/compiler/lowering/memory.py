@@ -71,7 +71,8 @@ def read(context: Any, builder: Any, kind: Any, place: Any, invariant: bool = Fa
 
 def write(context: Any, builder: Any, kind: Any, place: Any, given: Any, value: Any) -> None:
     if isinstance(kind, RecordType):
-        builder.store(builder.load(builder.bitcast(value, place.type)), place)
+        form = ir.ArrayType(I64, kind.words).as_pointer() if kind.words else place.type
+        builder.store(builder.load(builder.bitcast(value, form)), builder.bitcast(place, form))
     else:
         value = context.cast(builder, value, given, kind)
         builder.store(context.data_model_manager[kind].as_data(builder, value), place)

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.introsort import Keyed, in_order, set_keys, sort
 from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
+from kernelkit.sorting.entries import Keyed, in_order, set_keys
+from kernelkit.sorting.introsort import sort
 from mapper.output.duplicates.optical import count_optical_duplicates
 from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, ReadEnd, Rules
 from mapper.output.sort.pool import SORT_ENTRY, Slab, SortEntry, gathered

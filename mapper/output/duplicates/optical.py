@@ -7,8 +7,9 @@ Comparing every two pairs would be quadratic. So the tile is cut into square cel
 distance: the pairs in a cell are all linked, and one sweep finds whether a neighbouring cell is linked to it.
 """
 
-from kernelkit.introsort import Keyed, comes_before, sort
 from kernelkit.language import Array, i32, inline
+from kernelkit.sorting.entries import Keyed, comes_before
+from kernelkit.sorting.introsort import sort
 from mapper.output.duplicates.names import FARTHEST, NO_TILE
 from mapper.output.duplicates.read_ends import ReadEnd
 

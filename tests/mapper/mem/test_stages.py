@@ -11,8 +11,8 @@ from index.fasta import read_genome
 from index.files import read_index
 from index.loading import load_index
 from kernelkit.devices.cpu import Cpu
-from kernelkit.introsort import Keyed
 from kernelkit.language import dtype_of, f64, i64
+from kernelkit.sorting.entries import Keyed
 from mapper.input.batch import upload_reads
 from mapper.input.read_file import ReadFile
 from mapper.mem.context import Context

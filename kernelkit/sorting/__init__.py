@@ -1,0 +1,1 @@
+"""Sorting the short lists that kernels make, by one thread or by a team."""
