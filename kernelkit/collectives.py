@@ -17,29 +17,33 @@ from kernelkit.language import (
     take_number,
     team_threads,
 )
-from kernelkit.teamwork import Team, alone, whole_team
+from kernelkit.teamwork import Team, alone, sum_before, team_sum, value_of, whole_team
 
-SCAN_SPAN = 64
+SCAN_SPAN = 1024  # values, for each team
 MOST_LEADERS = 4096
 COST_PRECISION = 6  # a cost's bin keeps this many bits below its highest
 COST_BINS = 27 << COST_PRECISION
 
 
 @kernel
-def sum_spans(span: int, values: Array[i64], count: int, sums: Array[i64]) -> None:
-    total = 0
-    for at in range(span * SCAN_SPAN, min((span + 1) * SCAN_SPAN, count)):
+def sum_spans(thread: int, values: Array[i64], count: int, sums: Array[i64]) -> None:
+    team, span, total = whole_team(), thread // team_threads(), 0
+    for at in range(span * SCAN_SPAN + team.member, min((span + 1) * SCAN_SPAN, count), team.size):
         total += values[at]
-    sums[span] = total
+    sums[span] = team_sum(team, total)
 
 
 @kernel
-def scan_spans(span: int, values: Array[i64], count: int, span_starts: Array[i64]) -> None:
+def scan_spans(thread: int, values: Array[i64], count: int, span_starts: Array[i64]) -> None:
+    team, span = whole_team(), thread // team_threads()
     total = span_starts[span] if span else 0
-    for at in range(span * SCAN_SPAN, min((span + 1) * SCAN_SPAN, count + 1)):
+    for first in range(span * SCAN_SPAN, min((span + 1) * SCAN_SPAN, count + 1), team.size):
+        at = first + team.member
         value = values[at] if at < count else 0
-        values[at] = total
-        total += value
+        total += sum_before(team, value)
+        if at <= count:
+            values[at] = total
+        total = value_of(team, team.size - 1, total + value)
 
 
 SCAN_KERNELS: Kernels = sum_spans, scan_spans
@@ -51,9 +55,9 @@ def scan(device: Device, values: Array[i64]) -> None:
     spans = count // SCAN_SPAN + 1
     sums = device.empty(i64, spans)
     if spans > 1:
-        device.launch(sum_spans, spans - 1, values, count, sums)
+        device.launch(sum_spans, (spans - 1) * device.team_threads, values, count, sums)
         scan(device, sums)
-    device.launch(scan_spans, spans, values, count, sums)
+    device.launch(scan_spans, spans * device.team_threads, values, count, sums)
 
 
 def sizes_to_starts(device: Device, values: Array[i64]) -> int:
@@ -125,7 +129,7 @@ def order_by_cost(device: Device, costs: Array[i32], isolate: bool = False, team
     top = int(np.flatnonzero(sizes)[-1])
     dropped = max((top >> COST_PRECISION) - 1, 0)
     cost_bound = ((top - (dropped << COST_PRECISION) + 1) << dropped) - 1
-    teams = int(sizes[team_cost:].sum()) if team_cost and device.has_teams else 0
+    teams = int(sizes[team_cost:].sum()) if team_cost and device.team_threads > 1 else 0
     order = Order(device.empty(i32, total), total, cost_bound, teams, total + teams * (WARP - 1))
     starts = device.upload((total - sizes.cumsum()).astype(np.int32))
     leaders = min(MOST_LEADERS, total // WARP) if isolate and device.is_gpu else 0

@@ -38,7 +38,7 @@ def extend_group(
         task.query = query if first + lane < launch.size else part(query, 0, 0)
         task.target = sequence_of(pairs.targets, number)
         task.start_score, task.band = launch.first_score, rules.band
-        task.clip_penalty = launch.extension.end_bonus
+        task.clip_penalty, task.assured = launch.extension.end_bonus, 0
         start(task)
         finish(task, 0, 0)  # the result for an empty query, which `extend` skips
     trace = scratch + launch.trace_at

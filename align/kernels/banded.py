@@ -40,6 +40,19 @@ def scratch_rows(band: int, target_length: int) -> int:
     return score_rows(band) + trace_words(band) * target_length
 
 
+@inline
+def band_for_score(query_length: int, target_length: int, score: int, scoring: Scoring) -> int:
+    """Return a band that holds every alignment with at least this score.
+
+    A path that strays past the diagonals of both corners must come back, so it pays for gaps of both kinds.
+    """
+    difference = abs(query_length - target_length)
+    extension = scoring.insertion_extend if query_length > target_length else scoring.deletion_extend
+    openings = scoring.insertion_open + scoring.deletion_open
+    spare = min(query_length, target_length) * scoring.match - difference * extension - openings - score
+    return difference + max(spare, 0) // (scoring.match + scoring.insertion_extend + scoring.deletion_extend)
+
+
 @function
 def align_globally(
     query: Sequence, target: Sequence, band: int, scoring: Scoring, scratch: Scratch, traced: bool

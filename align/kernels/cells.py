@@ -84,25 +84,6 @@ def lay_cell(cells: Cells, column: int, lane: int, h: int, letter: int) -> None:
 
 
 @inline
-def close_row(cells: Cells, column: int, lane: int, h: int) -> None:
-    """Store H and an E of 0 in the column after the last that was swept."""
-    if cells.unpacked:
-        cell = cells.words + column * UNPACKED_WORDS
-        cell[H, lane], cell[E, lane] = h, 0
-    else:
-        cells.words[column, lane] = cells.words[column, lane] & ~SCORES_MASK | h
-
-
-@inline
-def is_dead(cells: Cells, column: int, lane: int) -> bool:
-    """Return whether both scores of a cell are 0, so that no path goes on from it."""
-    if cells.unpacked:
-        cell = cells.words + column * UNPACKED_WORDS
-        return cell[H, lane] | cell[E, lane] == 0
-    return cells.words[column, lane] & SCORES_MASK == 0
-
-
-@inline
 def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Return H, E and the letter. The scores are 0 in the lanes that are not `inside` their window."""
     if cells.unpacked:
@@ -145,11 +126,9 @@ def higher_in_row(cells: Cells, peak: tuple[Lanes, Lanes], h: Lanes, column: Lan
 
 
 @inline
-def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes], lane: int) -> tuple[int, int]:
-    """Return the score and the column of one lane's peak."""
-    if cells.unpacked:
-        return lane_of(peak[0], lane), lane_of(peak[1], lane)
-    return lane_of(peak[0], lane) >> COLUMN_BITS, lane_of(peak[0], lane) & COLUMN_MASK
+def best_in_row(cells: Cells, peak: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+    """Return the score and the column of each lane's peak."""
+    return peak if cells.unpacked else (peak[0] >> COLUMN_BITS, peak[0] & COLUMN_MASK)
 
 
 @inline

@@ -3,16 +3,18 @@
 Each lane has its own task. Rows follow the target and columns the query. Gaps open from the match state only,
 and a path that has fallen to zero never restarts. Each row is swept only between the live cells of the row
 before. That window can cut a gap short, so it is part of the definition.
+
+A task may come with an assured score. Cells that cannot reach it then count as dead too, which narrows the
+window. If it might then cut a gap that could reach the score, the task starts again without it.
 """
 
 from align.kernels.cells import (
+    MAX_UNPACKED_SCORE,
     Cells,
     best_in_row,
-    close_row,
     gain_at,
     greatest_score,
     higher_in_row,
-    is_dead,
     lay_cell,
     load_cell,
     note_trace,
@@ -24,6 +26,7 @@ from kernelkit.language import (
     Array,
     Lanes,
     Record,
+    any_lane,
     i32,
     inline,
     lane_count,
@@ -44,6 +47,7 @@ class Extension(Record):
     start_score: i32
     band: i32
     clip_penalty: i32  # the query's end is reached if that loses less than this
+    assured: i32  # no path that stays below this can matter, or 0; see `align.kernels.gapless.assure`
 
     score: i32  # the best anywhere
     path_score: i32  # of the path taken, which covers `query_used` and `target_used` bases
@@ -53,15 +57,27 @@ class Extension(Record):
 
 
 class Frontier(Record):
-    """The progress of one lane's task."""
+    """The tasks of all lanes and their progress, so that each row's bookkeeping is done for all at once."""
 
-    running: bool
-    band: i32
-    first: i32  # the columns to sweep
-    stop: i32
-    whole_score: i32  # the best in the query's last column (bwa's `gscore`), and the target bases it uses
-    whole_used: i32
-    unswept_reach: i32  # a bound on what the first row's cells beyond the band could still lead to
+    length: Lanes  # of the query
+    perfect: Lanes  # what the whole query gains if it matches
+    rows: Lanes
+    band: Lanes
+    start_score: Lanes
+    clip_penalty: Lanes
+    assured: Lanes
+    unswept_reach: Lanes  # a bound on what the first row's cells beyond the band could still lead to
+
+    running: Lanes
+    must_restart: Lanes
+    first: Lanes  # the columns to sweep
+    stop: Lanes
+    score: Lanes
+    query_used: Lanes
+    target_used: Lanes
+    drift: Lanes
+    whole_score: Lanes  # the best in the query's last column (bwa's `gscore`), and the target bases it uses
+    whole_used: Lanes
 
 
 @inline
@@ -81,25 +97,83 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
 
 @inline
 def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: Cells, lane: int) -> None:
-    """Initialise one lane's frontier and its row of cells."""
+    """Give one lane its task and its row of cells."""
     length = task.query.length
-    frontier.running = length > 0
-    if not frontier.running:
-        return
-    start(task)
     deletion, insertion = affordable_gaps(scoring, length * scoring.match + task.clip_penalty)
-    frontier.band = min(task.band, deletion, insertion)
-    frontier.first, frontier.stop, frontier.whole_score, frontier.whole_used = 0, length, -1, 0
+    band = min(task.band, deletion, insertion, length + task.target.length)
     opened = task.start_score - scoring.insertion_open
     for column in range(length + 1):
         score = max(opened - column * scoring.insertion_extend, 0) if column else task.start_score
-        if cells.tabled and column > frontier.band:  # bwa keeps these, and a growing window finds them
+        if cells.tabled and column > band:  # bwa keeps these, and a growing window finds them
             score = 0
         lay_cell(cells, column, lane, score, letter(task.query, column) if column < length else N)
-    beyond = 0 if cells.tabled else opened - frontier.band * scoring.insertion_extend
-    frontier.unswept_reach = (
-        beyond + (length - frontier.band) * scoring.match if beyond > 0 and length > frontier.band else 0
+    beyond = 0 if cells.tabled else opened - band * scoring.insertion_extend
+    unswept_reach = beyond + (length - band) * scoring.match if beyond > 0 and length > band else 0
+    task.assured = task.assured if unswept_reach < task.assured else 0
+    frontier.length = with_lane(frontier.length, lane, length)
+    frontier.perfect = with_lane(frontier.perfect, lane, length * scoring.match)
+    frontier.rows = with_lane(frontier.rows, lane, task.target.length)
+    frontier.band = with_lane(frontier.band, lane, band)
+    frontier.start_score = with_lane(frontier.start_score, lane, task.start_score)
+    frontier.clip_penalty = with_lane(frontier.clip_penalty, lane, task.clip_penalty)
+    frontier.assured = with_lane(frontier.assured, lane, task.assured)
+    frontier.unswept_reach = with_lane(frontier.unswept_reach, lane, unswept_reach)
+
+
+@inline
+def start_lanes(tasks: Array[Extension], frontier: Frontier, scoring: Scoring, cells: Cells) -> None:
+    frontier.length = frontier.perfect = frontier.rows = frontier.band = frontier.start_score = splat(0)
+    frontier.clip_penalty = frontier.assured = frontier.unswept_reach = frontier.must_restart = splat(0)
+    for lane in range(lane_count()):
+        lay_first_row(tasks[lane], frontier, scoring, cells, lane)
+    frontier.running, frontier.score, frontier.whole_score = (
+        frontier.length > 0,
+        frontier.start_score,
+        splat(-1),
     )
+    frontier.first = frontier.query_used = frontier.target_used = frontier.drift = splat(0)
+    frontier.stop, frontier.whole_used = frontier.length, splat(0)
+    narrow(frontier, frontier.running & (frontier.assured > 0), scoring, cells, 0, highest(frontier.length))
+
+
+@inline
+def highest(values: Lanes) -> int:
+    most = lane_of(values, 0)
+    for lane in range(1, lane_count()):
+        most = max(most, lane_of(values, lane))
+    return most
+
+
+@inline
+def smaller(one: Lanes, other: Lanes) -> Lanes:
+    return where(one < other, one, other)
+
+
+@inline
+def is_dead(frontier: Frontier, scoring: Scoring, cells: Cells, column: int) -> Lanes:
+    """Return whether a cell's scores are 0, or stay below the assured one even if all later bases match."""
+    h, e, _ = load_cell(cells, column, splat(-1))
+    return larger(h, e) < larger(frontier.assured - frontier.perfect + column * scoring.match, 1)
+
+
+@inline
+def narrow(frontier: Frontier, chosen: Lanes, scoring: Scoring, cells: Cells, low: int, high: int) -> None:
+    """Shrink the chosen lanes' windows, which lie from `low` to `high`, to their live cells and one more."""
+    first, last, seeking = frontier.first, frontier.stop, chosen
+    while any_lane(seeking):
+        is_here = seeking & (first == low) if lane_count() > 1 else seeking
+        moves = is_here & is_dead(frontier, scoring, cells, low)
+        first, low = first - moves, low + 1
+        seeking = (seeking ^ is_here | moves) & (first < last)
+    seeking = chosen
+    while any_lane(seeking):
+        is_here = seeking & (last == high) if lane_count() > 1 else seeking
+        moves = is_here & is_dead(frontier, scoring, cells, high)
+        last, high = last + moves, high - 1
+        seeking = (seeking ^ is_here | moves) & (first <= last)
+    may_cut = chosen & (frontier.assured > 0) & (last == frontier.stop) & (last < frontier.length)
+    frontier.must_restart, frontier.running = frontier.must_restart | may_cut, frontier.running ^ may_cut
+    frontier.first, frontier.stop = first, smaller(last + 2, frontier.length)
 
 
 @inline
@@ -114,7 +188,7 @@ def sweep(
     left: Lanes,
     scoring: Scoring,
 ) -> tuple[Lanes, tuple[Lanes, Lanes], Lanes]:
-    """Compute one row.
+    """Compute one row, and store its last H and an E of 0 in the column after it.
 
     Return its last H, its peak, and its promise. The promise is the largest H less a match for each column
     before it, which bounds the scores of later rows.
@@ -136,97 +210,100 @@ def sweep(
             word = note_trace(cells, row, at, word, bits)
         e = larger(larger(e - scoring.deletion_extend, m - deletion), 0)
         f = larger(f - scoring.insertion_extend, m - insertion)
-        store_cell(cells, at, inside, left, e)
+        store_cell(cells, at, inside | (column == stop) if lane_count() > 1 else inside, left, e)
         left = where(inside, h, left)
         peak = higher_in_row(cells, peak, h, column)
         promise = larger(
             promise, (h - forgone) if lane_count() == 1 else where(inside, h - forgone, hopeless)
         )
         column, forgone = column + 1, forgone + scoring.match
+    store_cell(cells, high, column == stop if lane_count() > 1 else splat(-1), left, splat(0))
     return left, peak, promise
 
 
 @inline
-def edge_score(task: Extension, frontier: Frontier, scoring: Scoring, row: int) -> int:
-    """Return H just before the row's first column."""
-    if frontier.first:
-        return 0
-    return max(task.start_score - scoring.deletion_open - scoring.deletion_extend * (row + 1), 0)
-
-
-@inline
-def has_dropped(task: Extension, scoring: Scoring, z_drop: int, row: int, peak: int, column: int) -> bool:
+def has_dropped(
+    frontier: Frontier, scoring: Scoring, z_drop: int, row: int, peak: Lanes, column: Lanes
+) -> Lanes:
     """Return whether the row's peak lies more than z-drop below the best, not counting a gap between them."""
-    deleted = (row + 1 - task.target_used) - (column + 1 - task.query_used)
-    gap = deleted * scoring.deletion_extend if deleted > 0 else -deleted * scoring.insertion_extend
-    return z_drop > 0 and task.score - peak - gap > z_drop
+    drop, dropped = frontier.score - peak, splat(0)
+    if 0 < z_drop < MAX_UNPACKED_SCORE and any_lane(frontier.running & (drop > z_drop)):
+        deletions = frontier.query_used - frontier.target_used - column + row
+        for lane in range(lane_count()):
+            deleted = lane_of(deletions, lane)
+            gap = deleted * scoring.deletion_extend if deleted > 0 else -deleted * scoring.insertion_extend
+            dropped = with_lane(dropped, lane, -(lane_of(drop, lane) - gap > z_drop))
+    return dropped
 
 
 @inline
-def is_decided(task: Extension, frontier: Frontier, reach: int) -> bool:
+def is_decided(frontier: Frontier, reach: Lanes) -> Lanes:
     """Return whether the result is final, given that no later cell scores more than `reach`."""
-    return reach < frontier.whole_score or max(reach, frontier.whole_score) <= task.score - task.clip_penalty
+    is_clipped = larger(reach, frontier.whole_score) <= frontier.score - frontier.clip_penalty
+    return is_clipped | (reach < larger(frontier.whole_score, frontier.assured))
 
 
 @inline
-def narrow(frontier: Frontier, length: int, cells: Cells, lane: int) -> None:
-    """Shrink the window of columns to the live cells, with room to grow on the right."""
-    first, last = frontier.first, frontier.stop
-    while first < last and is_dead(cells, first, lane):
-        first += 1
-    while last >= first and is_dead(cells, last, lane):
-        last -= 1
-    frontier.first, frontier.stop = first, min(last + 2, length)
+def note_row(frontier: Frontier, row: int, last: Lanes, peak: Lanes, column: Lanes) -> None:
+    """Take a row's last score and its peak into the results so far."""
+    is_whole = frontier.running & (frontier.stop == frontier.length) & (frontier.whole_score <= last)
+    frontier.whole_score = where(is_whole, last, frontier.whole_score)
+    frontier.whole_used = where(is_whole, row + 1, frontier.whole_used)
+    is_best, offset = frontier.running & (peak > frontier.score), larger(column - row, splat(row) - column)
+    frontier.score = where(is_best, peak, frontier.score)
+    frontier.query_used = where(is_best, column + 1, frontier.query_used)
+    frontier.target_used = where(is_best, row + 1, frontier.target_used)
+    frontier.drift = larger(frontier.drift, offset & is_best)
+
+
+@inline
+def take_row(
+    tasks: Array[Extension], frontier: Frontier, scoring: Scoring, z_drop: int, cells: Cells, row: int
+) -> bool:
+    """Compute a row in all lanes that are still running, and return whether there were any."""
+    frontier.first = larger(frontier.first, splat(row) - frontier.band)
+    frontier.stop = smaller(frontier.stop, frontier.band + (row + 1))
+    running = frontier.running & (frontier.rows > row) & (frontier.first < frontier.stop)
+    if not any_lane(running):
+        return False
+    frontier.running, base, hopeless = running, splat(0), -greatest_score(cells)
+    for lane in range(lane_count()):
+        if lane_of(running, lane):
+            base = with_lane(base, lane, letter(tasks[lane].target, row))
+    first, stop = where(running, frontier.first, -hopeless), where(running, frontier.stop, 0)
+    low, high = -highest(splat(0) - first), highest(stop)
+    deletion = min(scoring.deletion_open + scoring.deletion_extend * (row + 1), -hopeless)
+    edge = larger(frontier.start_score - deletion, 0) & (first == 0)
+    last, peaks, promise = sweep(cells, row, low, high, first, stop, base, edge, scoring)
+    peak, column = best_in_row(cells, peaks)
+    note_row(frontier, row, last, peak, column)
+    promise = larger(promise - scoring.match, where(edge > 0, edge, hopeless))
+    reach = larger(promise + frontier.perfect, frontier.unswept_reach)
+    ends = (
+        (peak == 0) | is_decided(frontier, reach) | has_dropped(frontier, scoring, z_drop, row, peak, column)
+    )
+    frontier.running = where(ends, 0, running)
+    narrow(frontier, frontier.running, scoring, cells, low, high)
+    return True
 
 
 @inline
 def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Cells) -> None:
-    """Solve `lane_count()` tasks, a row of all of them at a time."""
-    frontiers = stack(Frontier, lane_count())
-    for lane in range(lane_count()):
-        lay_first_row(tasks[lane], frontiers[lane], scoring, cells, lane)
-    row = 0
+    """Solve `lane_count()` tasks. The drift of one that keeps its assured score is given as 0."""
+    frontier = stack(Frontier, 1)[0]
     while True:
-        first = stop = base = left = splat(0)
-        low, high = greatest_score(cells), 0
-        for lane in range(lane_count()):
-            task, frontier = tasks[lane], frontiers[lane]
-            if frontier.running:
-                frontier.first = max(frontier.first, row - frontier.band)
-                frontier.stop = min(frontier.stop, row + frontier.band + 1)
-                frontier.running = row < task.target.length and frontier.first < frontier.stop
-            if frontier.running:
-                low, high = min(low, frontier.first), max(high, frontier.stop)
-                first, stop = with_lane(first, lane, frontier.first), with_lane(stop, lane, frontier.stop)
-                base = with_lane(base, lane, letter(task.target, row))
-                left = with_lane(left, lane, edge_score(task, frontier, scoring, row))
-        if not high:
+        start_lanes(tasks, frontier, scoring, cells)
+        row = 0
+        while take_row(tasks, frontier, scoring, z_drop, cells, row):
+            row += 1
+        if not any_lane(frontier.must_restart):
             break
-        lasts, peaks, promises = sweep(cells, row, low, high, first, stop, base, left, scoring)
         for lane in range(lane_count()):
-            task, frontier = tasks[lane], frontiers[lane]
-            if not frontier.running:
-                continue
-            length, last = task.query.length, lane_of(lasts, lane)
-            peak, column = best_in_row(cells, peaks, lane)
-            close_row(cells, frontier.stop, lane, last)
-            if frontier.stop == length and last >= frontier.whole_score:
-                frontier.whole_score, frontier.whole_used = last, row + 1
-            if peak > task.score:
-                task.score, task.query_used, task.target_used = peak, column + 1, row + 1
-                task.drift = max(task.drift, abs(column - row))
-            edge = lane_of(left, lane)
-            promise = max(lane_of(promises, lane), edge + scoring.match if edge else -greatest_score(cells))
-            reach = max(promise + (length - 1) * scoring.match, frontier.unswept_reach)
-            if (
-                not peak
-                or has_dropped(task, scoring, z_drop, row, peak, column)
-                or is_decided(task, frontier, reach)
-            ):
-                frontier.running = False
-            else:
-                narrow(frontier, length, cells, lane)
-        row += 1
+            tasks[lane].assured = 0 if lane_of(frontier.must_restart, lane) else tasks[lane].assured
     for lane in range(lane_count()):
-        if tasks[lane].query.length:
-            finish(tasks[lane], frontiers[lane].whole_score, frontiers[lane].whole_used)
+        task = tasks[lane]
+        if task.query.length:
+            task.score, task.query_used = lane_of(frontier.score, lane), lane_of(frontier.query_used, lane)
+            task.target_used = lane_of(frontier.target_used, lane)
+            task.drift = 0 if task.assured else lane_of(frontier.drift, lane)
+            finish(task, lane_of(frontier.whole_score, lane), lane_of(frontier.whole_used, lane))

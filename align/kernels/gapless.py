@@ -1,4 +1,4 @@
-"""Extensions that need no matrix, because their diagonal provably beats every path with a gap."""
+"""What an extension's diagonal says of its result. Often it provably beats every path with a gap."""
 
 from align.kernels.diagonal import gap_penalty, mismatch_loss, mismatches_at, outscores_gaps, reach_of
 from align.kernels.extend import Extension, finish, start
@@ -39,13 +39,36 @@ def follow_diagonal(task: Extension, scoring: Scoring) -> int:
 
 
 @inline
+def slack_of(task: Extension, scoring: Scoring) -> int:
+    """Return how much a path may lose and still reach the assured score."""
+    return task.start_score + task.query.length * scoring.match - task.assured
+
+
+@inline
+def assure(task: Extension, scoring: Scoring, z_drop: int) -> int:
+    """Set the task's assured score from its diagonal, and return the result of `follow_diagonal`.
+
+    A path matters only if it can equal the diagonal's best score, or be chosen at the query's end. Leaving
+    the others out could change a z-drop or the drift, so the score is 0 unless the slack rules out both.
+    """
+    loss = follow_diagonal(task, scoring)
+    whole = task.start_score + task.query.length * scoring.match - loss if loss >= 0 else 0
+    task.assured = min(task.score, max(whole, task.score - task.clip_penalty + 1))
+    slack = slack_of(task, scoring)
+    deepest = slack + slack * scoring.match // scoring.deletion_extend  # that a row can fall below the best
+    if slack > task.band >> 1 or 0 < z_drop < deepest or task.assured < 0:
+        task.assured = 0
+    return loss
+
+
+@inline
 def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
     """Try to solve the task along its diagonal alone, and return whether that succeeded.
 
     The drift is given as 0. In bwa it may be more, but stays below half of the band. If the attempt fails,
-    the task keeps the diagonal's best score, which hints at how much work it takes.
+    the task keeps its assured score and the diagonal's best, which hint at how much work it takes.
     """
-    loss = follow_diagonal(task, scoring)
+    loss = assure(task, scoring, z_drop)
     if loss < 0 or 0 < z_drop < loss:
         return False
     if loss >= gap_penalty(scoring) and not (

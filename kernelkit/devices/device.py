@@ -66,7 +66,7 @@ class Device(ABC):
     name: str
     target: str
     is_gpu: bool
-    has_teams = False  # whether a whole team has more than one thread
+    team_threads = 1
     vector_bytes: int
     scratch_bytes = 0  # the most that a launch on a GPU takes; with less, fewer items run at once
 

@@ -81,7 +81,8 @@ class Lease:
 
 
 class Gpu(Device):
-    is_gpu = has_teams = True
+    is_gpu = True
+    team_threads = WARP
     vector_bytes = GPU_VECTOR_BYTES
 
     def __init__(self, number: int = 0, most_bytes: int = 0) -> None:

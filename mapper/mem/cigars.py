@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from align.kernels.banded import align_globally, score_rows, scratch_rows, trace_back
+from align.kernels.banded import align_globally, band_for_score, score_rows, scratch_rows, trace_back
 from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH, count_edits
-from align.kernels.sequence import Sequence
+from align.kernels.sequence import Scoring, Sequence
 from index.reference import Reference, forward_position
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts
 from kernelkit.language import Array, Scratch, i32, i64, inline, kernel
@@ -69,6 +69,22 @@ def plan_cigar(number: int, job: CigarJob, options: Options, room: Array[i64], c
     costs[number] = scratch_rows(band, target_length) if band else 0
 
 
+@inline
+def align_narrowly(
+    query: Sequence, target: Sequence, allowed: int, expected: int, scoring: Scoring, scratch: Scratch
+) -> tuple[int, int]:
+    """Return the score within the allowed band, and the band of the trace, which holds all the best paths.
+
+    It is first sized for the expected score, and again if the score falls short of that.
+    """
+    band, score = -1, expected
+    while True:
+        needed = min(band_for_score(query.length, target.length, score, scoring), allowed)
+        if needed <= band:
+            return score, band
+        band, score = needed, align_globally(query, target, needed, scoring, scratch, True)
+
+
 @kernel
 def trace_cigar(
     item: int,
@@ -84,13 +100,13 @@ def trace_cigar(
     alignment = job.alignments[number]
     hit = job.hits[alignment.hit]
     query, target = sequences_of(alignment, job.reads, job.hits, job.reference)
-    band = score = 0
+    allowed = band = score = 0
     for attempt in range(ATTEMPTS):
         wider = usable_band(query.length, target.length, wanted_band(hit, attempt, options), options)
-        if wider == band:
+        if wider == allowed:
             break
-        band, previous = wider, score
-        score = align_globally(query, target, band, scoring_of(options), scratch, True)
+        allowed, previous = wider, score
+        score, band = align_narrowly(query, target, allowed, hit.path_score, scoring_of(options), scratch)
         if score >= hit.path_score - options.match or (attempt and score == previous):
             break
     alignment.operations_at = starts[number] + trace_back(

@@ -4,6 +4,7 @@ from itertools import count
 
 from align.kernels.cells import mappers_cells
 from align.kernels.extend import Extension, extend
+from align.kernels.gapless import assure
 from align.kernels.sequence import part
 from kernelkit.collectives import Order, order_by_cost
 from kernelkit.devices.device import Device
@@ -41,6 +42,7 @@ def extend_sides(
     tasks, first = stack(Extension, lane_count()), group * lane_count()
     for lane in range(lane_count()):
         set_up_task(tasks[lane], job, seeds[order.items[min(first + lane, order.size - 1)]], side, options)
+        assure(tasks[lane], scoring_of(options), options.z_drop)
         if first + lane >= order.size:
             tasks[lane].query = part(tasks[lane].query, 0, 0)
     for attempt in range(2):

@@ -1,6 +1,6 @@
 """Drop redundant hits and join colinear ones, as bwa's `mem_sort_dedup_patch` and `mem_patch_reg` do."""
 
-from align.kernels.banded import align_globally, score_rows
+from align.kernels.banded import align_globally, band_for_score, score_rows
 from align.kernels.sequence import Sequence
 from index.reference import Reference
 from kernelkit.arithmetic import rounded
@@ -15,7 +15,7 @@ from mapper.mem.hits import HitPool, MemHit, MemHits, hits_of
 from mapper.mem.options import Options, scoring_of, share_of
 from mapper.mem.redundancy import DROPPED, drop_worse, group_by_end, is_redundant, rank_survivors
 from mapper.mem.seed_choice import lies_within
-from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, ungapped_score, usable_band
+from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, usable_band
 
 # The slant of two hits is the difference between their gaps on the read and on the reference, each as a share
 # of their joint span. Hits that overlap may have twice as much.
@@ -58,14 +58,14 @@ def join(
         return False
     shift = abs((left.ref_end - right.ref_start) - (left.query_end - right.query_start))
     wanted = min(shift + left.band + right.band, WIDEST * options.band)
-    band = usable_band(query.length, target.length, wanted, options)
-    if band:
-        score = align_globally(query, target, band, scoring_of(options), scratch, False)
-    else:
-        score = ungapped_score(query, target, options)
+    band, scoring = usable_band(query.length, target.length, wanted, options), scoring_of(options)
     on_read = query.length / (left.query_end - left.query_start + right.query_end - right.query_start)
     on_reference = target.length / (left.ref_end - left.ref_start + right.ref_end - right.ref_start)
     predicted = rounded(max(on_read, on_reference) * (left.score + right.score))
+    band = min(
+        band, band_for_score(query.length, target.length, int(LEAST_JOINED_SHARE * predicted) - 1, scoring)
+    )
+    score = align_globally(query, target, band, scoring, scratch, False)
     if score <= 0 or score / predicted < single(LEAST_JOINED_SHARE):
         return False
     right.query_start, right.ref_start, right.band = left.query_start, left.ref_start, wanted

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from align.kernels.extend import Extension
-from align.kernels.gapless import extend_without_gaps
+from align.kernels.gapless import extend_without_gaps, slack_of
 from align.kernels.sequence import backwards, part
 from index.reference import Reference
 from kernelkit.language import Array, inline, stack
@@ -13,7 +13,8 @@ from mapper.mem.hits import MemHit, text_between
 from mapper.mem.options import Options, scoring_of
 
 LEFT, RIGHT, SIDES = range(3)
-LENGTH_STEP, SCORE_STEP = 8, 12
+LENGTH_STEP, SCORE_STEP = 8, 16
+LEAST_UNASSURED = 32
 
 
 class ExtensionJob(NamedTuple):
@@ -78,9 +79,12 @@ def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
 def cost_of(task: Extension, options: Options) -> int:
     """Return a key that puts similar tasks together, and is at least the query's length.
 
-    Tasks of similar length are ordered by the best score of their diagonal, which sets the width of a row.
+    Tasks of similar length are ordered by the width of their rows, which follows the slack or else the score.
     """
-    width = min(task.score // (SCORE_STEP * options.match), LENGTH_STEP - 1)
+    slack = (
+        slack_of(task, scoring_of(options)) if task.assured else task.score + LEAST_UNASSURED * options.match
+    )
+    width = min(slack // (SCORE_STEP * options.match), LENGTH_STEP - 1)
     return (task.query.length + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP + width
 
 

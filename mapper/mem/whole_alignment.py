@@ -3,7 +3,7 @@
 Joining hits and finding CIGARs both need it.
 """
 
-from align.kernels.sequence import Sequence, affordable_gaps, letter, other_strand, part, substitution
+from align.kernels.sequence import Sequence, affordable_gaps, other_strand, part
 from index.reference import Reference
 from kernelkit.language import inline
 from mapper.mem.hits import text_between
@@ -32,11 +32,3 @@ def usable_band(query_length: int, target_length: int, wanted: int, options: Opt
         return 0
     deletion, insertion = affordable_gaps(scoring_of(options), ((query_length + 1) >> 1) * options.match)
     return max(min((max(deletion, insertion) + difference + 1) >> 1, wanted), difference + BAND_MARGIN)
-
-
-@inline
-def ungapped_score(query: Sequence, target: Sequence, options: Options) -> int:
-    score, scoring = 0, scoring_of(options)
-    for at in range(query.length):
-        score += substitution(scoring, letter(query, at), letter(target, at))
-    return score

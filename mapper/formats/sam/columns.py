@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from align.kernels.sequence import Sequence, letter
-from kernelkit.language import Array, inline, u8
+from align.kernels.sequence import COMPLEMENTED, Sequence, letter
+from align.kernels.words import WORD_BYTES
+from kernelkit.language import Array, byte_swap, inline, load_word, store_word, u8
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
 from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
@@ -25,6 +26,7 @@ from mapper.formats.sam.sink import (
 STAR, EQUALS = b"*="
 BAM_BASES = letters("\x01\x02\x04\x08\x0f")
 NO_QUALITY = 0xFF
+EACH_BYTE = 0x0101010101010101
 
 
 class Locus(NamedTuple):
@@ -54,12 +56,62 @@ def mate_flags(role: int, is_proper: bool, is_mate_unmapped: bool) -> int:
 
 
 @inline
+def eight_of(data: Array[u8], at: int, step: int) -> int:
+    """Return eight bytes from `at` on, as a view of the data in this direction shows them."""
+    return load_word(data, at) if step > 0 else byte_swap(load_word(data, 1 - at - WORD_BYTES))
+
+
+@inline
+def whole_words(start: int, count: int) -> tuple[int, int]:
+    """Return the part of `count` bytes of the output, from `start` on, that fills aligned words."""
+    first = min(-start % WORD_BYTES, count)
+    return first, count - (count - first) % WORD_BYTES
+
+
+@inline
 def put_qualities(sink: Sink, read: Read, bases: Sequence, offset: int) -> None:
     """Write the qualities of `bases` in the same direction, less `offset`."""
     place, count = take(sink, bases.length)
     qualities = bases.data + (bases.start - read.bases + read.qualities)
-    for at in range(count):
+    first, stop = whole_words(sink.at - count, count)
+    for at in range(first):
         place[at] = qualities[at * bases.step] - offset
+    for at in range(first, stop, WORD_BYTES):
+        store_word(place, at, eight_of(qualities, at, bases.step) - offset * EACH_BYTE)
+    for at in range(stop, count):
+        place[at] = qualities[at * bases.step] - offset
+
+
+@inline
+def bam_pair(bases: Sequence, at: int) -> int:
+    """Return the byte of SEQ that holds the bases 2 * at and 2 * at + 1."""
+    second = letter_at(BAM_BASES, letter(bases, 2 * at + 1)) if 2 * at + 1 < bases.length else 0
+    return letter_at(BAM_BASES, letter(bases, 2 * at)) << 4 | second
+
+
+@inline
+def bam_pairs(bases: Sequence, at: int) -> int:
+    """Return the four bytes of SEQ from `at` on."""
+    codes = eight_of(bases.data + bases.start, 2 * at, bases.step)
+    unknown = codes >> 2 & EACH_BYTE
+    codes = ~codes if bases.coding & COMPLEMENTED else codes
+    low, high = codes & EACH_BYTE, codes >> 1 & EACH_BYTE
+    nibbles = EACH_BYTE + low + 3 * (high + (high & low)) | 15 * unknown  # 1, 2, 4, 8, or 15 for N
+    pairs = (nibbles << 4 | nibbles >> 8) & 0x00FF00FF00FF00FF
+    pairs = (pairs | pairs >> 8) & 0x0000FFFF0000FFFF
+    return (pairs | pairs >> 16) & 0xFFFFFFFF
+
+
+@inline
+def put_bam_bases(sink: Sink, bases: Sequence) -> None:
+    place, count = take(sink, (bases.length + 1) >> 1)
+    first, stop = whole_words(sink.at - count, min(count, bases.length >> 1))
+    for at in range(first):
+        place[at] = bam_pair(bases, at)
+    for at in range(first, stop, WORD_BYTES):
+        store_word(place, at, bam_pairs(bases, at) | bam_pairs(bases, at + WORD_BYTES // 2) << 32)
+    for at in range(stop, count):
+        place[at] = bam_pair(bases, at)
 
 
 @inline
@@ -120,10 +172,7 @@ def put_bam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
     put_bytes(sink, text + read.name, read.name_length)
     put(sink, 0)
     put_cigar(sink, cigar, True)
-    place, count = take(sink, (bases.length + 1) >> 1)
-    for at in range(count):
-        second = letter_at(BAM_BASES, letter(bases, 2 * at + 1)) if 2 * at + 1 < bases.length else 0
-        place[at] = letter_at(BAM_BASES, letter(bases, 2 * at)) << 4 | second
+    put_bam_bases(sink, bases)
     if read.has_qualities:
         put_qualities(sink, read, bases, PHRED_OFFSET)
     else:

@@ -15,16 +15,15 @@ from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.crc import checksum_of, checksum_tables, extended
 from mapper.formats.gzip.deflate.bits import Bits, BitSink, flush, joined, move_to, put_bits
 from mapper.formats.gzip.deflate.huffman import code_of, make_codes
-from mapper.formats.gzip.deflate.matches import choose_matches, match_at
+from mapper.formats.gzip.deflate.matches import Tokens, choose_matches, token_place
 from mapper.formats.gzip.deflate.symbols import (
     END_OF_BLOCK,
     FIRST_CODE_LENGTH,
     FIRST_DISTANCE,
     FIRST_LENGTH,
     SYMBOLS,
-    Number,
     count_symbols,
-    numbers_of,
+    number_of,
 )
 from mapper.formats.gzip.deflate.text import (
     SEGMENT_BYTES,
@@ -51,10 +50,10 @@ DYNAMIC_HEADER_BITS = 17
 
 
 class CodedText(NamedTuple):
-    """The text with its matches, and with each block's Huffman codes."""
+    """The text with its tokens, and with each block's Huffman codes."""
 
     text: DeflateInput
-    cells: Array[i32]
+    tokens: Tokens
     codes: Array[i32]
 
 
@@ -67,18 +66,9 @@ class CodedSegment(Record):
 
 
 @inline
-def bits_of_number(codes: Array[i32], number: Number) -> Bits:
-    return joined(code_of(codes, number.symbol), Bits(number.extra, number.extra_bits))
-
-
-@inline
-def bits_at(coded: CodedText, codes: Array[i32], at: int) -> tuple[Bits, int]:
-    """Return the bits of the literal or match at a position, and the position after it."""
-    match = match_at(coded.cells, at)
-    if not match.length:
-        return code_of(codes, coded.text.data[at]), at + 1
-    length, distance = numbers_of(match)
-    return joined(bits_of_number(codes, length), bits_of_number(codes, distance)), at + match.length
+def bits_of_token(coded: CodedText, codes: Array[i32], segment: int, number: int) -> Bits:
+    symbol, extra, extra_bits = number_of(coded.tokens.items[token_place(segment, number)])
+    return joined(code_of(codes, symbol), Bits(extra, extra_bits))
 
 
 @inline
@@ -107,9 +97,8 @@ def measure_segment(
     at, end = bounds(coded.text, segment, SEGMENT_BYTES)
     segments[segment].checksum = checksum_of(tables, coded.text.data, at, end)
     codes, total = coded.codes + segment // SEGMENTS_PER_BLOCK * SYMBOLS, 0
-    while at < end:
-        bits, at = bits_at(coded, codes, at)
-        total += bits.size
+    for number in range(coded.tokens.counts[segment]):
+        total += bits_of_token(coded, codes, segment, number).size
     segments[segment].bits = total
 
 
@@ -142,9 +131,8 @@ def write_segment(
             put_bits(sink, Bits(coded.text.data[place], 8))
     else:
         sink.at += segments[segment].first_bit
-        while at < end:
-            bits, at = bits_at(coded, codes, at)
-            put_bits(sink, bits)
+        for number in range(coded.tokens.counts[segment]):
+            put_bits(sink, bits_of_token(coded, codes, segment, number))
     flush(sink)
 
 
@@ -207,8 +195,8 @@ def compress(device: Device, text: DeflateInput) -> NDArray[np.uint8]:
     if not blocks:
         return np.empty(0, np.uint8)
     tables = device.share(checksum_tables(SEGMENT_BYTES))
-    cells = choose_matches(device, text)
-    coded = CodedText(text, cells, make_codes(device, count_symbols(device, text, cells)))
+    tokens = choose_matches(device, text)
+    coded = CodedText(text, tokens, make_codes(device, count_symbols(device, tokens)))
     segments, starts = device.empty(CodedSegment, blocks * SEGMENTS_PER_BLOCK), device.empty(i64, blocks + 1)
     device.launch(measure_segment, len(segments), coded, tables, segments)
     device.launch(measure_block, blocks, coded, segments, starts)

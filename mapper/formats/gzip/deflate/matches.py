@@ -6,84 +6,85 @@ from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
     bit_length,
-    i32,
     inline,
     kernel,
     load_word,
+    team_threads,
     trailing_zeros,
-    u8,
     u16,
 )
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
-from mapper.formats.gzip.deflate.links import GPU_SHARE_BITS, link_positions
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, DeflateInput, bounds, pieces
+from mapper.formats.gzip.deflate.links import link_positions
+from mapper.formats.gzip.deflate.text import (
+    SEGMENT_BYTES,
+    SEGMENTS_PER_BLOCK,
+    DeflateInput,
+    bounds,
+    pieces,
+)
 
-CELL_BITS = 2
-SHORTEST_MATCH = 1 << CELL_BITS  # so at most one starts in a cell of that many positions
+SHORTEST_MATCH = 4
 LONGEST_MATCH = 257  # the format's 258 has a symbol outside the pattern of the others
 WINDOW = 1 << 15
 CANDIDATES = 4
 # A match's worth is roughly the bits it saves. The shortest are only worth their distance if they are near.
 BYTE_WORTH, LEAST_WORTH = 5, 8
-# A cell holds 0, or from the lowest bit up: the match's offset in the cell, its length and its distance.
-OFFSET_MASK, LENGTH_SHIFT, DISTANCE_SHIFT = SHORTEST_MATCH - 1, CELL_BITS, CELL_BITS + 9
+# A literal is one token, its byte. A match is two: LENGTHS + its length, and DISTANCES + its distance less 1.
+LENGTHS, DISTANCES = 1 << 8, 1 << 15
 
 
-class BackReference(NamedTuple):
-    length: int
-    distance: int
+class Tokens(NamedTuple):
+    """The tokens of each segment, and their count. Those of a team's segments alternate in memory."""
 
-
-@inline
-def match_at(cells: Array[i32], at: int) -> BackReference:
-    """Return the match that starts at a position. Its length is 0 if there is none."""
-    cell = cells[at >> CELL_BITS]
-    cell = 0 if (cell ^ at) & OFFSET_MASK else cell
-    return BackReference((cell & (1 << DISTANCE_SHIFT) - 1) >> LENGTH_SHIFT, cell >> DISTANCE_SHIFT)
+    items: Array[u16]
+    counts: Array[u16]
 
 
 @inline
-def common_length(data: Array[u8], earlier: int, at: int, most: int) -> int:
-    length = 0
-    while length < most:
-        difference = load_word(data, earlier + length) ^ load_word(data, at + length)
-        length += trailing_zeros(difference) >> 3
-        if difference:
-            break
-    return min(length, most)
-
-
-@inline
-def best_match(text: DeflateInput, links: Array[u16], at: int, earliest: int, most: int) -> BackReference:
-    """Return the match that saves most bits among the nearest CANDIDATES, or one of length 0."""
-    best, best_worth, earlier = BackReference(0, 0), LEAST_WORTH - 1, at
-    for _ in range(CANDIDATES):
-        earlier -= links[earlier] + 1
-        if earlier < earliest:
-            break
-        length = common_length(text.data, earlier, at, most)
-        worth = BYTE_WORTH * length - bit_length(at - earlier)
-        if worth > best_worth and length >= SHORTEST_MATCH:
-            best, best_worth = BackReference(length, at - earlier), worth
-    return best
+def token_place(segment: int, number: int) -> int:
+    member = segment % team_threads()
+    return (segment - member) * SEGMENT_BYTES + member + number * team_threads()
 
 
 @kernel
-def match_segment(segment: int, text: DeflateInput, links: Array[u16], cells: Array[i32]) -> None:
-    """Choose a segment's matches. One may copy from earlier segments of the block, but ends in its own."""
+def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: Tokens) -> None:
+    """At each position, take the match that saves most bits among the nearest CANDIDATES, or else a literal.
+
+    A match may copy from earlier segments of the block, but ends in its own. Each turn of the one loop
+    compares a word, so that the threads of a warp keep in step.
+    """
     at, end = bounds(text, segment, SEGMENT_BYTES)
-    block_start = at - at % BLOCK_BYTES
-    while at + SHORTEST_MATCH <= end:
-        match = best_match(text, links, at, max(block_start, at - WINDOW), min(end - at, LONGEST_MATCH))
-        if match.length:
-            cell = match.distance << DISTANCE_SHIFT | match.length << LENGTH_SHIFT | at & OFFSET_MASK
-            cells[at >> CELL_BITS] = cell
-        at += max(match.length, 1)
+    block_start, earlier, count = at - at % BLOCK_BYTES, at, 0
+    tried = length = best_length = best_distance = 0
+    best_worth = LEAST_WORTH - 1
+    while at < end:
+        most = min(end - at, LONGEST_MATCH)
+        if not length:
+            earlier, tried = earlier - links[earlier] - 1, tried + 1
+        is_candidate = earlier >= max(block_start, at - WINDOW)
+        if is_candidate:
+            difference = load_word(text.data, earlier + length) ^ load_word(text.data, at + length)
+            length = min(length + (trailing_zeros(difference) >> 3), most)
+            if not difference and length < most:
+                continue
+            worth = BYTE_WORTH * length - bit_length(at - earlier)
+            if worth > best_worth and length >= SHORTEST_MATCH:
+                best_length, best_distance, best_worth = length, at - earlier, worth
+            length = 0
+        if not is_candidate or tried == CANDIDATES:
+            tokens.items[token_place(segment, count)] = (
+                LENGTHS + best_length if best_length else text.data[at]
+            )
+            if best_length:
+                tokens.items[token_place(segment, count + 1)] = DISTANCES + best_distance - 1
+            earlier = at = at + max(best_length, 1)
+            count, tried, best_length, best_worth = count + 1 + (best_length > 0), 0, 0, LEAST_WORTH - 1
+    tokens.counts[segment] = count
 
 
-def choose_matches(device: Device, text: DeflateInput) -> Array[i32]:
-    """Return the text's matches, as the cells that `match_at` reads."""
-    links = link_positions(device, text, GPU_SHARE_BITS if device.is_gpu else 0)
-    cells = device.zeros(i32, pieces(text, SHORTEST_MATCH))
-    device.launch(match_segment, pieces(text, SEGMENT_BYTES), text, links, cells)
-    return cells
+def choose_matches(device: Device, text: DeflateInput) -> Tokens:
+    """Return the text as literals and matches."""
+    links, segments = link_positions(device, text), pieces(text, BLOCK_BYTES) * SEGMENTS_PER_BLOCK
+    tokens = Tokens(device.empty(u16, segments * SEGMENT_BYTES), device.empty(u16, segments))
+    device.launch(match_segment, segments, text, links, tokens)
+    return tokens

@@ -6,7 +6,7 @@ from kernelkit.language import Array, inline, u8
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 
 SEGMENTS_PER_BLOCK = 64
-SEGMENT_BYTES = BLOCK_BYTES // SEGMENTS_PER_BLOCK  # must divide the block, and be a multiple of four
+SEGMENT_BYTES = BLOCK_BYTES // SEGMENTS_PER_BLOCK  # must divide the block
 WORD_BYTES, WORD_BITS = 8, 64
 
 
