@@ -8,6 +8,7 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, prefetch, stack, walks_at_once
 
 ROWS_PER_ITEM = 1024
+MOST_ROWS_PER_THREAD, FEWEST_THREADS = 16, 1 << 17
 LOST = -1  # the position of a row whose walk comes back to it, which only a damaged index allows
 
 
@@ -25,9 +26,12 @@ def position_after(index: FmIndex, sampled_row: int, steps: int) -> int:
     return (index.samples[sampled_row >> index.sample_shift] if sampled_row or not steps else -1) + steps
 
 
-def items_for(device: Device, rows: int) -> tuple[int, int]:
-    """Return how many work items share the rows, and how many rows each takes."""
-    share = 1 if device.is_gpu else ROWS_PER_ITEM
+def items_for(device: Device, rows: int, steps: int = 1) -> tuple[int, int]:
+    """Return how many work items share the rows, and how many rows each takes.
+
+    Walks of about so many steps vary widely. A GPU thread takes several, which evens out a warp's threads.
+    """
+    share = min(steps, MOST_ROWS_PER_THREAD, rows // FEWEST_THREADS + 1) if device.is_gpu else ROWS_PER_ITEM
     return -(-rows // share), share
 
 
@@ -70,5 +74,5 @@ def locate_rows(item: int, index: FmIndex, rows: Array[i64], count: int, share: 
 
 def locate(device: Device, index: FmIndex, rows: Array[i64]) -> None:
     """Replace each row by the text position of its suffix."""
-    items, share = items_for(device, len(rows))
+    items, share = items_for(device, len(rows), 1 << index.sample_shift)
     device.launch(locate_rows, items, index, rows, len(rows), share)

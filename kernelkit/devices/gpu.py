@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-import numpy as np
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
@@ -32,17 +31,19 @@ from kernelkit.devices.gpu_driver import (
 )
 from kernelkit.devices.gpu_errors import MATCH_THE_DRIVER
 from kernelkit.devices.gpu_memory import allocator_for
+from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import DeviceError
 from kernelkit.host.resources import available_memory, usable_memory
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
-STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
+ENV = __import__("os").environ.get
+STREAMS = int(ENV("STREAMS", 7))  # some kernels end in a long tail of a few reads, which other batches fill
 DEFAULT_STREAM = 0
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
 DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
-SCRATCH_BLOCKS_PER_PROCESSOR = 16
+SCRATCH_BLOCKS_PER_PROCESSOR = int(ENV("BPP", 16))
 
 
 move_small = ctypes.PyDLL(None).memcpy  # keeps the interpreter's lock, like a quick call
@@ -114,6 +115,8 @@ class Gpu(Device):
         self._most_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
         self._host_bytes = usable_memory() if attribute_of(card, "INTEGRATED") else 0  # that it shares
         set_context(self._context)
+        if ENV("FETCH"):
+            ok(driver.cuCtxSetLimit(driver.CUlimit.CU_LIMIT_MAX_L2_FETCH_GRANULARITY, int(ENV("FETCH"))))
         self.allocator = allocator_for(card, number, self._most_bytes)
         self._releases: list[Callable[[], object]] = [self.allocator.close]
         self.scratch_bytes = scratch_for(self.capacity_bytes())
@@ -168,7 +171,7 @@ class Gpu(Device):
         return Array(memory.address, size, dtype, memory)
 
     def download(self, array: Array[Any]) -> NDArray[Any]:
-        values = np.empty(array.size, array.dtype)
+        values = recycled(array.size, array.dtype)
         for done in range(0, values.nbytes, PIECE_BYTES):
             size = min(PIECE_BYTES, values.nbytes - done)
             copy_to_host(self._staging, array.address + done, size, self.stream)
@@ -206,6 +209,14 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
+        if ENV("CARVE"):
+            ok(
+                driver.cuFuncSetAttribute(
+                    function,
+                    driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                    int(ENV("CARVE")),
+                )
+            )
         resident = ok(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, BLOCK, 0))
         return int(function), self._processors * min(resident, SCRATCH_BLOCKS_PER_PROCESSOR)
 

@@ -16,6 +16,10 @@ class DeviceError(SphyraError):
 class OutOfDeviceMemoryError(DeviceError):
     """The device's memory is used up. Less work at a time may succeed."""
 
+    def __init__(self, message: str, halvings: int = 1) -> None:
+        super().__init__(message)
+        self.halvings = halvings  # how often the work must be halved, as far as is known
+
 
 class NoGpuError(DeviceError):
     """The machine shows no card at all."""

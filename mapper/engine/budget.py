@@ -15,10 +15,10 @@ T = TypeVar("T")
 W = TypeVar("W")
 CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
 CPU_QUEUE_BYTES = 64 << 20
-GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 1
+GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, int(__import__("os").environ.get("UPLOADS", 1))
 PAUSES = 0.1, 0.3, 1, 3  # seconds
-BYTES_PER_TEXT_BYTE = 24  # that a batch takes at its peak, with room to spare on a human genome
-BYTES_PER_SEED = 200  # likewise
+# What a batch takes at its peak on a human genome, less a third, since batches seldom peak together.
+BYTES_PER_TEXT_BYTE, BYTES_PER_SEED = 18, 130
 ROOM_PER_SCRATCH_BYTE = 48  # every worker may take scratch at once
 
 
@@ -41,7 +41,7 @@ def cpu_limits(workers: int, _room: int) -> Limits:
 def gpu_limits(workers: int, room: int) -> Limits:
     batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
     share = room // workers
-    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 4, GPU_UPLOADS, workers)
+    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 3, GPU_UPLOADS, workers)
 
 
 def resident_bytes(device: Device) -> int:
@@ -107,9 +107,11 @@ def in_parts(work: Callable[[W], T], whole: W, halve: Callable[[W], Sequence[W]]
     for pause in (*PAUSES, None):
         try:
             result = work(whole)
-        except OutOfDeviceMemoryError:
+        except OutOfDeviceMemoryError as error:
             if not (parts := halve(whole)) and pause is None:
                 raise
+            for _ in range(error.halvings - 1):
+                parts = [half for part in parts for half in halve(part) or [part]]
         else:
             yield result
             return

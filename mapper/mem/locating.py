@@ -68,7 +68,9 @@ def locate_matches(context: Context, matches: Matches, most: int | None) -> Occu
     device.launch(count_occurrences, count, matches.items, context.options, starts)
     total = sizes_to_starts(device, starts)
     if most is not None and total > most:
-        raise OutOfDeviceMemoryError(f"{total:,} seeds are too many for one batch")
+        raise OutOfDeviceMemoryError(
+            f"{total:,} seeds are too many for one batch", (total // max(most, 1)).bit_length()
+        )
     occurrences = Occurrences(device.empty(i64, total), starts)
     device.launch(list_rows, count, matches.items, occurrences)
     locate(device, context.fm, occurrences.positions)

@@ -28,6 +28,7 @@ from kernelkit.language import (
     Array,
     Record,
     atomic_add,
+    atomic_max,
     i32,
     i64,
     inline,
@@ -40,6 +41,7 @@ from mapper.mem.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
+SPAN_BITS = 16
 
 
 class Match(Record):
@@ -60,6 +62,7 @@ class MatchBuffer(NamedTuple):
     capacity: int
     total: Array[i64]
     per_read: Array[i64]
+    longest: Array[i32]  # of each read's SMEMs: its length << SPAN_BITS | its start
 
 
 class SeedingJob(NamedTuple):
@@ -86,6 +89,7 @@ class MatchSearch(Record):
     last_start: i32  # the last position at which a wanted match may start
     start: i32
     end: i32
+    known: i32  # the read's entry in `longest`, for a forward search
     steps: i32  # LF steps taken towards a sampled row
     direction: i32
     waits_for: i32
@@ -94,6 +98,8 @@ class MatchSearch(Record):
 @inline
 def keep_match(search: MatchSearch, found: MatchBuffer) -> None:
     at, rank = take_number(found.total, 0), atomic_add(found.per_read, search.read, 1)
+    if search.min_count == 1:
+        atomic_max(found.longest, search.read, search.end - search.start << SPAN_BITS | search.start)
     if at < found.capacity:
         match = found.items[at]
         match.first_row, match.occurrences = search.rows.twin, search.rows.size
@@ -159,8 +165,15 @@ def has_base_ahead(search: MatchSearch) -> bool:
 
 @inline
 def go_forward(search: MatchSearch, job: SeedingJob) -> None:
-    """Take the next step of a forward seed. Once it is long and rare enough, keep it and start the next."""
+    """Take the next step of a forward seed. Once it is long and rare enough, keep it and start the next.
+
+    A unique match that lies within an SMEM keeps its row to the SMEM's end, so it needs no more steps.
+    """
     options, common = job.options, search.rows.size >= job.options.forward_occurrences
+    known_start, wanted = search.known & (1 << SPAN_BITS) - 1, search.start + options.min_seed_length + 1
+    is_known = known_start <= search.start and wanted <= known_start + (search.known >> SPAN_BITS)
+    if is_known and search.rows.size == 1:
+        search.end = max(search.end, wanted)
     while common or search.end - search.start <= options.min_seed_length:
         if not has_base_ahead(search):
             start_forward(search, job.fm, options, search.end + 1)

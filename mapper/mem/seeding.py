@@ -10,7 +10,18 @@ from typing import NamedTuple
 from kernelkit.arithmetic import rounded
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import WARP, Array, converge, i64, inline, kernel, stack, take_number, walks_at_once
+from kernelkit.language import (
+    WARP,
+    Array,
+    converge,
+    i32,
+    i64,
+    inline,
+    kernel,
+    stack,
+    take_number,
+    walks_at_once,
+)
 from mapper.input.batch import Reads
 from mapper.mem.context import Context
 from mapper.mem.options import share_of
@@ -61,6 +72,7 @@ def start_search(search: MatchSearch, job: SeedingJob, reads: Reads, queue: Sear
             search.min_count, search.last_start = smem.occurrences + 1, (smem.start + smem.end) >> 1
             start_leftward(search, job.fm, max(search.last_start + 1, shortest))
     else:
+        search.known = job.found.longest[search.read]
         start_forward(search, job.fm, options, 0)
 
 
@@ -125,9 +137,8 @@ def find_matches(context: Context, reads: Reads) -> Matches:
     capacity, total = 0, reads.size * (min(reads.longest, 250) // BASES_PER_MATCH + 1) // 2 + 1
     while total > capacity:
         capacity = 2 * total
-        found = MatchBuffer(
-            device.empty(Match, capacity), capacity, device.zeros(i64, 1), device.zeros(i64, reads.size + 1)
-        )
+        counters = device.zeros(i64, 1), device.zeros(i64, reads.size + 1), device.zeros(i32, reads.size)
+        found = MatchBuffer(device.empty(Match, capacity), capacity, *counters)
         job = SeedingJob(index, reference, options, found)
         run_searches(device, job, reads, 0, reads.size, is_first=True)
         smems = min(device.item(found.total), capacity)
