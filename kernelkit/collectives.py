@@ -116,7 +116,7 @@ def place_by_cost(
 def order_by_cost(device: Device, costs: Array[i32], isolate: bool = False, team_cost: int = 0) -> Order:
     """Bin items so that those that share a warp or a SIMD register take about as long. Cost 0 is left out.
 
-    A few items may have far more work than the rest. Those that reach `team_cost`, which must be below
+    A few items may have far more work than the rest. Those that reach `team_cost`, which may be up to
     2 << COST_PRECISION, get a team to share it. If it cannot be shared, `isolate` gives each of the costliest
     a warp with only the cheapest, so that they do not wait for each other.
     """

@@ -36,14 +36,13 @@ from kernelkit.host.errors import DeviceError
 from kernelkit.host.resources import available_memory, usable_memory
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
-ENV = __import__("os").environ.get
-STREAMS = int(ENV("STREAMS", 7))  # some kernels end in a long tail of a few reads, which other batches fill
+STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
 DEFAULT_STREAM = 0
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
 DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
-SCRATCH_BLOCKS_PER_PROCESSOR = int(ENV("BPP", 16))
+SCRATCH_BLOCKS_PER_PROCESSOR = 16
 
 
 move_small = ctypes.PyDLL(None).memcpy  # keeps the interpreter's lock, like a quick call
@@ -115,8 +114,6 @@ class Gpu(Device):
         self._most_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0
         self._host_bytes = usable_memory() if attribute_of(card, "INTEGRATED") else 0  # that it shares
         set_context(self._context)
-        if ENV("FETCH"):
-            ok(driver.cuCtxSetLimit(driver.CUlimit.CU_LIMIT_MAX_L2_FETCH_GRANULARITY, int(ENV("FETCH"))))
         self.allocator = allocator_for(card, number, self._most_bytes)
         self._releases: list[Callable[[], object]] = [self.allocator.close]
         self.scratch_bytes = scratch_for(self.capacity_bytes())
@@ -209,14 +206,6 @@ class Gpu(Device):
         function = ok(driver.cuModuleGetFunction(module, f"{ENTRY}_{kernel.name}".encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         ok(driver.cuFuncSetAttribute(function, limit, SHARED_BYTES))
-        if ENV("CARVE"):
-            ok(
-                driver.cuFuncSetAttribute(
-                    function,
-                    driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                    int(ENV("CARVE")),
-                )
-            )
         resident = ok(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(function, BLOCK, 0))
         return int(function), self._processors * min(resident, SCRATCH_BLOCKS_PER_PROCESSOR)
 

@@ -15,7 +15,7 @@ T = TypeVar("T")
 W = TypeVar("W")
 CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
 CPU_QUEUE_BYTES = 64 << 20
-GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, int(__import__("os").environ.get("UPLOADS", 1))
+GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 2
 PAUSES = 0.1, 0.3, 1, 3  # seconds
 # What a batch takes at its peak on a human genome, less a third, since batches seldom peak together.
 BYTES_PER_TEXT_BYTE, BYTES_PER_SEED = 18, 130

@@ -40,7 +40,10 @@ from mapper.mem.locating import Occurrences
 from mapper.mem.options import Options
 from mapper.mem.seeding import Matches
 
-MANY_SEEDS = 32  # a read with so many gets a team, and is cut into islands
+# A read gets a team and is cut into islands if it has so many seeds, and so many for each match. With fewer
+# for each match, it lies in a short tandem repeat, whose seeds would be one island.
+MANY_SEEDS, SEEDS_PER_MATCH = 32, 2
+TEAM_COST = 128
 
 
 class Link(Record):
@@ -98,11 +101,15 @@ class ReadSeeds(NamedTuple):
     slots: Array[Slot]
 
 
+@inline
+def is_scattered(matches: Matches, number: int, seeds: int) -> bool:
+    return seeds >= max(MANY_SEEDS, SEEDS_PER_MATCH * (matches.starts[number + 1] - matches.starts[number]))
+
+
 @kernel
-def count_seeds(number: int, matches: Matches, occurrences: Occurrences, counts: Array[i32]) -> None:
-    counts[number] = (
-        occurrences.starts[matches.starts[number + 1]] - occurrences.starts[matches.starts[number]]
-    )
+def estimate_chaining(number: int, matches: Matches, occurrences: Occurrences, costs: Array[i32]) -> None:
+    seeds = occurrences.starts[matches.starts[number + 1]] - occurrences.starts[matches.starts[number]]
+    costs[number] = TEAM_COST + seeds if is_scattered(matches, number, seeds) else min(seeds, TEAM_COST - 1)
 
 
 @inline
@@ -259,7 +266,7 @@ def chain_seeds(
     entries = listing.entries
     seeds = ReadSeeds(drafts.positions + offset, drafts.links + offset, drafts.items + offset, entries, slots)
     count = list_seeds(team, seeds, matches, number, starts)
-    is_cut = count >= MANY_SEEDS
+    is_cut = is_scattered(matches, number, count)
     if not (is_cut and chain_islands(team, seeds, listing, count, length + options.band, reference, options)):
         if is_cut:
             list_seeds(team, seeds, matches, number, starts)
@@ -282,9 +289,9 @@ def chain_seeds(
 def draft_chains(context: Context, reads: Reads, matches: Matches, occurrences: Occurrences) -> Drafts:
     """Return each read's chains, before filtering."""
     device, seeds = context.device, len(occurrences.positions)
-    counts = device.empty(i32, reads.size)
-    device.launch(count_seeds, reads.size, matches, occurrences, counts)
-    order = order_by_cost(device, counts, team_cost=MANY_SEEDS)
+    costs = device.empty(i32, reads.size)
+    device.launch(estimate_chaining, reads.size, matches, occurrences, costs)
+    order = order_by_cost(device, costs, team_cost=TEAM_COST)
     drafts = Drafts(
         device.empty(DraftList, reads.size),
         Listing(device.empty(Keyed, seeds), device.empty(Keyed, seeds)),

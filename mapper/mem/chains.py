@@ -96,11 +96,11 @@ def gather_chains(
 
 @kernel
 def gather_seeds(number: int, drafts: Drafts, options: Options, chains: Chains) -> None:
-    """Copy one chain's seeds from its linked list into the flat array."""
+    """Copy one chain's seeds from its linked list into the flat array, the last first."""
     chain = chains.items[number]
     offset = drafts.lists[chain.read].offset
     at = drafts.items[offset + chain.draft].first_seed
-    for place in range(chains.seed_starts[number], chains.seed_starts[number + 1]):
+    for place in range(chains.seed_starts[number + 1] - 1, chains.seed_starts[number] - 1, -1):
         seed, link = chains.seeds[place], drafts.links[offset + at]
         seed.ref_start = drafts.positions[offset + at]
         seed.query_start = link.query_start

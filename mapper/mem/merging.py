@@ -1,13 +1,15 @@
 """Drop redundant hits and join colinear ones, as bwa's `mem_sort_dedup_patch` and `mem_patch_reg` do."""
 
+from typing import NamedTuple
+
 from align.kernels.banded import align_globally, band_for_score, score_rows
 from align.kernels.sequence import Sequence
 from index.reference import Reference
 from kernelkit.arithmetic import rounded
 from kernelkit.collectives import Order, order_by_cost, sizes_to_starts, work_of
-from kernelkit.language import Array, Scratch, function, i32, i64, inline, kernel, single
+from kernelkit.language import Array, Scratch, function, i32, i64, inline, kernel, single, trailing_zeros
 from kernelkit.sorting.entries import Keyed, Listing, append_entry, group_at, listing_at
-from kernelkit.teamwork import Team
+from kernelkit.teamwork import Team, alone, meet, value_of, votes
 from mapper.input.batch import Reads, bases_of
 from mapper.mem.chains import Chains
 from mapper.mem.context import Context
@@ -21,7 +23,13 @@ from mapper.mem.whole_alignment import BAND_MARGIN, WIDEST, on_forward_strand, u
 # of their joint span. Hits that overlap may have twice as much.
 LARGEST_SLANT = 0.05
 LEAST_JOINED_SHARE = 0.9  # of the score that the parts predict
-MANY_CHAINS = 12  # a read with so many gets a team
+MANY_HITS, LARGE_GROUP = 12, 8  # a read with so many hits gets a team, and so does a group
+
+
+class MergeJob(NamedTuple):
+    hits: Array[MemHit]  # one for each seed
+    reference: Reference
+    options: Options
 
 
 @inline
@@ -43,7 +51,7 @@ def could_join(left: MemHit, right: MemHit, reference: Reference, options: Optio
     )
 
 
-@function
+@inline
 def join(
     left: MemHit, right: MemHit, bases: Sequence, reference: Reference, options: Options, scratch: Scratch
 ) -> bool:
@@ -76,37 +84,71 @@ def join(
 
 
 @inline
-def deduplicate_and_join(
+def merge_with_earlier(
+    team: Team, job: MergeJob, entries: Array[Keyed], at: int, bases: Sequence, reach: int, scratch: Scratch
+) -> None:
+    """Compare an entry's hit with those before it, nearest first, until it is dropped or they lie too far.
+
+    The members look for the next hit that it may act on, and the one that finds it acts.
+    """
+    hits, reference, options = job
+    later, nearest = hits[entries[at].item], at - 1
+    while nearest >= 0 and entries[at].minor != DROPPED:
+        entry = entries[max(nearest - team.member, 0)]
+        earlier, is_due = hits[entry.item], team.member <= nearest and entry.minor != DROPPED
+        is_far = earlier.contig != later.contig or later.ref_start >= earlier.ref_end + reach
+        repeats = is_due and is_redundant(earlier, later)
+        acts = repeats or (is_due and could_join(earlier, later, reference, options))
+        far, stops = votes(team, is_far), votes(team, is_far or acts)
+        finder = trailing_zeros(stops) if stops else team.size - 1
+        if far >> finder & 1:
+            break
+        meet(team)
+        if acts and team.member == finder:
+            if repeats:
+                drop_worse(HitPool(hits, 0, hits), entry, entries[at])
+            elif join(earlier, later, bases, reference, options, scratch):
+                entry.minor = DROPPED
+        meet(team)
+        nearest -= finder + 1
+    meet(team)
+
+
+@function
+def merge_group(
     team: Team,
-    hits: Array[MemHit],
-    listing: Listing,
+    job: MergeJob,
+    entries: Array[Keyed],
     count: int,
     bases: Sequence,
-    reference: Reference,
-    options: Options,
+    reach: int,
     scratch: Scratch,
+) -> None:
+    for at in range(1, count):
+        merge_with_earlier(team, job, entries, at, bases, reach, scratch)
+
+
+@inline
+def deduplicate_and_join(
+    team: Team, job: MergeJob, listing: Listing, count: int, bases: Sequence, scratch: Scratch
 ) -> int:
-    """Do as `deduplicate` does, and also join hits that continue each other, which changes the later one."""
-    entries, pool = listing.entries, HitPool(hits, 0, hits)
+    """Do as `deduplicate` does, and also join hits that continue each other, which changes the later one.
+
+    Each member takes a small group of its own, and the whole team takes a large one.
+    """
+    pool, options = HitPool(job.hits, 0, job.hits), job.options
     reach = min(bases.length + 2 * options.band, options.max_chain_gap)  # `could_join` refuses a wider gap
     groups = group_by_end(team, pool, listing, count, reach)
-    for group in range(team.member, groups, team.size):
-        first, stop = group_at(listing, count, groups, group)
-        for at in range(first + 1, stop):
-            later = hits[entries[at].item]
-            for before in range(at - 1, first - 1, -1):
-                earlier = hits[entries[before].item]
-                is_far = earlier.contig != later.contig or later.ref_start >= earlier.ref_end + reach
-                if is_far or entries[at].minor == DROPPED:
-                    break
-                if entries[before].minor == DROPPED:
-                    continue
-                if is_redundant(earlier, later):
-                    drop_worse(pool, entries[before], entries[at])
-                elif could_join(earlier, later, reference, options) and join(
-                    earlier, later, bases, reference, options, scratch
-                ):
-                    entries[before].minor = DROPPED
+    for first in range(0, groups, team.size):
+        start, stop = group_at(listing, count, groups, min(first + team.member, groups - 1))
+        size = stop - start if first + team.member < groups else 0
+        if 1 < size < LARGE_GROUP:
+            merge_group(alone(), job, listing.entries + start, size, bases, reach, scratch)
+        large = votes(team, size >= LARGE_GROUP)
+        while large:
+            member, large = trailing_zeros(large), large & large - 1
+            entries = listing.entries + value_of(team, member, start)
+            merge_group(team, job, entries, value_of(team, member, size), bases, reach, scratch)
     return rank_survivors(team, pool, listing, count)
 
 
@@ -125,8 +167,10 @@ def first_seed(chains: Chains, number: int) -> int:
 
 
 @kernel
-def count_chains(number: int, chains: Chains, counts: Array[i32]) -> None:
-    counts[number] = chains.starts[number + 1] - chains.starts[number]
+def estimate_merging(number: int, chains: Chains, costs: Array[i32]) -> None:
+    """Guess a read's hits. A chain mostly gives one, but in a tandem repeat it gives one for each seed."""
+    seeds = first_seed(chains, number + 1) - first_seed(chains, number)
+    costs[number] = max(chains.starts[number + 1] - chains.starts[number], seeds >> 2)
 
 
 @kernel
@@ -135,9 +179,7 @@ def merge_hits(
     order: Order,
     reads: Reads,
     chains: Chains,
-    hits: Array[MemHit],
-    reference: Reference,
-    options: Options,
+    job: MergeJob,
     workspace: Listing,
     counts: Array[i64],
     scratch: Scratch,
@@ -149,12 +191,11 @@ def merge_hits(
     for first in range(start, stop, team.size):
         seed = first + team.member
         is_accepted = seed < stop and chains.seeds[seed].accepted
-        if is_accepted and options.mapq_length <= 0:
-            hits[seed].seed_cover = seed_cover(chains, chains.seeds[seed].chain, hits[seed])
+        if is_accepted and job.options.mapq_length <= 0:
+            job.hits[seed].seed_cover = seed_cover(chains, chains.seeds[seed].chain, job.hits[seed])
         count = append_entry(team, listing.entries, count, is_accepted, seed, 0, 0)
     if count > 1:
-        bases = bases_of(reads, number)
-        count = deduplicate_and_join(team, hits, listing, count, bases, reference, options, scratch)
+        count = deduplicate_and_join(team, job, listing, count, bases_of(reads, number), scratch)
     counts[number] = count
 
 
@@ -173,11 +214,11 @@ def merge(context: Context, reads: Reads, chains: Chains, hits: Array[MemHit]) -
     """Return each read's distinct hits, the best first."""
     device, _, reference, options = context
     costs, counts = device.empty(i32, reads.size), device.zeros(i64, reads.size + 1)
-    device.launch(count_chains, reads.size, chains, costs)
-    order = order_by_cost(device, costs, team_cost=MANY_CHAINS)
+    device.launch(estimate_merging, reads.size, chains, costs)
+    order = order_by_cost(device, costs, team_cost=MANY_HITS)
     listing = Listing(device.empty(Keyed, len(hits)), device.empty(Keyed, len(hits)))
     scratch = Scratch(score_rows(reads.longest * options.match + BAND_MARGIN))
-    arguments = order, reads, chains, hits, reference, options, listing, counts, scratch
+    arguments = order, reads, chains, MergeJob(hits, reference, options), listing, counts, scratch
     device.launch(merge_hits, order.threads, *arguments)
     merged = MemHits(device.empty(MemHit, sizes_to_starts(device, counts)), counts)
     device.launch(copy_hits, order.threads, order, chains, hits, listing.entries, merged)

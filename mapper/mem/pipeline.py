@@ -65,10 +65,12 @@ class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
             setup.budget.seeds,
         )
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
+        self.matches_per_read = 0.0  # in the latest batch; it only sizes a buffer
 
     def find_hits(self, reads: Reads) -> MemHits:
         context = self.context
-        matches = find_matches(context, reads)
+        matches = find_matches(context, reads, self.matches_per_read)
+        self.matches_per_read = len(matches.items) / reads.size
         occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
         drafts = draft_chains(context, reads, matches, occurrences)
         kept = filter_chains(context, drafts)

@@ -41,6 +41,8 @@ from mapper.mem.options import Options
 
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
+LONGER, STUCK = range(5, 7)  # or how its last step ended, if that calls for a decision
+GPU_STEPS = 4  # for each decision, which a warp spends more time on than on a step
 SPAN_BITS = 16
 
 
@@ -247,17 +249,28 @@ def read_text(search: MatchSearch, reference: Reference) -> bool:
 
 
 @inline
-def advance(search: MatchSearch, job: SeedingJob) -> None:
-    """Use the fetch that the search waited for, and ask for its next one."""
-    index, stuck = job.fm, False
-    if search.waits_for == BLOCKS:
-        longer = prepend(index, search.rows, search.cursor)
-        stuck = longer.size < search.min_count
-        if not stuck:
-            search.rows = longer
-            search.start -= search.direction == LEFTWARD
-            search.end += search.direction != LEFTWARD
-    elif search.waits_for == KMER:
+def step(search: MatchSearch, job: SeedingJob) -> None:
+    """Lengthen the match by a base. If it clearly goes on in the same way, ask for the next step's blocks."""
+    longer, is_leftward = prepend(job.fm, search.rows, search.cursor), search.direction == LEFTWARD
+    if longer.size < search.min_count:
+        search.waits_for = STUCK
+        return
+    search.rows, search.waits_for = longer, LONGER
+    search.start, search.end = search.start - is_leftward, search.end + (not is_leftward)
+    at, options = search.start - 1 if is_leftward else search.end, job.options
+    is_open = (longer.size >= options.forward_occurrences) | (
+        search.end - search.start <= options.min_seed_length
+    )
+    goes_on = is_leftward | (longer.size > 1) & (is_open | (search.direction == RIGHTWARD))
+    if goes_on & (at >= 0) & (at < search.length) and search.bases[at] != N:
+        ask_for_blocks(search, job.fm, search.bases[at] if is_leftward else 3 - search.bases[at])
+
+
+@inline
+def decide(search: MatchSearch, job: SeedingJob) -> None:
+    """Do all that a search does besides its steps, up to its next fetch."""
+    index, stuck = job.fm, search.waits_for == STUCK
+    if search.waits_for == KMER:
         search.rows = kmer_interval(index, search.cursor)
         if search.rows.size < search.min_count and search.cursor:
             search.start += 1
@@ -266,11 +279,21 @@ def advance(search: MatchSearch, job: SeedingJob) -> None:
     elif search.waits_for == ROW:
         walk_to_sample(search, index, job.reference)
         return
-    elif read_text(search, job.reference):
-        return
-    else:
+    elif search.waits_for == TEXT:
+        if read_text(search, job.reference):
+            return
         stuck = True
     if search.direction == FORWARD:
         go_forward(search, job)
     else:
         go_outward(search, job, stuck)
+
+
+@inline
+def advance(search: MatchSearch, job: SeedingJob) -> None:
+    """Use the fetch that the search waited for, and ask for its next one."""
+    for _ in range(GPU_STEPS if walks_at_once() == 1 else 1):
+        if search.waits_for == BLOCKS:
+            step(search, job)
+    if search.waits_for != BLOCKS:
+        decide(search, job)

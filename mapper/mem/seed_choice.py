@@ -53,7 +53,7 @@ def longest_gap(bases: int, options: Options) -> int:
 def order_seeds(number: int, reads: Reads, chains: Chains, reference: Reference, options: Options) -> None:
     """Drop a chain's weak seeds, sort the rest by falling score, and set the chain's reference window.
 
-    Of two seeds with equal scores, the later comes first.
+    The sort is stable, so of two seeds with equal scores, the later in the chain comes first.
     """
     chain, seeds = chains.items[number], chains.seeds + chains.seed_starts[number]
     read_length, held, count = reads.items[chain.read].length, stack(Seed, 1), 0
@@ -67,7 +67,7 @@ def order_seeds(number: int, reads: Reads, chains: Chains, reference: Reference,
         start = min(start, seed.ref_start - before - longest_gap(before, options))
         end = max(end, seed.ref_start + seed.length + after + longest_gap(after, options))
         at = count
-        while at and seeds[at - 1].score <= seed.score:
+        while at and seeds[at - 1].score < seed.score:
             seeds[at] = seeds[at - 1]
             at -= 1
         seeds[at] = seed
@@ -119,7 +119,7 @@ def is_covered(
 def suggests_another_path(seeds: Array[Seed], first: int, number: int) -> bool:
     """Return whether an accepted seed of the chain puts a quarter of this one on another diagonal."""
     seed = seeds[number]
-    for earlier in range(first, number):
+    for earlier in range(number - 1, first - 1, -1):
         other = seeds[earlier]
         if other.accepted and other.length >= seed.length * NEARLY_AS_LONG:
             offset = other.query_start - seed.query_start
@@ -158,8 +158,8 @@ def walk_cluster(item: int, job: ExtensionJob, walks: Walks, options: Options, r
         for at in range(first, first + chains.items[number].seed_count):
             seed = seeds[at]
             seed.accepted = False
-            covered = is_covered(seed, newest, seeds, job.hits, read_length, options)
-            if covered and not suggests_another_path(seeds, first, at):
+            is_wanted = suggests_another_path(seeds, first, at)
+            if not is_wanted and is_covered(seed, newest, seeds, job.hits, read_length, options):
                 continue
             has_hit = seed.extended or extend_or_request(job, at, options, requests)
             seed.extended = True

@@ -27,6 +27,7 @@ from mapper.mem.context import Context
 from mapper.mem.options import share_of
 from mapper.mem.search import (
     DONE,
+    SPAN_BITS,
     Match,
     MatchBuffer,
     MatchSearch,
@@ -37,7 +38,7 @@ from mapper.mem.search import (
 )
 
 TASKS_PER_THREAD = int(__import__("os").environ.get("TPT", 8))  # at least, on a GPU
-BASES_PER_MATCH = 8  # sizes the first attempt's buffer
+BASES_PER_MATCH = 12  # sizes the first attempt's buffer
 
 
 class Matches(NamedTuple):
@@ -109,34 +110,37 @@ def run_searches(
     )
 
 
+@inline
+def span_key(match: Match) -> int:
+    return match.start << SPAN_BITS | match.end
+
+
 @kernel
-def group_match(item: int, found: Array[Match], matches: Matches) -> None:
-    """Move one match to its read's part of the array."""
+def group_match(item: int, found: Array[Match], starts: Array[i64], keys: Array[i32]) -> None:
+    """Put one match's key in its read's part of the array."""
+    keys[starts[found[item].read] + found[item].rank] = span_key(found[item])
+
+
+@kernel
+def place_match(item: int, found: Array[Match], keys: Array[i32], matches: Matches) -> None:
+    """Move one match to its place among its read's, by counting those that come before it."""
     match = found[item]
-    matches.items[matches.starts[match.read] + match.rank] = match
+    place = first = matches.starts[match.read]
+    for rank in range(matches.starts[match.read + 1] - first):
+        place += keys[first + rank] < span_key(match) + (rank < match.rank)
+    matches.items[place] = match
 
 
-@kernel
-def sort_matches(number: int, matches: Matches) -> None:
-    """Sort one read's matches by start and then by end."""
-    items, first, held = matches.items, matches.starts[number], stack(Match, 1)
-    for unsorted in range(first + 1, matches.starts[number + 1]):
-        held[0] = items[unsorted]
-        at = unsorted
-        while (
-            at > first and items[at - 1].start << 32 | items[at - 1].end > held[0].start << 32 | held[0].end
-        ):
-            items[at] = items[at - 1]
-            at -= 1
-        items[at] = held[0]
+def find_matches(context: Context, reads: Reads, expected: float = 0) -> Matches:
+    """Return the exact matches of each read, of which it has about `expected`.
 
-
-def find_matches(context: Context, reads: Reads) -> Matches:
-    """Return the exact matches of each read. If they overflow the buffer, search again with a larger one."""
+    If they overflow the buffer, the search is repeated with a larger one.
+    """
     device, index, reference, options = context
-    capacity, total = 0, reads.size * (min(reads.longest, 250) // BASES_PER_MATCH + 1) // 2 + 1
+    usual = min(reads.longest, 250) // BASES_PER_MATCH + 1
+    capacity, total = 0, int(reads.size * max(usual, expected)) + 1
     while total > capacity:
-        capacity = 2 * total
+        capacity = total + total // 2
         counters = device.zeros(i64, 1), device.zeros(i64, reads.size + 1), device.zeros(i32, reads.size)
         found = MatchBuffer(device.empty(Match, capacity), capacity, *counters)
         job = SeedingJob(index, reference, options, found)
@@ -145,6 +149,7 @@ def find_matches(context: Context, reads: Reads) -> Matches:
         run_searches(device, job, reads, smems, smems + reads.size * bool(options.forward_occurrences), False)
         total = sizes_to_starts(device, found.per_read)
     matches = Matches(device.empty(Match, total), found.per_read)
-    device.launch(group_match, total, found.items, matches)
-    device.launch(sort_matches, reads.size, matches)
+    keys = device.empty(i32, total)
+    device.launch(group_match, total, found.items, matches.starts, keys)
+    device.launch(place_match, total, found.items, keys, matches)
     return matches

@@ -9,17 +9,18 @@ A link is the distance less one. Positions inside a run of one byte are left out
 from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
+    Record,
     Scratch,
     bit_length,
+    i32,
     inline,
     kernel,
     load_word,
     stack,
     team_threads,
-    threads_alike,
     u16,
 )
-from kernelkit.teamwork import Team, meet, value_of, whole_team
+from kernelkit.teamwork import Team, is_alone, meet, value_of, votes, whole_team
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.text import DeflateInput, bounds, pieces
 
@@ -35,6 +36,16 @@ LOADS_AHEAD = 8  # few teams fit on a GPU with their tables, so each must wait f
 IN_RUN = -1
 
 
+class Visit(Record):
+    """What one position does to the table. An entry holds a check, and below it the next place."""
+
+    slot: i32
+    entry: i32
+    previous: i32  # the entry of the last member before this one with that slot, unless `is_first`
+    is_first: bool
+    is_last: bool
+
+
 @inline
 def hash_at(text: DeflateInput, at: int, start: int, end: int) -> int:
     """Return the hash of a position of a block, or IN_RUN. From the top down, it holds the slot and check."""
@@ -45,43 +56,60 @@ def hash_at(text: DeflateInput, at: int, start: int, end: int) -> int:
 
 
 @inline
-def relink(team: Team, table: Scratch, hashed: int, place: int) -> int:
-    """Return the link of a place in the block, and make that place the latest of its slot.
+def members_in_slot(team: Team, hashed: int) -> int:
+    """Return a bit for each member whose position has the same slot as this one's."""
+    peers = votes(team, hashed != IN_RUN)
+    if not is_alone(team):
+        for bit in range(KEY_BITS - SLOT_BITS, KEY_BITS):
+            is_set = hashed >> bit & 1
+            peers &= votes(team, is_set != 0) ^ is_set - 1
+    return peers
 
-    A slot holds a check, and below it the place that follows the key's last position. Each member's scratch
-    starts a word after that of the one before, so the team's is one table.
-    """
-    slot = hashed >> KEY_BITS - SLOT_BITS
+
+@inline
+def prepare_visit(team: Team, visit: Visit, hashed: int, place: int) -> None:
     check = hashed >> KEY_BITS - SLOT_BITS - CHECK_BITS & (1 << CHECK_BITS) - 1
-    peers, own = threads_alike(slot), check << PLACE_BITS | place + 1
+    peers, visit.entry = members_in_slot(team, hashed), check << PLACE_BITS | place + 1
     earlier = peers & (1 << team.member) - 1
-    last = value_of(team, bit_length(earlier) - 1, own)
-    last = last if earlier else table[0, max(slot, 0) - team.member]
+    visit.previous = value_of(team, bit_length(earlier) - 1, visit.entry)
+    visit.slot, visit.is_first, visit.is_last = (
+        hashed >> KEY_BITS - SLOT_BITS,
+        not earlier,
+        peers >> team.member == 1,
+    )
+
+
+@inline
+def relink(team: Team, table: Scratch, visit: Visit) -> int:
+    """Return the link of a position, and make it the latest of its slot.
+
+    Each member's scratch starts a word after that of the one before, so the team's is one table.
+    """
+    previous = table[0, max(visit.slot, 0) - team.member] if visit.is_first else visit.previous
     meet(team)
-    if hashed != IN_RUN and peers >> team.member == 1:
-        table[0, slot - team.member] = own
+    if visit.is_last and visit.slot != IN_RUN:
+        table[0, visit.slot - team.member] = visit.entry
     meet(team)
-    if hashed == IN_RUN:
-        return 0
-    return place - (last & NO_LINK) if last >> PLACE_BITS == check else NO_LINK
+    link = visit.entry - previous - 1 if (previous ^ visit.entry) >> PLACE_BITS == 0 else NO_LINK
+    return 0 if visit.slot == IN_RUN else link
 
 
 @kernel
 def link_block(thread: int, text: DeflateInput, table: Scratch, links: Array[u16]) -> None:
-    team, hashes = whole_team(), stack(int, LOADS_AHEAD)
-    start, end = bounds(text, thread // team_threads(), BLOCK_BYTES)
+    team, visits, steps = whole_team(), stack(Visit, LOADS_AHEAD), LOADS_AHEAD if team_threads() > 1 else 1
+    hashes, (start, end) = stack(int, LOADS_AHEAD), bounds(text, thread // team_threads(), BLOCK_BYTES)
     for slot in range(0, 1 << SLOT_BITS, team.size):
         table[0, slot] = -1
     meet(team)
-    steps = LOADS_AHEAD if team_threads() > 1 else 1
-    for first in range(start, end, steps * team.size):
+    for first in range(start + team.member, end + team.member, steps * team.size):
         for step in range(steps):
-            hashes[step] = hash_at(text, first + step * team.size + team.member, start, end)
+            hashes[step] = hash_at(text, first + step * team.size, start, end)
         for step in range(steps):
-            at = first + step * team.size + team.member
-            link = relink(team, table, hashes[step], at - start)
-            if at < end:
-                links[at] = link
+            prepare_visit(team, visits[step], hashes[step], first + step * team.size - start)
+        for step in range(steps):
+            link = relink(team, table, visits[step])
+            if first + step * team.size < end:
+                links[first + step * team.size] = link
 
 
 def link_positions(device: Device, text: DeflateInput) -> Array[u16]:

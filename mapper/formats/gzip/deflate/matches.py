@@ -9,15 +9,19 @@ from kernelkit.language import (
     inline,
     kernel,
     load_word,
+    stack,
+    store_word,
     team_threads,
     trailing_zeros,
     u16,
+    unsigned_shift,
 )
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.links import link_positions
 from mapper.formats.gzip.deflate.text import (
     SEGMENT_BYTES,
     SEGMENTS_PER_BLOCK,
+    WORD_BITS,
     DeflateInput,
     bounds,
     pieces,
@@ -31,10 +35,12 @@ CANDIDATES = 4
 BYTE_WORTH, LEAST_WORTH = 5, 8
 # A literal is one token, its byte. A match is two: LENGTHS + its length, and DISTANCES + its distance less 1.
 LENGTHS, DISTANCES = 1 << 8, 1 << 15
+TOKEN_BITS, SECTOR_TOKENS, SECTOR_WORDS = 16, 16, 4  # a GPU writes less than a sector only at great cost
+SEGMENT_TOKENS = -(-SEGMENT_BYTES // SECTOR_TOKENS) * SECTOR_TOKENS
 
 
 class Tokens(NamedTuple):
-    """The tokens of each segment, and their count. Those of a team's segments alternate in memory."""
+    """The tokens of each segment, and their count. Neighbouring segments' sectors alternate on a GPU."""
 
     items: Array[u16]
     counts: Array[u16]
@@ -43,7 +49,26 @@ class Tokens(NamedTuple):
 @inline
 def token_place(segment: int, number: int) -> int:
     member = segment % team_threads()
-    return (segment - member) * SEGMENT_BYTES + member + number * team_threads()
+    within = number % SECTOR_TOKENS
+    return (
+        (segment - member) * SEGMENT_TOKENS
+        + member * SECTOR_TOKENS
+        + (number - within) * team_threads()
+        + within
+    )
+
+
+@inline
+def put_token(tokens: Tokens, segment: int, sector: Array[int], count: int, token: int) -> int:
+    """Shift a token into the sector, store that if it is full, and return the new count."""
+    for word in range(SECTOR_WORDS):
+        following = sector[word + 1] if word + 1 < SECTOR_WORDS else token
+        sector[word] = unsigned_shift(sector[word], TOKEN_BITS) | following << WORD_BITS - TOKEN_BITS
+    if (count + 1) % SECTOR_TOKENS == 0:
+        place = tokens.items + token_place(segment, count + 1 - SECTOR_TOKENS)
+        for word in range(SECTOR_WORDS):
+            store_word(place, word * WORD_BITS // TOKEN_BITS, sector[word])
+    return count + 1
 
 
 @kernel
@@ -56,7 +81,9 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: T
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start, earlier, count = at - at % BLOCK_BYTES, at, 0
     tried = length = best_length = best_distance = 0
-    best_worth = LEAST_WORTH - 1
+    best_worth, sector = LEAST_WORTH - 1, stack(int, SECTOR_WORDS)
+    for word in range(SECTOR_WORDS):
+        sector[word] = 0
     while at < end:
         most = min(end - at, LONGEST_MATCH)
         if not length:
@@ -72,19 +99,20 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: T
                 best_length, best_distance, best_worth = length, at - earlier, worth
             length = 0
         if not is_candidate or tried == CANDIDATES:
-            tokens.items[token_place(segment, count)] = (
-                LENGTHS + best_length if best_length else text.data[at]
-            )
+            token = LENGTHS + best_length if best_length else text.data[at]
+            count = put_token(tokens, segment, sector, count, token)
             if best_length:
-                tokens.items[token_place(segment, count + 1)] = DISTANCES + best_distance - 1
+                count = put_token(tokens, segment, sector, count, DISTANCES + best_distance - 1)
             earlier = at = at + max(best_length, 1)
-            count, tried, best_length, best_worth = count + 1 + (best_length > 0), 0, 0, LEAST_WORTH - 1
+            tried, best_length, best_worth = 0, 0, LEAST_WORTH - 1
     tokens.counts[segment] = count
+    while count % SECTOR_TOKENS:
+        count = put_token(tokens, segment, sector, count, 0)
 
 
 def choose_matches(device: Device, text: DeflateInput) -> Tokens:
     """Return the text as literals and matches."""
     links, segments = link_positions(device, text), pieces(text, BLOCK_BYTES) * SEGMENTS_PER_BLOCK
-    tokens = Tokens(device.empty(u16, segments * SEGMENT_BYTES), device.empty(u16, segments))
+    tokens = Tokens(device.empty(u16, segments * SEGMENT_TOKENS), device.empty(u16, segments))
     device.launch(match_segment, segments, text, links, tokens)
     return tokens
