@@ -1,15 +1,16 @@
 #!/usr/bin/env python3
 """Write pairs that lie wholly in the repeats that cost a mapper most.
 
-    hard_reads.py HUMAN.fa FOLDER [--pairs 20000]
+    hard_reads.py HUMAN.fa FOLDER [--pairs 20000] [--array CONTIG START END]
 
 It writes alu, satellite and poly_g, each as NAME_1.fq and NAME_2.fq. Fragments start where the first contig
-has a motif of the family, on either strand.
+has a motif of the family, on either strand. --array adds a set of that name, from anywhere in a range, such as
+a centromere.
 """
 
 import argparse
 import re
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ MOTIFS = {
     "alu": rb"GGCTCA[CT]GCCTGTAATCCCAGCACTTTG",
     "satellite": rb"TTCGTTGGAAACGGGA|AGCATTCTCAGAAACT|(?:GGAAT){4}",  # alpha satellite, and satellite 3
 }
-ERROR_RATES = {"alu": 0.005, "satellite": 0.005, "poly_g": 0.02}
+ERROR_RATES = {"alu": 0.005, "satellite": 0.005, "poly_g": 0.02, "array": 0.005}
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
 COMPLEMENTS = bytes.maketrans(b"ACGT", b"TGCA")
 
@@ -30,9 +31,11 @@ def reverse_complement(bases: bytes) -> bytes:
     return bases.translate(COMPLEMENTS)[::-1]
 
 
-def first_contig(path: Path) -> bytes:
+def contig_of(path: Path, name: str = "") -> bytes:
+    """Return the contig of that name, or else the first."""
     with xopen(path, "rb") as lines:
-        body = takewhile(lambda line: not line.startswith(b">"), islice(lines, 1, None))
+        rest = dropwhile(lambda line: name and line.split()[:1] != [f">{name}".encode()], lines)
+        body = takewhile(lambda line: not line.startswith(b">"), islice(rest, 1, None))
         return b"".join(line.strip() for line in body).upper()
 
 
@@ -53,12 +56,16 @@ def main() -> None:
     parser.add_argument("reference", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pairs", type=int, default=20_000)
+    parser.add_argument("--array", nargs=3, metavar=("CONTIG", "START", "END"))
     args = parser.parse_args()
-    random, contig = np.random.default_rng(1), first_contig(args.reference)
-    for name, rate in ERROR_RATES.items():
+    random, contig = np.random.default_rng(1), contig_of(args.reference)
+    places = {name: copies(contig + reverse_complement(contig), motif) for name, motif in MOTIFS.items()}
+    if args.array:
+        array = contig_of(args.reference, args.array[0])[int(args.array[1]) : int(args.array[2])]
+        places["array"] = copies(array + reverse_complement(array), rb".{7}")
+    for name in (*MOTIFS, "poly_g", *["array"] * bool(args.array)):
         mates = [[b"G" * READ_LENGTH] * args.pairs] * 2
-        if name in MOTIFS:
-            sources = copies(contig + reverse_complement(contig), MOTIFS[name])
+        if sources := places.get(name):
             lengths = random.integers(SHORTEST_FRAGMENT, LONGEST_FRAGMENT, args.pairs)
             fragments = [sources[random.integers(len(sources))][:length] for length in lengths]
             mates = [
@@ -68,7 +75,7 @@ def main() -> None:
             print(f"{name}: from {len(sources):,} places")
         for number, reads in enumerate(mates, 1):
             with (args.folder / f"{name}_{number}.fq").open("wb") as file:
-                for pair, read in enumerate(with_errors(reads, rate, random)):
+                for pair, read in enumerate(with_errors(reads, ERROR_RATES[name], random)):
                     file.write(b"@%d\n%s\n+\n%s\n" % (pair, read.tobytes(), b"F" * READ_LENGTH))
 
 

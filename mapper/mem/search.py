@@ -35,6 +35,7 @@ from kernelkit.language import (
     prefetch,
     take_number,
     u8,
+    walks_at_once,
 )
 from mapper.mem.hits import text_between
 from mapper.mem.options import Options
