@@ -421,7 +421,7 @@ def passed_back(lanes: Lanes, feed: Lanes) -> Lanes:
 def team_threads() -> int:
     """Return how many threads a team has. On a GPU, `first_member()` is a thread's number among them.
 
-    All must reach each `from_thread` and `threads_where` together.
+    All must reach each `from_thread`, `threads_where` and `threads_alike` together.
     """
 
 
@@ -433,3 +433,8 @@ def from_thread(value: int, thread: int) -> int:
 @primitive
 def threads_where(condition: bool) -> int:
     """Return a bit for each thread of the team in which the condition holds, as CUDA's ballot does."""
+
+
+@primitive
+def threads_alike(value: int) -> int:
+    """Return a bit for each thread of the team whose value has the same low 32 bits as this one's."""

@@ -4,8 +4,8 @@
     hard_reads.py HUMAN.fa FOLDER [--pairs 20000] [--array CONTIG START END]
 
 It writes alu, satellite and poly_g, each as NAME_1.fq and NAME_2.fq. Fragments start where the first contig
-has a motif of the family, on either strand. --array adds a set of that name, from anywhere in a range, such as
-a centromere.
+has a motif of the family, on either strand. --array adds a set of that name, from anywhere in a range,
+such as a centromere.
 """
 
 import argparse

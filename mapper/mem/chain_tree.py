@@ -57,9 +57,11 @@ def new_node(tree: Tree, keys: int, first_child: int) -> int:
 
 
 @inline
-def init_tree(tree: Tree, slots: Array[Slot]) -> None:
+def plant_tree(tree: Tree, slots: Array[Slot], position: int, chain: int) -> None:
+    """Start a tree with one chain. Its root is node 0, and that chain has slot 1."""
     tree.slots, tree.used = slots, 0
-    tree.root = new_node(tree, 0, NONE)
+    tree.root = new_node(tree, 1, NONE)
+    slots[1].position, slots[1].chain, slots[1].child = position, chain, NONE
 
 
 @inline

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from index.reference import Reference, clamp_to_contig, contig_at
 from kernelkit.collectives import Order, order_by_cost, work_of
-from kernelkit.language import Array, Record, f32, function, i32, i64, inline, kernel, single, stack
+from kernelkit.language import Array, Record, f32, function, i16, i32, i64, inline, kernel, single, stack
 from kernelkit.sorting.entries import (
     Keyed,
     Listing,
@@ -29,11 +29,12 @@ from mapper.mem.chain_tree import (
     SLOTS_PER_KEY,
     SMALL_TREE_KEYS,
     SMALL_TREE_SLOTS,
+    Nearest,
     Slot,
     Tree,
     find_nearest,
-    init_tree,
     insert_chain,
+    plant_tree,
 )
 from mapper.mem.context import Context
 from mapper.mem.locating import Occurrences
@@ -49,8 +50,8 @@ TEAM_COST = 128
 class Link(Record):
     """A seed in a chain's linked list. Seeds and chains are numbered within their read."""
 
-    query_start: i32
-    length: i32
+    query_start: i16
+    length: i16
     next: i32
 
 
@@ -162,48 +163,69 @@ def weight_of(chain: Draft, seeds: ReadSeeds) -> int:
     return min(on_read, on_reference)
 
 
+@inline
+def start_chain(chain: Draft, seeds: ReadSeeds, seed: int, contig: int) -> None:
+    position, start, length = seeds.positions[seed], seeds.links[seed].query_start, seeds.links[seed].length
+    chain.ref_start = chain.last_ref_start = position
+    chain.query_start = chain.last_query_start = start
+    chain.last_length, chain.first_seed, chain.last_seed = length, seed, seed
+    chain.seed_count, chain.contig, chain.next = 1, contig, NONE
+
+
+@inline
+def take_in(chain: Draft, seeds: ReadSeeds, seed: int, reference: Reference, options: Options) -> bool:
+    """Return whether a chain on the seed's contig spans the seed or can take it, which it then does."""
+    position, start, length = seeds.positions[seed], seeds.links[seed].query_start, seeds.links[seed].length
+    if contains_seed(chain, position, start, length):
+        return True
+    if not can_append(chain, position, start, reference, options):
+        return False
+    seeds.links[chain.last_seed].next = seed
+    chain.last_ref_start, chain.last_query_start, chain.last_length = position, start, length
+    chain.last_seed, chain.seed_count = seed, chain.seed_count + 1
+    return True
+
+
 @function
 def chain_island(seeds: ReadSeeds, first: int, stop: int, reference: Reference, options: Options) -> bool:
     """Chain the seeds that entries[first:stop] name in order, and return whether two chains start together.
 
     The entries then name the chains along the reference, followed by NONE. A seed that crosses the end of a
-    contig is left out.
+    contig is left out. Most islands have one chain, so the tree is only planted for a second.
     """
     chains, tree, small = seeds.chains, stack(Tree, 1)[0], stack(Slot, SMALL_TREE_SLOTS)
-    init_tree(tree, small if stop - first <= SMALL_TREE_KEYS else seeds.slots + first * SLOTS_PER_KEY)
     head, unused, contig, contig_start, contig_end, is_tied = NONE, first, 0, 0, 0, False
     for at in range(first, stop):
         seed = seeds.entries[at].item
-        position, start, length = (
-            seeds.positions[seed],
-            seeds.links[seed].query_start,
-            seeds.links[seed].length,
-        )
+        position = seeds.positions[seed]
         if not contig_start <= position < contig_end:
             contig = contig_at(reference, position)
             contig_start, contig_end = clamp_to_contig(reference, contig, position, 0, 2 * reference.length)
-        if position + length > contig_end:
+        if position + seeds.links[seed].length > contig_end:
             continue
-        nearest = find_nearest(tree, position)
+        if head == NONE:
+            start_chain(chains[first], seeds, seed, contig)
+            head, unused = first, first + 1
+            continue
+        is_behind = position < chains[first].ref_start
+        nearest = Nearest(NONE if is_behind else first, 0, int(not is_behind))
+        if unused > first + 1:
+            nearest = find_nearest(tree, position)
         chain = chains[max(nearest.chain, first)]
         on_contig = nearest.chain != NONE and chain.contig == contig
-        if on_contig and contains_seed(chain, position, start, length):
+        if on_contig and take_in(chain, seeds, seed, reference, options):
             continue
-        if on_contig and can_append(chain, position, start, reference, options):
-            seeds.links[chain.last_seed].next = seed
-            chain.seed_count += 1
+        is_tied |= on_contig and chain.ref_start == position
+        if unused == first + 1:
+            slots = small if stop - first <= SMALL_TREE_KEYS else seeds.slots + first * SLOTS_PER_KEY
+            plant_tree(tree, slots, chains[first].ref_start, first)
+        start_chain(chains[unused], seeds, seed, contig)
+        previous = insert_chain(tree, position, unused, nearest)
+        if previous == NONE:
+            chains[unused].next, head = head, unused
         else:
-            is_tied |= on_contig and chain.ref_start == position
-            chain, previous = chains[unused], insert_chain(tree, position, unused, nearest)
-            chain.ref_start, chain.query_start, chain.contig = position, start, contig
-            chain.first_seed, chain.seed_count = seed, 1
-            if previous == NONE:
-                chain.next, head = head, unused
-            else:
-                chain.next, chains[previous].next = chains[previous].next, unused
-            unused += 1
-        chain.last_seed, chain.last_ref_start = seed, position
-        chain.last_query_start, chain.last_length = start, length
+            chains[unused].next, chains[previous].next = chains[previous].next, unused
+        unused += 1
     for at in range(first, stop):
         seeds.entries[at].item = head
         if head != NONE:

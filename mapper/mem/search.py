@@ -43,7 +43,7 @@ from mapper.mem.options import Options
 LEFTWARD, RIGHTWARD, FORWARD = range(3)
 DONE, KMER, BLOCKS, ROW, TEXT = range(5)  # what a search waits for
 LONGER, STUCK = range(5, 7)  # or how its last step ended, if that calls for a decision
-GPU_STEPS = 4  # for each decision, which a warp spends more time on than on a step
+GPU_STEPS = 5  # for each decision, which a warp spends more time on than on a step
 SPAN_BITS = 16
 
 
@@ -250,37 +250,50 @@ def read_text(search: MatchSearch, reference: Reference) -> bool:
 
 
 @inline
-def step(search: MatchSearch, job: SeedingJob) -> None:
-    """Lengthen the match by a base. If it clearly goes on in the same way, ask for the next step's blocks."""
-    longer, is_leftward = prepend(job.fm, search.rows, search.cursor), search.direction == LEFTWARD
-    if longer.size < search.min_count:
-        search.waits_for = STUCK
-        return
-    search.rows, search.waits_for = longer, LONGER
-    search.start, search.end = search.start - is_leftward, search.end + (not is_leftward)
-    at, options = search.start - 1 if is_leftward else search.end, job.options
-    is_open = (longer.size >= options.forward_occurrences) | (
-        search.end - search.start <= options.min_seed_length
-    )
-    goes_on = is_leftward | (longer.size > 1) & (is_open | (search.direction == RIGHTWARD))
+def go_on(search: MatchSearch, job: SeedingJob) -> None:
+    """Ask for the next step's blocks, if the match that has just grown clearly goes on in the same way."""
+    options, size, is_leftward = job.options, search.rows.size, search.direction == LEFTWARD
+    at, search.waits_for = search.start - 1 if is_leftward else search.end, LONGER
+    is_open = (size >= options.forward_occurrences) | (search.end - search.start <= options.min_seed_length)
+    goes_on = is_leftward | (size > 1) & (is_open | (search.direction == RIGHTWARD))
     if goes_on & (at >= 0) & (at < search.length) and search.bases[at] != N:
         ask_for_blocks(search, job.fm, search.bases[at] if is_leftward else 3 - search.bases[at])
 
 
 @inline
+def look_up(search: MatchSearch, job: SeedingJob) -> None:
+    """Start the match with its k-mer, or ask for a shorter one if that is too rare."""
+    search.rows = kmer_interval(job.fm, search.cursor)
+    if search.rows.size < search.min_count and search.cursor:
+        search.start += 1
+        ask_for_kmer(search, job.fm, (search.cursor - 1) >> 2)
+    else:
+        go_on(search, job)
+
+
+@inline
+def step(search: MatchSearch, job: SeedingJob) -> None:
+    """Lengthen the match by a base, unless that makes it too rare."""
+    longer, is_leftward = prepend(job.fm, search.rows, search.cursor), search.direction == LEFTWARD
+    if longer.size < search.min_count:
+        search.waits_for = STUCK
+    else:
+        search.rows, search.start, search.end = (
+            longer,
+            search.start - is_leftward,
+            search.end + (not is_leftward),
+        )
+        go_on(search, job)
+
+
+@inline
 def decide(search: MatchSearch, job: SeedingJob) -> None:
-    """Do all that a search does besides its steps, up to its next fetch."""
+    """Do all that a search does besides its lookups and steps, up to its next fetch."""
     index, stuck = job.fm, search.waits_for == STUCK
-    if search.waits_for == KMER:
-        search.rows = kmer_interval(index, search.cursor)
-        if search.rows.size < search.min_count and search.cursor:
-            search.start += 1
-            ask_for_kmer(search, index, (search.cursor - 1) >> 2)
-            return
-    elif search.waits_for == ROW:
+    if search.waits_for == ROW:
         walk_to_sample(search, index, job.reference)
         return
-    elif search.waits_for == TEXT:
+    if search.waits_for == TEXT:
         if read_text(search, job.reference):
             return
         stuck = True
@@ -292,9 +305,15 @@ def decide(search: MatchSearch, job: SeedingJob) -> None:
 
 @inline
 def advance(search: MatchSearch, job: SeedingJob) -> None:
-    """Use the fetch that the search waited for, and ask for its next one."""
-    for _ in range(GPU_STEPS if walks_at_once() == 1 else 1):
+    """Use the fetch that the search waited for, and ask for its next one.
+
+    Most matches are a lookup, a few steps and a decision. A GPU thread does all three, as its warp will.
+    """
+    is_new = search.waits_for == KMER
+    if is_new:
+        look_up(search, job)
+    for _ in range(GPU_STEPS if walks_at_once() == 1 else int(not is_new)):
         if search.waits_for == BLOCKS:
             step(search, job)
-    if search.waits_for != BLOCKS:
+    if search.waits_for != BLOCKS and search.waits_for != KMER:
         decide(search, job)

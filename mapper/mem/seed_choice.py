@@ -116,12 +116,11 @@ def is_covered(
 
 
 @inline
-def suggests_another_path(seeds: Array[Seed], first: int, number: int) -> bool:
+def suggests_another_path(seed: Seed, newest: int, seeds: Array[Seed]) -> bool:
     """Return whether an accepted seed of the chain puts a quarter of this one on another diagonal."""
-    seed = seeds[number]
-    for earlier in range(number - 1, first - 1, -1):
-        other = seeds[earlier]
-        if other.accepted and other.length >= seed.length * NEARLY_AS_LONG:
+    while newest != NONE and seeds[newest].chain == seed.chain:
+        other, newest = seeds[newest], seeds[newest].earlier_accepted
+        if other.length >= seed.length * NEARLY_AS_LONG:
             offset = other.query_start - seed.query_start
             ahead = offset >= 0 and seed.length - offset >= seed.length >> 2
             behind = offset <= 0 and other.length + offset >= seed.length >> 2
@@ -158,7 +157,7 @@ def walk_cluster(item: int, job: ExtensionJob, walks: Walks, options: Options, r
         for at in range(first, first + chains.items[number].seed_count):
             seed = seeds[at]
             seed.accepted = False
-            is_wanted = suggests_another_path(seeds, first, at)
+            is_wanted = suggests_another_path(seed, newest, seeds)
             if not is_wanted and is_covered(seed, newest, seeds, job.hits, read_length, options):
                 continue
             has_hit = seed.extended or extend_or_request(job, at, options, requests)

@@ -37,7 +37,7 @@ from mapper.mem.search import (
     start_leftward,
 )
 
-TASKS_PER_THREAD = int(__import__("os").environ.get("TPT", 8))  # at least, on a GPU
+TASKS_PER_THREAD = 8  # at least, on a GPU
 BASES_PER_MATCH = 12  # sizes the first attempt's buffer
 
 
@@ -93,7 +93,7 @@ def search_reads(_item: int, job: SeedingJob, reads: Reads, queue: SearchQueue) 
             if searches[slot].waits_for != DONE:
                 advance(searches[slot], job)
                 busy = True
-            elif task < queue.size:
+            if searches[slot].waits_for == DONE and task < queue.size:
                 task, busy = take_number(queue.taken, 0), True
                 if task < queue.size:
                     start_search(searches[slot], job, reads, queue, task)

@@ -8,7 +8,18 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from kernelkit.compiler.lowering.kinds import I1, I8, I32, I64, MACHINE, ArrayType, lane_form, stored_form
+from kernelkit.compiler.lowering.kinds import (
+    I1,
+    I8,
+    I32,
+    I64,
+    MACHINE,
+    WIDEST_ACCESS,
+    ArrayType,
+    RecordType,
+    lane_form,
+    stored_form,
+)
 from kernelkit.compiler.lowering.memory import advance, item_address, make_pointer, scratch_offset
 from kernelkit.language import CPU_WALKS
 
@@ -44,6 +55,8 @@ def stack(_typing: Any, kind: Any, count: Any) -> Any:
         form = ir.ArrayType(stored_form(context, item), count.literal_value)
         with builder.goto_entry_block():
             place = builder.alloca(form)
+        if MACHINE.gpu and isinstance(item, RecordType):
+            place.align = WIDEST_ACCESS
         return make_pointer(builder, place, cgutils.sizeof(builder, form.as_pointer()))
 
     return ArrayType(item)(kind, count), emit

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from math import gcd
 from typing import Any, get_args, get_origin
 
 import numba
@@ -22,7 +23,7 @@ from kernelkit.language import (
 )
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-WORD_BYTES = 8
+WORD_BYTES, WIDEST_ACCESS = 8, 16
 
 
 @dataclass
@@ -60,7 +61,14 @@ class RecordType(types.Type):
         is_plain = all(isinstance(kind, types.Number | types.Boolean) for kind in self.fields.values())
         is_aligned = is_plain and dtype_of(record).alignment == WORD_BYTES
         self.words = dtype_of(record).itemsize // WORD_BYTES if is_aligned else 0  # if it is copied in words
+        self.offsets = {name: dtype_of(record).fields[name][1] for name in self.fields} if is_aligned else {}
         super().__init__(f"{record.__module__}.{record.__name__}")
+
+    def alignment(self, offset: int) -> int | None:
+        """Return how an offset in a GPU's record is aligned, which lets fields share a load or a store."""
+        if not (MACHINE.gpu and self.words):
+            return None
+        return gcd(WIDEST_ACCESS, self.words * WORD_BYTES, offset)
 
 
 class LanesType(types.Type):

@@ -13,6 +13,7 @@ from kernelkit.compiler.lowering.kinds import (
     I32,
     I64,
     MACHINE,
+    WORD_BYTES,
     ArrayType,
     RecordType,
     ScratchType,
@@ -58,10 +59,12 @@ def item_address(context: Any, builder: Any, kind: ArrayType, array: Any, at: An
     return checked(context, builder, array, stored_form(context, kind.item), at)
 
 
-def read(context: Any, builder: Any, kind: Any, place: Any, invariant: bool = False) -> Any:
+def read(
+    context: Any, builder: Any, kind: Any, place: Any, align: int | None = None, invariant: bool = False
+) -> Any:
     if isinstance(kind, RecordType):
         return builder.bitcast(place, I8.as_pointer())
-    value = builder.load(place)
+    value = builder.load(place, align=align)
     if invariant:
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return context.cast(
@@ -69,13 +72,24 @@ def read(context: Any, builder: Any, kind: Any, place: Any, invariant: bool = Fa
     )
 
 
-def write(context: Any, builder: Any, kind: Any, place: Any, given: Any, value: Any) -> None:
+def write(
+    context: Any, builder: Any, kind: Any, place: Any, given: Any, value: Any, align: int | None = None
+) -> None:
     if isinstance(kind, RecordType):
-        form = ir.ArrayType(I64, kind.words).as_pointer() if kind.words else place.type
-        builder.store(builder.load(builder.bitcast(value, form)), builder.bitcast(place, form))
+        if kind.words:
+            source, target = (builder.bitcast(record, I64.as_pointer()) for record in (value, place))
+            alignments = [kind.alignment(word * WORD_BYTES) for word in range(kind.words)]
+            words = [
+                builder.load(builder.gep(source, [I64(at)]), align=align)
+                for at, align in enumerate(alignments)
+            ]
+            for at, word in enumerate(words):
+                builder.store(word, builder.gep(target, [I64(at)]), alignments[at])
+        else:
+            builder.store(builder.load(builder.bitcast(value, place.type)), place)
     else:
         value = context.cast(builder, value, given, kind)
-        builder.store(context.data_model_manager[kind].as_data(builder, value), place)
+        builder.store(context.data_model_manager[kind].as_data(builder, value), place, align)
 
 
 def scratch_offset(builder: Any, row: Any) -> Any:
@@ -167,11 +181,15 @@ def field_address(context: Any, builder: Any, kind: RecordType, record: Any, nam
 @lower_getattr_generic(RecordType)
 def get_field(context: Any, builder: Any, kind: RecordType, record: Any, name: str) -> Any:
     place = field_address(context, builder, kind, record, name)
-    return read(context, builder, kind.fields[name], place, invariant=kind.frozen)
+    return read(
+        context, builder, kind.fields[name], place, kind.alignment(kind.offsets.get(name, 0)), kind.frozen
+    )
 
 
 @lower_setattr_generic(RecordType)
 def set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     kind, given = signature.args
     place = field_address(context, builder, kind, args[0], name)
-    write(context, builder, kind.fields[name], place, given, args[1])
+    write(
+        context, builder, kind.fields[name], place, given, args[1], kind.alignment(kind.offsets.get(name, 0))
+    )

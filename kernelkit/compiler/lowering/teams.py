@@ -69,6 +69,17 @@ def threads_where(_typing: Any, condition: Any) -> Any:
     return types.int64(types.boolean), emit
 
 
+@intrinsic(target="generic")
+def threads_alike(_typing: Any, value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        if not MACHINE.gpu:
+            return I64(1)
+        peers = call(builder, "llvm.nvvm.match.any.sync.i32", I32, I32(-1), builder.trunc(args[0], I32))
+        return builder.zext(peers, I64)
+
+    return types.int64(types.int64), emit
+
+
 def passing(kind: int) -> Any:
     @intrinsic(target="generic")
     def passed(_typing: Any, vector: Any, feed: Any) -> Any:

@@ -18,9 +18,10 @@ from kernelkit.language import (
     load_word,
     stack,
     team_threads,
+    threads_alike,
     u16,
 )
-from kernelkit.teamwork import Team, is_alone, meet, value_of, votes, whole_team
+from kernelkit.teamwork import Team, is_alone, meet, value_of, whole_team
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.text import DeflateInput, bounds, pieces
 
@@ -51,25 +52,14 @@ def hash_at(text: DeflateInput, at: int, start: int, end: int) -> int:
     """Return the hash of a position of a block, or IN_RUN. From the top down, it holds the slot and check."""
     word = load_word(text.data, max(min(at, end) - 1, start))
     key = (word >> 8 if at > start else word) & KEY_MASK
-    is_left_out = at + KEY_BYTES > end or (at > start and key == word & KEY_MASK)
-    return IN_RUN if is_left_out else key * MULTIPLIER & KEY_MASK
-
-
-@inline
-def members_in_slot(team: Team, hashed: int) -> int:
-    """Return a bit for each member whose position has the same slot as this one's."""
-    peers = votes(team, hashed != IN_RUN)
-    if not is_alone(team):
-        for bit in range(KEY_BITS - SLOT_BITS, KEY_BITS):
-            is_set = hashed >> bit & 1
-            peers &= votes(team, is_set != 0) ^ is_set - 1
-    return peers
+    is_left_out = (at + KEY_BYTES > end) | (at > start) & (key == word & KEY_MASK)
+    return key * MULTIPLIER & KEY_MASK | IN_RUN * is_left_out
 
 
 @inline
 def prepare_visit(team: Team, visit: Visit, hashed: int, place: int) -> None:
     check = hashed >> KEY_BITS - SLOT_BITS - CHECK_BITS & (1 << CHECK_BITS) - 1
-    peers, visit.entry = members_in_slot(team, hashed), check << PLACE_BITS | place + 1
+    peers, visit.entry = threads_alike(hashed >> KEY_BITS - SLOT_BITS), check << PLACE_BITS | place + 1
     earlier = peers & (1 << team.member) - 1
     visit.previous = value_of(team, bit_length(earlier) - 1, visit.entry)
     visit.slot, visit.is_first, visit.is_last = (
@@ -85,13 +75,14 @@ def relink(team: Team, table: Scratch, visit: Visit) -> int:
 
     Each member's scratch starts a word after that of the one before, so the team's is one table.
     """
-    previous = table[0, max(visit.slot, 0) - team.member] if visit.is_first else visit.previous
+    slot, in_run = max(visit.slot, 0) - team.member, visit.slot >> 63  # masks spare a CPU its branches
+    previous = table[0, slot] if visit.is_first else visit.previous
     meet(team)
-    if visit.is_last and visit.slot != IN_RUN:
-        table[0, visit.slot - team.member] = visit.entry
+    if visit.is_last and (is_alone(team) or not in_run):
+        table[0, slot] = visit.entry & ~in_run | previous & in_run
     meet(team)
-    link = visit.entry - previous - 1 if (previous ^ visit.entry) >> PLACE_BITS == 0 else NO_LINK
-    return 0 if visit.slot == IN_RUN else link
+    is_new = -((previous ^ visit.entry) >> PLACE_BITS & NO_LINK) >> 63
+    return (visit.entry - previous - 1 | is_new) & NO_LINK & ~in_run
 
 
 @kernel

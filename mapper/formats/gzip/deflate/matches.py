@@ -6,6 +6,7 @@ from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
     bit_length,
+    converge,
     inline,
     kernel,
     load_word,
@@ -75,8 +76,8 @@ def put_token(tokens: Tokens, segment: int, sector: Array[int], count: int, toke
 def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: Tokens) -> None:
     """At each position, take the match that saves most bits among the nearest CANDIDATES, or else a literal.
 
-    A match may copy from earlier segments of the block, but ends in its own. Each turn of the one loop
-    compares a word, so that the threads of a warp keep in step.
+    A match may copy from earlier segments of the block, but ends in its own. On a GPU, each turn of the
+    loop compares one word, so that the threads of a warp keep in step.
     """
     at, end = bounds(text, segment, SEGMENT_BYTES)
     block_start, earlier, count = at - at % BLOCK_BYTES, at, 0
@@ -85,20 +86,22 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: T
     for word in range(SECTOR_WORDS):
         sector[word] = 0
     while at < end:
+        converge()
         most = min(end - at, LONGEST_MATCH)
         if not length:
             earlier, tried = earlier - links[earlier] - 1, tried + 1
-        is_candidate = earlier >= max(block_start, at - WINDOW)
-        if is_candidate:
+        is_candidate, is_measured = earlier >= max(block_start, at - WINDOW), True
+        while is_candidate:
             difference = load_word(text.data, earlier + length) ^ load_word(text.data, at + length)
             length = min(length + (trailing_zeros(difference) >> 3), most)
-            if not difference and length < most:
-                continue
-            worth = BYTE_WORTH * length - bit_length(at - earlier)
-            if worth > best_worth and length >= SHORTEST_MATCH:
-                best_length, best_distance, best_worth = length, at - earlier, worth
-            length = 0
-        if not is_candidate or tried == CANDIDATES:
+            is_measured = difference != 0 or length == most
+            if is_measured or team_threads() > 1:
+                break
+        worth = BYTE_WORTH * length - bit_length(at - earlier)
+        if is_measured and worth > best_worth and length >= SHORTEST_MATCH:
+            best_length, best_distance, best_worth = length, at - earlier, worth
+        length = 0 if is_measured else length
+        if not is_candidate or (is_measured and tried == CANDIDATES):
             token = LENGTHS + best_length if best_length else text.data[at]
             count = put_token(tokens, segment, sector, count, token)
             if best_length:
