@@ -44,6 +44,7 @@ from mapper.mem.seeding import Matches
 # A read gets a team and is cut into islands if it has so many seeds, and so many for each match. With fewer
 # for each match, it lies in a short tandem repeat, whose seeds would be one island.
 MANY_SEEDS, SEEDS_PER_MATCH = 32, 2
+MANY_SEEDS_ALONE = 400  # below this, one thread is quicker with one tree
 TEAM_COST = 128
 
 
@@ -288,7 +289,7 @@ def chain_seeds(
     entries = listing.entries
     seeds = ReadSeeds(drafts.positions + offset, drafts.links + offset, drafts.items + offset, entries, slots)
     count = list_seeds(team, seeds, matches, number, starts)
-    is_cut = is_scattered(matches, number, count)
+    is_cut = is_scattered(matches, number, count) and (team.size > 1 or count >= MANY_SEEDS_ALONE)
     if not (is_cut and chain_islands(team, seeds, listing, count, length + options.band, reference, options)):
         if is_cut:
             list_seeds(team, seeds, matches, number, starts)

@@ -48,12 +48,11 @@ class Visit(Record):
 
 
 @inline
-def hash_at(text: DeflateInput, at: int, start: int, end: int) -> int:
-    """Return the hash of a position of a block, or IN_RUN. From the top down, it holds the slot and check."""
-    word = load_word(text.data, max(min(at, end) - 1, start))
-    key = (word >> 8 if at > start else word) & KEY_MASK
-    is_left_out = (at + KEY_BYTES > end) | (at > start) & (key == word & KEY_MASK)
-    return key * MULTIPLIER & KEY_MASK | IN_RUN * is_left_out
+def hash_at(text: DeflateInput, at: int) -> int:
+    """Return the hash of a position, or IN_RUN. From the top down, it holds the slot and the check."""
+    key = load_word(text.data, at) & KEY_MASK
+    is_in_run = key == (key << 8 | text.data[at - (at > 0)]) & KEY_MASK
+    return IN_RUN if is_in_run else key * MULTIPLIER & KEY_MASK
 
 
 @inline
@@ -75,14 +74,15 @@ def relink(team: Team, table: Scratch, visit: Visit) -> int:
 
     Each member's scratch starts a word after that of the one before, so the team's is one table.
     """
-    slot, in_run = max(visit.slot, 0) - team.member, visit.slot >> 63  # masks spare a CPU its branches
-    previous = table[0, slot] if visit.is_first else visit.previous
+    if is_alone(team) and visit.slot == IN_RUN:
+        return 0
+    previous = table[0, max(visit.slot, 0) - team.member] if visit.is_first else visit.previous
     meet(team)
-    if visit.is_last and (is_alone(team) or not in_run):
-        table[0, slot] = visit.entry & ~in_run | previous & in_run
+    if visit.is_last and visit.slot != IN_RUN:
+        table[0, visit.slot - team.member] = visit.entry
     meet(team)
-    is_new = -((previous ^ visit.entry) >> PLACE_BITS & NO_LINK) >> 63
-    return (visit.entry - previous - 1 | is_new) & NO_LINK & ~in_run
+    link = visit.entry - previous - 1 if (previous ^ visit.entry) >> PLACE_BITS == 0 else NO_LINK
+    return 0 if visit.slot == IN_RUN else link
 
 
 @kernel
@@ -94,7 +94,7 @@ def link_block(thread: int, text: DeflateInput, table: Scratch, links: Array[u16
     meet(team)
     for first in range(start + team.member, end + team.member, steps * team.size):
         for step in range(steps):
-            hashes[step] = hash_at(text, first + step * team.size, start, end)
+            hashes[step] = hash_at(text, min(first + step * team.size, end - 1))
         for step in range(steps):
             prepare_visit(team, visits[step], hashes[step], first + step * team.size - start)
         for step in range(steps):
