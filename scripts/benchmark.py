@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
-"""Time Sphyra beside bwa on the same reads, and show Sphyra's time by stage.
+"""Time Sphyra beside bwa and an older Sphyra on the same reads, and show Sphyra's time by stage.
 
-    benchmark.py PREFIX R1 [R2] [--device gpu] [--threads 16] [--bwa-reads 1000000] [--aln='-n 0.01']
+    benchmark.py PREFIX R1 [R2] [--device gpu] [--baseline FOLDER] [--bwa-reads 1000000] [--aln='-n 0.01']
 
 Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
-with the kernels cached. Sphyra writes BAM and bwa writes SAM, into --work. With --stages, the reads are then
-parsed into memory, and the device maps them twice more: at its own pace, and one timed kernel at a time.
-With --aln, `sphyra aln` with those options is timed against `bwa aln` alone, with no samse or sampe.
+with the kernels cached. Sphyra writes BAM and bwa writes SAM, into --work. With --baseline, the runs alternate
+with those of another checkout. With --stages, the reads are then parsed into memory, and the device maps them
+twice more: at its own pace, and one timed kernel at a time. With --aln, `sphyra aln` with those options is
+timed against `bwa aln` alone, with no samse or sampe.
 """
 
 import argparse
@@ -20,8 +21,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from typer.main import get_command
@@ -50,6 +54,7 @@ STAGES = {
     "merge": ("mapper.mem.merging.", "mapper.mem.hits."),
     "rescue": (
         "mapper.mem.rescue.",
+        "mapper.mem.window_search.",
         "mapper.mem.insert_sizes.",
         "mapper.aln.rescue.",
         "mapper.aln.inserts.",
@@ -65,24 +70,55 @@ STAGES = {
     "encode": ("mapper.mem.records.", "mapper.aln.records."),
     "scan, order": ("",),
 }
-TOP_KERNELS = 8
+TOP_KERNELS = 10
+CHECKOUT = Path(__file__).resolve().parents[1]
+WATCH_GPU = "nvidia-smi --id=0 --query-gpu=utilization.gpu,memory.used --format=csv,noheader,nounits -lms 100"
 
 
 class Run(NamedTuple):
     seconds: float
+    processor_seconds: float
     gigabytes: float  # resident, at the peak
     messages: str
+    gpu_samples: list[tuple[int, ...]]  # percent of the time with a kernel running, and MiB in use
+
+    def usage(self) -> str:
+        text = f"{self.processor_seconds:8.1f} processor s{self.gigabytes:7.2f} GB"
+        if not self.gpu_samples:
+            return text
+        busy, memory = zip(*self.gpu_samples, strict=True)
+        return f"{text}; GPU busy {fmean(busy):.0f}%, {max(memory) * 2**20 / 1e9:.1f} GB"
 
 
-def timed(command: list[str | Path]) -> Run:
-    started = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as messages, subprocess.Popen(command, stderr=messages) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+@contextmanager
+def watching_gpu(is_wanted: bool) -> Iterator[list[tuple[int, ...]]]:
+    """Yield a list that holds the first GPU's samples once the block ends, if there is a GPU."""
+    samples: list[tuple[int, ...]] = []
+    if not (is_wanted and shutil.which("nvidia-smi")):
+        yield samples
+        return
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(WATCH_GPU.split(), stdout=log) as watcher:
+            try:
+                yield samples
+            finally:
+                watcher.terminate()
+        log.seek(0)
+        samples += [tuple(map(int, found)) for found in re.findall(r"(\d+), (\d+)\n", log.read())]
+
+
+def timed(command: list[str | Path], folder: Path | None = None, uses_gpu: bool = False) -> Run:
+    with tempfile.TemporaryFile("w+") as messages, watching_gpu(uses_gpu) as samples:
+        started = time.perf_counter()
+        with subprocess.Popen(command, stderr=messages, cwd=folder) as process:
+            _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         messages.seek(0)
         if status:
             raise SystemExit(f"{messages.read()[-2000:]}\n{command[0]} failed")
-        return Run(seconds, usage.ru_maxrss * 1024 / 1e9, messages.read())
+        return Run(
+            seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9, messages.read(), samples
+        )
 
 
 def first_reads(files: list[Path], count: int, folder: Path) -> list[Path]:
@@ -96,8 +132,8 @@ def first_reads(files: list[Path], count: int, folder: Path) -> list[Path]:
     return copies
 
 
-def report(name: str, reads: int, seconds: float, memory: str = "") -> None:
-    print(f"{name:10}{reads:14,} reads{seconds:9.2f} s{reads / seconds:14,.0f} reads/s{memory}", flush=True)
+def report(name: str, reads: int, seconds: float, usage: str = "") -> None:
+    print(f"{name:10}{reads:14,} reads{seconds:9.2f} s{reads / seconds:14,.0f} reads/s{usage}", flush=True)
 
 
 def report_stages(kernel_seconds: dict[str, float], device: str) -> None:
@@ -138,22 +174,32 @@ def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
         report_stages(device.kernel_seconds, device.name)
 
 
-def time_sphyra(arguments: list[str | Path], output: Path, repeats: int) -> int:
-    """Time the command, print its median run, and return the number of reads."""
-    runs: list[Run] = []
-    while len(runs) < repeats:
+def run_sphyra(checkout: Path, arguments: list[str | Path], output: Path, uses_gpu: bool) -> Run:
+    """Run the command of a checkout, and again if it had to compile kernels."""
+    while True:
         output.unlink(missing_ok=True)
-        run = timed([sys.executable, "-m", "mapper", *arguments, "--output", output])
+        run = timed([sys.executable, "-m", "mapper", *arguments, "--output", output], checkout, uses_gpu)
         if "compiling" not in run.messages or "is not writable" in run.messages:
-            runs.append(run)
-    runs.sort()
-    reads, median = (
-        int(re.findall(r"([\d,]+) reads in", runs[0].messages)[-1].replace(",", "")),
-        runs[repeats // 2],
-    )
-    report(output.stem, reads, median.seconds, f"{median.gigabytes:7.2f} GB")
-    size = output.stat().st_size
-    print(f"{'':10}from {runs[0].seconds:.2f} to {runs[-1].seconds:.2f} s; BAM of {size:,} bytes")
+            return run
+
+
+def time_sphyra(arguments: list[str | Path], output: Path, args: argparse.Namespace) -> int:
+    """Time the command in the baseline and here, print the median runs, and return the number of reads."""
+    checkouts = {output.with_stem("baseline"): args.baseline} if args.baseline else {}
+    runs: dict[Path, list[Run]] = defaultdict(list)
+    for _ in range(args.repeats):
+        for path, checkout in (checkouts | {output: CHECKOUT}).items():
+            runs[path].append(run_sphyra(checkout, arguments, path, args.device != "cpu"))
+    reads = int(re.findall(r"([\d,]+) reads in", runs[output][0].messages)[-1].replace(",", ""))
+    medians = [sorted(own)[args.repeats // 2] for own in runs.values()]
+    for (path, own), median in zip(runs.items(), medians, strict=True):
+        report(path.stem, reads, median.seconds, median.usage())
+        size = path.stat().st_size
+        print(f"{'':10}from {min(own).seconds:.2f} to {max(own).seconds:.2f} s; BAM of {size:,} bytes")
+    if args.baseline:
+        print(
+            f"{'':10}{medians[0].seconds / medians[1].seconds:.2f} times as fast as the baseline", flush=True
+        )
     return reads
 
 
@@ -162,7 +208,8 @@ def time_bwa(arguments: list[str | Path], files: list[Path], output: Path) -> Ru
     if arguments[0] == "mem":
         return timed(["bwa", *arguments, "-o", output, *files])
     runs = [timed(["bwa", *arguments, "-f", output.with_suffix(".sai"), file]) for file in files]
-    return max(runs)._replace(seconds=sum(run.seconds for run in runs))
+    seconds, processor_seconds = (sum(times) for times in zip(*(run[:2] for run in runs), strict=True))
+    return max(runs)._replace(seconds=seconds, processor_seconds=processor_seconds)
 
 
 def time_samtools(arguments: list[str | Path], threads: int, folder: Path) -> float:
@@ -176,14 +223,19 @@ def time_samtools(arguments: list[str | Path], threads: int, folder: Path) -> fl
     return timed(["bash", "-o", "pipefail", "-c", " | samtools ".join([bwa, *steps])]).seconds
 
 
+def full_path(text: str) -> Path:
+    return Path(text).absolute()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("prefix", type=Path)
-    parser.add_argument("reads", type=Path, nargs="+")
+    parser.add_argument("prefix", type=full_path)
+    parser.add_argument("reads", type=full_path, nargs="+")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--gpu-memory", type=amount, default=0)
     parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--baseline", type=full_path, help="another checkout of Sphyra to time")
     parser.add_argument("--aln", type=str.split, metavar="OPTIONS", help="time aln, not map")
     parser.add_argument(
         "--sorted", action="store_true", help="also sort and mark duplicates, and let samtools"
@@ -191,26 +243,28 @@ def main() -> None:
     parser.add_argument("--stages", action="store_true", help="also time the device alone, and each kernel")
     parser.add_argument("--sort-memory", type=amount, default=0)
     parser.add_argument("--bwa-reads", type=int, help="give bwa only the first so many; 0 leaves it out")
-    parser.add_argument("--work", type=Path, help="a folder for the outputs, best in memory")
+    parser.add_argument("--work", type=full_path, help="a folder for the outputs, best in memory")
     parser.add_argument("--keep", action="store_true", help="leave sphyra.bam and bwa.sam in that folder")
     args = parser.parse_args()
     if args.bwa_reads != 0 and not shutil.which("bwa"):
         parser.error("bwa is not on PATH; install it, or pass --bwa-reads 0")
+    if args.baseline and not (args.baseline / "mapper" / "__main__.py").exists():
+        parser.error(f"{args.baseline} is not a checkout of Sphyra")
 
     rules = ["mem", "-K", "100000000"] if args.aln is None else ["aln", *args.aln]
     with tempfile.TemporaryDirectory(dir=args.work) as name:
-        folder = (args.work or Path()) if args.keep else Path(name)
+        folder = (args.work or Path.cwd()) if args.keep else Path(name)
         common = [*rules, "-t", str(args.threads), args.prefix]
         own = ["--device", args.device, *["--gpu-memory", str(args.gpu_memory)] * bool(args.gpu_memory)]
-        reads = time_sphyra([*common, *own, *args.reads], folder / "sphyra.bam", args.repeats)
+        reads = time_sphyra([*common, *own, *args.reads], folder / "sphyra.bam", args)
         if args.sorted:
             finishing = ["--sort", "--mark-duplicates", "--sort-memory", str(args.sort_memory)]
-            time_sphyra([*common, *own, *finishing, *args.reads], folder / "sorted.bam", args.repeats)
+            time_sphyra([*common, *own, *finishing, *args.reads], folder / "sorted.bam", args)
         if args.bwa_reads != 0:
             count = min(args.bwa_reads or reads, reads)
             files = first_reads(args.reads, count, Path(name)) if count < reads else args.reads
             run = time_bwa(common, files, folder / "bwa.sam")
-            report(f"bwa {rules[0]}", count, run.seconds, f"{run.gigabytes:7.2f} GB")
+            report(f"bwa {rules[0]}", count, run.seconds, run.usage())
             load = time_bwa(common, [Path(os.devnull)] * len(files), Path(name, "none.sam"))
             report("less load", count, run.seconds - load.seconds)
             if args.sorted:

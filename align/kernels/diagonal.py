@@ -3,8 +3,7 @@
 A path's loss is what it scores less than a match for each query base. A gap costs more than a mismatch. So a
 path that leaves the diagonal can only catch up by avoiding two mismatches or more, and then it must cross the
 stretch between them on another diagonal. If no diagonal within its reach matches that stretch, it loses a
-mismatch for each one that it avoids after the first, and ends up behind. A stretch that does match elsewhere
-is doubtful.
+mismatch for each one that it avoids after the first, and ends up behind.
 """
 
 from typing import NamedTuple
@@ -82,13 +81,10 @@ def mismatches_at(query: Sequence, target: Sequence, diagonal: int, offset: int,
 
 
 @inline
-def outscores_gaps(
-    query: Sequence, target: Sequence, diagonal: int, scoring: Scoring, reach: Reach, doubts: int
-) -> bool:
-    """Return whether every detour within reach loses more than the diagonal does over the same query bases.
+def outscores_gaps(query: Sequence, target: Sequence, diagonal: int, scoring: Scoring, reach: Reach) -> bool:
+    """Return whether every detour within reach provably loses more than the diagonal over the same bases.
 
-    The whole query must lie on the target, and hold no N. `doubts` stretches may be doubtful: none if a
-    detour may have a single gap, and one if it needs two.
+    The whole query must lie on the target, and hold no N.
     """
     if gap_penalty(scoring) <= mismatch_loss(scoring):
         return False
@@ -99,10 +95,9 @@ def outscores_gaps(
             at, mismatches = offset + first_base(mismatches), mismatches & mismatches - 1
             if stretch:
                 start, size = stretch + margin, min(at - stretch - 2 * margin, LONGEST_PROBE)
-                doubts -= size <= 0 or occurs_nearby(
-                    bases_at(query, start, size), size, target, diagonal + start, reach
-                )
-                if doubts < 0:
+                if size <= 0:
+                    return False
+                if occurs_nearby(bases_at(query, start, size), size, target, diagonal + start, reach):
                     return False
             stretch = at + 1
     return True

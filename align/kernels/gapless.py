@@ -73,7 +73,7 @@ def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
         return False
     if loss >= gap_penalty(scoring) and not (
         loss <= min(MOST_MISMATCHES * mismatch_loss(scoring), task.band >> 1)
-        and outscores_gaps(task.query, task.target, 0, scoring, reach_of(scoring, loss), 0)
+        and outscores_gaps(task.query, task.target, 0, scoring, reach_of(scoring, loss))
     ):
         return False
     finish(task, task.start_score + task.query.length * scoring.match - loss, task.query.length)

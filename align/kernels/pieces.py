@@ -161,7 +161,7 @@ def search_by_pieces(task: Task, scoring: Scoring, finding: Finding) -> None:
             is_solved = (
                 is_solved
                 and 0 <= diagonal <= target.length - query.length
-                and outscores_gaps(query, target, diagonal, scoring, Reach(distance, distance), 0)
+                and outscores_gaps(query, target, diagonal, scoring, Reach(distance, distance))
             )
     finding.is_solved = is_solved
     if not is_solved:

@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 from support.probes import inspect_word, list_range
 
-from kernelkit.collectives import order_by_cost, sizes_to_starts
+from kernelkit.collectives import SCAN_SPAN, order_by_cost, sizes_to_starts
 from kernelkit.devices.choice import open_gpu
 from kernelkit.host.errors import DeviceError, OutOfDeviceMemoryError
 from kernelkit.language import i32, i64, u8
 
 
-@pytest.mark.parametrize("count", [0, 1, 63, 64, 65, 4096, 300_001])
+@pytest.mark.parametrize(
+    "count", [0, 1, 31, 32, 33, SCAN_SPAN - 1, SCAN_SPAN, SCAN_SPAN + 1, SCAN_SPAN**2 + 5]
+)
 def test_sizes_become_starts(device, count):
     sizes = np.random.default_rng(count).integers(0, 2**33, count + 1)
     values = device.upload(sizes)

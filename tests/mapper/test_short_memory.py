@@ -129,12 +129,28 @@ def test_a_stage_that_runs_out_of_memory_changes_no_record(sample, expected, mon
         result = real(context, given, *arguments)
         if (size := getattr(given, "reads", given).size) > 100:
             refused.append(size)
-            raise OutOfDeviceMemoryError
+            raise OutOfDeviceMemoryError("the card is full")
         return result
 
     monkeypatch.setattr(pipeline, stage, short_of_memory)
     assert mapped(sample.prefix, sample.reads, options=Options(window_bases=50_000), threads=2) == expected
     assert refused
+
+
+def test_work_that_is_known_to_be_far_too_large_is_cut_without_further_tries():
+    tried = []
+
+    def work(items):
+        tried.append(len(items))
+        if len(items) > 5:
+            raise OutOfDeviceMemoryError("too many", (len(items) // 5).bit_length())
+        return items
+
+    def halves(items):
+        return items[: len(items) // 2], items[len(items) // 2 :]
+
+    assert list(budget.in_parts(work, "abcdefgh" * 4, halves)) == ["abcd", "efgh"] * 4
+    assert tried == [32, *[4] * 8]
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -147,7 +163,7 @@ def test_a_batch_that_does_not_fit_the_device_is_uploaded_in_parts(
         reads = real(device, paired_chunks)
         sizes.append(reads.size)
         if reads.size > 25:
-            raise OutOfDeviceMemoryError
+            raise OutOfDeviceMemoryError("the card is full")
         return reads
 
     (tmp_path / "both.fq").write_bytes(
@@ -168,7 +184,7 @@ def test_tables_shrink_if_their_memory_is_taken_while_loading(sample, expected, 
     def short_of_memory(device, index, reference, shift):
         shifts.append(shift)
         if shift < 3:
-            raise OutOfDeviceMemoryError
+            raise OutOfDeviceMemoryError("the card is full")
         return follow_samples(device, index, reference, shift)
 
     monkeypatch.setattr("index.loading.follow_samples", short_of_memory)
@@ -184,7 +200,7 @@ def test_an_index_is_sorted_again_in_shares_that_fit(tmp_path, sample, monkeypat
         for suffixes in real(device, text, most):
             yield suffixes
             if most > fitting:
-                raise OutOfDeviceMemoryError
+                raise OutOfDeviceMemoryError("the card is full")
 
     monkeypatch.setattr(building, "sorted_shares", short_of_memory)
     monkeypatch.setattr(building, "SMALLEST_SHARE", 3000)

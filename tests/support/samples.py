@@ -33,6 +33,18 @@ def mutate(rng, bases, rate):
     return "".join(out)
 
 
+def satellite_array(rng, length):
+    """Near-identical copies of a unit of several diverged monomers, some of them inverted or cut short."""
+    monomer, divergence = random_bases(rng, rng.choice([5, 23, 42, 68, 171, 171])), rng.choice([0.03, 0.2])
+    unit = monomer + "".join(mutate(rng, monomer, divergence) for _ in range(rng.choice([0, 1, 3, 11])))
+    rate, array = rng.choice([0, 0.002, 0.01, 0.03]), ""
+    while len(array) < length:
+        copy = mutate(rng, unit, rate)
+        unit = copy if copy and rng.random() < 0.1 else unit  # so neighbours are more alike than far copies
+        array += rng.choices([copy, reverse_complement(copy), copy[len(monomer) :]], [48, 1, 1])[0]
+    return array[:length]
+
+
 def make_genome(seed, length, unique_share=0.5):
     """Three contigs of unique sequence, tandem repeats, homopolymers, near-identical copies and gaps."""
     rng = random.Random(seed)

@@ -61,7 +61,8 @@ class RecordType(types.Type):
         is_plain = all(isinstance(kind, types.Number | types.Boolean) for kind in self.fields.values())
         is_aligned = is_plain and dtype_of(record).alignment == WORD_BYTES
         self.words = dtype_of(record).itemsize // WORD_BYTES if is_aligned else 0  # if it is copied in words
-        self.offsets = {name: dtype_of(record).fields[name][1] for name in self.fields} if is_aligned else {}
+        layout = dtype_of(record).fields if is_aligned else None
+        self.offsets = {name: layout[name][1] for name in self.fields} if layout else {}
         super().__init__(f"{record.__module__}.{record.__name__}")
 
     def alignment(self, offset: int) -> int | None:

@@ -10,9 +10,9 @@ from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.deflate.blocks import compress
 from mapper.formats.gzip.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
 from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
-from mapper.formats.gzip.deflate.links import GPU_SHARE_BITS, KEY_BYTES, NO_LINK, link_positions
+from mapper.formats.gzip.deflate.links import KEY_BYTES, NO_LINK, link_positions
 from mapper.formats.gzip.deflate.matches import WINDOW
-from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS, TALLY_BYTES
+from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS
 from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, DeflateInput
 
 STORED, CODED = 0, 2
@@ -69,7 +69,7 @@ def fibonacci(count):
     return numbers
 
 
-@pytest.mark.parametrize("boundary", [0, 64, SEGMENT_BYTES, TALLY_BYTES, BLOCK_BYTES, 2 * BLOCK_BYTES])
+@pytest.mark.parametrize("boundary", [0, 64, SEGMENT_BYTES, 8 * SEGMENT_BYTES, BLOCK_BYTES, 2 * BLOCK_BYTES])
 def test_every_size_around_a_boundary_comes_back(device, boundary):
     for size in range(max(boundary - 5, 0), boundary + 10):
         for data in (mixture(size, size), b"F" * size, random.Random(size).randbytes(size)):
@@ -122,17 +122,13 @@ def test_codes_are_complete_and_within_their_limit(device, weights):
         assert sum(2.0**-length for length in used) == 1
 
 
-def test_links_lead_to_the_last_equal_key_however_the_table_is_shared(device):
+def test_links_lead_to_the_last_equal_key(device):
     data = mixture(5, BLOCK_BYTES + 3000)
-    links, *others = (
-        device.download(link_positions(device, placed(device, data), bits)).tolist()
-        for bits in (GPU_SHARE_BITS, 3, 0)
-    )
-    assert others == [links, links]
+    links = device.download(link_positions(device, placed(device, data))).tolist()
     expected, last = [], {}
     for at in range(BLOCK_BYTES - KEY_BYTES + 1):
         key = data[at : at + KEY_BYTES]
-        if at and key == data[at - 1 : at - 1 + KEY_BYTES]:
+        if key == bytes([data[max(at - 1, 0)]]) * KEY_BYTES:
             expected.append(0)
         else:
             expected.append(at - last[key] - 1 if key in last else NO_LINK)

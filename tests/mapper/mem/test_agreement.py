@@ -1,11 +1,12 @@
 """Whole records against bwa mem, and against Sphyra itself under other conditions."""
 
+import random
 import shlex
 import subprocess
 
 import pytest
-from support.running import SPHYRA, bwa_records, mapped, rows, without_mq
-from support.samples import Sample, make_genome, make_pairs
+from support.running import SPHYRA, bwa_records, mapped, rows, sphyra_records, without_mq
+from support.samples import Sample, make_genome, make_pairs, satellite_array
 
 from mapper.mem.options import Options
 
@@ -35,6 +36,17 @@ def test_other_libraries_in_a_genome_of_repeats(tmp_path, device_name, length, c
     assert without_mq(mapped(sample.prefix, sample.reads, device_name)) == bwa_records(
         sample.prefix, *sample.reads
     )
+
+
+@pytest.mark.slow
+@pytest.mark.bwa
+@pytest.mark.parametrize("seed", range(6))
+def test_reads_with_hundreds_of_hits_in_a_satellite_array(tmp_path, device_name, seed):
+    genome = make_genome(seed, 20_000, unique_share=0.9)
+    genome["array"] = satellite_array(random.Random(seed), 60_000)
+    sample = Sample.write(tmp_path, genome, make_pairs(genome, seed, 150, 150))
+    expected = bwa_records("-a", sample.prefix, *sample.reads)
+    assert without_mq(sphyra_records("--device", device_name, "-a", sample.prefix, *sample.reads)) == expected
 
 
 @pytest.mark.parametrize(

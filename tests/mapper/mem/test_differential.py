@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.running import bwa_records, sphyra_records, without_mq
-from support.samples import Sample, fastq, make_genome, make_pairs, mutate
+from support.samples import Sample, fastq, make_genome, make_pairs, mutate, satellite_array
 
 VALUES = {
     "-k": [8, 11, 15, 25, 32],
@@ -67,6 +67,8 @@ def interleave(rng, sample):
 def test_differential(tmp_path, device_name, draw):
     rng = random.Random(draw)
     genome = make_genome(draw, rng.choice([2000, 10_000, 30_000]), unique_share=rng.choice([0.1, 0.5, 0.8]))
+    if rng.random() < 0.4:
+        genome["contig1"] += satellite_array(rng, rng.choice([1000, 4000, 12_000]))
     alt_names = add_alt_contigs(rng, genome) if rng.random() < 0.3 else []
     length = rng.choice([30, 50, 76, 100, 150, 150, 251, 400, 800])
     orientations = rng.choice([["FR"], ["FR"], ["RF"], ["FR", "FF", "RF", "RR"]])

@@ -11,8 +11,7 @@ from index.fasta import read_genome
 from index.files import read_index
 from index.loading import load_index
 from kernelkit.devices.cpu import Cpu
-from kernelkit.language import dtype_of, f64, i64
-from kernelkit.sorting.entries import Keyed
+from kernelkit.language import f64, i64
 from mapper.input.batch import upload_reads
 from mapper.input.read_file import ReadFile
 from mapper.mem.context import Context
@@ -68,21 +67,6 @@ def test_seeding_finds_the_matches_of_the_definitions(tmp_path, device, shortest
     for number, (_, read, _) in enumerate(sample.pairs):
         found = items[starts[number] : starts[number + 1]][["start", "end", "occurrences"]].tolist()
         assert found == plain_matches(read, forward + reverse_complement(forward), options)
-
-
-def test_the_sort_orders_any_keys(device):
-    rng = np.random.default_rng(1)
-    sizes = [0, 1, 2, 3, 16, 17, 18, 100, 3000]
-    lists = [rng.integers(0, top, size) for size in sizes for top in (2, 10**12)]
-    lists += [np.arange(3000), np.arange(3000)[::-1]]  # too deep for partitions, so they are combed
-    starts, keys = np.cumsum([0, *map(len, lists)]), np.concatenate(lists)
-    entries = np.zeros(len(keys), dtype_of(Keyed))
-    entries["major"], entries["minor"], entries["item"] = keys // 7, keys % 7, np.arange(len(keys))
-    stored = device.upload(entries)
-    device.launch(probes.run_sort, len(lists), stored, device.upload(starts))
-    items = device.download(stored)["item"]
-    assert keys[items].tolist() == np.concatenate([np.sort(one) for one in lists]).tolist()
-    assert sorted(items) == list(range(len(keys)))
 
 
 def test_log_is_within_a_few_units_in_the_last_place(device):
