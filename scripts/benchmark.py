@@ -4,10 +4,10 @@
     benchmark.py PREFIX R1 [R2] [--device gpu] [--baseline FOLDER] [--bwa-reads 1000000] [--aln='-n 0.01']
 
 Each time is the wall time of a whole process, index load included; Sphyra's is the median of the repeats,
-with the kernels cached. Sphyra writes BAM and bwa writes SAM, into --work. With --baseline, the runs alternate
-with those of another checkout. With --stages, the reads are then parsed into memory, and the device maps them
-twice more: at its own pace, and one timed kernel at a time. With --aln, `sphyra aln` with those options is
-timed against `bwa aln` alone, with no samse or sampe.
+with the kernels cached. Sphyra writes BAM and bwa writes SAM, into --work. With --baseline, the runs take
+turns with those of another checkout. With --stages, the reads are then parsed into memory, and the device
+maps them twice more: at its own pace, and one timed kernel at a time. With --aln, `sphyra aln` with those
+options is timed against `bwa aln` alone, with no samse or sampe.
 """
 
 import argparse
