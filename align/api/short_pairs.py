@@ -54,7 +54,7 @@ def align_group(
     tasks, first = stack(Task, lane_count()), item * lane_count()
     for lane in range(lane_count()):
         load_task(tasks[lane], pairs, numbers[min(first + lane, count - 1)])
-    group = group_of(tasks, WIDEST, scratch)
+    group = group_of(tasks, WIDEST, scratch, False)
     fill(group, rules, general, FillOutputs(pairs.wants_second_best and rules.free == LOCAL, traced))
     for lane in range(min(lane_count(), count - first)):
         number = numbers[first + lane]

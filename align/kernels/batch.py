@@ -79,6 +79,7 @@ class LaneGroup(NamedTuple):
     columns: int
     width: int  # of a strip
     lines: Scratch
+    confined: bool  # whether the rows beyond the local tasks' reach are left out; must be a constant
 
 
 @inline
@@ -88,12 +89,12 @@ def line_rows(longest_target: int) -> int:
 
 
 @inline
-def group_of(tasks: Array[Task], width: int, scratch: Scratch) -> LaneGroup:
+def group_of(tasks: Array[Task], width: int, scratch: Scratch, confined: bool) -> LaneGroup:
     rows = columns = 0
     for lane in range(lane_count()):
         rows = max(rows, tasks[lane].target.length)
         columns = max(columns, tasks[lane].query.length + tasks[lane].padding)
-    return LaneGroup(tasks, rows, (columns + width - 1) // width * width, width, scratch)
+    return LaneGroup(tasks, rows, (columns + width - 1) // width * width, width, scratch, confined)
 
 
 @inline
@@ -168,6 +169,19 @@ def band_of(group: LaneGroup, rules: Rules, left: int) -> tuple[int, int, Lanes,
 
 
 @inline
+def rows_in_reach(group: LaneGroup, left: int) -> tuple[int, int]:
+    """Return the rows that any lane of a confined group needs for a strip, as `rows_in_band` counts them.
+
+    The cells that are left out count as 0, which can only lower the scores of other local alignments.
+    """
+    first, stop = group.rows, 0
+    for lane in range(lane_count()):
+        task, before = group.tasks[lane], column_before(group, lane, left)
+        first, stop = min(first, before - task.behind - 1), max(stop, before + group.width + task.ahead)
+    return max(first, 0), min(stop, group.rows)
+
+
+@inline
 def next_pause(group: LaneGroup, rules: Rules, row: int, stop: int) -> int:
     """Return the row at which the sweep must next stop to record ends.
 
@@ -196,6 +210,8 @@ def fill_strip(group: LaneGroup, strip: Strip, rules: Rules, wanted: FillOutputs
     first, stop, offset, span = 0, group.rows, splat(0), splat(0)
     if strip.general:
         first, stop, offset, span = band_of(group, rules, left)
+    elif group.confined:
+        first, stop = rows_in_reach(group, left)
     words, kept, line = stack(Lanes, WIDEST), stack(Lanes, WIDEST), group.lines + first * ROWS_PER_BASE
     corner = lay_strip(group, strip, rules, left)
     while first < stop:

@@ -5,9 +5,10 @@ starts.
 """
 
 from align.kernels.batch import ROW_BEST, ROWS_PER_BASE, FillOutputs, fill, group_of
+from align.kernels.diagonal import reach_of
 from align.kernels.rules import LOCAL, UNBANDED, Rules, Task
 from align.kernels.runner_up import SecondBest, add_row, local_radius, second_best_score, start_second_best
-from align.kernels.sequence import N_SCORE, Scoring, affordable_gaps, backwards, part
+from align.kernels.sequence import N_SCORE, Scoring, Sequence, backwards, part
 from align.kernels.strip import holds_codes, score_limit
 from kernelkit.language import NARROW, Array, Scratch, i16, inline, stack
 
@@ -41,10 +42,29 @@ def is_lost(task: Task, scoring: Scoring) -> bool:
 
 
 @inline
+def set_task(task: Task, query: Sequence, target: Sequence, padding: int) -> None:
+    """Set a task whose alignment may lie anywhere."""
+    task.query, task.target, task.padding = query, target, padding
+    task.behind, task.ahead = query.length + padding, target.length
+
+
+@inline
+def confine(task: Task, low: int, high: int) -> None:
+    """Keep a task to the diagonals on which the query would start from the offset `low` to `high`.
+
+    They must hold its best alignment. The target then starts at `low`, if that is positive. The rows' maxima
+    are no longer those of the whole matrix.
+    """
+    first = max(low, 0)
+    task.target = part(task.target, first, min(high + task.query.length, task.target.length))
+    task.behind, task.ahead = first - low, high - first
+
+
+@inline
 def align_locally(tasks: Array[Task], scoring: Scoring, scratch: Scratch) -> None:
     """Find the score and the ends for `lane_count()` tasks."""
     rules = Rules(scoring, N_SCORE, LOCAL, UNBANDED, 0, stack(i16, 1))
-    fill(group_of(tasks, STRIP, scratch), rules, False, FillOutputs(True, False))
+    fill(group_of(tasks, STRIP, scratch, True), rules, False, FillOutputs(True, False))
 
 
 @inline
@@ -61,9 +81,11 @@ def runner_up(task: Task, scoring: Scoring, least: int, scratch: Scratch, lane: 
 
 @inline
 def turn_back(task: Task, scoring: Scoring) -> None:
-    """Turn a solved task into the reverse task, whose ends are the lengths of the alignment."""
-    deletion, _ = affordable_gaps(scoring, task.query_end * scoring.match - task.score)
-    earliest = max(task.target_end - task.query_end - deletion, 0)
-    task.query = backwards(part(task.query, 0, task.query_end))
-    task.target = backwards(part(task.target, earliest, task.target_end))
-    task.padding = 0
+    """Turn a solved task into the reverse task, whose ends are the lengths of the alignment.
+
+    No alignment with that score ends earlier, so the reverse one starts at the first cell.
+    """
+    behind, ahead = reach_of(scoring, task.query_end * scoring.match - task.score)
+    query, target = part(task.query, 0, task.query_end), part(task.target, 0, task.target_end)
+    set_task(task, backwards(query), backwards(target), 0)
+    confine(task, -behind, ahead)

@@ -36,14 +36,14 @@ class Candidate(Record):
 
 
 class Finding(Record):
-    """What the pieces say of a task's best alignment. It lies in target[first:stop].
+    """What the pieces say of a task's best alignment. It keeps to the diagonals from `low` to `high`.
 
-    If `is_solved`, the task has its score and ends, and it takes `stop - first` bases of both sequences.
+    If `span` is not 0, the task has its score and ends, and the alignment takes so many bases, with no gap.
     """
 
-    first: i32
-    stop: i32
-    is_solved: bool
+    low: i32
+    high: i32
+    span: i32
 
 
 @inline
@@ -105,7 +105,7 @@ def find_candidates(query: Sequence, target: Sequence, candidates: Array[Candida
 def offer(task: Task, finding: Finding, score: int, start: int, end: int, diagonal: int) -> None:
     """Make query[start:end] on this diagonal the task's alignment, if it is the best so far by its rules."""
     if consider(task, score, end, diagonal + end):
-        finding.first, finding.stop = diagonal + start, diagonal + end
+        finding.span = end - start
 
 
 @inline
@@ -142,8 +142,8 @@ def pieces_near(candidates: Array[Candidate], count: int, diagonal: int, distanc
 
 
 @inline
-def search_by_pieces(task: Task, scoring: Scoring, finding: Finding) -> None:
-    """Solve a local alignment, or else narrow down where it lies, if only to the whole target."""
+def search_by_pieces(task: Task, scoring: Scoring, finding: Finding) -> bool:
+    """Solve a local alignment, or else narrow down where it lies. Return False if neither can be done."""
     query, target, candidates = task.query, task.target, stack(Candidate, MOST_CANDIDATES)
     count = 0 if holds_n(query) else find_candidates(query, target, candidates)
     task.score = task.query_end = task.target_end = 0
@@ -151,18 +151,18 @@ def search_by_pieces(task: Task, scoring: Scoring, finding: Finding) -> None:
         offer_diagonal(task, finding, candidates[number].diagonal, scoring)
     loss = query.length * scoring.match - task.score
     intact = PIECES - loss // broken_piece_loss(scoring, piece_stride(query.length)) if count else 0
+    if intact <= 0:
+        return False
     behind, ahead = reach_of(scoring, loss)
-    distance = max(behind, ahead)
-    first, stop, is_solved = (target.length, 0, True) if intact > 0 else (0, target.length, False)
-    for number in range(count if intact > 0 else 0):
+    low, high, distance, is_solved = target.length, -query.length, max(behind, ahead), True
+    for number in range(count):
         diagonal = candidates[number].diagonal
         if pieces_near(candidates, count, diagonal, distance) >= intact:
-            first, stop = min(first, diagonal - distance), max(stop, diagonal + query.length + distance)
+            low, high = min(low, diagonal - distance), max(high, diagonal + distance)
             is_solved = (
                 is_solved
                 and 0 <= diagonal <= target.length - query.length
                 and outscores_gaps(query, target, diagonal, scoring, Reach(distance, distance))
             )
-    finding.is_solved = is_solved
-    if not is_solved:
-        finding.first, finding.stop = max(first, 0), min(stop, target.length)
+    finding.low, finding.high, finding.span = low, high, finding.span if is_solved else 0
+    return True

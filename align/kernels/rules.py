@@ -40,6 +40,8 @@ class Task(Record):
     query: Sequence
     target: Sequence
     padding: i32  # columns that score 0 after the query; they carry scores into later rows' maxima
+    behind: i32  # in a confined group, the best alignment keeps within so many diagonals of the first cell's,
+    ahead: i32  # towards the target's start and towards its end
 
     score: i32
     query_end: i32

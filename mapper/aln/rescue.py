@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from align.kernels.batch import line_rows
 from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK, MATCH
-from align.kernels.local import align_locally, padding_for, runner_up, turn_back
+from align.kernels.local import align_locally, padding_for, runner_up, set_task, turn_back
 from align.kernels.rules import Task
 from align.kernels.sequence import N, letter
 from index.reference import Reference
@@ -117,8 +117,8 @@ def search_beside(group: int, order: Order, job: RescueJob, scratch: Scratch) ->
     tasks, first, scoring = stack(Task, lane_count()), group * lane_count(), fixed_scoring()
     for lane in range(lane_count()):
         task, candidate = tasks[lane], job.candidates[order.items[min(first + lane, order.size - 1)]]
-        task.query, task.padding = query_of(candidate, job.reads), padding_for(candidate.length, scoring)
-        task.target = forward_text(job.reference, candidate.position, candidate.span)
+        target = forward_text(job.reference, candidate.position, candidate.span)
+        set_task(task, query_of(candidate, job.reads), target, padding_for(candidate.length, scoring))
     for is_back in range(2):
         align_locally(tasks, scoring, scratch)
         for lane in range(lane_count()):

@@ -37,8 +37,8 @@ class Pipeline(ABC, Generic[H, S, W]):
     """An algorithm's stages for one lane, in two halves. A batch waits between them for its window to close.
 
     Device workers call `find_hits`, `summarize` and `make_records`, for several batches at once. Each of them
-    may raise OutOfDeviceMemoryError; the scheduler then calls it again on parts of the batch, so they must
-    keep no state. One other thread calls `add_to_window` and `close_window`, in input order.
+    may raise OutOfDeviceMemoryError; the scheduler then calls it again on parts of the batch, so no result
+    may depend on their state. One other thread calls `add_to_window` and `close_window`, in input order.
     """
 
     @abstractmethod
@@ -48,6 +48,10 @@ class Pipeline(ABC, Generic[H, S, W]):
     @abstractmethod
     def bytes_of(self, hits: H) -> int:
         """Return the device memory that the hits take while they wait for their window."""
+
+    def load_of(self, hits: H) -> float:
+        """Return what share of a batch's working memory it took to find the hits. It sizes later batches."""
+        return 0
 
     @abstractmethod
     def summarize(self, reads: Reads, hits: H) -> S:

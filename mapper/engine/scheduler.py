@@ -2,9 +2,11 @@
 
 A batch is uploaded, has its hits found, waits for its window to close, and is made into records. A shortage
 of memory costs only time: work that does not fit is done in halves, and hits that cannot be held while they
-wait are found again.
+wait are found again. Reads in repeats need more memory than their text suggests, so batches are cut in
+advance if an earlier one was that heavy.
 """
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
@@ -23,6 +25,8 @@ from mapper.input.windows import HostBatch
 
 T = TypeVar("T")
 LEEWAY = 2  # how far a batch may pass its limit, which counts only text, before it is cut
+LOAD_MARGIN = 1.05  # for the differences between the batches of a sample
+UNQUEUED = 3  # the batches that the scheduler's threads have in hand
 
 
 class WaitingBatch(NamedTuple):
@@ -31,6 +35,12 @@ class WaitingBatch(NamedTuple):
     parts: list[tuple[Reads, Any]]  # with their hits, or None
     held_bytes: int
     paired_chunks: list[PairedChunk]
+
+
+class StartedBatch(NamedTuple, Generic[S]):
+    waiting: WaitingBatch
+    summaries: list[S]
+    fitting_bytes: int  # how large a batch of such reads may be
 
 
 class Scheduler(Generic[H, S, W]):
@@ -63,17 +73,20 @@ class Scheduler(Generic[H, S, W]):
                 self.budget.release(size)
         return WaitingBatch([], 0, paired_chunks)
 
-    def start(self, uploaded: WaitingBatch) -> tuple[WaitingBatch, list[S]]:
-        summaries, held = [], uploaded.held_bytes
+    def start(self, uploaded: WaitingBatch) -> StartedBatch[S]:
+        summaries, held, load = [], uploaded.held_bytes, 0.0
         parts: list[tuple[Reads, H | None]] = []
         for whole in [reads for reads, _ in uploaded.parts] or self.uploaded(uploaded.paired_chunks):
             for reads, hits, summary in self.mapped(self.place, whole):
                 summaries.append(summary)
+                load += self.pipeline.load_of(hits)
                 if not uploaded.paired_chunks:
                     fits = self.budget.hold(size := self.pipeline.bytes_of(hits))
                     parts.append((reads, hits if fits else None))
                     held += size * fits
-        return WaitingBatch(parts, held, uploaded.paired_chunks), summaries
+        size = uploaded.held_bytes or uploaded_bytes(uploaded.paired_chunks)
+        fitting_bytes = int(size / load / LOAD_MARGIN) if load else sys.maxsize
+        return StartedBatch(WaitingBatch(parts, held, uploaded.paired_chunks), summaries, fitting_bytes)
 
     def finish(self, started: WaitingBatch, shared: W) -> list[EncodedBatch]:
         """Return a batch's records. A part that runs out of memory has its changed hits found again."""
@@ -96,23 +109,33 @@ class Scheduler(Generic[H, S, W]):
         self.budget.release(started.held_bytes)
         return encoded
 
-    def upload_all(self, batches: Iterator[HostBatch]) -> Iterator[tuple[Future[WaitingBatch], HostBatch]]:
+    def upload_all(
+        self, batches: Iterator[HostBatch], sizes: deque[int]
+    ) -> Iterator[tuple[Future[WaitingBatch], HostBatch]]:
+        """Submit the batches, in parts no larger than the first of `sizes`. Each part uses one up."""
         for batch in batches:
-            yield self.device.submit(self.upload, batch.paired_chunks), batch._replace(paired_chunks=[])
+            parts = list(no_larger_than(lambda: sizes[0], batch.paired_chunks)) or [[]]
+            for part in parts:
+                sizes.popleft()
+                rest = batch._replace(
+                    paired_chunks=[], closes_window=batch.closes_window and part is parts[-1]
+                )
+                yield self.device.submit(self.upload, part), rest
 
     def start_all(
         self, uploading: Iterator[tuple[Future[WaitingBatch], HostBatch]]
-    ) -> Iterator[tuple[Future[tuple[WaitingBatch, list[S]]], HostBatch]]:
+    ) -> Iterator[tuple[Future[StartedBatch[S]], HostBatch]]:
         for job, batch in uploading:
             yield self.device.submit(self.start, job.result()), batch
 
     def finish_all(
-        self, starting: Iterator[tuple[Future[tuple[WaitingBatch, list[S]]], HostBatch]]
+        self, starting: Iterator[tuple[Future[StartedBatch[S]], HostBatch]], sizes: deque[int]
     ) -> Iterator[tuple[Future[list[EncodedBatch]], int]]:
         """Submit each window's batches once it has closed. This thread waits, so that no worker has to."""
         window: deque[tuple[WaitingBatch, int]] = deque()
         for job, batch in starting:
-            started, summaries = job.result()
+            started, summaries, fitting_bytes = job.result()
+            sizes.append(fitting_bytes)
             window.append((started, batch.bytes_read))
             for summary in summaries:
                 self.pipeline.add_to_window(summary)
@@ -123,12 +146,17 @@ class Scheduler(Generic[H, S, W]):
                     yield self.device.submit(self.finish, started, shared), position
 
     def run(self, batches: Iterator[HostBatch]) -> Generator[tuple[EncodedBatch, int]]:
-        """Yield the records in input order, each batch with how many bytes of input are then done."""
+        """Yield the records in input order, each batch with how many bytes of input are then done.
+
+        A batch is sized by the one that left the queues just before it could enter them. One that happened to
+        finish sooner would do as well, but then the output's blocks would differ from run to run.
+        """
         limits = self.budget.limits
+        sizes = deque([sys.maxsize] * (limits.uploads + limits.jobs + UNQUEUED))
         with (
-            Background(self.upload_all(batches), limits.uploads) as uploading,
+            Background(self.upload_all(batches, sizes), limits.uploads) as uploading,
             Background(self.start_all(uploading), limits.jobs) as starting,
-            Background(self.finish_all(starting), limits.jobs) as finishing,
+            Background(self.finish_all(starting, sizes), limits.jobs) as finishing,
         ):
             for job, position in finishing:
                 for encoded in job.result():

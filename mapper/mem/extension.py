@@ -14,7 +14,7 @@ from mapper.mem.chains import Chains
 from mapper.mem.context import Context
 from mapper.mem.hits import MemHit
 from mapper.mem.options import Options, scoring_of
-from mapper.mem.seed_choice import Requests, Walks, order_seeds, walk_cluster
+from mapper.mem.seed_choice import SEED_TOTAL, Requests, Walks, order_seeds, request_ahead, walk_cluster
 from mapper.mem.sides import (
     LEFT,
     RIGHT,
@@ -79,13 +79,16 @@ def extend_seeds(context: Context, reads: Reads, chains: Chains) -> Array[MemHit
     clusters, unsettled = device.empty(i32, 0), len(chains.items)
     device.launch(order_seeds, len(chains.items), reads, chains, reference, options)
     for round_number in count():
-        walks = Walks(clusters, round_number == 0, round_number >= LAZY_ROUNDS)
+        walks = Walks(clusters, round_number == 0)
         clusters = device.empty(i32, unsettled)
         requests = Requests(seeds, left_costs, right_costs, clusters, device.zeros(i64, 2))
         device.launch(walk_cluster, unsettled, job, walks, options, requests)
         requested, unsettled = device.download(requests.totals).tolist()
         if not requested:
             break
+        if round_number >= LAZY_ROUNDS:
+            device.launch(request_ahead, requested * device.team_threads, job, options, requests)
+            requested = device.item(requests.totals, SEED_TOTAL)
         extend_side(device, job, seeds, LEFT, left_costs.part(0, requested), options)
         device.launch(turn_right, requested, job, requests, options)
         extend_side(device, job, seeds, RIGHT, right_costs.part(0, requested), options)

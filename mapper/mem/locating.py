@@ -8,7 +8,6 @@ from typing import NamedTuple
 from index.files import damaged
 from index.locating import locate
 from kernelkit.collectives import sizes_to_starts
-from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, i64, kernel
 from mapper.mem.context import Context
 from mapper.mem.options import Options
@@ -58,19 +57,17 @@ def refuse_stray_seeds(context: Context, matches: Matches, occurrences: Occurren
         raise damaged(".bwt and .sa", "these files give a match no place on the reference")
 
 
-def locate_matches(context: Context, matches: Matches, most: int | None) -> Occurrences:
-    """Return the text positions of the matches.
-
-    More than `most` of them count as a lack of memory, since the next stages' memory grows with their number.
-    """
+def count_seeds(context: Context, matches: Matches) -> tuple[Array[i64], int]:
+    """Return the number of each match's first seed, and the total."""
     device, count = context.device, len(matches.items)
     starts = device.empty(i64, count + 1)
     device.launch(count_occurrences, count, matches.items, context.options, starts)
-    total = sizes_to_starts(device, starts)
-    if most is not None and total > most:
-        raise OutOfDeviceMemoryError(
-            f"{total:,} seeds are too many for one batch", (total // max(most, 1)).bit_length()
-        )
+    return starts, sizes_to_starts(device, starts)
+
+
+def locate_matches(context: Context, matches: Matches, starts: Array[i64], total: int) -> Occurrences:
+    """Return the text positions of the seeds that `count_seeds` has numbered."""
+    device, count = context.device, len(matches.items)
     occurrences = Occurrences(device.empty(i64, total), starts)
     device.launch(list_rows, count, matches.items, occurrences)
     locate(device, context.fm, occurrences.positions)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from align.kernels.cells import MAX_SCORE
+from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
 from mapper.formats.sam.encoder import EncodedBatch
@@ -30,7 +31,7 @@ from mapper.mem.insert_sizes import (
     tally_inserts,
 )
 from mapper.mem.kernels import MEM_KERNELS
-from mapper.mem.locating import locate_matches
+from mapper.mem.locating import count_seeds, locate_matches
 from mapper.mem.merging import merge
 from mapper.mem.options import Options
 from mapper.mem.pairing import pair_mates
@@ -47,6 +48,13 @@ log = logging.getLogger("sphyra")
 Tally = NDArray[np.int32]  # of insert sizes
 
 
+class Found(NamedTuple):
+    """A batch's hits, and the number of seeds that led to them."""
+
+    hits: MemHits
+    seeds: int
+
+
 class MemWindow(NamedTuple):
     """What the batches of a window share."""
 
@@ -54,7 +62,7 @@ class MemWindow(NamedTuple):
     ordinals: Ordinals
 
 
-class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
+class MemPipeline(Pipeline[Found, Tally, MemWindow]):
     def __init__(self, options: Options, setup: LaneSetup) -> None:
         device = setup.budget.device
         options = replace(options, copy_comment=setup.copies_comments)
@@ -67,22 +75,26 @@ class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
         self.matches_per_read = 0.0  # in the latest batch; it only sizes a buffer
 
-    def find_hits(self, reads: Reads) -> MemHits:
+    def find_hits(self, reads: Reads) -> Found:
         context = self.context
         matches = find_matches(context, reads, self.matches_per_read)
         self.matches_per_read = len(matches.items) / reads.size
-        occurrences = locate_matches(context, matches, self.most_seeds() if reads.size > 2 else None)
+        starts, seeds = count_seeds(context, matches)
+        if reads.size > 2 and seeds > (most := self.most_seeds()):  # the next stages' memory follows them
+            halvings = (seeds // max(most, 1)).bit_length()
+            raise OutOfDeviceMemoryError(f"{seeds:,} seeds are too many for one batch", halvings)
+        occurrences = locate_matches(context, matches, starts, seeds)
         drafts = draft_chains(context, reads, matches, occurrences)
         kept = filter_chains(context, drafts)
         chains = lay_out_chains(context, reads, drafts, kept)
-        del matches, occurrences, drafts  # the largest arrays of a batch
+        del matches, starts, occurrences, drafts  # the largest arrays of a batch
         mark_weak_seeds(context, reads, chains)
         hits = extend_seeds(context, reads, chains)
-        return merge(context, reads, chains, hits)
+        return Found(merge(context, reads, chains, hits), seeds)
 
-    def make_records(self, reads: Reads, hits: MemHits, window: MemWindow) -> list[EncodedBatch]:
+    def make_records(self, reads: Reads, found: Found, window: MemWindow) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
-        lists = rescue_mates(context, reads, hits, inserts)
+        lists = rescue_mates(context, reads, found.hits, inserts)
         ranked = rank(context, reads, lists, ordinals)
         hits = ranked.hits
         del lists
@@ -95,11 +107,14 @@ class MemPipeline(Pipeline[MemHits, Tally, MemWindow]):
         )
         return [encode(context, source, self.output_format)]
 
-    def bytes_of(self, hits: MemHits) -> int:
-        return hits.items.nbytes
+    def bytes_of(self, found: Found) -> int:
+        return found.hits.items.nbytes
 
-    def summarize(self, reads: Reads, hits: MemHits) -> Tally:
-        return tally_inserts(self.context, reads, hits)
+    def load_of(self, found: Found) -> float:
+        return found.seeds / max(self.most_seeds(), 1)
+
+    def summarize(self, reads: Reads, found: Found) -> Tally:
+        return tally_inserts(self.context, reads, found.hits)
 
     def add_to_window(self, summary: Tally) -> None:
         self.tally += summary

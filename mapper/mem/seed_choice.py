@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from align.kernels.sequence import affordable_gaps
 from index.reference import Reference, clamp_to_contig
-from kernelkit.language import Array, i32, i64, inline, kernel, stack, take_number
+from kernelkit.language import Array, i32, i64, inline, kernel, stack, take_number, team_threads
+from kernelkit.teamwork import meet, whole_team
 from mapper.input.batch import Reads
 from mapper.mem.chain_tree import NONE
 from mapper.mem.chains import Chains, Seed
@@ -29,7 +30,6 @@ class Walks(NamedTuple):
 
     clusters: Array[i32]
     are_all: bool  # in the first round, which has an item for each chain and needs no list
-    eager: bool
 
 
 class Requests(NamedTuple):
@@ -130,8 +130,18 @@ def suggests_another_path(seed: Seed, newest: int, seeds: Array[Seed]) -> bool:
 
 
 @inline
+def is_wanted(seed: Seed, newest: int, job: ExtensionJob, read_length: int, options: Options) -> bool:
+    """Return whether bwa would extend the seed, if it had accepted just the list from `newest` on."""
+    seeds = job.chains.seeds
+    return suggests_another_path(seed, newest, seeds) or not is_covered(
+        seed, newest, seeds, job.hits, read_length, options
+    )
+
+
+@inline
 def extend_or_request(job: ExtensionJob, number: int, options: Options, requests: Requests) -> bool:
     """Make a seed's hit and return True, or else ask for the side that needs a matrix."""
+    job.chains.seeds[number].extended = True
     hit_from_seed(job, number, options)
     side, cost = grow_without_gaps(job, number, LEFT, options)
     if cost:
@@ -143,10 +153,7 @@ def extend_or_request(job: ExtensionJob, number: int, options: Options, requests
 
 @kernel
 def walk_cluster(item: int, job: ExtensionJob, walks: Walks, options: Options, requests: Requests) -> None:
-    """Go through one cluster's seeds in bwa's order, accept some, and request the missing extensions.
-
-    It requests the first missing one of each chain or, if the round is eager, all that may be needed.
-    """
+    """Walk one cluster's seeds in bwa's order, and accept some. Request each chain's first missing one."""
     chains, seeds = job.chains, job.chains.seeds
     number = leader = item if walks.are_all else walks.clusters[item]
     if not chains.items[leader].opens_cluster:
@@ -156,18 +163,33 @@ def walk_cluster(item: int, job: ExtensionJob, walks: Walks, options: Options, r
         first = chains.seed_starts[number]
         for at in range(first, first + chains.items[number].seed_count):
             seed = seeds[at]
-            seed.accepted = False
-            is_wanted = suggests_another_path(seed, newest, seeds)
-            if not is_wanted and is_covered(seed, newest, seeds, job.hits, read_length, options):
+            seed.accepted, seed.earlier_accepted = False, newest
+            if not is_wanted(seed, newest, job, read_length, options):
                 continue
-            has_hit = seed.extended or extend_or_request(job, at, options, requests)
-            seed.extended = True
-            if has_hit:
-                seed.accepted, seed.earlier_accepted, newest = True, newest, at
-                continue
-            lacking = True
-            if not walks.eager:
+            if not (seed.extended or extend_or_request(job, at, options, requests)):
+                lacking = True
                 break
+            seed.accepted, newest = True, at
         number = chains.items[number].next_in_cluster
     if lacking:
         requests.clusters[take_number(requests.totals, CLUSTER_TOTAL)] = leader
+
+
+@kernel
+def request_ahead(thread: int, job: ExtensionJob, options: Options, requests: Requests) -> None:
+    """For one of a walk's requests, also extend or request the chain's later seeds that may be wanted."""
+    team, number, chains = whole_team(), requests.seeds[thread // team_threads()], job.chains
+    newest, chain = chains.seeds[number].earlier_accepted, chains.seeds[number].chain
+    read_length = job.reads.items[chains.items[chain].read].length
+    stop = chains.seed_starts[chain] + chains.items[chain].seed_count
+    for first in range(number + 1, stop, team.size):
+        seed = chains.seeds[min(first + team.member, stop - 1)]
+        is_due = (
+            first + team.member < stop
+            and not seed.extended
+            and is_wanted(seed, newest, job, read_length, options)
+        )
+        meet(team)
+        if is_due:
+            extend_or_request(job, first + team.member, options, requests)
+        meet(team)

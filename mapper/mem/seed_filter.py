@@ -6,7 +6,7 @@ This applies only to long reads, or under -W.
 from math import log as host_log
 
 from align.kernels.batch import line_rows
-from align.kernels.local import align_locally
+from align.kernels.local import align_locally, set_task
 from align.kernels.rules import Task
 from align.kernels.sequence import part
 from index.reference import Reference, clamp_to_contig
@@ -62,8 +62,8 @@ def score_seeds(
         tested = number < count and max(stop - first, on_strand) < SURE_LENGTH
         required[lane] = required_score(bases.length, options) if tested else 0
         start, end = clamp_to_contig(reference, chain.contig, seed.ref_start, start, end)
-        task.query = part(bases, first, stop if required[lane] else first)
-        task.target, task.padding = text_between(reference, start, end if required[lane] else start), 0
+        query = part(bases, first, stop if required[lane] else first)
+        set_task(task, query, text_between(reference, start, end if required[lane] else start), 0)
     align_locally(tasks, scoring_of(options), scratch)
     for lane in range(lane_count()):
         if required[lane]:

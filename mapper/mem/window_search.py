@@ -8,7 +8,17 @@ so that is computed once the hits are chosen.
 from typing import NamedTuple
 
 from align.kernels.batch import line_rows
-from align.kernels.local import align_locally, fits_narrow_lanes, is_lost, padding_for, runner_up, turn_back
+from align.kernels.local import (
+    STRIP,
+    align_locally,
+    confine,
+    fits_narrow_lanes,
+    is_lost,
+    padding_for,
+    runner_up,
+    set_task,
+    turn_back,
+)
 from align.kernels.pieces import Finding, search_by_pieces
 from align.kernels.rules import Task
 from align.kernels.sequence import other_strand
@@ -35,6 +45,7 @@ from mapper.mem.options import Options, scoring_of
 
 UNASKED, FAILED, FOUND = range(3)
 FORWARD_PASS, BACKWARD_PASS, TANDEM_PASS = range(3)
+LOSS_CLASSES = 8
 
 
 class WindowSearch(Record):
@@ -42,11 +53,12 @@ class WindowSearch(Record):
 
     start: i64
     length: i32
-    first: i32  # the part of the window that can hold the best alignment
-    stop: i32
+    low: i32  # the diagonals that can hold the best alignment, if it `is_confined`; else both are 0
+    high: i32
     read: i32
     slot: i32  # the number of the hit that takes the result
     reverse: bool  # whether the read is sought as its reverse complement
+    is_confined: bool
 
 
 class WindowSearches(NamedTuple):
@@ -65,7 +77,7 @@ def add_search(
 ) -> None:
     at = take_number(searches.total, 0)
     search, searches.costs[at] = searches.items[at], length
-    search.start, search.length, search.first, search.stop = start, length, 0, length
+    search.start, search.length, search.low, search.high, search.is_confined = start, length, 0, 0, False
     search.read, search.slot, search.reverse = read, slot, reverse
 
 
@@ -84,9 +96,16 @@ def set_up_task(
     task: Task, search: WindowSearch, reads: Reads, reference: Reference, options: Options
 ) -> None:
     bases = bases_of(reads, search.read)
-    task.query = other_strand(bases) if search.reverse else bases
-    task.target = text_between(reference, search.start + search.first, search.start + search.stop)
-    task.padding = padding_for(bases.length, scoring_of(options))
+    window = text_between(reference, search.start, search.start + search.length)
+    padding = padding_for(bases.length, scoring_of(options))
+    set_task(task, other_strand(bases) if search.reverse else bases, window, padding)
+    if search.is_confined:
+        confine(task, search.low, search.high)
+
+
+@inline
+def target_start(search: WindowSearch) -> int:
+    return search.start + max(search.low, 0)
 
 
 @inline
@@ -96,7 +115,7 @@ def note_ends(searches: WindowSearches, search: WindowSearch, task: Task, option
     found = task.score >= options.min_seed_length * options.match and not is_lost(task, scoring_of(options))
     searches.outcomes[search.slot] = FOUND if found else FAILED
     hit.score, hit.query_end, hit.tandem_score = task.score, task.query_end, UNSCORED
-    hit.ref_end = search.start + search.first + task.target_end
+    hit.ref_end = target_start(search) + task.target_end
     return found
 
 
@@ -125,13 +144,22 @@ def sift_window(
     """Finish a search without a matrix if that can be done, and otherwise narrow it and set its cost."""
     search, task, finding = searches.items[item], stack(Task, 1)[0], stack(Finding, 1)[0]
     set_up_task(task, search, reads, reference, options)
-    search_by_pieces(task, scoring_of(options), finding)
-    span = finding.stop - finding.first
-    searches.costs[item] = 0 if finding.is_solved else span + task.query.length
-    if not finding.is_solved:
-        search.first, search.stop = finding.first, finding.stop
-    elif note_ends(searches, search, task, options):
-        complete_hit(searches.hits[search.slot], search, span, span, reads, reference)
+    if not search_by_pieces(task, scoring_of(options), finding):
+        searches.costs[item] += task.query.length
+    elif finding.span:
+        searches.costs[item] = 0
+        if note_ends(searches, search, task, options):
+            complete_hit(searches.hits[search.slot], search, finding.span, finding.span, reads, reference)
+    else:
+        search.low, search.high, search.is_confined = finding.low, finding.high, True
+        searches.costs[item] = finding.high - finding.low + 1
+
+
+@inline
+def backward_cost(task: Task, options: Options) -> int:
+    """Return a key that puts together the backward passes with as many strips, and then with a like reach."""
+    loss = task.query_end - task.score // options.match
+    return -(-task.query_end // STRIP) * LOSS_CLASSES + min(loss // STRIP, LOSS_CLASSES - 1)
 
 
 @kernel
@@ -153,7 +181,7 @@ def search_windows(
         if kind == BACKWARD_PASS:
             hit = searches.hits[search.slot]
             task.score, task.query_end = hit.score, hit.query_end
-            task.target_end = hit.ref_end - search.start - search.first
+            task.target_end = hit.ref_end - target_start(search)
             turn_back(task, scoring)
     align_locally(tasks, scoring, scratch)
     for lane in range(min(lane_count(), order.size - first)):
@@ -164,8 +192,8 @@ def search_windows(
             complete_hit(hit, search, task.query_end, task.target_end, reads, reference)
             continue
         found = kind == TANDEM_PASS or note_ends(searches, search, task, options)
-        searches.costs[item] = task.query_end if found else 0
-        if found and search.stop - search.first == search.length:
+        searches.costs[item] = backward_cost(task, options) if found else 0
+        if found and not search.is_confined:
             hit.tandem_score = runner_up(
                 task, scoring, options.min_seed_length * options.match, scratch, lane
             )

@@ -101,22 +101,33 @@ def test_the_diagonal_is_proven_past_mismatches_that_cost_more_than_a_gap(device
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_pieces_give_the_local_alignment_or_a_part_of_the_window_that_holds_it(device, seed):
+def test_pieces_give_the_local_alignment_or_diagonals_that_hold_it(device, seed):
     pairs, scoring = window_cases(), drawn_scoring(seed)
-    findings, expected = (
-        probes.findings(device, pairs, scoring),
-        probes.local_alignments(device, pairs, scoring),
-    )
-    parts = [
-        (query, target[found[3] : found[4]]) for (query, target), found in zip(pairs, findings, strict=True)
-    ]
-    in_parts = probes.local_alignments(device, parts, scoring)
-    for (*ends, first, stop, is_solved), part, whole in zip(findings, in_parts, expected, strict=True):
-        assert [*part[:2], first + part[2], *part[3:5]] == whole[:5]
-        assert not is_solved or [*ends, stop - first, stop - first] == whole[:5]
+    findings = np.array(probes.findings(device, pairs, scoring))
+    score, _, _, span, low, high = findings.T
+    order = np.lexsort((low, high, score == 0))  # lanes that run together cover each other's diagonals
+    expected = np.array(probes.local_alignments(device, pairs, scoring))[:, :5]
+    bounds = {"is_confined": score[order] > 0, "low": low[order], "high": high[order]}
+    confined = np.array(probes.local_alignments(device, [pairs[at] for at in order], scoring, **bounds))
+    confined[:, 2] += low[order].clip(0)
+    assert confined[:, :5].tolist() == expected[order].tolist()
+    assert findings[span > 0][:, [0, 1, 2, 3, 3]].tolist() == expected[span > 0].tolist()
     if scoring == DEFAULT:
-        solved = sum(found[5] for found in findings)
-        assert CASES / 10 < solved < sum(part != pair for part, pair in zip(parts, pairs, strict=True)) - 100
+        assert CASES / 10 < (span > 0).sum() < (score > 0).sum() - 100
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_backward_pass_finds_the_start_that_the_whole_reversed_matrix_has(device, seed):
+    """Each case fills all lanes, so that no other widens its diagonals."""
+    pairs, scoring = window_cases()[:256], drawn_scoring(seed)
+    found = probes.local_alignments(device, [pair for pair in pairs for _ in range(16)], scoring)[::16]
+    turned = [
+        (query[: one[1]][::-1], target[: one[2]][::-1])
+        for (query, target), one in zip(pairs, found, strict=True)
+    ]
+    assert [one[3:5] for one in found] == [
+        one[1:3] for one in probes.local_alignments(device, turned, scoring)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -137,6 +137,26 @@ def test_a_stage_that_runs_out_of_memory_changes_no_record(sample, expected, mon
     assert refused
 
 
+def test_heavy_batches_are_cut_in_advance_and_alike_in_every_run(sample, expected, monkeypatch):
+    real, runs = pipeline.find_matches, []
+
+    def counted(context, reads, *arguments):
+        runs[-1].append(reads.size)
+        return real(context, reads, *arguments)
+
+    monkeypatch.setattr(pipeline, "find_matches", counted)
+    limits = {"batch_bytes": 40_000, "seeds": 1000, "uploads": 1, "jobs": 2}
+    for threads in (1, 3):
+        runs.append([])
+        options = Options(window_bases=50_000)
+        assert (
+            mapped(sample.prefix, sample.reads, options=options, limits=limits, threads=threads) == expected
+        )
+    assert sorted(runs[0]) == sorted(runs[1])
+    assert max(runs[0]) > 1.5 * max(runs[0][-20:])
+    assert sum(runs[0]) < 1.8 * 2 * len(sample.pairs)  # or else every read would be seeded twice at least
+
+
 def test_work_that_is_known_to_be_far_too_large_is_cut_without_further_tries():
     tried = []
 

@@ -7,7 +7,7 @@ from align.kernels.batch import line_rows
 from align.kernels.cells import mappers_cells
 from align.kernels.extend import Extension, extend
 from align.kernels.gapless import assure, extend_without_gaps
-from align.kernels.local import align_locally, runner_up, turn_back
+from align.kernels.local import align_locally, confine, runner_up, set_task, turn_back
 from align.kernels.pieces import Finding, search_by_pieces
 from align.kernels.rules import Task
 from align.kernels.sequence import PLAIN, Scoring, Sequence
@@ -40,6 +40,9 @@ class Case(Record):
     band: i32
     clip_penalty: i32
     padding: i32
+    is_confined: bool
+    low: i32
+    high: i32
 
 
 RESULT_WORDS = 6
@@ -93,8 +96,10 @@ def run_local(
     tasks = stack(Task, lane_count())
     for lane in range(lane_count()):
         case = cases[group * lane_count() + lane]
-        tasks[lane].query, tasks[lane].target = sequences(text, case)
-        tasks[lane].padding = case.padding
+        query, target = sequences(text, case)
+        set_task(tasks[lane], query, target, case.padding)
+        if case.is_confined:
+            confine(tasks[lane], case.low, case.high)
     for backward in range(2):
         align_locally(tasks, scoring, scratch)
         for lane in range(lane_count()):
@@ -135,9 +140,9 @@ def run_global(
 def run_pieces(item: int, text: Array[u8], cases: Array[Case], scoring: Scoring, results: Array[i64]) -> None:
     task, finding, result = stack(Task, 1)[0], stack(Finding, 1)[0], results + item * RESULT_WORDS
     task.query, task.target = sequences(text, cases[item])
-    search_by_pieces(task, scoring, finding)
-    result[0], result[1], result[2] = task.score, task.query_end, task.target_end
-    result[3], result[4], result[5] = finding.first, finding.stop, finding.is_solved
+    if search_by_pieces(task, scoring, finding):
+        result[0], result[1], result[2] = task.score, task.query_end, task.target_end
+        result[3], result[4], result[5] = finding.span, finding.low, finding.high
 
 
 def codes(bases):
@@ -168,9 +173,11 @@ def extensions(device, pairs, scoring, z_drop, way, **settings):
     return table(device, results)
 
 
-def local_alignments(device, pairs, scoring, least=1, probe=narrow_run_local):
+def local_alignments(device, pairs, scoring, least=1, probe=narrow_run_local, **bounds):
     """For each pair: the score, the ends and the lengths on the query and the target, and the second best."""
-    text, cases, results = upload_cases(device, pairs, padding=[-len(query) % 16 for query, _ in pairs])
+    text, cases, results = upload_cases(
+        device, pairs, padding=[-len(query) % 16 for query, _ in pairs], **bounds
+    )
     scratch = Scratch(line_rows(max(len(target) for _, target in pairs)))
     device.launch(probe, device.lane_groups(probe, len(pairs)), text, cases, scoring, least, results, scratch)
     return table(device, results)

@@ -62,6 +62,9 @@ def token_place(segment: int, number: int) -> int:
 @inline
 def put_token(tokens: Tokens, segment: int, sector: Array[int], count: int, token: int) -> int:
     """Shift a token into the sector, store that if it is full, and return the new count."""
+    if team_threads() == 1:
+        tokens.items[token_place(segment, count)] = token
+        return count + 1
     for word in range(SECTOR_WORDS):
         following = sector[word + 1] if word + 1 < SECTOR_WORDS else token
         sector[word] = unsigned_shift(sector[word], TOKEN_BITS) | following << WORD_BITS - TOKEN_BITS
