@@ -21,6 +21,7 @@ from align.kernels.cells import (
     store_cell,
 )
 from align.kernels.cigar import DELETION, DELETION_GOES_ON, INSERTION, INSERTION_GOES_ON
+from align.kernels.diagonal import reach_of
 from align.kernels.sequence import N, Scoring, Sequence, affordable_gaps, letter
 from kernelkit.language import (
     Array,
@@ -96,6 +97,12 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
 
 
 @inline
+def slack_of(task: Extension, scoring: Scoring) -> int:
+    """Return how much a path may lose and still reach the assured score."""
+    return task.start_score + task.query.length * scoring.match - task.assured
+
+
+@inline
 def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: Cells, lane: int) -> None:
     """Give one lane its task and its row of cells."""
     length = task.query.length
@@ -110,6 +117,9 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
     beyond = 0 if cells.tabled else opened - band * scoring.insertion_extend
     unswept_reach = beyond + (length - band) * scoring.match if beyond > 0 and length > band else 0
     task.assured = task.assured if unswept_reach < task.assured else 0
+    reached = affordable_gaps(scoring, task.start_score + scoring.match)[1]  # in the first row
+    hopeful = reach_of(scoring, slack_of(task, scoring)).behind + 1 if task.assured else reached
+    frontier.stop = with_lane(frontier.stop, lane, min(min(reached, hopeful) + 1, length))
     frontier.length = with_lane(frontier.length, lane, length)
     frontier.perfect = with_lane(frontier.perfect, lane, length * scoring.match)
     frontier.rows = with_lane(frontier.rows, lane, task.target.length)
@@ -124,16 +134,12 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
 def start_lanes(tasks: Array[Extension], frontier: Frontier, scoring: Scoring, cells: Cells) -> None:
     frontier.length = frontier.perfect = frontier.rows = frontier.band = frontier.start_score = splat(0)
     frontier.clip_penalty = frontier.assured = frontier.unswept_reach = frontier.must_restart = splat(0)
+    frontier.stop = splat(0)
     for lane in range(lane_count()):
         lay_first_row(tasks[lane], frontier, scoring, cells, lane)
-    frontier.running, frontier.score, frontier.whole_score = (
-        frontier.length > 0,
-        frontier.start_score,
-        splat(-1),
-    )
+    frontier.running, frontier.score = frontier.length > 0, frontier.start_score
     frontier.first = frontier.query_used = frontier.target_used = frontier.drift = splat(0)
-    frontier.stop, frontier.whole_used = frontier.length, splat(0)
-    narrow(frontier, frontier.running & (frontier.assured > 0), scoring, cells, 0, highest(frontier.length))
+    frontier.whole_score, frontier.whole_used = splat(-1), splat(0)
 
 
 @inline
@@ -150,30 +156,40 @@ def smaller(one: Lanes, other: Lanes) -> Lanes:
 
 
 @inline
-def is_dead(frontier: Frontier, scoring: Scoring, cells: Cells, column: int) -> Lanes:
-    """Return whether a cell's scores are 0, or stay below the assured one even if all later bases match."""
-    h, e, _ = load_cell(cells, column, splat(-1))
-    return larger(h, e) < larger(frontier.assured - frontier.perfect + column * scoring.match, 1)
+def least_alive(frontier: Frontier, matched: Lanes) -> Lanes:
+    """Return the least score that can reach the assured one, where a perfect path has gained so much."""
+    return larger(frontier.assured - frontier.perfect + matched, 1)
 
 
 @inline
-def narrow(frontier: Frontier, chosen: Lanes, scoring: Scoring, cells: Cells, low: int, high: int) -> None:
-    """Shrink the chosen lanes' windows, which lie from `low` to `high`, to their live cells and one more."""
-    first, last, seeking = frontier.first, frontier.stop, chosen
+def is_dead(frontier: Frontier, scoring: Scoring, cells: Cells, column: int) -> Lanes:
+    h, e, _ = load_cell(cells, column, splat(-1))
+    return larger(h, e) < least_alive(frontier, splat(column * scoring.match))
+
+
+@inline
+def narrow(frontier: Frontier, scoring: Scoring, cells: Cells, low: int, high: int) -> None:
+    """Shrink the running lanes' windows, which lie from `low` to `high`, to their live cells and one more."""
+    first, last, seeking = frontier.first, frontier.stop, frontier.running
     while any_lane(seeking):
         is_here = seeking & (first == low) if lane_count() > 1 else seeking
         moves = is_here & is_dead(frontier, scoring, cells, low)
         first, low = first - moves, low + 1
         seeking = (seeking ^ is_here | moves) & (first < last)
-    seeking = chosen
+    seeking = frontier.running
     while any_lane(seeking):
         is_here = seeking & (last == high) if lane_count() > 1 else seeking
         moves = is_here & is_dead(frontier, scoring, cells, high)
         last, high = last + moves, high - 1
         seeking = (seeking ^ is_here | moves) & (first <= last)
-    may_cut = chosen & (frontier.assured > 0) & (last == frontier.stop) & (last < frontier.length)
-    frontier.must_restart, frontier.running = frontier.must_restart | may_cut, frontier.running ^ may_cut
     frontier.first, frontier.stop = first, smaller(last + 2, frontier.length)
+
+
+@inline
+def may_cut(frontier: Frontier, scoring: Scoring, last: Lanes) -> Lanes:
+    """Return whether a pruned window may have cut a live gap, given the last score of its row."""
+    is_alive = least_alive(frontier, (frontier.stop + 1) * scoring.match) <= last - scoring.insertion_extend
+    return frontier.running & (frontier.assured > 0) & (frontier.stop < frontier.length) & is_alive
 
 
 @inline
@@ -279,17 +295,16 @@ def take_row(
     note_row(frontier, row, last, peak, column)
     promise = larger(promise - scoring.match, where(edge > 0, edge, hopeless))
     reach = larger(promise + frontier.perfect, frontier.unswept_reach)
-    ends = (
-        (peak == 0) | is_decided(frontier, reach) | has_dropped(frontier, scoring, z_drop, row, peak, column)
-    )
-    frontier.running = where(ends, 0, running)
-    narrow(frontier, frontier.running, scoring, cells, low, high)
+    frontier.must_restart = frontier.must_restart | may_cut(frontier, scoring, last)
+    ends = (peak == 0) | is_decided(frontier, reach) | frontier.must_restart
+    frontier.running = where(ends | has_dropped(frontier, scoring, z_drop, row, peak, column), 0, running)
+    narrow(frontier, scoring, cells, low, high)
     return True
 
 
 @inline
 def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Cells) -> None:
-    """Solve `lane_count()` tasks. The drift of one that keeps its assured score is given as 0."""
+    """Solve `lane_count()` tasks. With an assured score, a drift that is too small to matter may differ."""
     frontier = stack(Frontier, 1)[0]
     while True:
         start_lanes(tasks, frontier, scoring, cells)
@@ -305,5 +320,5 @@ def extend(tasks: Array[Extension], scoring: Scoring, z_drop: int, cells: Cells)
         if task.query.length:
             task.score, task.query_used = lane_of(frontier.score, lane), lane_of(frontier.query_used, lane)
             task.target_used = lane_of(frontier.target_used, lane)
-            task.drift = 0 if task.assured else lane_of(frontier.drift, lane)
+            task.drift = lane_of(frontier.drift, lane)
             finish(task, lane_of(frontier.whole_score, lane), lane_of(frontier.whole_used, lane))

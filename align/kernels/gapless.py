@@ -10,6 +10,12 @@ MOST_MISMATCHES = 8  # with more, the proof seldom holds
 
 
 @inline
+def wide_drift(task: Extension) -> int:
+    """Return the drift from which bwa extends again with a wider band: three quarters of this one."""
+    return (task.band >> 1) + (task.band >> 2)
+
+
+@inline
 def note_score(task: Extension, score: int, used: int) -> None:
     if score > task.score:
         task.score, task.query_used, task.target_used = score, used, used
@@ -39,9 +45,26 @@ def follow_diagonal(task: Extension, scoring: Scoring) -> int:
 
 
 @inline
-def slack_of(task: Extension, scoring: Scoring) -> int:
-    """Return how much a path may lose and still reach the assured score."""
-    return task.start_score + task.query.length * scoring.match - task.assured
+def may_drift_far(task: Extension, scoring: Scoring) -> bool:
+    """Return whether a best score could lie `wide_drift` off the diagonal, before the diagonal has its best.
+
+    It would have to equal the diagonal's best so far, which has lost no more than that best does. Any later
+    one exceeds the assured score, so pruning keeps it.
+    """
+    deletion = scoring.deletion_open + wide_drift(task) * scoring.deletion_extend
+    insertion = scoring.insertion_open + wide_drift(task) * scoring.insertion_extend
+    return task.start_score + task.query_used * scoring.match - task.score >= min(deletion, insertion)
+
+
+@inline
+def may_drop(task: Extension, scoring: Scoring, z_drop: int) -> bool:
+    """Return whether a z-drop could end a path that matters.
+
+    A drop needs a best score above z-drop, and only a path that comes near that score still matters then.
+    """
+    least = max(task.assured, z_drop + 2 - max(task.clip_penalty - 1, 0))
+    slack = task.start_score + task.query.length * scoring.match - least
+    return 0 < z_drop < slack + reach_of(scoring, slack).ahead * scoring.match
 
 
 @inline
@@ -49,14 +72,12 @@ def assure(task: Extension, scoring: Scoring, z_drop: int) -> int:
     """Set the task's assured score from its diagonal, and return the result of `follow_diagonal`.
 
     A path matters only if it can equal the diagonal's best score, or be chosen at the query's end. Leaving
-    the others out could change a z-drop or the drift, so the score is 0 unless the slack rules out both.
+    the others out could change a z-drop or the drift, so the score is 0 unless neither can matter.
     """
     loss = follow_diagonal(task, scoring)
     whole = task.start_score + task.query.length * scoring.match - loss if loss >= 0 else 0
     task.assured = min(task.score, max(whole, task.score - task.clip_penalty + 1))
-    slack = slack_of(task, scoring)
-    deepest = slack + slack * scoring.match // scoring.deletion_extend  # that a row can fall below the best
-    if slack > task.band >> 1 or 0 < z_drop < deepest or task.assured < 0:
+    if task.assured < 0 or may_drift_far(task, scoring) or may_drop(task, scoring, z_drop):
         task.assured = 0
     return loss
 
@@ -65,7 +86,7 @@ def assure(task: Extension, scoring: Scoring, z_drop: int) -> int:
 def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
     """Try to solve the task along its diagonal alone, and return whether that succeeded.
 
-    The drift is given as 0. In bwa it may be more, but stays below half of the band. If the attempt fails,
+    The drift is given as 0. In bwa it may be more, but stays below `wide_drift`. If the attempt fails,
     the task keeps its assured score and the diagonal's best, which hint at how much work it takes.
     """
     loss = assure(task, scoring, z_drop)

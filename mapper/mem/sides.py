@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from align.kernels.extend import Extension
-from align.kernels.gapless import extend_without_gaps, slack_of
+from align.kernels.extend import Extension, slack_of
+from align.kernels.gapless import extend_without_gaps, wide_drift
 from align.kernels.sequence import backwards, part
 from index.reference import Reference
 from kernelkit.language import Array, inline, stack
@@ -14,7 +14,7 @@ from mapper.mem.options import Options, scoring_of
 
 LEFT, RIGHT, SIDES = range(3)
 LENGTH_STEP, SCORE_STEP = 8, 16
-LEAST_UNASSURED = 32
+SCORE_AS_SLACK = 32  # a row is about as wide for a score as for so much more slack
 
 
 class ExtensionJob(NamedTuple):
@@ -56,10 +56,8 @@ def set_up_task(task: Extension, job: ExtensionJob, number: int, side: int, opti
 
 @inline
 def needs_wider_band(task: Extension, side: int) -> bool:
-    """Return whether the path strayed over three quarters of the band and, on the right, also gained."""
-    return task.drift >= (task.band >> 1) + (task.band >> 2) and (
-        side == LEFT or task.score != task.start_score
-    )
+    """Return whether the path strayed too far and, on the right, also gained."""
+    return task.drift >= wide_drift(task) and (side == LEFT or task.score != task.start_score)
 
 
 @inline
@@ -79,11 +77,9 @@ def grow_hit(hit: MemHit, task: Extension, side: int) -> None:
 def cost_of(task: Extension, options: Options) -> int:
     """Return a key that puts similar tasks together, and is at least the query's length.
 
-    Tasks of similar length are ordered by the width of their rows, which follows the slack or else the score.
+    Tasks of similar length are ordered by the width of their rows, which the slack or the score limits.
     """
-    slack = (
-        slack_of(task, scoring_of(options)) if task.assured else task.score + LEAST_UNASSURED * options.match
-    )
+    slack = min(slack_of(task, scoring_of(options)), task.score + SCORE_AS_SLACK * options.match)
     width = min(slack // (SCORE_STEP * options.match), LENGTH_STEP - 1)
     return (task.query.length + LENGTH_STEP - 1) // LENGTH_STEP * LENGTH_STEP + width
 

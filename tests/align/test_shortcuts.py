@@ -84,9 +84,8 @@ def test_a_shortcut_gives_the_extension_of_the_whole_matrix(device, way, z_drop)
         is_taken = short[:, 5] == 1
         is_solved = is_taken | (way == PRUNED)
         assert short[is_solved, :4].tolist() == whole[is_solved, :4].tolist(), scoring
-        # A shortcut gives no drift, so bwa's must be too small to widen the band.
-        assert (whole[:, 4] <= np.array(settings["band"]) // 2)[is_taken].all(), scoring
-        assert (short[:, 4] == whole[:, 4])[is_solved & ~is_taken].all(), scoring
+        wide = np.array([(band >> 1) + (band >> 2) for band in settings["band"]])
+        assert ((short[:, 4] >= wide) == (whole[:, 4] >= wide))[is_solved].all(), scoring
         assert is_taken.mean() > 0.1
 
 

@@ -68,11 +68,11 @@ def maximum(builder: Any, one: Any, other: Any) -> Any:
     return builder.select(builder.icmp_signed(">", one, other), one, other)
 
 
-def shift(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def each_lane(builder: Any, value: Any, places: Any) -> Any:
+def in_each_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def each_lane(builder: Any, value: Any, other: Any) -> Any:
         if MACHINE.has_halves:
-            return builder.bitcast(emit(builder, as_vector(builder, value), as_vector(builder, places)), I32)
-        return emit(builder, value, places)
+            return builder.bitcast(emit(builder, as_vector(builder, value), as_vector(builder, other)), I32)
+        return emit(builder, value, other)
 
     return each_lane
 
@@ -99,11 +99,12 @@ def choose(builder: Any, held: Any, one: Any, other: Any) -> Any:
 OPERATORS: dict[Any, Callable[..., Any]] = {
     operator.add: add,
     operator.sub: subtract,
+    operator.mul: in_each_lane(ir.IRBuilder.mul),
     operator.and_: ir.IRBuilder.and_,
     operator.or_: ir.IRBuilder.or_,
     operator.xor: ir.IRBuilder.xor,
-    operator.lshift: shift(ir.IRBuilder.shl),
-    operator.rshift: shift(ir.IRBuilder.ashr),
+    operator.lshift: in_each_lane(ir.IRBuilder.shl),
+    operator.rshift: in_each_lane(ir.IRBuilder.ashr),
     operator.lt: less,
     operator.le: lambda builder, one, other: builder.not_(less(builder, other, one)),
     operator.gt: lambda builder, one, other: less(builder, other, one),
