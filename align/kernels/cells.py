@@ -97,13 +97,20 @@ def load_cell(cells: Cells, column: int, inside: Lanes) -> tuple[Lanes, Lanes, L
 
 
 @inline
+def overlaid(word: Lanes, mask: Lanes, bits: Lanes) -> Lanes:
+    """Return a word with the masked bits replaced. `where` gives a masked store, slow on AMD's CPUs."""
+    return word ^ (word ^ bits) & mask
+
+
+@inline
 def store_cell(cells: Cells, column: int, inside: Lanes, h: Lanes, e: Lanes) -> None:
     if cells.unpacked:
-        cell = cells.words + column * UNPACKED_WORDS
-        cell[H], cell[E] = where(inside, h, cell[H]), where(inside, e, cell[E])
+        cell, mask = cells.words + column * UNPACKED_WORDS, inside & (1 << WIDE - 1) - 1
+        cell[H], cell[E] = overlaid(cell[H], mask, h), overlaid(cell[E], mask, e)
+    elif lane_count() > 1:
+        cells.words[column] = overlaid(cells.words[column], inside & SCORES_MASK, e << SCORE_BITS | h)
     else:
-        word = cells.words[column]
-        cells.words[column] = where(inside, word & ~SCORES_MASK | e << SCORE_BITS | h, word)
+        cells.words[column] = cells.words[column] & ~SCORES_MASK | e << SCORE_BITS | h
 
 
 @inline

@@ -261,7 +261,7 @@ def is_decided(frontier: Frontier, reach: Lanes) -> Lanes:
 
 @inline
 def note_row(frontier: Frontier, row: int, last: Lanes, peak: Lanes, column: Lanes) -> None:
-    """Take a row's last score and its peak into the results so far."""
+    """Take a row's last score and its peak into the results so far, which raise an assured score."""
     is_whole = frontier.running & (frontier.stop == frontier.length) & (frontier.whole_score <= last)
     frontier.whole_score = where(is_whole, last, frontier.whole_score)
     frontier.whole_used = where(is_whole, row + 1, frontier.whole_used)
@@ -270,6 +270,9 @@ def note_row(frontier: Frontier, row: int, last: Lanes, peak: Lanes, column: Lan
     frontier.query_used = where(is_best, column + 1, frontier.query_used)
     frontier.target_used = where(is_best, row + 1, frontier.target_used)
     frontier.drift = larger(frontier.drift, offset & is_best)
+    chosen_end = larger(frontier.whole_score, frontier.score - frontier.clip_penalty + 1)
+    reached = smaller(frontier.score, chosen_end)
+    frontier.assured = larger(frontier.assured, reached) & (frontier.assured > 0)
 
 
 @inline
