@@ -19,6 +19,7 @@ GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 2
 PAUSES = 0.1, 0.3, 1, 3  # seconds
 # What a batch takes at its peak on a human genome, less a third, since batches seldom peak together.
 BYTES_PER_TEXT_BYTE, BYTES_PER_SEED = 18, 130
+HELD_SHARE = 0.5  # the most that waits is a window and the next one's first batches, while little else runs
 ROOM_PER_SCRATCH_BYTE = 48  # every worker may take scratch at once
 
 
@@ -41,7 +42,9 @@ def cpu_limits(workers: int, _room: int) -> Limits:
 def gpu_limits(workers: int, room: int) -> Limits:
     batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
     share = room // workers
-    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, room // 3, GPU_UPLOADS, workers)
+    return Limits(
+        batch_bytes, share // BYTES_PER_SEED, share // 2, int(room * HELD_SHARE), GPU_UPLOADS, workers
+    )
 
 
 def resident_bytes(device: Device) -> int:
