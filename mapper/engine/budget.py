@@ -41,10 +41,8 @@ def cpu_limits(workers: int, _room: int) -> Limits:
 
 def gpu_limits(workers: int, room: int) -> Limits:
     batch_bytes = min(room // workers // BYTES_PER_TEXT_BYTE, GPU_BATCH_BYTES)
-    share = room // workers
-    return Limits(
-        batch_bytes, share // BYTES_PER_SEED, share // 2, int(room * HELD_SHARE), GPU_UPLOADS, workers
-    )
+    share, held_bytes = room // workers, int(room * HELD_SHARE)
+    return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, held_bytes, GPU_UPLOADS, workers)
 
 
 def resident_bytes(device: Device) -> int:
