@@ -8,12 +8,12 @@ from matplotlib.ticker import EngFormatter
 
 DOCS = Path(__file__).parents[1] / "docs"
 SAME_RUN = {  # each row's start, and its label
-    "plain": "Sphyra, H100, plain FASTQ",
-    "gzip": "Sphyra, H100, gzip",
-    "gzip with": "Sphyra, H100 held to 12 GB, gzip",
+    "human-like": "Sphyra, H100",
+    "`--gpu-memory": "Sphyra, H100 held to 12 GB",
+    "the baseline, ": "Sphyra 0.1.0, H100",
     "bwa": "bwa mem 0.7.17",
 }
-COLOURS = {"one machine, simulated human-size genome": "#1f6fb2", "measured separately": "#a3a9b0"}
+COLOURS = {"simulated human-like genome": "#1f6fb2", "measured separately": "#a3a9b0"}
 
 
 def table_under(heading: str) -> list[list[str]]:
