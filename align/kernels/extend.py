@@ -5,7 +5,8 @@ and a path that has fallen to zero never restarts. Each row is swept only betwee
 before. That window can cut a gap short, so it is part of the definition.
 
 A task may come with an assured score. Cells that cannot reach it then count as dead too, which narrows the
-window. If it might then cut a gap that could reach the score, the task starts again without it.
+window. The task starts again without that score if the window might then cut a gap that could reach it, or
+if it reaches the score after a row in which bwa might have stopped.
 """
 
 from align.kernels.cells import (
@@ -22,7 +23,7 @@ from align.kernels.cells import (
 )
 from align.kernels.cigar import DELETION, DELETION_GOES_ON, INSERTION, INSERTION_GOES_ON
 from align.kernels.diagonal import reach_of
-from align.kernels.sequence import N, Scoring, Sequence, affordable_gaps, letter
+from align.kernels.sequence import N_SCORE, N, Scoring, Sequence, affordable_gaps, letter
 from kernelkit.language import (
     Array,
     Lanes,
@@ -70,6 +71,7 @@ class Frontier(Record):
     unswept_reach: Lanes  # a bound on what the first row's cells beyond the band could still lead to
 
     running: Lanes
+    may_have_ended: Lanes  # see `may_end_unseen`
     must_restart: Lanes
     first: Lanes  # the columns to sweep
     stop: Lanes
@@ -134,7 +136,7 @@ def lay_first_row(task: Extension, frontier: Frontier, scoring: Scoring, cells: 
 def start_lanes(tasks: Array[Extension], frontier: Frontier, scoring: Scoring, cells: Cells) -> None:
     frontier.length = frontier.perfect = frontier.rows = frontier.band = frontier.start_score = splat(0)
     frontier.clip_penalty = frontier.assured = frontier.unswept_reach = frontier.must_restart = splat(0)
-    frontier.stop = splat(0)
+    frontier.stop = frontier.may_have_ended = splat(0)
     for lane in range(lane_count()):
         lay_first_row(tasks[lane], frontier, scoring, cells, lane)
     frontier.running, frontier.score = frontier.length > 0, frontier.start_score
@@ -253,6 +255,23 @@ def has_dropped(
 
 
 @inline
+def may_end_unseen(
+    frontier: Frontier, scoring: Scoring, z_drop: int, edge: Lanes, peak: Lanes, column: Lanes
+) -> Lanes:
+    """Return whether cells that are left out decide if bwa stops here, while the left border is alive.
+
+    bwa stops by the row's peak, which does not count the border. Only a live peak is surely a score of bwa's,
+    and so is what the border gives the first column.
+    """
+    is_live = least_alive(frontier, (column + 1) * scoring.match) <= peak
+    least_peak = larger(peak & is_live, edge - max(scoring.mismatch, -N_SCORE))
+    is_low = least_peak < 1
+    if 0 < z_drop < MAX_UNPACKED_SCORE:
+        is_low = is_low | (larger(frontier.score, frontier.assured) - least_peak > z_drop)
+    return (frontier.assured > 0) & (least_alive(frontier, splat(0)) <= edge) & is_low
+
+
+@inline
 def is_decided(frontier: Frontier, reach: Lanes) -> Lanes:
     """Return whether the result is final, given that no later cell scores more than `reach`."""
     is_clipped = larger(reach, frontier.whole_score) <= frontier.score - frontier.clip_penalty
@@ -298,9 +317,12 @@ def take_row(
     note_row(frontier, row, last, peak, column)
     promise = larger(promise - scoring.match, where(edge > 0, edge, hopeless))
     reach = larger(promise + frontier.perfect, frontier.unswept_reach)
-    frontier.must_restart = frontier.must_restart | may_cut(frontier, scoring, last)
-    ends = (peak == 0) | is_decided(frontier, reach) | frontier.must_restart
-    frontier.running = where(ends | has_dropped(frontier, scoring, z_drop, row, peak, column), 0, running)
+    is_too_late = running & frontier.may_have_ended & (frontier.assured <= peak)
+    frontier.must_restart = frontier.must_restart | may_cut(frontier, scoring, last) | is_too_late
+    is_unsure = may_end_unseen(frontier, scoring, z_drop, edge, peak, column)
+    frontier.may_have_ended = frontier.may_have_ended | is_unsure
+    stops = where(is_unsure, 0, (peak == 0) | has_dropped(frontier, scoring, z_drop, row, peak, column))
+    frontier.running = where(stops | is_decided(frontier, reach) | frontier.must_restart, 0, running)
     narrow(frontier, scoring, cells, low, high)
     return True
 

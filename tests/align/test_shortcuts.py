@@ -21,7 +21,7 @@ def drawn_scoring(seed):
     """bwa's default, or else gaps that cost from less than a mismatch to far more."""
     rng = random.Random(seed)
     gaps = [rng.choice(values) for values in 2 * ([0, 1, 3, 5, 6, 7, 9, 16], [1, 1, 2, 3])]
-    return Scoring(rng.choice([1, 1, 2]), rng.choice([1, 2, 3, 4, 6]), *gaps) if seed else DEFAULT
+    return Scoring(rng.choice([1, 1, 2]), rng.choice([1, 2, 3, 4, 6, 9]), *gaps) if seed else DEFAULT
 
 
 def repeats(rng, length):
@@ -87,6 +87,30 @@ def test_a_shortcut_gives_the_extension_of_the_whole_matrix(device, way, z_drop)
         wide = np.array([(band >> 1) + (band >> 2) for band in settings["band"]])
         assert ((short[:, 4] >= wide) == (whole[:, 4] >= wide))[is_solved].all(), scoring
         assert is_taken.mean() > 0.1
+
+
+def border_cases(seed, scoring):
+    """Paths that start with a deletion, which nearly uses up the score and leaves them just worth taking."""
+    rng, pairs, starts, clips = random.Random(seed), [], [], []
+    for _ in range(CASES // 4):
+        query, deleted = (repeats(rng, rng.randint(1, longest)) for longest in (25, 30))
+        gap = scoring.deletion_open + len(deleted) * scoring.deletion_extend
+        pairs.append((codes(query), codes(deleted + query)))
+        starts.append(gap + rng.randint(1, rng.choice([scoring.mismatch, 40])))
+        clips.append(max(gap - len(query) * scoring.match + rng.randint(0, 4), 0))
+    return pairs, {"start_score": starts, "clip_penalty": clips, "band": 100}
+
+
+@pytest.mark.parametrize("z_drop", [0, 10, 25, 40])
+def test_a_path_down_the_border_is_cut_short_only_where_bwa_cuts_it(device, z_drop):
+    """bwa ends on a row's peak, which leaves the border out. So cells that cannot win may keep it going."""
+    for seed, scoring in enumerate(map(drawn_scoring, range(24))):
+        pairs, settings = border_cases(seed, scoring)
+        whole, pruned = (
+            np.array(probes.extensions(device, pairs, scoring, z_drop, way, **settings))[:, :4].tolist()
+            for way in (WHOLE_MATRIX, PRUNED)
+        )
+        assert pruned == whole, scoring
 
 
 def test_the_diagonal_is_proven_past_mismatches_that_cost_more_than_a_gap(device):
