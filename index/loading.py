@@ -176,10 +176,8 @@ def with_tables(
     while True:
         try:
             index = with_kmers(device, index, rows, spare // 2)
-            room = (
-                spare - index.kmers.nbytes + index.samples.nbytes * (spare > LEAN_TABLE_BYTES)
-            )  # which are then freed
-            room = room if device.is_gpu else min(spare, CPU_SAMPLE_BYTES)
+            replaced = index.samples.nbytes if spare > LEAN_TABLE_BYTES else 0  # denser samples free these
+            room = spare - index.kmers.nbytes + replaced if device.is_gpu else min(spare, CPU_SAMPLE_BYTES)
             shift = (8 * rows // (max(room if sample_bytes is None else sample_bytes, 0) + 1)).bit_length()
             return follow_samples(device, index, reference, shift)
         except OutOfDeviceMemoryError:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.files import Contig
+from kernelkit.arithmetic import reversed_pairs
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
 
@@ -65,10 +66,7 @@ def base_at(reference: Reference, position: int) -> int:
 @inline
 def other_strand(bases: int, count: int) -> int:
     """Return the reverse complement of so many bases, the last in the low bits."""
-    word = byte_swap(~bases)
-    word = word >> 4 & 0x0F0F0F0F0F0F0F0F | (word & 0x0F0F0F0F0F0F0F0F) << 4
-    word = word >> 2 & 0x3333333333333333 | (word & 0x3333333333333333) << 2
-    return unsigned_shift(word, 64 - 2 * count)
+    return reversed_pairs(~bases, count)
 
 
 @inline

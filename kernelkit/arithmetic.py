@@ -1,8 +1,8 @@
-"""Functions that must round alike on both devices, and so use nothing but basic IEEE operations."""
+"""Functions of numbers and words. They use only basic IEEE operations, so that both devices round alike."""
 
 from math import log as host_log
 
-from kernelkit.language import bit_length, function, inline, unsigned_shift, wrapping_add
+from kernelkit.language import bit_length, byte_swap, function, inline, unsigned_shift, wrapping_add
 
 LOG_2 = host_log(2)
 SERIES_TERMS = 13
@@ -36,3 +36,12 @@ def scramble(key: int) -> int:
     key ^= unsigned_shift(key, 15)
     key = wrapping_add(key, ~(key << 27))
     return key ^ unsigned_shift(key, 31)
+
+
+@inline
+def reversed_pairs(word: int, count: int) -> int:
+    """Return a word's lowest `count` pairs of bits, such as packed bases, in reverse order."""
+    word = byte_swap(word)
+    word = word >> 4 & 0x0F0F0F0F0F0F0F0F | (word & 0x0F0F0F0F0F0F0F0F) << 4
+    word = word >> 2 & 0x3333333333333333 | (word & 0x3333333333333333) << 2
+    return unsigned_shift(word, 64 - 2 * count)

@@ -99,9 +99,15 @@ def finish(task: Extension, whole_score: int, whole_used: int) -> None:
 
 
 @inline
+def perfect_score(task: Extension, scoring: Scoring) -> int:
+    """Return the score if the whole query matches."""
+    return task.start_score + task.query.length * scoring.match
+
+
+@inline
 def slack_of(task: Extension, scoring: Scoring) -> int:
     """Return how much a path may lose and still reach the assured score."""
-    return task.start_score + task.query.length * scoring.match - task.assured
+    return perfect_score(task, scoring) - task.assured
 
 
 @inline

@@ -1,7 +1,7 @@
 """What an extension's diagonal says of its result. Often it provably beats every path with a gap."""
 
 from align.kernels.diagonal import gap_penalty, mismatch_loss, mismatches_at, outscores_gaps, reach_of
-from align.kernels.extend import Extension, finish, start
+from align.kernels.extend import Extension, finish, perfect_score, start
 from align.kernels.sequence import Scoring
 from align.kernels.words import HOLDS_N, WORD_BASES, first_base
 from kernelkit.language import inline
@@ -63,7 +63,7 @@ def may_drop(task: Extension, scoring: Scoring, z_drop: int) -> bool:
     A drop needs a best score above z-drop, and only a path that comes near that score still matters then.
     """
     least = max(task.assured, z_drop + 2 - max(task.clip_penalty - 1, 0))
-    slack = task.start_score + task.query.length * scoring.match - least
+    slack = perfect_score(task, scoring) - least
     return 0 < z_drop < slack + reach_of(scoring, slack).ahead * scoring.match
 
 
@@ -75,7 +75,7 @@ def assure(task: Extension, scoring: Scoring, z_drop: int) -> int:
     the others out could change a z-drop or the drift, so the score is 0 unless neither can matter.
     """
     loss = follow_diagonal(task, scoring)
-    whole = task.start_score + task.query.length * scoring.match - loss if loss >= 0 else 0
+    whole = perfect_score(task, scoring) - loss if loss >= 0 else 0
     task.assured = min(task.score, max(whole, task.score - task.clip_penalty + 1))
     if task.assured < 0 or may_drift_far(task, scoring) or may_drop(task, scoring, z_drop):
         task.assured = 0
@@ -97,5 +97,5 @@ def extend_without_gaps(task: Extension, scoring: Scoring, z_drop: int) -> bool:
         and outscores_gaps(task.query, task.target, 0, scoring, reach_of(scoring, loss))
     ):
         return False
-    finish(task, task.start_score + task.query.length * scoring.match - loss, task.query.length)
+    finish(task, perfect_score(task, scoring) - loss, task.query.length)
     return True

@@ -4,6 +4,7 @@ WORD_BYTES of any value must follow a sequence's data, so that a word can be loa
 """
 
 from align.kernels.sequence import COMPLEMENTED, PACKED, Sequence
+from kernelkit.arithmetic import reversed_pairs
 from kernelkit.language import Array, byte_swap, inline, load_word, trailing_zeros, u8, unsigned_shift
 
 WORD_BYTES, WORD_BASES = 8, 24
@@ -15,14 +16,6 @@ BASE_BITS, N_BITS = 0x0303030303030303, 0x0404040404040404  # of eight plain bas
 @inline
 def mask_of(count: int) -> int:
     return (1 << 2 * count) - 1
-
-
-@inline
-def reversed_bases(word: int, count: int) -> int:
-    word = byte_swap(word)
-    word = word >> 4 & 0x0F0F0F0F0F0F0F0F | (word & 0x0F0F0F0F0F0F0F0F) << 4
-    word = word >> 2 & 0x3333333333333333 | (word & 0x3333333333333333) << 2
-    return unsigned_shift(word, 64 - 2 * count)
 
 
 @inline
@@ -52,7 +45,7 @@ def bases_at(sequence: Sequence, offset: int, count: int) -> int:
         word, must_turn = plain_bases(sequence.data, lowest, count), not is_forward
         if word == HOLDS_N:
             return HOLDS_N
-    word = reversed_bases(word, count) if must_turn else word
+    word = reversed_pairs(word, count) if must_turn else word
     return word ^ mask_of(count) if sequence.coding & COMPLEMENTED else word
 
 
