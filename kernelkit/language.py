@@ -366,6 +366,16 @@ def splat(value: int) -> Lanes:
 
 
 @primitive
+def load_lanes(array: Array[int], at: int) -> Lanes:
+    """Return the bytes from an item on as Lanes, at any alignment. Only host kernels may call it."""
+
+
+@primitive
+def store_lanes(array: Array[int], at: int, lanes: Lanes) -> None:
+    """Store Lanes where `load_lanes` would find them."""
+
+
+@primitive
 def lane_of(lanes: Lanes, lane: int) -> int:
     """Return the value in one lane."""
 

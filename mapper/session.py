@@ -26,6 +26,7 @@ from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
+from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS, guessing_on_gpu
 from mapper.formats.sam.cram import check_bases, check_reference, fasta_beside
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.header import HeaderLine, make_header
@@ -98,7 +99,9 @@ class Session:
     def load_kernels(self, algorithm: Algorithm, others: Kernels = ()) -> None:
         """Open the device, and load the kernels together, so that those not in the cache compile at once."""
         kernels = [*LOADING_KERNELS, *READING_KERNELS, *algorithm.kernels, *others]
-        load_kernels(kernels, self.device, self._host)
+        load_kernels(
+            [*kernels, *GUESSING_KERNELS] if self.device.is_gpu else kernels, self.device, self._host
+        )
 
     def load(self, algorithm: Algorithm) -> DeviceIndex:
         """Return the index on the device. The first algorithm decides the size of its optional tables."""
@@ -131,8 +134,16 @@ class Session:
         return max(round(self.resources.threads * share), 1)
 
     def start_reading(self, lane: LaneReader, share: float = 1) -> None:
-        """Without a GPU the cores are better spent on mapping, so one thread inflates each file."""
-        lane.start(self.threads(share) if self.device.is_gpu else 1)
+        """Without a GPU the cores are better spent on mapping, so one thread inflates each file.
+
+        A GPU inflates in the memory that the index leaves, so that is loaded first.
+        """
+        if not (device := self.device).is_gpu:
+            lane.start(1)
+            return
+        self.load(lane.algorithm)
+        room = int((device.capacity_bytes() - self._resident_bytes) * share)
+        lane.start(self.threads(share), guessing_on_gpu(device, room))
 
     def scheduler(
         self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat, share: float = 1
@@ -234,7 +245,7 @@ class Session:
             output.stopwatch.end_phase("start")
 
             summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
-            self.start_reading(lanes.first, share)  # it goes on while the index loads
+            self.start_reading(lanes.first, share)
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header_of(job, all_lines)
             self.load(algorithm)

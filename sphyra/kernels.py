@@ -10,6 +10,8 @@ from kernelkit.language import Kernel, Kernels
 from mapper.aln.pipeline import Aln
 from mapper.aln.two_steps import FirstStep, SecondStep
 from mapper.evaluate.differences import compare_reads
+from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS
+from mapper.input.bam.reader import BAM_KERNELS
 from mapper.input.kernels import READING_KERNELS
 from mapper.mem.pipeline import Mem
 from mapper.output.options import OutputOptions
@@ -24,6 +26,8 @@ def all_kernels() -> list[Kernel[...]]:
         LOADING_KERNELS,
         QUERY_KERNELS,
         READING_KERNELS,
+        BAM_KERNELS,
+        GUESSING_KERNELS,
         *(algorithm.kernels for algorithm in (Mem, Aln, FirstStep, SecondStep)),
         *(step.kernels() for step in all_steps(OutputOptions())),
         MERGE_KERNELS,

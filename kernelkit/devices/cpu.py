@@ -104,5 +104,8 @@ class Cpu(Device):
     def _clear(self, array: Array[Any]) -> None:
         ctypes.memset(array.address, 0, array.nbytes)
 
-    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
-        ctypes.memmove(array.address, values.ctypes.data, values.nbytes)
+    def copy_in(self, array: Array[Any], *parts: NDArray[Any]) -> None:
+        address = array.address
+        for part in parts:
+            ctypes.memmove(address, part.ctypes.data, part.nbytes)
+            address += part.nbytes

@@ -25,6 +25,8 @@ Launch = Callable[[], None]
 
 DEVICE_NAME = re.compile(r"auto|cpu|gpu(:\d{1,4})?")
 BLOCK = 2 * WARP  # threads, on a GPU
+WORKER = "device"  # starts the name of each worker thread
+MOST_ASIDE = 32  # threads
 NO_SCRATCH = Scratch(0)
 NO_MEMORY: Array[Any] = Array(0, 0, np.dtype(np.uint8), None)
 PIECE_BYTES = 16 << 20  # of a large copy
@@ -73,7 +75,7 @@ class Device(ABC):
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.kernel_seconds: defaultdict[str, float] | None = None  # if set, every launch is timed
-        self._pool = ThreadPoolExecutor(workers, "device")
+        self._pool, self._aside = ThreadPoolExecutor(workers, WORKER), ThreadPoolExecutor(MOST_ASIDE, "aside")
         self._loaded: dict[Kernel[...], Any] = {}
         self._lock = threading.Lock()
 
@@ -82,6 +84,7 @@ class Device(ABC):
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        self._aside.shutdown(cancel_futures=True)
 
     def load(self, kernels: Iterable[Kernel[...]]) -> None:
         """Make kernels ready to launch. Loading many at once compiles them in parallel."""
@@ -139,13 +142,16 @@ class Device(ABC):
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
+        return self._pool.submit(self._finished, work, *args)
 
-        def job() -> T:
-            result = work(*args)
-            self.synchronize()
-            return result
+    def submit_aside(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        """Run `work` at once, beside the workers, and on a GPU before them. It must wait for no other job."""
+        return self._aside.submit(self._finished, work, *args)
 
-        return self._pool.submit(job)
+    def _finished(self, work: Callable[..., T], *args: Any) -> T:
+        result = work(*args)
+        self.synchronize()
+        return result
 
     def in_order(self, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
         """Yield work(item) for each item in order, with the workers a little ahead. No worker may call it."""
@@ -178,10 +184,8 @@ class Device(ABC):
 
     def upload(self, *parts: NDArray[Any]) -> Array[Any]:
         """Return a new array on the device that holds the parts, one after the other."""
-        array, filled = self.empty(parts[0].dtype, sum(part.size for part in parts)), 0
-        for part in parts:
-            self.copy_in(array.part(filled, part.size), np.ascontiguousarray(part))
-            filled += part.size
+        array = self.empty(parts[0].dtype, sum(part.size for part in parts))
+        self.copy_in(array, *map(np.ascontiguousarray, parts))
         return array
 
     def upload_large(self, values: NDArray[Any], spare: int = 0) -> Array[Any]:
@@ -214,8 +218,8 @@ class Device(ABC):
         """Return uninitialised items, or raise OutOfDeviceMemoryError. The last reference frees them."""
 
     @abstractmethod
-    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
-        """Overwrite the items with as many contiguous values."""
+    def copy_in(self, array: Array[Any], *parts: NDArray[Any]) -> None:
+        """Overwrite the first items with the contiguous parts, one after the other."""
 
     @abstractmethod
     def download(self, array: Array[Any]) -> NDArray[Any]:

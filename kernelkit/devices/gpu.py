@@ -16,7 +16,16 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from kernelkit.compiler.processes import ENTRY, GPU_TARGET
-from kernelkit.devices.device import BLOCK, NO_MEMORY, PIECE_BYTES, Device, Launch, scratch_for, words_of
+from kernelkit.devices.device import (
+    BLOCK,
+    NO_MEMORY,
+    PIECE_BYTES,
+    WORKER,
+    Device,
+    Launch,
+    scratch_for,
+    words_of,
+)
 from kernelkit.devices.gpu_driver import (
     attribute_of,
     copy_to_device,
@@ -31,6 +40,7 @@ from kernelkit.devices.gpu_driver import (
 )
 from kernelkit.devices.gpu_errors import MATCH_THE_DRIVER
 from kernelkit.devices.gpu_memory import allocator_for
+from kernelkit.devices.gpu_pinning import PinnedBuffers
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import DeviceError
 from kernelkit.host.resources import available_memory, usable_memory
@@ -38,6 +48,7 @@ from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, d
 
 STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
 DEFAULT_STREAM = 0
+URGENT = -1  # a stream's priority
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
@@ -115,7 +126,8 @@ class Gpu(Device):
         self._host_bytes = usable_memory() if attribute_of(card, "INTEGRATED") else 0  # that it shares
         set_context(self._context)
         self.allocator = allocator_for(card, number, self._most_bytes)
-        self._releases: list[Callable[[], object]] = [self.allocator.close]
+        self._pinned = PinnedBuffers()
+        self._releases: list[Callable[[], object]] = [self.allocator.close, self._pinned.close]
         self.scratch_bytes = scratch_for(self.capacity_bytes())
 
     def __exit__(self, *_: object) -> None:
@@ -126,13 +138,17 @@ class Gpu(Device):
             self._releases.pop()()
 
     def _own_stream(self) -> Stream:
-        """Return this thread's stream: at first an idle one, or else a new one in the current context."""
+        """Return this thread's stream: at first an idle one, or else a new one in the current context.
+
+        The workers' batches give way to the short work of other threads, which feed them.
+        """
         if not hasattr(self._local, "lease"):
+            is_worker = threading.current_thread().name.startswith(WORKER)
             try:
-                stream = self._idle_streams.pop()
+                stream = ([] if is_worker else self._idle_streams).pop()
             except IndexError:
                 flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-                stream = Stream(int(ok(driver.cuStreamCreate(flags))))
+                stream = Stream(int(ok(driver.cuStreamCreateWithPriority(flags, 0 if is_worker else URGENT))))
                 self._releases.append(partial(driver.cuStreamDestroy, stream.handle))
             self._local.lease = Lease(stream, self._idle_streams)
         return cast(Stream, self._local.lease.stream)
@@ -168,10 +184,14 @@ class Gpu(Device):
         return Array(memory.address, size, dtype, memory)
 
     def download(self, array: Array[Any]) -> NDArray[Any]:
-        values = recycled(array.size, array.dtype)
+        values, stream = recycled(array.size, array.dtype), self.stream
+        if self._pinned.holds(values):
+            copy_to_host(values.ctypes.data, array.address, values.nbytes, stream)
+            self.synchronize()
+            return values
         for done in range(0, values.nbytes, PIECE_BYTES):
             size = min(PIECE_BYTES, values.nbytes - done)
-            copy_to_host(self._staging, array.address + done, size, self.stream)
+            copy_to_host(self._staging, array.address + done, size, stream)
             self.synchronize()
             move = move_small if size <= DIRECT_BYTES else ctypes.memmove
             move(values.ctypes.data + done, self._staging, size)
@@ -244,12 +264,18 @@ class Gpu(Device):
     def _clear(self, array: Array[Any]) -> None:
         fill(array.address, 0, array.nbytes, self.stream)
 
-    def copy_in(self, array: Array[Any], values: NDArray[Any]) -> None:
-        if values.nbytes <= DIRECT_BYTES:
-            copy_to_device(array.address, values.ctypes.data, values.nbytes, self.stream)
-            return
-        for done in range(0, values.nbytes, PIECE_BYTES):
-            size = min(PIECE_BYTES, values.nbytes - done)
-            ctypes.memmove(self._staging, values.ctypes.data + done, size)
-            copy_to_device(array.address + done, self._staging, size, self.stream)
+    def copy_in(self, array: Array[Any], *parts: NDArray[Any]) -> None:
+        address, stream, must_wait = array.address, self.stream, False
+        for part in parts:
+            is_pinned = self._pinned.holds(part)
+            if is_pinned or part.nbytes <= DIRECT_BYTES:
+                copy_to_device(address, part.ctypes.data, part.nbytes, stream)
+            else:
+                for done in range(0, part.nbytes, PIECE_BYTES):
+                    size = min(PIECE_BYTES, part.nbytes - done)
+                    ctypes.memmove(self._staging, part.ctypes.data + done, size)
+                    copy_to_device(address + done, self._staging, size, stream)
+                    self.synchronize()
+            address, must_wait = address + part.nbytes, must_wait or is_pinned
+        if must_wait:  # the caller may change the parts
             self.synchronize()

@@ -1,7 +1,9 @@
 """Large arrays whose memory is used again, since the first touch of a page costs more than filling it."""
 
+import mmap
 import weakref
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,24 @@ from numpy.typing import DTypeLike, NDArray
 
 SMALLEST_RECYCLED = 1 << 17  # bytes; the allocator keeps smaller ones by itself
 
-_idle: defaultdict[int, list[NDArray[np.uint8]]] = defaultdict(list)  # by size
+
+class Buffer(mmap.mmap):
+    """Memory that stays with the process, so that a GPU can be given lasting access to it."""
+
+    uses = 0
+
+
+_idle: defaultdict[int, list[Buffer]] = defaultdict(list)  # by size
+
+
+def new_buffer(size: int) -> Buffer:
+    try:
+        memory = Buffer(-1, size, mmap.MAP_PRIVATE)
+    except OSError:
+        raise MemoryError from None
+    with suppress(AttributeError, OSError):  # not every system has huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:
@@ -21,7 +40,16 @@ def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:
     try:
         memory = _idle[size].pop()
     except IndexError:
-        memory = np.empty(size, np.uint8)
-    items = np.frombuffer(memory.data, kind, count)  # through a memoryview, so that views keep `items` alive
-    weakref.finalize(items, _idle[size].append, memory)
+        memory = new_buffer(size)
+    memory.uses += 1
+    items = np.frombuffer(memoryview(memory), kind, count)  # views of it keep `items` alive
+    weakref.finalize(items, _idle[size].append, memory).atexit = False
     return items
+
+
+def buffer_of(values: NDArray[Any]) -> Buffer | None:
+    """Return the buffer that holds the values, if they are a view of `recycled` items."""
+    owner: Any = values
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner.obj if isinstance(owner, memoryview) and isinstance(owner.obj, Buffer) else None

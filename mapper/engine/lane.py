@@ -9,6 +9,7 @@ import pysam
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
 from mapper.engine.algorithm import Algorithm
+from mapper.formats.gzip.inflate.guesses import Guessing
 from mapper.formats.sam.header import HeaderLine
 from mapper.formats.sam.old_header import inherited_lines
 from mapper.formats.umis import FROM_NAME
@@ -58,10 +59,10 @@ class LaneReader:
             return False
         return self.algorithm.copies_comments or self.is_bam or file.options.umi not in ("", FROM_NAME)
 
-    def start(self, threads: int) -> None:
+    def start(self, threads: int, on_gpu: Guessing | None = None) -> None:
         """Start to read ahead with so many threads, unless that has been done."""
         if self._chunks is None:
-            self._chunks = paired_chunks_of(self.files, self.algorithm.interleaved, threads)
+            self._chunks = paired_chunks_of(self.files, self.algorithm.interleaved, threads, on_gpu)
 
     def batches(self, batch_bytes: Callable[[], int], header: pysam.AlignmentHeader) -> Iterator[HostBatch]:
         """Return the lane's batches. Call it once, after `start`, with the header of its records."""

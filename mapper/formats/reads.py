@@ -1,12 +1,10 @@
 """Reads as every parser gives them: a text, and a table of where each read's fields lie in it."""
 
-from collections.abc import Sequence as Several
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.host.buffers import recycled
 from kernelkit.language import Record, dtype_of, i32
 
 SINGLE, FIRST_MATE, SECOND_MATE = range(3)  # a second mate follows its first
@@ -30,9 +28,6 @@ class Read(Record):
 
 
 READ = dtype_of(Read)
-OFFSETS = np.zeros(1, READ)
-OFFSETS[["name", "comment", "bases", "qualities"]] = 1
-IS_OFFSET = OFFSETS.view(np.int32)
 
 
 class ReadChunk(NamedTuple):
@@ -58,29 +53,10 @@ class ReadChunk(NamedTuple):
         return self.text[read["comment"] :][: read["comment_length"]].tobytes().decode(errors="replace")
 
 
-def gather(paired_chunks: Several[tuple[ReadChunk, ...]]) -> tuple[list[NDArray[np.uint8]], NDArray[Any]]:
-    """Return the chunks' texts, and one table of their reads with offsets into those texts end to end.
-
-    A paired chunk has a chunk from each file, and their reads alternate in the table.
-    """
-    reads = recycled(sum(len(chunk.reads) for paired in paired_chunks for chunk in paired), READ)
-    texts, placed, filled = [], 0, 0
-    for paired in paired_chunks:
-        for file, chunk in enumerate(paired):
-            texts.append(chunk.used_text())
-            places = as_table(reads)[placed + file :: len(paired)][: len(chunk.reads)]
-            np.add(as_table(chunk.reads), IS_OFFSET * np.int32(filled - chunk.reads[0]["name"]), out=places)
-            filled += len(texts[-1])
-        placed += len(paired) * len(paired[0].reads)
-    return texts, reads
-
-
 def joined(*chunks: ReadChunk) -> ReadChunk:
     """Return a copy of the chunks as one."""
-    texts, reads = gather([(chunk,) for chunk in chunks])
+    texts, reads = [chunk.used_text() for chunk in chunks], np.concatenate([chunk.reads for chunk in chunks])
+    starts = np.cumsum([0, *map(len, texts[:-1])]) - [chunk.reads["name"][0] for chunk in chunks]
+    for field in "name", "comment", "bases", "qualities":
+        reads[field] += np.repeat(starts, [len(chunk.reads) for chunk in chunks])
     return ReadChunk(np.concatenate(texts), reads)
-
-
-def as_table(reads: NDArray[Any]) -> NDArray[np.int32]:
-    """Return a view of the reads as a matrix, with a column for every four bytes."""
-    return reads.view(np.int32).reshape(-1, len(IS_OFFSET))

@@ -8,6 +8,7 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.language import Array, host_kernel, i64, inline, prefetch, u8
 from mapper.formats.fastq.scanner import same_text
+from mapper.formats.gzip.inflate.guesses import Guessing
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE, Read, ReadChunk, joined
 from mapper.formats.sam.magic import is_bam_or_cram
 from mapper.input.read_file import ReadFile
@@ -115,8 +116,10 @@ def chunks_of_interleaved_file(file: ReadFile, chunks: Iterator[ReadChunk]) -> I
         yield (held,)
 
 
-def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int = 1) -> Iterator[PairedChunk]:
-    """Start reading the files, and return their paired chunks. The files share `threads` for inflating."""
+def paired_chunks_of(
+    files: Sequence[ReadFile], interleaved: bool, threads: int = 1, on_gpu: Guessing | None = None
+) -> Iterator[PairedChunk]:
+    """Start reading the files, and return their paired chunks. The files share the `threads`."""
     if len(files) == 2:
         files[0].input_file.partner, files[1].input_file.partner = files[1].input_file, files[0].input_file
         for file in files:
@@ -124,7 +127,9 @@ def paired_chunks_of(files: Sequence[ReadFile], interleaved: bool, threads: int 
                 raise InputError(
                     f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
                 )
-    streams = [file.chunks(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE)) for file in files]
+    streams = [
+        file.chunks(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE), on_gpu) for file in files
+    ]
     if len(files) == 2:
         return chunks_of_two_files(files, streams)
     if interleaved:

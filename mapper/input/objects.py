@@ -14,7 +14,7 @@ import pysam
 from kernelkit.host.outputs import DESCRIPTORS
 from mapper.formats.fastq.scanner import LONGEST_NAME
 from mapper.formats.sam.flags import NOT_PRIMARY, PAIRED, READ1, READ2
-from mapper.input.collation import template_name
+from mapper.input.bam.templates import NO_NAME, shared_length
 
 # Bases; a name, bases and perhaps qualities; or a record.
 Read = str | tuple[str, str] | tuple[str, str, str | None] | pysam.AlignedSegment | pysam.FastxRecord
@@ -94,7 +94,8 @@ def write_records(given: Sequence[Iterable[Read]], file: IO[bytes]) -> None:
         for number, template in enumerate(zip_longest(*copies)):
             if any(record is None for record in template):
                 raise ValueError(f"read {number} or its mate is missing")
-            if not template_name(str(template[0].query_name), str(template[-1].query_name)):
+            first, last = (str(template[at].query_name).encode() for at in (0, -1))
+            if shared_length(first, len(first), last, len(last)) == NO_NAME:  # type: ignore[arg-type]
                 raise ValueError(
                     f"read {template[0].query_name}: its mate is named {template[1].query_name!r}"
                 )

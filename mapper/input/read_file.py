@@ -1,10 +1,10 @@
-"""A file of reads, in any format, as a stream of chunks. One thread parses what others read or decompress."""
+"""A file of reads, in any format, as a stream of chunks. Threads read, inflate and parse ahead."""
 
 import logging
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import cached_property
 from io import BufferedReader
 from itertools import count, starmap
@@ -16,17 +16,19 @@ from kernelkit.host.buffers import recycled
 from kernelkit.host.files import read_into_at, reading, unpacked
 from kernelkit.host.input_file import InputFile
 from mapper.formats.fastq.reader import FastqReader
+from mapper.formats.gzip.inflate.guesses import Guessing, guessing_on_threads
 from mapper.formats.gzip.inflate.stream import GZIP_MAGIC, GzipReader
 from mapper.formats.reads import ReadChunk
 from mapper.formats.sam.magic import is_bam_or_cram, lacks_last_block
+from mapper.formats.sam.reader import Inflate
 from mapper.formats.text_block import HEADROOM, TextBlock
+from mapper.input.bam.reader import UnalignedReader
 from mapper.input.options import InputOptions
-from mapper.input.unaligned import UnalignedReader
 
 log = logging.getLogger("sphyra")
 
 BLOCKS_AHEAD = 3
-MOST_READERS = 3  # of one plain file
+MOST_READERS, MOST_PARSERS = 3, 6  # threads, for one file
 
 
 class ReadFile:
@@ -48,44 +50,45 @@ class ReadFile:
         self.roles, self.options = roles, options
         self.input_file, self.host, self._block_bytes = InputFile(path), host, options.block_bytes
         self.name, self.size, self.position = self.input_file.label, self.input_file.size, 0
-        self._reader, self._closing = FastqReader(self.name, host, longest_read), ExitStack()
+        self.reads = 0  # that have been taken so far
+        self._longest_read, self._closing = longest_read, ExitStack()
 
     @cached_property
     def unaligned(self) -> UnalignedReader | None:
         """The file as BAM or CRAM, if it is that. This waits for a pipe's first bytes."""
-        return (
-            UnalignedReader(self.input_file, self.roles, self.options, self._closing)
-            if is_bam_or_cram(self.input_file.head)
-            else None
+        if not is_bam_or_cram(self.input_file.head):
+            return None
+        return UnalignedReader(
+            self.input_file, self.host, self._longest_read, self.roles, self.options, self._closing
         )
 
-    def chunks(self, threads: int = 1) -> Iterator[ReadChunk]:
-        """Start to read ahead, with up to so many threads reading or inflating, and return the chunks."""
-        parsed = self.unaligned.chunks(self._reader) if self.unaligned else self._parsed(threads)
-        return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
+    def chunks(self, threads: int = 1, on_gpu: Guessing | None = None) -> Iterator[ReadChunk]:
+        """Start to read ahead with about so many threads, and return the chunks. A GPU may inflate them."""
+        guessing = on_gpu or guessing_on_threads(self.host, threads, self._block_bytes)
 
-    @property
-    def reads(self) -> int:
-        """How many reads have been parsed so far."""
-        return self._reader.records
+        def inflate(file: InputFile) -> Generator[TextBlock]:
+            return GzipReader(file, self.host, self._block_bytes, guessing).texts()
+
+        if self.unaligned:
+            parsed = self.unaligned.chunks(inflate, min(threads, MOST_PARSERS))
+        else:
+            reader = FastqReader(self.name, self.host, self._longest_read)
+            parsed = reader.chunks(self._texts(threads, inflate), min(threads, MOST_PARSERS))
+        return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
 
     def close(self) -> None:
         """End the threads that read ahead, without waiting for them, and close the file."""
         self._closing.close()
         self.input_file.release()
 
-    def _parsed(self, threads: int) -> Iterator[tuple[ReadChunk, int]]:
-        with closing(self._texts(threads)) as texts:
-            yield from self._reader.chunks(texts)
-
     def _advance(self, chunk: ReadChunk, position: int) -> ReadChunk:
-        self.position = position
+        self.position, self.reads = position, self.reads + len(chunk.reads)
         return chunk
 
-    def _texts(self, threads: int) -> Generator[TextBlock]:
+    def _texts(self, threads: int, inflate: Inflate) -> Generator[TextBlock]:
         with reading(self.name):
             if self.input_file.head.startswith(GZIP_MAGIC):
-                yield from GzipReader(self.input_file, self.host, threads, self._block_bytes).texts()
+                yield from inflate(self.input_file)
             else:
                 yield from Background(self._read_other(threads), BLOCKS_AHEAD)
         if lacks_last_block(self.input_file):  # Illumina's converter writes none

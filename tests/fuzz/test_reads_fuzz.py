@@ -9,6 +9,7 @@ from support.gzip_streams import KINDS, inflated, member
 
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
+from mapper.formats.gzip.inflate.guesses import Guessing
 from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
 
@@ -31,8 +32,8 @@ def random_text(rng):
     for _ in range(rng.randint(0, 6)):
         name = bytes(rng.choices(b"abc:_*+>0", k=rng.choice([1, 7, 8, 9, 30, 30, 254])))
         title = name + rng.choice([b"", b"/1"]) + rng.choice([b"", b" 1:N:0", b"\tRX:Z:A\t@ \xe9"])
-        length = rng.choice([0, 1, 7, 8, 9, LONGEST, rng.randint(0, LONGEST + 1)])
-        bases = bytes(rng.choices(rng.choice([b"ACGT", b"ACGTUacgtuNRy.-"]), k=length))
+        length = rng.choice([0, 1, 7, 8, 9, 31, 32, 33, LONGEST, rng.randint(0, LONGEST + 1)])
+        bases = bytes(rng.choices(rng.choice([b"ACGT", b"ACGTN", b"ACGTUacgtuNRy.-"]), k=length))
         lines += [(b"@" if is_fastq else b">") + title, *wrapped(bases)]
         if is_fastq:
             lines += [
@@ -95,7 +96,9 @@ def test_any_stream_gives_zlibs_text_or_is_refused(pytestconfig):
         texts = [rng.choice(KINDS)(rng, size) for size in sizes]
         data = damaged(rng, b"".join(member(rng, text) for text in texts), SPLINTERS)
         try:
-            text = inflated(data, rng.randint(1, 3), rng.choice([2000, 20_000, 10**5]))
+            text = inflated(
+                data, rng.choice([1, 2, Guessing(HOST, 10**5, 300, 1)]), rng.choice([2000, 20_000, 10**5])
+            )
         except (EOFError, zlib.error):
             text = None
         if (expected := plainly_inflated(data)) is not None:

@@ -9,6 +9,7 @@ from support.running import mapped
 
 import mapper
 from kernelkit.devices.choice import open_gpu
+from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import i64, u8
 
@@ -94,12 +95,25 @@ def test_one_thread_may_use_two_cards_in_turn(driver, pretend):
 
 
 def test_many_calls_of_a_mapper_share_a_few_streams(sample, driver, monkeypatch):
-    created, real = [], driver.cuStreamCreate
-    monkeypatch.setattr(driver, "cuStreamCreate", lambda flags: created.append(flags) or real(flags))
+    created, real = [], driver.cuStreamCreateWithPriority
+    monkeypatch.setattr(
+        driver, "cuStreamCreateWithPriority", lambda *given: created.append(given) or real(*given)
+    )
     with mapper.Mapper(sample.prefix, "gpu") as opened:
         for _, one, two in sample.pairs[:100]:
             assert list(opened.map(one, two))
     assert len(created) < 20
+
+
+def test_copies_are_whole_before_and_after_a_buffer_is_pinned():
+    with open_gpu() as gpu:
+        for turn in range(4):
+            values = recycled(5 << 20, np.int64)
+            values[:] = np.arange(len(values)) + turn
+            array = gpu.upload(values[3:], values[:3])
+            expected, values[:] = np.roll(values, -3), 0
+            assert np.array_equal(gpu.download(array), expected)
+        assert gpu._pinned.holds(values)
 
 
 def test_an_array_may_outlive_its_device_on_any_thread():

@@ -7,6 +7,7 @@ import zlib
 from support.samples import fastq, random_bases
 
 from kernelkit.devices.cpu import Cpu
+from mapper.formats.gzip.inflate.guesses import Guessing, guessing_on_threads
 from mapper.formats.gzip.inflate.stream import GzipReader
 from mapper.formats.text_block import HEADROOM
 
@@ -16,7 +17,9 @@ FLUSHES = zlib.Z_NO_FLUSH, zlib.Z_PARTIAL_FLUSH, zlib.Z_SYNC_FLUSH, zlib.Z_FULL_
 
 
 def texts_of(data, threads, text_bytes):
-    inflation = GzipReader(io.BytesIO(data), HOST, threads, text_bytes)
+    """`threads` may also be a `Guessing`."""
+    guessing = threads if isinstance(threads, Guessing) else guessing_on_threads(HOST, threads, text_bytes)
+    inflation = GzipReader(io.BytesIO(data), HOST, text_bytes, guessing)
     return [text.buffer[HEADROOM:].tobytes() for text in inflation.texts()]
 
 

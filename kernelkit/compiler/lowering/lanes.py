@@ -13,6 +13,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 
 from kernelkit.compiler.lowering.intrinsics import call, constant
 from kernelkit.compiler.lowering.kinds import I32, I64, MACHINE, LanesType, lane_form, lanes, lanes_form
+from kernelkit.compiler.lowering.memory import item_address
 from kernelkit.language import TINY
 
 BOTH_HALVES = 0x10001
@@ -140,6 +141,29 @@ def any_lane(_typing: Any, condition: Any) -> Any:
         return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
 
     return types.boolean(lanes), emit
+
+
+def lanes_address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    items = MACHINE.lanes * MACHINE.lane_bits // kind.item.bitwidth
+    item_address(context, builder, kind, array, builder.add(at, I64(items - 1)))  # checks the bounds
+    return builder.bitcast(item_address(context, builder, kind, array, at), lanes_form().as_pointer())
+
+
+@intrinsic(target="generic")
+def load_lanes(_typing: Any, array: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(lanes_address(context, builder, array, *args), align=1)
+
+    return lanes(array, types.int64), emit
+
+
+@intrinsic(target="generic")
+def store_lanes(_typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        builder.store(args[2], lanes_address(context, builder, array, *args[:2]), 1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, lanes), emit
 
 
 @intrinsic(target="generic")

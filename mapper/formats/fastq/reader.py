@@ -1,21 +1,23 @@
 """Turning blocks of FASTQ or FASTA text into chunks of reads, or into a message that says what is wrong."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.background import Background
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import BYTE_ORDER_MARK
 from kernelkit.language import Kernel, dtype_of
 from mapper.formats.fastq import scanner
 from mapper.formats.reads import READ, ReadChunk
-from mapper.formats.text_block import HEADROOM, TextBlock
+from mapper.formats.text_block import HEADROOM, TextBlock, continued
 
 LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that endless blanks can take
 USUAL_RECORD_BYTES = 100
@@ -32,6 +34,8 @@ FAULTS = {
     scanner.UNEQUAL_LENGTHS: "the numbers of qualities and bases differ",
     scanner.BAD_QUALITY: "a quality is not a character from '!' to '~'",
 }
+RECORD_START = re.compile(rb"\n(?=@.*+\n[A-Z]++\r?\n\+)")  # only wrapped qualities can look like this too
+NO_TEXT = np.empty(0, np.uint8)
 LONE_RETURN = rb"\s*+[@>][^\r\n]*+\r++[A-Za-z]"
 OTHER_FORMATS = {  # by how a refused record starts
     LONE_RETURN: "the lines end in a lone CR; convert them with: tr '\\r' '\\n'",
@@ -50,13 +54,13 @@ OTHER_FORMATS = {  # by how a refused record starts
 Scanned = tuple[NDArray[Any], int, int, int]  # a table of reads, then the fields of a ScanResult
 
 
-def continued(rest: NDArray[np.uint8], block: TextBlock) -> NDArray[np.uint8]:
-    """Return the unparsed `rest` followed by the block's text, with no copy if it fits the headroom."""
-    if len(rest) > HEADROOM:
-        return np.concatenate([rest, block.buffer[HEADROOM:]])
-    text = block.buffer[HEADROOM - len(rest) :]
-    text[: len(rest)] = rest
-    return text
+class Piece(NamedTuple):
+    """Some of a file's text, with the job that scans it as if it started with a record."""
+
+    text: NDArray[np.uint8]
+    position: int
+    job: Future[Scanned] | None
+    is_last: bool
 
 
 def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
@@ -69,18 +73,48 @@ def scan(host: Cpu, kernel: Kernel[...], block: scanner.ScanBlock) -> Scanned:
 
 
 class FastqReader:
-    """The parser of one file of reads. It counts the records, so that a message can name one."""
+    """The parser of one file of reads. It counts the records, so that a message can name one.
+
+    Blocks are cut where a record seems to start, and other threads scan them ahead. One thread follows the
+    true records. If it arrives at a cut, it takes over that scan; if not, it has the scan undone.
+    """
 
     def __init__(self, name: str, host: Cpu, longest_read: int) -> None:
         self._name, self._host, self._longest_read = name, host, longest_read
         self.records = 0
 
-    def chunks(self, texts: Iterable[TextBlock]) -> Iterator[tuple[ReadChunk, int]]:
+    def _guess(self, text: NDArray[np.uint8]) -> Scanned:
+        block = scanner.ScanBlock(
+            borrow(text), len(text), False, scanner.AT, self._longest_read, is_guess=True
+        )
+        return scan(self._host, scanner.find_records, block)
+
+    def _scanned_ahead(self, texts: Generator[TextBlock]) -> Iterator[Piece]:
+        """Yield the text in pieces, of which the last ends with an added newline."""
+        rest, position = NO_TEXT, 0
+        with closing(texts):
+            for block in texts:
+                text, position = continued(rest, block), max(position, block.position)
+                cut = RECORD_START.search(text.data, max(len(text) - HEADROOM // 2, 0))
+                text, rest = np.split(text, [cut.end() if cut else len(text)])
+                yield Piece(
+                    text, position, self._host.submit_aside(self._guess, text) if cut else None, False
+                )
+        yield Piece(np.append(rest, np.uint8(scanner.NEWLINE)), position, None, True)
+
+    def chunks(self, texts: Generator[TextBlock], ahead: int = 1) -> Iterator[tuple[ReadChunk, int]]:
         """Yield each chunk of reads with its position in the file. The last record must be whole."""
-        text, marker, position, may_have_mark = np.empty(0, np.uint8), 0, 0, True
-        ending = TextBlock(np.full(HEADROOM + 1, scanner.NEWLINE, np.uint8), 0)
-        for block in chain(texts, [ending]):
-            text, is_last, position = continued(text, block), block is ending, max(position, block.position)
+        with Background(self._scanned_ahead(texts), ahead) as pieces:
+            yield from self._follow(pieces)
+
+    def _follow(self, pieces: Iterable[Piece]) -> Iterator[tuple[ReadChunk, int]]:
+        text, marker, may_have_mark = NO_TEXT, 0, True
+        for piece, position, job, is_last in pieces:
+            guessed = job.result() if job else None
+            if guessed and (len(text) or not guessed[1]):
+                self._host.launch(scanner.restore_bases, guessed[1], borrow(piece), borrow(guessed[0]))
+                guessed = None
+            text = np.concatenate([text, piece]) if len(text) else piece
             if may_have_mark:
                 if len(text) < len(BYTE_ORDER_MARK) and not is_last:
                     continue
@@ -94,7 +128,8 @@ class FastqReader:
             fault = scanner.NO_FAULT
             while len(text) and not fault:
                 scanned = scanner.ScanBlock(borrow(text), len(text), is_last, marker, self._longest_read)
-                reads, found, offset, fault = scan(self._host, scanner.find_records, scanned)
+                reads, found, offset, fault = guessed or scan(self._host, scanner.find_records, scanned)
+                fault, guessed = scanner.NO_FAULT if guessed else fault, None
                 if found:
                     yield ReadChunk(text, reads[:found]), position
                 text = text[offset:]

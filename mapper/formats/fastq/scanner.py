@@ -12,11 +12,11 @@ The flag `verbatim` is a constant in each kernel, so neither pays for the other'
 
 from typing import NamedTuple
 
-from align.kernels.sequence import N
 from kernelkit.devices.cpu import CACHE_LINE
 from kernelkit.language import (
     Array,
     Record,
+    bytewise,
     find_byte,
     host_kernel,
     i64,
@@ -24,16 +24,13 @@ from kernelkit.language import (
     load_word,
     prefetch,
     stack,
-    store_word,
     trailing_zeros,
     u8,
 )
+from mapper.formats.fastq.letters import PLAIN_BASES, all_visible, are_plain, encode_bases
 from mapper.formats.reads import SINGLE, Read
 
-NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, POINT, DASH, TILDE, DELETE = b"\n\r\t @+>/.-~\x7f"
-LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_U, LOWER_Z, ZERO, NINE = b"acgtuz09"
-LOWER_CASE = 0x20
-UPPER_A = LOWER_A - LOWER_CASE
+NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, ZERO, NINE, DELETE = b"\n\r\t @+>/09\x7f"
 WORD, ONES = 8, 0x0101010101010101  # a word's bytes, and a word with 1 in each
 PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
@@ -50,7 +47,9 @@ LONGEST_TITLE = 1 << 20  # the name and the comment
     OTHER_TITLE,
     UNEQUAL_LENGTHS,
     BAD_QUALITY,
-) = range(11)
+    NOT_PLAIN,
+    FAULT_COUNT,
+) = range(13)
 
 
 class ScanResult(Record):
@@ -69,6 +68,7 @@ class ScanBlock(NamedTuple):
     is_last: bool
     marker: int  # the byte that starts a record: AT or GREATER
     longest_read: int
+    is_guess: bool = False  # that a record starts here; then a record that cannot be restored is a fault
 
 
 class Lines(Record):
@@ -131,9 +131,16 @@ def add_line(block: ScanBlock, lines: Lines) -> None:
 
 
 @inline
+def is_wrapped(block: ScanBlock, lines: Lines) -> bool:
+    if lines.end - lines.start == lines.length + 1 or not lines.length:
+        return False
+    return line_at(block, lines.start)[0] < lines.start + lines.length
+
+
+@inline
 def join_lines(block: ScanBlock, lines: Lines) -> None:
     """Move a wrapped field's lines together at its start."""
-    if lines.end - lines.start == lines.length + 1 or not lines.length:
+    if not is_wrapped(block, lines):
         return
     filled, start = line_at(block, lines.start)
     while filled < lines.start + lines.length:
@@ -144,64 +151,9 @@ def join_lines(block: ScanBlock, lines: Lines) -> None:
 
 
 @inline
-def encode_any(bases: Array[u8], length: int) -> bool:
-    """Turn bases into codes. Return whether all were letters, or the '.' or '-' that can stand for N."""
-    faults = 0
-    for at in range(length):
-        byte = bases[at]
-        lower = byte | LOWER_CASE
-        faults |= ((lower < LOWER_A) | (lower > LOWER_Z)) & (byte != POINT) & (byte != DASH)
-        code = 3 if (lower == LOWER_T) | (lower == LOWER_U) else N
-        bases[at] = 0 if lower == LOWER_A else 1 if lower == LOWER_C else 2 if lower == LOWER_G else code
-    return not faults
-
-
-@inline
-def acgt_codes(word: int) -> int:
-    """Return the codes of eight bytes of ACGT. Each follows from three of its byte's bits."""
-    return (word >> 1 ^ word >> 2) & 3 * ONES
-
-
-@inline
-def not_acgt(word: int) -> int:
-    """Return 0 if all bytes are ACGT. Bits 1 and 2 tell those apart, and only T differs in the others."""
-    is_t = word >> 2 & ~word >> 1 & ONES
-    return (word & ~(6 * ONES)) ^ (is_t << 4 | is_t) ^ UPPER_A * ONES
-
-
-@inline
-def encode_bases(bases: Array[u8], length: int) -> bool:
-    """Like `encode_any`, but a word at a time if all are ACGT. The last word may overlap the one before."""
-    if length >= WORD:
-        last = load_word(bases, length - WORD)
-        others = not_acgt(last)
-        for word in range(length // WORD):
-            others |= not_acgt(load_word(bases, word * WORD))
-        if not others:
-            for word in range(length // WORD):
-                store_word(bases, word * WORD, acgt_codes(load_word(bases, word * WORD)))
-            store_word(bases, length - WORD, acgt_codes(last))
-            return True
-    return encode_any(bases, length)
-
-
-@inline
 def invisible(word: int) -> int:
     """Return 0, or a word whose lowest set bit is the high bit of the first byte outside '!' to '~'."""
     return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
-
-
-@inline
-def all_visible(text: Array[u8], length: int) -> bool:
-    if length < WORD:
-        for at in range(length):
-            if not SPACE < text[at] <= TILDE:
-                return False
-        return True
-    faults = invisible(load_word(text, length - WORD))
-    for word in range(length // WORD):
-        faults |= invisible(load_word(text, word * WORD))
-    return not faults
 
 
 @inline
@@ -307,6 +259,9 @@ def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tu
         return fault, qualities.end
     if fault:
         return fault, start
+    is_plain = are_plain(text + bases.start, bases.length)  # which wrapped lines are not
+    if block.is_guess and (not is_plain or is_wrapped(block, qualities)):
+        return NOT_PLAIN, start
     if is_fastq:
         join_lines(block, qualities)
         if not all_visible(text + qualities.start, bases.length):
@@ -317,7 +272,7 @@ def parse_record(block: ScanBlock, start: int, read: Read, verbatim: bool) -> tu
     read.has_qualities, read.failed_qc = is_fastq, False
     read.qualities = qualities.start
     read.role, read.rank = SINGLE, 0
-    return NO_FAULT if encode_bases(text + bases.start, bases.length) else BAD_BASE, qualities.end
+    return NO_FAULT if encode_bases(text + bases.start, bases.length, is_plain) else BAD_BASE, qualities.end
 
 
 @inline
@@ -339,6 +294,7 @@ def scan_block(
     outcome[0].count, outcome[0].offset, outcome[0].fault = count, offset, fault
 
 
+@bytewise
 @host_kernel
 def find_records(
     _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]
@@ -347,6 +303,14 @@ def find_records(
     scan_block(block, reads, capacity, outcome, False)
 
 
+@host_kernel
+def restore_bases(item: int, text: Array[u8], reads: Array[Read]) -> None:
+    """Undo what a guessed scan has done to a read."""
+    for at in range(reads[item].bases, reads[item].bases + reads[item].length):
+        text[at] = PLAIN_BASES[text[at]]
+
+
+@bytewise
 @host_kernel
 def find_verbatim_records(
     _item: int, block: ScanBlock, reads: Array[Read], capacity: int, outcome: Array[ScanResult]

@@ -104,9 +104,9 @@ def tag_end(record: Array[u8], at: int, end: int) -> int:
 def find_text_tag(record: Array[u8], name: int) -> int:
     """Return the offset of the value of the Z tag with this name, or 0 if there is none."""
     at, end = tags_at(record), record_size(record)
-    while at < end and unsigned(record, at, 3) != name | STRING << 16:
+    while at + 3 < end and unsigned(record, at, 3) != name | STRING << 16:
         at = tag_end(record, at, end)
-    return at + 3 if at < end else 0
+    return at + 3 if at + 3 < end else 0
 
 
 @inline

@@ -31,10 +31,15 @@ A, C, G, T = b"acgt"
 WIDEST_INTEGER = 1 << 32
 
 
+@inline
+def is_base_tag(name: int) -> bool:
+    return name in REVERSED_NAMES or name in COMPLEMENTED_NAMES
+
+
 @function
 def has_value_for_each_base(tag: Array[u8], size: int, bases: int) -> bool:
     """Return whether a valid tag's text has one of these names, and as many values as the read has bases."""
-    if not bases or (name_of(tag) not in REVERSED_NAMES and name_of(tag) not in COMPLEMENTED_NAMES):
+    if not bases or not is_base_tag(name_of(tag)):
         return False
     if tag[3] != ARRAY:
         return tag[3] == STRING and size - VALUE_AT == bases

@@ -7,14 +7,14 @@ Nothing here changes a setting of the process, such as htslib's verbosity or the
 import os
 import struct
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeVar
 
 import pysam
 from isal import igzip
@@ -34,6 +34,10 @@ from mapper.formats.sam.magic import (
     lacks_last_block,
 )
 from mapper.formats.sam.samtools import Samtools, samtools
+from mapper.formats.text_block import TextBlock, text_block
+
+T = TypeVar("T")
+Inflate = Callable[[InputFile], Generator[TextBlock]]  # yields the text of the rest of a gzip file
 
 BLOCK_BYTES = 1 << 20
 BLOCKS_AHEAD = 4
@@ -103,6 +107,18 @@ def inflated_blocks(file: Any) -> Iterator[bytes]:
         yield igzip.decompress(start + file.read(max(size - len(start), 0)))
 
 
+def in_blocks(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Yield the bytes in blocks of this size, and then any that are left."""
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        while len(data) >= size:
+            yield bytes(data[:size])
+            del data[:size]
+    if data:
+        yield bytes(data)
+
+
 def decoded_records(header: bytes, blocks: Iterable[bytes]) -> Generator[pysam.AlignedSegment]:
     """Yield the records in uncompressed BAM. A malformed one raises OSError or ValueError."""
     outlet, intake = os.pipe()
@@ -123,22 +139,24 @@ def decoded_records(header: bytes, blocks: Iterable[bytes]) -> Generator[pysam.A
 
 
 class BamReader:
-    """An open file whose header has been read. Its rest is taken once, by `blocks` or by `records`.
+    """An open file whose header has been read. Its rest is taken once, by `blocks`, `texts` or `records`.
 
     With `sort_in`, a prefix for temporary files, the records come sorted by name. `reference` is for CRAM.
     """
 
     def __init__(self, file: InputFile, reference: Path | None = None, sort_in: Path | None = None) -> None:
-        self.file, converter = file, None
+        self.file = file
+        self._converter: Samtools | None = None
         with ExitStack() as stack:
             if sort_in or not is_bam(file.head):
                 command = ["sort", "-N", "-m", SORT_MEMORY, "-T", str(sort_in)] if sort_in else ["view"]
                 command += ["--reference", str(reference)] if reference else []
-                converter = stack.enter_context(samtools([*command, "-u", "--no-PG", "-"]))
+                self._converter = converter = stack.enter_context(samtools([*command, "-u", "--no-PG", "-"]))
                 self._fed = feed(
                     converter.input, stored_blocks(file) if is_bam_or_cram(file.head) else sam_text(file)
                 )
-            self._inflated, self._unread = self._checked_blocks(converter), bytearray()
+            source = self._converter.output if self._converter else file
+            self._inflated, self._unread = self._checked(inflated_blocks(source)), bytearray()
             self._read_header()
             self._closing = stack.pop_all()
 
@@ -156,9 +174,11 @@ class BamReader:
         if converter and self._fed.done() and isinstance(self._fed.exception(), InputError):
             self._fed.result()
 
-    def _checked_blocks(self, converter: Samtools | None) -> Iterator[bytes]:
+    def _checked(self, blocks: Iterator[T]) -> Iterator[T]:
+        """Yield the file's inflated blocks. Raise UnreadableError if they fail, or the file is not whole."""
+        converter = self._converter
         try:
-            yield from inflated_blocks(converter.output if converter else self.file)
+            yield from blocks
             if converter and not converter.failure():
                 self._fed.result()
         except EOFError:
@@ -197,19 +217,22 @@ class BamReader:
         self.header = bytes(data[:taken])
         del data[:taken]
 
-    def _joined_blocks(self) -> Iterator[bytes]:
-        data = self._unread
-        for block in self._inflated:
-            data += block
-            while len(data) >= BLOCK_BYTES:
-                yield bytes(data[:BLOCK_BYTES])
-                del data[:BLOCK_BYTES]
-        if data:
-            yield bytes(data)
-
     def blocks(self) -> Iterator[bytes]:
         """Return the records' bytes in blocks, none empty, which another thread reads ahead."""
-        return self._closing.enter_context(Background(self._joined_blocks(), BLOCKS_AHEAD))
+        blocks = in_blocks(chain([bytes(self._unread)], self._inflated), BLOCK_BYTES)
+        return self._closing.enter_context(Background(blocks, BLOCKS_AHEAD))
+
+    def texts(self, inflate: Inflate, block_bytes: int) -> Generator[TextBlock]:
+        """Yield the records' bytes for a parser. Those of a BAM file itself are inflated by `inflate`."""
+        yield text_block(bytes(self._unread), start := self.file.position)
+        if self._converter:
+            yield from (
+                text_block(block, self.file.position) for block in in_blocks(self._inflated, block_bytes)
+            )
+            return
+        with closing(inflate(self.file)) as texts:
+            for block in self._checked(texts):
+                yield block._replace(position=start + block.position)
 
     def records(self) -> Generator[pysam.AlignedSegment]:
         try:

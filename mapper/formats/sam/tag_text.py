@@ -79,6 +79,15 @@ def read_integer(cursor: TagCursor, least: int, most: int) -> int:
     return sign * value
 
 
+@inline
+def scaled(value: float, exponent: int) -> float:
+    """Return the value times a power of ten."""
+    scale = 1.0
+    for _ in range(min(abs(exponent), LARGEST_EXPONENT) if value else 0):
+        scale *= 10
+    return value * scale if exponent >= 0 else value / scale
+
+
 @function
 def read_float(cursor: TagCursor) -> float:
     sign, digits, exponent, past_point, ends_in_digit = read_sign(cursor), 0, 0, False, False
@@ -95,10 +104,7 @@ def read_float(cursor: TagCursor) -> float:
     if peek(cursor) | LOWER_CASE == LOWER_E:
         cursor.at += 1
         exponent += read_integer(cursor, -DIGITS_KEPT, DIGITS_KEPT)
-    scale = 1.0
-    for _ in range(min(abs(exponent), LARGEST_EXPONENT) if digits else 0):
-        scale *= 10
-    return sign * (digits * scale if exponent >= 0 else digits / scale)
+    return sign * scaled(digits, exponent)
 
 
 @inline

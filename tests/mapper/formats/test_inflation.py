@@ -2,11 +2,14 @@ import gzip
 import random
 import struct
 import zlib
+from itertools import product
 
+import numpy as np
 import pytest
 from isal import igzip
 from pysam import BGZFile
 from support.gzip_streams import (
+    HOST,
     KINDS,
     inflated,
     member,
@@ -16,7 +19,10 @@ from support.gzip_streams import (
 )
 
 from kernelkit.host.buffers import SMALLEST_RECYCLED, recycled
-from mapper.formats.gzip.inflate.stream import GzipReader
+from kernelkit.host.errors import OutOfDeviceMemoryError
+from kernelkit.language import Array, kernel, u8
+from mapper.formats.gzip.inflate.copying import copy_aligned
+from mapper.formats.gzip.inflate.guesses import Chain, Guessing
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -54,17 +60,53 @@ def bgzf(text, folder):
 
 
 @pytest.mark.parametrize("pack", [bgzf, lambda text, _: gzip.compress(text, 4)], ids=["bgzf", "gzip"])
-def test_workers_decode_most_of_an_ordinary_file(tmp_path, monkeypatch, pack):
-    guessed, finish = [], GzipReader._finish
-
-    def counted(self, text, result, guess):
-        guessed.append(guess.result.size if guess else 0)
-        return finish(self, text, result, guess)
-
-    monkeypatch.setattr(GzipReader, "_finish", counted)
+def test_the_device_decodes_most_of_an_ordinary_file(tmp_path, monkeypatch, device, pack):
+    guessed, text_of = [], Chain.text_of
+    monkeypatch.setattr(
+        Chain, "text_of", lambda own, part: guessed.append(part.result.size) or text_of(own, part)
+    )
     text = reads_text(random.Random(1), 500_000) * 8
-    assert inflated(pack(text, tmp_path), 2, 1 << 20) == text
-    assert sum(guessed) > 0.7 * len(text)
+    for guessing in 2, Guessing(device, 2 << 20, 20_000, 2):
+        guessed.clear()
+        assert inflated(pack(text, tmp_path), guessing, 1 << 20) == text
+        assert sum(guessed) > 0.7 * len(text)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_many_segments_give_the_text_that_zlib_packed(device, seed):
+    rng = random.Random(seed)
+    texts = [rng.choice(KINDS)(rng, rng.choice([0, 700, 5000, 150_000])) for _ in range(rng.randint(1, 9))]
+    data = b"".join(member(rng, text) + bytes(rng.choice([0, 0, 1, 900])) for text in texts)
+    guessing = Guessing(device, rng.choice([30_000, 10**6]), rng.choice([50, 500, 5000]), 2)
+    assert inflated(data, guessing, rng.choice([3000, 10**5])) == b"".join(texts)
+
+
+def test_a_device_that_lacks_memory_leaves_the_text_to_the_host(device, monkeypatch):
+    rng, empty = random.Random(1), type(device).empty
+
+    def scarce(self, kind, size):
+        if self is device and rng.random() < 0.05:
+            raise OutOfDeviceMemoryError("none")
+        return empty(self, kind, size)
+
+    monkeypatch.setattr(type(device), "empty", scarce)
+    text = reads_text(rng, 500_000) * 4
+    assert inflated(gzip.compress(text, 1), Guessing(device, 300_000, 5000, 2), 10**5) == text
+
+
+@kernel
+def copy_as_a_gpu(_item: int, data: Array[u8], at: int, distance: int, end: int) -> None:
+    copy_aligned(data, at, distance, end)
+
+
+def test_aligned_words_copy_every_match(device):
+    start = np.frombuffer(random.Random(1).randbytes(256), np.uint8)
+    for at, distance, length in product(range(64, 72, 2), range(2, 50, 2), [6, 8, 14, 22, 24, 26, 90]):
+        data, expected = device.upload(start), start[:at].tolist()
+        device.launch(copy_as_a_gpu, 1, data, at, distance, at + length)
+        for _ in range(length):
+            expected.append(expected[-distance])
+        assert device.download(data)[: at + length].tolist() == expected
 
 
 @pytest.mark.parametrize("level", range(4))
@@ -106,7 +148,9 @@ def test_a_flipped_bit_is_refused_unless_it_leaves_the_text_alone(seed):
     assert refused > 45
 
 
-@pytest.mark.parametrize(("threads", "text_bytes"), [(1, 10**5), (2, 10**5), (2, 700)])
+@pytest.mark.parametrize(
+    ("threads", "text_bytes"), [(1, 10**5), (2, 10**5), (2, 700), (Guessing(HOST, 10**5, 99, 1), 10**5)]
+)
 @pytest.mark.parametrize(("place", "message"), [(-8, "CRC"), (-4, "length")])
 @pytest.mark.parametrize("number", range(4))
 def test_the_trailer_of_every_member_is_checked(number, place, message, threads, text_bytes):

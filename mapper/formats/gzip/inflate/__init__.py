@@ -1,1 +1,1 @@
-"""Decompressing one gzip stream on many host threads."""
+"""Decompressing one gzip stream in parallel, on a GPU or on host threads."""

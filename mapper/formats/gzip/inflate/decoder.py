@@ -11,20 +11,18 @@ from typing import NamedTuple
 from kernelkit.language import (
     Array,
     Record,
-    find_byte,
+    converge,
     function,
     host_kernel,
     i64,
     inline,
     load_word,
-    store_word,
-    trailing_zeros,
     u8,
-    u16,
     u32,
     unsigned_shift,
 )
 from mapper.formats.gzip.crc import joined_checksum
+from mapper.formats.gzip.inflate.copying import WORD, copy_match
 from mapper.formats.gzip.inflate.huffman import (
     DISTANCE_BITS,
     DISTANCE_TABLE_MASK,
@@ -39,7 +37,6 @@ from mapper.formats.gzip.inflate.huffman import (
     VALUE_SHIFT,
     bits_at,
     long_entry,
-    low_bits,
     read_codes,
     value_of,
 )
@@ -47,16 +44,15 @@ from mapper.formats.gzip.inflate.huffman import (
 WINDOW = 1 << 15
 LOOKAHEAD = 640  # bytes that a step may read past where it starts
 OVERRUN = 320  # items that a step may write past where it starts
-WORD, WORDS_AT_ONCE = 8, 4
 MEMBER_START, MEMBER_START_MASK = 0x00088B1F, 0xE0FFFFFF  # the magic, the method, and no reserved flag
 MEMBER_HEADER_BYTES, MEMBER_TRAILER_BYTES = 10, 8
 HAS_HEADER_CHECKSUM, HAS_EXTRA, HAS_NAME, HAS_COMMENT = 2, 4, 8, 16
 STORED_BLOCK, FIXED_BLOCK, DYNAMIC_BLOCK = range(3)
 
-STARTS_PER_WORD = 48
 # What a decoder expects next, or from BAD_MEMBER on, why it has given up.
-LOST, MEMBER, FIELDS, BLOCK, STORED, CODED, TRAILER, BAD_MEMBER, BAD_BLOCK, BAD_SYMBOL, BAD_SIZE = range(11)
-NOWHERE = -1
+MEMBER, FIELDS, BLOCK, STORED, CODED, TRAILER, BAD_MEMBER, BAD_BLOCK, BAD_SYMBOL, BAD_SIZE = range(10)
+PHASE_BITS = 4  # a place is a position, and below it a phase
+NOWHERE, BEYOND = -1, 1 << 62  # the second is a place that ends a list of goals
 
 
 class Decoder(Record):
@@ -78,6 +74,7 @@ class DecodeResult(Record):
     first_size: i64
     last_end: i64
     later_checksum: i64  # of all from first_end to last_end
+    reached: i64  # the number of the goal that it stopped at, or NOWHERE
 
 
 class DecoderOutput(NamedTuple):
@@ -87,32 +84,16 @@ class DecoderOutput(NamedTuple):
 
 
 @inline
-def copy_match(data: Array[u8], at: int, distance: int, length: int) -> None:
-    """Copy a match, with all arguments in bytes. It writes whole words, and so past the match's end."""
-    end = at + length
-    if distance >= WORD:
-        while True:
-            for word in range(at, at + WORDS_AT_ONCE * WORD, WORD):
-                store_word(data, word, load_word(data, word - distance))
-            at += WORDS_AT_ONCE * WORD
-            if at >= end:
-                return
-    pattern, period = low_bits(load_word(data, at - distance), 8 * distance), distance
-    while period < WORD:
-        pattern, period = pattern | pattern << 8 * period, 2 * period
-    step = WORD if period == WORD else period >> 1
-    while True:
-        for word in range(WORDS_AT_ONCE):
-            store_word(data, at + word * step, pattern)
-        at += WORDS_AT_ONCE * step
-        if at >= end:
-            return
-
-
-@inline
 def refill(data: Array[u8], bits: int, held: int, following: int) -> tuple[int, int, int]:
     """Fill all 64 bits from the stream. Afterwards `held` of them lie before the byte `following`."""
     return bits | load_word(data, following) << held, held | 56, following + ((63 - held) >> 3)
+
+
+@inline
+def put_literal(text: Array[u8], at: int, byte: int, is_wide: int) -> None:
+    text[at] = byte
+    if is_wide:
+        text[at + 1] = 0
 
 
 @inline
@@ -120,7 +101,7 @@ def end_block(decoder: Decoder) -> None:
     decoder.phase = TRAILER if decoder.is_final else BLOCK
 
 
-@function
+@inline
 def decode_symbols(
     decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int, output: DecoderOutput, size: int
 ) -> int:
@@ -134,14 +115,14 @@ def decode_symbols(
     bits, held, following = refill(data, bits_at(data, decoder.position), 56 - skipped, following)
     entry = tables[bits & LITERAL_TABLE_MASK]
     while following < limit + WORD and at < room:
-        if entry & IS_LITERAL:
-            store_word(text, at, entry >> VALUE_SHIFT)
-            at += 1 << is_wide
-        elif entry & (IS_LONG | IS_END | IS_INVALID):
-            if not entry & IS_LONG:
-                break
+        converge()
+        if entry & IS_LONG:
             entry = long_entry(tables, entry, bits, LITERAL_BITS)
-            continue
+        if entry & IS_LITERAL:
+            put_literal(text, at, entry >> VALUE_SHIFT, is_wide)
+            at += 1 << is_wide
+        elif entry & (IS_END | IS_INVALID):
+            break
         else:
             length = value_of(entry, bits) << is_wide
             bits, held = unsigned_shift(bits, entry & TAKEN_MASK), held - (entry & TAKEN_MASK)
@@ -171,12 +152,8 @@ def copy_stored(decoder: Decoder, data: Array[u8], limit: int, output: DecoderOu
     start = decoder.position >> 3
     count = min(decoder.remaining, limit - start, output.room - size)
     text = output.data + ((WINDOW + size) << output.is_wide)
-    if output.is_wide:
-        for at in range(count):
-            store_word(text, 2 * at, data[start + at])
-    else:
-        for at in range(count):
-            text[at] = data[start + at]
+    for at in range(count):
+        put_literal(text, at << output.is_wide, data[start + at], output.is_wide)
     decoder.position += 8 * count
     decoder.remaining -= count
     if not decoder.remaining:
@@ -250,50 +227,27 @@ def end_member(decoder: Decoder, data: Array[u8], result: DecodeResult) -> None:
 
 
 @inline
-def guess_start(decoder: Decoder, tables: Array[u32], data: Array[u8], limit: int) -> None:
-    """Put the decoder at what looks like a member, or else like a dynamic block that is not final."""
-    at = 0
-    while at < limit:
-        if load_word(data, at) & MEMBER_START_MASK == MEMBER_START:
-            decoder.phase, decoder.position = MEMBER, 8 * at
-            return
-        at = find_byte(data, at + 1, limit, MEMBER_START & 0xFF)
-    for first in range(0, 8 * limit, STARTS_PER_WORD):
-        bits = bits_at(data, first)
-        starts = ~bits & ~bits >> 1 & bits >> 2 & ((1 << STARTS_PER_WORD) - 1)
-        while starts:
-            decoder.position = position = first + trailing_zeros(starts)
-            start_block(decoder, tables, data)
-            if decoder.phase == CODED:
-                decoder.phase, decoder.position = BLOCK, position
-                return
-            starts &= starts - 1
-    decoder.phase = LOST
-
-
-@host_kernel
-def decode(
-    _item: int,
-    state: Array[Decoder],
+def run_decoder(
+    decoder: Decoder,
     tables: Array[u32],
     data: Array[u8],
     limit: int,
-    goal_phase: int,
-    goal_position: int,
+    goals: Array[i64],
+    goal: int,
     output: DecoderOutput,
-    outcome: Array[DecodeResult],
+    result: DecodeResult,
 ) -> None:
-    """Decode until the goal is reached, `limit` bytes are read, the room is full or the data is invalid.
+    """Decode until a goal is reached, `limit` bytes are read, the room is full or the data is invalid.
 
-    A decoder that is LOST only looks for a place to start. One kernel does both, as they share most code.
+    The goals are places in rising order, of which those from the number `goal` on count.
     """
-    decoder, result = state[0], outcome[0]
-    if decoder.phase == LOST:
-        guess_start(decoder, tables, data, limit)
-        return
     result.size, result.first_end, result.last_end, result.later_checksum = 0, NOWHERE, 0, 0
+    result.reached = NOWHERE
     while decoder.position < 8 * limit and result.size < output.room and decoder.phase < BAD_MEMBER:
-        if decoder.phase == goal_phase and decoder.position == goal_position:
+        while goals[goal] >> PHASE_BITS < decoder.position:
+            goal += 1
+        if goals[goal] == decoder.position << PHASE_BITS | decoder.phase:
+            result.reached = goal
             return
         if decoder.phase == MEMBER:
             start_member(decoder, data)
@@ -310,7 +264,17 @@ def decode(
 
 
 @host_kernel
-def resolve(_item: int, items: Array[u16], count: int, meanings: Array[u8], text: Array[u8]) -> None:
-    """Turn 16-bit items into bytes. `meanings` holds the 256 literals, then the window for the markers."""
-    for at in range(count):
-        text[at] = meanings[items[at]]
+def decode(
+    _item: int,
+    state: Array[Decoder],
+    tables: Array[u32],
+    data: Array[u8],
+    limit: int,
+    goals: Array[i64],
+    goal: int,
+    text: Array[u8],
+    room: int,
+    outcome: Array[DecodeResult],
+) -> None:
+    """Decode the true stream, whose window is known."""
+    run_decoder(state[0], tables, data, limit, goals, goal, DecoderOutput(text, room, 0), outcome[0])

@@ -1,8 +1,20 @@
 """The Huffman codes of a DEFLATE block (RFC 1951), as tables. Positions count bits, the lowest first."""
 
-from kernelkit.language import Array, bit_length, function, inline, load_word, stack, u8, u32, unsigned_shift
+from kernelkit.language import (
+    Array,
+    bit_length,
+    function,
+    inline,
+    load_word,
+    stack,
+    u8,
+    u16,
+    u32,
+    unsigned_shift,
+)
 
 LONGEST_CODE = 15
+LONGEST_MASK = (1 << LONGEST_CODE) - 1
 LENGTH_COUNT = LONGEST_CODE + 1  # from 0, for a symbol that is not used
 END_OF_BLOCK, LITERAL_SYMBOLS, DISTANCE_SYMBOLS, CODE_LENGTH_SYMBOLS = 256, 286, 30, 19
 FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS = 288, 32
@@ -65,56 +77,63 @@ def next_code(code: int, length: int) -> int:
 
 
 @function
-def build_table(table: Array[u32], alphabet: int, lengths: Array[int], symbols: int) -> bool:
-    """Build an alphabet's decoding table, and return whether the code lengths are valid.
+def is_code(lengths: Array[u8], symbols: int) -> bool:
+    """Return whether the lengths make a code. It must be complete, unless it has one bit or none."""
+    covered = longest = 0
+    for symbol in range(symbols):
+        covered += (1 << LONGEST_CODE >> lengths[symbol]) & LONGEST_MASK
+        longest = max(longest, lengths[symbol])
+    return covered == 1 << LONGEST_CODE or (longest <= 1 and covered < 1 << LONGEST_CODE)
 
-    A code must be complete, unless it has no symbol or a single one of one bit.
-    """
-    counts, places = stack(int, LENGTH_COUNT), stack(int, LENGTH_COUNT)
-    in_order = stack(int, FIXED_LITERAL_SYMBOLS)
+
+@inline
+def first_codes(lengths: Array[u8], symbols: int, codes: Array[u16]) -> None:
+    """Set the first code of each length, bit-reversed."""
     for length in range(LENGTH_COUNT):
-        counts[length] = 0
+        codes[length] = 0
     for symbol in range(symbols):
-        counts[lengths[symbol]] += 1
-    unused, used = 1, 0
+        codes[lengths[symbol]] += 1
+    code = 0
     for length in range(1, LENGTH_COUNT):
-        places[length] = used
-        unused, used = 2 * unused - counts[length], used + counts[length]
-    if unused < 0 or (unused and used != counts[1]):
-        return False
-    for symbol in range(symbols):
-        length = lengths[symbol]
-        if length:
-            in_order[places[length]] = entry_of(alphabet, symbol) + (length << LENGTH_SHIFT) + length
-            places[length] += 1
-    table[0] = IS_INVALID | 1
+        count, reversed_code = codes[length], 0
+        for bit in range(length):
+            reversed_code = reversed_code << 1 | code >> bit & 1
+        codes[length], code = reversed_code, (code + count) << 1
+
+
+@function
+def build_table(table: Array[u32], alphabet: int, lengths: Array[u8], symbols: int) -> None:
+    """Build an alphabet's decoding table, from lengths that make a code."""
+    codes = stack(u16, LENGTH_COUNT)
+    first_codes(lengths, symbols, codes)
     bits = (
         LITERAL_BITS if alphabet == LITERALS else DISTANCE_BITS if alphabet == DISTANCES else CODE_LENGTH_BITS
     )
-    code, placed = 0, 0
-    for length in range(1, bits + 1):
-        half = 1 << (length - 1)
-        for at in range(half):
-            table[half + at] = table[at]
-        while placed < places[length]:
-            table[code] = in_order[placed]
-            code, placed = next_code(code, length), placed + 1
     size = 1 << bits
-    for entry_number in range(placed, used):
-        entry, prefix = in_order[entry_number], low_bits(code, bits)
+    for at in range(size):
+        table[at] = IS_INVALID | 1
+    for symbol in range(symbols):
+        length = lengths[symbol]
+        if not length:
+            continue
+        code, entry = codes[length], entry_of(alphabet, symbol) + (length << LENGTH_SHIFT) + length
+        codes[length] = next_code(code, length)
+        if length <= bits:
+            for at in range(code, 1 << bits, 1 << length):
+                table[at] = entry
+            continue
+        prefix = low_bits(code, bits)
         if not table[prefix] & IS_LONG:
             table[prefix], size = size << VALUE_SHIFT | IS_LONG, size + (1 << (LONGEST_CODE - bits))
-        length, further = entry >> LENGTH_SHIFT & LENGTH_MASK, table + (table[prefix] >> VALUE_SHIFT)
+        further = table + (table[prefix] >> VALUE_SHIFT)
         for at in range(code >> bits, 1 << (LONGEST_CODE - bits), 1 << (length - bits)):
             further[at] = entry
-        code = next_code(code, length)
-    return True
 
 
 @inline
 def long_entry(table: Array[u32], entry: int, bits: int, table_bits: int) -> int:
     """Return the entry of a long code, from the further table that `entry` points to."""
-    return table[(entry >> VALUE_SHIFT) + ((bits & ((1 << LONGEST_CODE) - 1)) >> table_bits)]
+    return table[(entry >> VALUE_SHIFT) + ((bits & LONGEST_MASK) >> table_bits)]
 
 
 @inline
@@ -125,7 +144,7 @@ def value_of(entry: int, bits: int) -> int:
 
 
 @inline
-def set_fixed_lengths(lengths: Array[int]) -> None:
+def set_fixed_lengths(lengths: Array[u8]) -> None:
     """Set the lengths of the fixed Huffman codes (RFC 1951, section 3.2.6)."""
     for symbol in range(ALL_SYMBOLS):
         literal_length = 9 if 144 <= symbol < END_OF_BLOCK else 7 if END_OF_BLOCK <= symbol < 280 else 8
@@ -133,17 +152,38 @@ def set_fixed_lengths(lengths: Array[int]) -> None:
 
 
 @inline
-def read_code_lengths(
-    data: Array[u8], position: int, table: Array[u32], lengths: Array[int], symbols: int
-) -> tuple[bool, int]:
-    """Read a dynamic block's code lengths. Return whether they are valid, and the position reached."""
-    given = 4 + (bits_at(data, position) & 15)
-    bits = low_bits(bits_at(data, position + 4), 3 * given)
-    position += 4 + 3 * given
-    covered = 0  # of the code space; this test alone stops nearly all false starts
+def symbol_counts(data: Array[u8], position: int) -> tuple[int, int]:
+    """Return HLIT and HDIST of a dynamic block's header, as numbers of symbols."""
+    bits = bits_at(data, position)
+    return END_OF_BLOCK + 1 + (bits & 31), 1 + (bits >> 5 & 31)
+
+
+@inline
+def code_length_code(data: Array[u8], position: int) -> tuple[int, int]:
+    """Return the 3-bit lengths of the code that a header gives its lengths in, and where those follow."""
+    given, first = 4 + (bits_at(data, position + 10) & 15), position + 14
+    return low_bits(bits_at(data, first), 3 * given), first + 3 * given
+
+
+@inline
+def may_be_header(data: Array[u8], position: int) -> bool:
+    """Return whether a dynamic block's header starts well. This alone stops nearly all false starts."""
+    (literals, distances), (bits, _) = symbol_counts(data, position), code_length_code(data, position)
+    covered = 0  # of the code space
     for place in range(CODE_LENGTH_SYMBOLS):
         covered += (1 << CODE_LENGTH_BITS >> (bits >> 3 * place & 7)) & CODE_LENGTH_MASK
-    if covered != 1 << CODE_LENGTH_BITS:
+    return covered == 1 << CODE_LENGTH_BITS and literals <= LITERAL_SYMBOLS and distances <= DISTANCE_SYMBOLS
+
+
+@function
+def read_header(data: Array[u8], position: int, table: Array[u32], lengths: Array[u8]) -> tuple[bool, int]:
+    """Read a dynamic block's code lengths. Return whether they are valid, and the position reached.
+
+    It reads fewer than 600 bytes, and overwrites 2**CODE_LENGTH_BITS items of `table`.
+    """
+    is_valid, (literals, distances) = may_be_header(data, position), symbol_counts(data, position)
+    (bits, position), symbols = code_length_code(data, position), literals + distances
+    if not is_valid:
         return False, position
     for place in range(CODE_LENGTH_SYMBOLS):
         lengths[CODE_LENGTH_ORDER[place]] = bits >> 3 * place & 7
@@ -163,26 +203,21 @@ def read_code_lengths(
         for at in range(filled, filled + times):
             lengths[at] = length
         filled += times
-    return lengths[END_OF_BLOCK] > 0, position
+    is_valid = lengths[END_OF_BLOCK] > 0 and is_code(lengths, literals)
+    return is_valid and is_code(lengths + literals, distances), position
 
 
 @function
 def read_codes(data: Array[u8], position: int, is_fixed: bool, tables: Array[u32]) -> tuple[bool, int]:
-    """Build a block's two tables. Return whether its codes are valid, and the position reached.
-
-    It reads fewer than 600 bytes.
-    """
-    lengths, literals, distances = stack(int, ALL_SYMBOLS), FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS
+    """Build a block's two tables. Return whether its codes are valid, and the position reached."""
+    lengths, literals, distances = stack(u8, ALL_SYMBOLS), FIXED_LITERAL_SYMBOLS, FIXED_DISTANCE_SYMBOLS
     if is_fixed:
         set_fixed_lengths(lengths)
     else:
-        bits = bits_at(data, position)
-        literals, distances = END_OF_BLOCK + 1 + (bits & 31), 1 + (bits >> 5 & 31)
-        is_valid, position = read_code_lengths(data, position + 10, tables, lengths, literals + distances)
-        if not is_valid or literals > LITERAL_SYMBOLS or distances > DISTANCE_SYMBOLS:
+        literals, distances = symbol_counts(data, position)
+        is_valid, position = read_header(data, position, tables, lengths)
+        if not is_valid:
             return False, position
-    for alphabet in range(CODE_LENGTHS):
-        first, symbols = (literals, distances) if alphabet == DISTANCES else (0, literals)
-        if not build_table(tables + alphabet * TABLE_SIZE, alphabet, lengths + first, symbols):
-            return False, position
+    build_table(tables, LITERALS, lengths, literals)
+    build_table(tables + TABLE_SIZE, DISTANCES, lengths + literals, distances)
     return True, position
