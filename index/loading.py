@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from index import gap_check, spectrum, walks
+from index import gap_check, sample_check, spectrum, tables, walks
 from index.files import (
     COUNT_WORDS,
     GROUP_WORDS,
@@ -20,27 +20,26 @@ from index.fm import (
     BLOCK_SHIFT,
     BLOCK_WORDS,
     FmIndex,
-    kmer_interval,
-    kmers_shorter_than,
-    prepend,
     store_three,
 )
 from index.gap_check import gaps_are_filled
 from index.reference import Reference, place_reference
+from index.sample_check import samples_are_in_order
 from index.spectrum import kmers_agree
+from index.tables import (
+    LEAN_TABLE_BYTES,
+    kmer_length_for,
+    sample_room,
+    sample_shift_for,
+    spare_bytes,
+    with_kmers,
+)
 from index.walks import Findings, follow_samples
 from kernelkit.devices.device import PIECE_BYTES, Device, pieces
-from kernelkit.host.errors import OutOfDeviceMemoryError
+from kernelkit.host.errors import InputError, OutOfDeviceMemoryError
 from kernelkit.host.files import forget_pages
 from kernelkit.language import Array, Kernels, i64, inline, kernel, kernels_in, popcount, u32
 
-ROWS_PER_KMER = 16  # at least; rarer k-mers would mostly be absent
-LONGEST_KMER = 14
-KMER_BYTES = 16
-GPU_BATCH_ROOM = 40 << 30
-CPU_TABLE_BYTES = 3 << 30
-CPU_SAMPLE_BYTES = 512 << 20
-LEAN_TABLE_BYTES = 16 << 20
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
 
 
@@ -104,33 +103,10 @@ def check_position(item: int, samples: Array[i64], last: int, faults: Array[i64]
         faults[0] = 1
 
 
-@kernel
-def tabulate_kmer(item: int, index: FmIndex, first: int) -> None:
-    kmer = first + item
-    interval = prepend(index, kmer_interval(index, (kmer - 1) >> 2), (kmer - 1) & 3)
-    store_three(index.kmers, 2 * kmer, interval.first, interval.twin, interval.size)
-
-
-@kernel
-def tabulate_empty_kmer(_item: int, index: FmIndex, rows: int) -> None:
-    store_three(index.kmers, 0, 0, 0, rows)
-
-
 LOADING_KERNELS: Kernels = (
-    *(convert_group, check_position, tabulate_kmer, tabulate_empty_kmer),
-    *kernels_in(gap_check, spectrum, walks),
+    *(convert_group, check_position),
+    *kernels_in(gap_check, sample_check, spectrum, tables, walks),
 )
-
-
-def with_kmers(device: Device, index: FmIndex, rows: int, most_bytes: int) -> FmIndex:
-    """Return the index with a table of the intervals of all k-mers, as long as fit in so many bytes."""
-    most = min(rows // ROWS_PER_KMER, most_bytes // KMER_BYTES * 3 // 4)  # of the longest
-    length = min(max(most.bit_length() - 1, 0) // 2, LONGEST_KMER)
-    index = index._replace(kmers=device.empty(i64, 2 * kmers_shorter_than(length + 1)), kmer_length=length)
-    device.launch(tabulate_empty_kmer, 1, index, rows)
-    for level in range(1, length + 1):
-        device.launch(tabulate_kmer, 1 << 2 * level, index, kmers_shorter_than(level))
-    return index
 
 
 def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
@@ -161,12 +137,6 @@ def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[
     return samples
 
 
-def spare_bytes(device: Device) -> int:
-    """Return the memory for the tables that only add speed. The rest is left for batches."""
-    free = device.free_bytes()
-    return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free // 3, CPU_TABLE_BYTES)
-
-
 def with_tables(
     device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None, is_lean: bool
 ) -> Findings:
@@ -175,16 +145,28 @@ def with_tables(
     spare = min(spare, LEAN_TABLE_BYTES) if is_lean else spare
     while True:
         try:
-            index = with_kmers(device, index, rows, spare // 2)
-            replaced = index.samples.nbytes if spare > LEAN_TABLE_BYTES else 0  # denser samples free these
-            room = spare - index.kmers.nbytes + replaced if device.is_gpu else min(spare, CPU_SAMPLE_BYTES)
-            shift = (8 * rows // (max(room if sample_bytes is None else sample_bytes, 0) + 1)).bit_length()
-            return follow_samples(device, index, reference, shift)
+            index = with_kmers(device, index, rows, kmer_length_for(rows, spare))
+            room = sample_room(device, index, spare) if sample_bytes is None else sample_bytes
+            return follow_samples(device, index, reference, sample_shift_for(rows, room))
         except OutOfDeviceMemoryError:
             if not spare:
                 raise
         index = index._replace(kmers=device.empty(i64, 0))
         spare = min(spare // 2, spare_bytes(device))
+
+
+def unlike_text(prefix: Path) -> InputError:
+    return mismatched(file_of(prefix, "pac"), file_of(prefix, "bwt"), file_of(prefix, "sa"))
+
+
+def check_findings(prefix: Path, findings: Findings) -> FmIndex:
+    """Return the index after its walks, unless they have found it damaged."""
+    fm, samples_agree, text_agrees = findings
+    if not samples_agree:
+        raise mismatched(file_of(prefix, "sa"), file_of(prefix, "bwt"))
+    if not text_agrees:
+        raise unlike_text(prefix)
+    return fm
 
 
 def check_room(device: Device, files: IndexFiles) -> None:
@@ -223,11 +205,11 @@ def load_index(
         files.sample_interval.bit_length() - 1,
         is_proven=False,
     )
-    fm, samples_agree, text_agrees = with_tables(device, fm, reference, sample_bytes, is_lean)
-    if not samples_agree:
-        raise mismatched(file_of(prefix, "sa"), file_of(prefix, "bwt"))
-    if not text_agrees or not (fm.is_proven or kmers_agree(device, fm, reference)):
-        raise mismatched(file_of(prefix, "pac"), file_of(prefix, "bwt"), file_of(prefix, "sa"))
+    fm = check_findings(prefix, with_tables(device, fm, reference, sample_bytes, is_lean))
+    if not (
+        fm.is_proven or (kmers_agree(device, fm, reference) and samples_are_in_order(device, fm, reference))
+    ):
+        raise unlike_text(prefix)
     if not gaps_are_filled(device, files.gaps, reference):
         raise mismatched(file_of(prefix, "amb"), file_of(prefix, "pac"))
     return DeviceIndex(fm, reference)

@@ -12,7 +12,8 @@ from index.reference import WINDOW_BASES, Reference, forward_position, window_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, i64, inline, kernel, prefetch, stack, walks_at_once
 
-SPOT_ROWS = 1 << 23  # about so many are visited where the suffix array stays as it is
+SPOT_ROWS = 1 << 21  # about so many are visited where the suffix array stays as it is
+LEAST_STRIDE = 5  # an index with fewer times as many rows is visited whole
 TEXTS_AHEAD = 2  # a walk needs its text at once, so an earlier walk prefetches it
 DUMMY_LINES, LINE_SLOTS = 4099, 16  # many dummy slots, so that threads seldom share a cache line
 NO_ROWS = 62  # a shift that leaves only row 0
@@ -110,6 +111,7 @@ def follow_samples(device: Device, index: FmIndex, reference: Reference, shift: 
     """
     rows, is_denser = 2 * reference.length + 1, shift < index.sample_shift
     shift, stride = (shift, 1) if is_denser else (NO_ROWS, -(-rows // SPOT_ROWS))
+    stride = stride if stride >= LEAST_STRIDE else 1
     noted = ((rows - 1) >> shift) + 1
     dense = device.empty(i64, noted + DUMMY_LINES * LINE_SLOTS)
     plan = WalkPlan(-(-len(index.samples) // stride), stride, dense, noted, shift, device.zeros(i64, 2))

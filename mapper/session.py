@@ -13,6 +13,7 @@ import pysam
 
 from index.alt import read_alt_names
 from index.files import SUFFIXES, IndexFiles, file_of, read_index
+from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
 from index.reference import with_alt_contigs
 from kernelkit.devices.choice import open_device
@@ -73,6 +74,7 @@ class Session:
     def close(self) -> None:
         """Give up the device and its memory."""
         self._index = self._index_with_alt = None
+        vars(self).pop("_growth", None)
         self._closing.close()
 
     @cached_property
@@ -104,10 +106,17 @@ class Session:
         )
 
     def load(self, algorithm: Algorithm) -> DeviceIndex:
-        """Return the index on the device. The first algorithm decides the size of its optional tables."""
+        """Return the index on the device. The first algorithm decides whether it gets optional tables.
+
+        A GPU builds them at once, which takes it little time. On a CPU they grow with the work.
+        """
         device, files = self.device, self.index_files
         if not self._index:
-            self._index = load_index(device, self.prefix, files, is_lean=not algorithm.gains_from_tables)
+            grows = algorithm.gains_from_tables and not device.is_gpu
+            self._index = load_index(
+                device, self.prefix, files, is_lean=grows or not algorithm.gains_from_tables
+            )
+            self._growth = GrowingTables(device, self.prefix, self._index, is_final=not grows)
             self._resident_bytes = resident_bytes(device)
         if not (names := self.alt_names(algorithm)):
             return self._index
@@ -157,7 +166,9 @@ class Session:
         umi = lane.files[0].options.umi
         labels = place_labels(device, group, files.contigs, header.references)
         labels = labels._replace(umi_from_name=umi == FROM_NAME, turns_tags=lane.is_bam)
-        setup = LaneSetup(index, files.gaps, labels, budget, output_format, lane.copies_comments)
+        setup = LaneSetup(
+            index, self._growth, files.gaps, labels, budget, output_format, lane.copies_comments
+        )
         pipeline = algorithm.pipeline(setup)
         device.synchronize()
         return Scheduler(pipeline, budget)
@@ -249,6 +260,7 @@ class Session:
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header_of(job, all_lines)
             self.load(algorithm)
+            self._growth.announce(lanes.expected_bases() // (job.shard.shards if job.shard else 1))
             output_format = output.start(
                 self.device, self._step_host, header, job.command, self.threads(share), summary, on_progress
             )

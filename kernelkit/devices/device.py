@@ -59,6 +59,17 @@ def pieces(total: int, size: int) -> Iterator[range]:
     return (range(first, min(first + size, total)) for first in range(0, total, size))
 
 
+def is_worker() -> bool:
+    return threading.current_thread().name.startswith(WORKER)
+
+
+def finish_or_cancel(helpers: Iterable[Future[None]]) -> None:
+    """Wait for the helpers that have started. There is no work left for the others."""
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
 class Device(ABC):
     """A CPU or a GPU. Work given from one thread runs in order.
 
@@ -76,6 +87,7 @@ class Device(ABC):
         self.workers = workers
         self.kernel_seconds: defaultdict[str, float] | None = None  # if set, every launch is timed
         self._pool, self._aside = ThreadPoolExecutor(workers, WORKER), ThreadPoolExecutor(MOST_ASIDE, "aside")
+        self._jobs: set[Future[Any]] = set()  # of the workers, that have not ended
         self._loaded: dict[Kernel[...], Any] = {}
         self._lock = threading.Lock()
 
@@ -130,11 +142,18 @@ class Device(ABC):
             self.launch(kernel, most * WARP, *args, **kwargs)
             return
         team = partial(self.launch, kernel, 1, *args, **kwargs)
-        helpers = [self._pool.submit(team) for _ in range(min(most, self.workers) - 1)]
+        helpers = [self._start(team) for _ in range(min(most - 1, self._idle_workers()))]
         team()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        finish_or_cancel(helpers)
+
+    def _idle_workers(self) -> int:
+        """Return how many more threads could work now, besides this one."""
+        return self.workers - len(self._jobs) - (not is_worker())
+
+    def _start(self, work: Callable[..., T], *args: Any) -> Future[T]:
+        self._jobs.add(job := self._pool.submit(work, *args))
+        job.add_done_callback(self._jobs.discard)
+        return job
 
     def teams_at_once(self, kernel: Kernel[...]) -> int:
         """Return how many teams of the kernel can run at the same time."""
@@ -142,7 +161,7 @@ class Device(ABC):
 
     def submit(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` on a worker thread. Jobs start in order, so one may wait for an earlier one."""
-        return self._pool.submit(self._finished, work, *args)
+        return self._start(self._finished, work, *args)
 
     def submit_aside(self, work: Callable[..., T], *args: Any) -> Future[T]:
         """Run `work` at once, beside the workers, and on a GPU before them. It must wait for no other job."""

@@ -20,9 +20,9 @@ from kernelkit.devices.device import (
     BLOCK,
     NO_MEMORY,
     PIECE_BYTES,
-    WORKER,
     Device,
     Launch,
+    is_worker,
     scratch_for,
     words_of,
 )
@@ -143,12 +143,13 @@ class Gpu(Device):
         The workers' batches give way to the short work of other threads, which feed them.
         """
         if not hasattr(self._local, "lease"):
-            is_worker = threading.current_thread().name.startswith(WORKER)
             try:
-                stream = ([] if is_worker else self._idle_streams).pop()
+                stream = ([] if is_worker() else self._idle_streams).pop()
             except IndexError:
                 flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-                stream = Stream(int(ok(driver.cuStreamCreateWithPriority(flags, 0 if is_worker else URGENT))))
+                stream = Stream(
+                    int(ok(driver.cuStreamCreateWithPriority(flags, 0 if is_worker() else URGENT)))
+                )
                 self._releases.append(partial(driver.cuStreamDestroy, stream.handle))
             self._local.lease = Lease(stream, self._idle_streams)
         return cast(Stream, self._local.lease.stream)

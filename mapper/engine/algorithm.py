@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from index.gaps import Gaps
+from index.growth import GrowingTables
 from index.loading import DeviceIndex
 from kernelkit.language import Kernels
 from mapper.engine.budget import MemoryBudget
@@ -26,6 +27,7 @@ class LaneSetup(NamedTuple):
     """What a pipeline is given for one lane."""
 
     tables: DeviceIndex
+    growth: GrowingTables  # of its FM-index
     gaps: Gaps
     labels: Labels
     budget: MemoryBudget  # which also has the device

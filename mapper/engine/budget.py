@@ -13,8 +13,10 @@ from mapper.input.mates import PairedChunk
 
 T = TypeVar("T")
 W = TypeVar("W")
-CPU_BATCH_BYTES, CPU_SEEDS, CPU_HELD_BYTES, CPU_JOBS_PER_THREAD = 1 << 20, 1 << 19, 2 << 30, 4
-CPU_QUEUE_BYTES = 64 << 20
+# A batch takes some milliseconds of Python, one thread at a time, so more threads need larger batches.
+CPU_BYTES_PER_THREAD, LEAST_CPU_BATCH, MOST_CPU_BATCH = 1 << 19, 4 << 20, 32 << 20
+CPU_BYTES_PER_SEED, CPU_ROOM_PER_BYTE = 3, 128  # of a batch's text
+CPU_HELD_BYTES, CPU_QUEUE_BYTES, CPU_JOBS_PER_THREAD = 2 << 30, 64 << 20, 2
 GPU_BATCH_BYTES, GPU_UPLOADS = 256 << 20, 2
 PAUSES = 0.1, 0.3, 1, 3  # seconds
 # What a batch takes at its peak on a human genome, less a third, since batches seldom peak together.
@@ -34,9 +36,14 @@ class Limits(NamedTuple):
     jobs: int  # how many starts may be queued, and how many finishes
 
 
-def cpu_limits(workers: int, _room: int) -> Limits:
+def cpu_limits(workers: int, room: int) -> Limits:
+    batch_bytes = min(max(workers * CPU_BYTES_PER_THREAD, LEAST_CPU_BATCH), MOST_CPU_BATCH)
+    while batch_bytes > CPU_BYTES_PER_THREAD and batch_bytes * workers * CPU_ROOM_PER_BYTE > room:
+        batch_bytes //= 2
     jobs = CPU_JOBS_PER_THREAD * workers
-    return Limits(CPU_BATCH_BYTES, CPU_SEEDS, CPU_QUEUE_BYTES, CPU_HELD_BYTES, jobs, jobs)
+    return Limits(
+        batch_bytes, batch_bytes // CPU_BYTES_PER_SEED, CPU_QUEUE_BYTES, CPU_HELD_BYTES, workers, jobs
+    )
 
 
 def gpu_limits(workers: int, room: int) -> Limits:

@@ -20,6 +20,8 @@ from mapper.input.read_file import ReadFile
 from mapper.input.slips import checked, with_groups_checked
 from mapper.input.windows import HostBatch, batches
 
+BASES_PER_BYTE, BASES_PER_COMPRESSED_BYTE = 0.45, 1.6
+
 
 class LaneReader:
     """A lane whose files are open. Nothing is read from them before `start`."""
@@ -95,6 +97,13 @@ class LaneReaders:
                 self._held[number] = stack.enter_context(reader)
         self.first = self._held[0]
         self.size = sum(sizes) if all(lane.is_stored for lane in lanes) or all(sizes) else 0  # 0 is not known
+
+    def expected_bases(self) -> int:
+        """Return a rough guess from the files' sizes, or 0 if those are not known."""
+        if not self.size:
+            return 0
+        is_plain = self.first.files[0].input_file.head.startswith((b"@", b">"))
+        return int(self.size * (BASES_PER_BYTE if is_plain else BASES_PER_COMPRESSED_BYTE))
 
     def __iter__(self) -> Generator[LaneReader]:
         """Yield each lane, which is open until the next is asked for."""

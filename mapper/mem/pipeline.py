@@ -72,18 +72,22 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
             setup.output_format,
             setup.budget.seeds,
         )
+        self.tables = setup.growth
         self.reads_before, self.tally = 0, np.zeros(TALLY_SHAPE, np.int32)
         self.matches_per_read = 0.0  # in the latest batch; it only sizes a buffer
 
     def find_hits(self, reads: Reads) -> Found:
-        context = self.context
+        context = self.context._replace(fm=self.tables.fm)
         matches = find_matches(context, reads, self.matches_per_read)
         self.matches_per_read = len(matches.items) / reads.size
         starts, seeds = count_seeds(context, matches)
         if reads.size > 2 and seeds > (most := self.most_seeds()):  # the next stages' memory follows them
             halvings = (seeds // max(most, 1)).bit_length()
             raise OutOfDeviceMemoryError(f"{seeds:,} seeds are too many for one batch", halvings)
-        occurrences = locate_matches(context, matches, starts, seeds)
+        self.tables.count(
+            reads.size * reads.longest, seeds - len(matches.items) // 2
+        )  # about half share a walk
+        occurrences = locate_matches(context._replace(fm=self.tables.fm), reads, matches, starts, seeds)
         drafts = draft_chains(context, reads, matches, occurrences)
         kept = filter_chains(context, drafts)
         chains = lay_out_chains(context, reads, drafts, kept)

@@ -37,7 +37,7 @@ from mapper.mem.search import (
     start_leftward,
 )
 
-TASKS_PER_THREAD = 8  # at least, on a GPU
+GPU_TEAM_TASKS, CPU_TEAM_TASKS = 8 * WARP, 2000  # at least
 BASES_PER_MATCH = 12  # sizes the first attempt's buffer
 
 
@@ -102,8 +102,8 @@ def search_reads(_item: int, job: SeedingJob, reads: Reads, queue: SearchQueue) 
 def run_searches(
     device: Device, job: SeedingJob, reads: Reads, smems: int, size: int, is_first: bool
 ) -> None:
-    teams = (
-        min(device.teams_at_once(search_reads), -(-size // (TASKS_PER_THREAD * WARP))) if device.is_gpu else 1
+    teams = min(
+        device.teams_at_once(search_reads), -(-size // (GPU_TEAM_TASKS if device.is_gpu else CPU_TEAM_TASKS))
     )
     device.launch_teams(
         search_reads, teams, job, reads, SearchQueue(device.zeros(i64, 1), smems, size, is_first)

@@ -3,6 +3,7 @@
 This module imports little, so that signals are dealt with from the first moment.
 """
 
+import os
 import signal
 import sys
 import traceback
@@ -38,6 +39,7 @@ def run_to_the_end() -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin on every core while it starts
     watch_signals()
     start_logging()
     try:

@@ -31,6 +31,8 @@ def cpu_compiler(instruction_set: str) -> Compiler:
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     linker = Linker(lambda function, always: numba.njit(function, forceinline=always, **options))
     machine = target_machine(instruction_set)
+    if machine.triple.startswith("x86"):  # it would turn selections that no CPU can predict into branches
+        llvm.set_option("", "-x86-cmov-converter=false")
 
     def object_code(kernel: Kernel[...]) -> bytes:
         entry, signature = linker.entry(kernel)

@@ -74,11 +74,11 @@ def relink(team: Team, table: Scratch, visit: Visit) -> int:
 
     Each member's scratch starts a word after that of the one before, so the team's is one table.
     """
-    if is_alone(team) and visit.slot == IN_RUN:
-        return 0
     previous = table[0, max(visit.slot, 0) - team.member] if visit.is_first else visit.previous
     meet(team)
-    if visit.is_last and visit.slot != IN_RUN:
+    if is_alone(team):  # a CPU could not predict a branch
+        table[0, max(visit.slot, 0)] = previous ^ (previous ^ visit.entry) & ~(visit.slot >> SLOT_BITS)
+    elif visit.is_last and visit.slot != IN_RUN:
         table[0, visit.slot - team.member] = visit.entry
     meet(team)
     link = visit.entry - previous - 1 if (previous ^ visit.entry) >> PLACE_BITS == 0 else NO_LINK
