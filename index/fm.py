@@ -135,7 +135,9 @@ def step_back(index: FmIndex, row: int) -> tuple[int, int]:
     symbol = symbols_before(index, row)
     block = block_at(index, symbol)
     base = base_in(block, symbol)
-    return index.first_rows[base] + equal_and_above(occ4(block, symbol), base)[0], base
+    equal = (block.low ^ (base & 1) - 1) & (block.high ^ (base >> 1) - 1) & (1 << (symbol & BLOCK_MASK)) - 1
+    earlier = symbol & ~BLOCK_MASK, block.from_c, block.from_g, block.from_t
+    return index.first_rows[base] + equal_and_above(earlier, base)[0] + popcount(equal), base
 
 
 @inline

@@ -10,12 +10,16 @@ from pathlib import Path
 
 from index.fm import FmIndex
 from index.loading import DeviceIndex, check_findings
+from index.locating import Notes
 from index.tables import kmer_length_for, sample_room, sample_shift_for, spare_bytes, with_kmers
 from index.walks import follow_samples
 from kernelkit.devices.device import Device
+from kernelkit.language import u32
 
 BASES_PER_KMER = 4  # so many must be searched to pay for an entry of the table
-STEPS_PER_ROW = 1.5  # of a seed's walk, which take as long as filling in a row of the suffix array
+# So many LF steps for each row must be at stake, to pay for notes, and for filling in the suffix array.
+NOTING_STEPS, FILLING_STEPS = 0.2, 5
+LEAST_NOTE_SHIFT = 2
 FIRST_BASES, FIRST_WALKS = 100_000, 8_000  # as if so many had been seen; a human chromosome has that share
 
 
@@ -24,6 +28,7 @@ class GrowingTables:
 
     def __init__(self, device: Device, prefix: Path, index: DeviceIndex, is_final: bool) -> None:
         self.fm: FmIndex = index.fm
+        self.notes: Notes | None = None
         self._device, self._prefix, self._reference = device, prefix, index.reference
         self._spare = 0 if is_final else spare_bytes(device)
         self._bases = self._walks = self._announced = self._earlier_bases = 0
@@ -57,5 +62,10 @@ class GrowingTables:
             self.fm = with_kmers(device, self.fm, rows, length)
         shift = sample_shift_for(rows, sample_room(device, self.fm, self._spare))
         walks = bases_to_come * (self._walks + FIRST_WALKS) / (self._bases + FIRST_BASES)
-        if walks * ((1 << self.fm.sample_shift) - (1 << shift)) > rows * STEPS_PER_ROW:
+        saved_steps = walks * ((1 << self.fm.sample_shift) - (1 << shift))
+        if saved_steps > rows * FILLING_STEPS:
+            self.notes = None
             self.fm = check_findings(self._prefix, follow_samples(device, self.fm, self._reference, shift))
+        elif saved_steps > rows * NOTING_STEPS and not self.notes and rows < 1 << 32:
+            shift = max(shift, LEAST_NOTE_SHIFT)
+            self.notes = Notes(device.zeros(u32, (rows >> shift) + 1), shift)

@@ -36,12 +36,18 @@ def cache_folder() -> Path:
         return Path(os.devnull) / "sphyra"
 
 
+@cache
+def files_of(module: bytes, names: bytes) -> list[Path]:
+    """Return the file of a module, or those of the names that are imported from a package."""
+    path = SOURCE_ROOT / module.decode().replace(".", "/")
+    paths = [path / name for name in re.findall(r"\w+", names.decode())] if names else [path]
+    return [file for own in paths if (file := own.with_suffix(".py")).exists()]
+
+
 def imported_files(text: bytes) -> Iterator[Path]:
     """Yield the project's modules that a source imports from, or imports from their package."""
     for module, names in OWN_IMPORT.findall(text):
-        path = SOURCE_ROOT / module.decode().replace(".", "/")
-        paths = [path / name for name in re.findall(r"\w+", names.decode())] if path.is_dir() else [path]
-        yield from filter(Path.exists, (own.with_suffix(".py") for own in paths))
+        yield from files_of(module, b"") or files_of(module, names)
 
 
 @cache

@@ -5,7 +5,7 @@ import os
 import time
 from array import array as word_array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -111,21 +111,24 @@ class Cpu(Device):
         piece, helpers = self._piece_size(loaded, items), list[Future[None]]()
         firsts = iter(range(0, items, piece))
 
-        def run_pieces(is_owner: bool = False) -> None:
+        def run_pieces(before_piece: Callable[[int], None] = lambda _: None) -> None:
             memory = self.empty(u8, scratch.rows * CPU_VECTOR_BYTES) if scratch.rows else NO_MEMORY
             words = word_array("q", words_of(arguments, (memory.address, memory.size)))
             unused, done, started = ctypes.byref(ctypes.c_void_p()), 0, time.perf_counter()
             for first in firsts:
-                if is_owner and (left := (items - first - 1) // piece - len(helpers)) > 0:
-                    helpers.extend(self._start(run_pieces) for _ in range(min(left, self._idle_workers())))
+                before_piece(first)
                 done += (stop := min(first + piece, items)) - first
                 if loaded.entry(unused, unused, words.buffer_info()[0], first, stop):
                     raise IndexError(f"the kernel {loaded.name} went out of bounds")
             if done >= FEWEST_TIMED:
                 loaded.item_seconds = (time.perf_counter() - started) / done
 
+        def call_helpers(first: int) -> None:
+            wanted = min((items - first - 1) // piece - len(helpers), self._idle_workers())
+            helpers.extend(self._start(run_pieces) for _ in range(wanted))
+
         try:
-            run_pieces(is_owner=True)
+            run_pieces(call_helpers)
         finally:
             deque(firsts, maxlen=0)
             finish_or_cancel(helpers)

@@ -5,9 +5,10 @@ Each occurrence of a match is a seed. A unique match within a longer one needs n
 
 from typing import NamedTuple
 
+from align.kernels.sequence import Sequence, part
 from align.kernels.words import WORD_BASES, bases_at
 from index.files import damaged
-from index.locating import locate
+from index.locating import Notes, locate
 from index.reference import Reference, forward_position
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.language import Array, i64, inline, kernel, prefetch
@@ -21,7 +22,7 @@ from mapper.mem.seeding import Matches
 LEAST_SHARED_SHIFT = 3  # with denser samples, a walk is cheaper than the search for a longer match
 NO_WALK = 0  # a row that is sampled
 MOST_EARLIER = 32  # matches that are searched for a longer one
-SEEDS_AHEAD = 12
+SEEDS_AHEAD = 24
 
 
 class Occurrences(NamedTuple):
@@ -80,9 +81,9 @@ def follow_cover(item: int, matches: Matches, occurrences: Occurrences) -> None:
 
 
 @inline
-def lies_at(match: Match, reads: Reads, reference: Reference, position: int) -> bool:
-    """Return whether the text has the match's bases there. One that spans both strands is never used."""
-    length, bases = match.end - match.start, bases_of(reads, match.read)
+def lies_at(bases: Sequence, first_word: int, reference: Reference, position: int) -> bool:
+    """Return whether the text has these bases there. A match that spans both strands is never used."""
+    length = bases.length
     if not 0 <= position <= 2 * reference.length - length:
         return False
     if position < reference.length < position + length:
@@ -90,7 +91,7 @@ def lies_at(match: Match, reads: Reads, reference: Reference, position: int) -> 
     text = text_between(reference, position, position + length)
     for done in range(0, length, WORD_BASES):
         size = min(WORD_BASES, length - done)
-        if bases_at(bases, match.start + done, size) != bases_at(text, done, size):
+        if (bases_at(bases, done, size) if done else first_word) != bases_at(text, done, size):
             return False
     return True
 
@@ -100,12 +101,13 @@ def check_occurrences(
     item: int, matches: Matches, reads: Reads, reference: Reference, seeds: Occurrences, faults: Array[i64]
 ) -> None:
     """Set faults[0] if the match is not at one of its positions."""
-    last = seeds.starts[matches.starts[reads.size]] - 1
+    match, last = matches.items[item], seeds.starts[matches.starts[reads.size]] - 1
+    bases = part(bases_of(reads, match.read), match.start, match.end)
+    first_word = bases_at(bases, 0, min(WORD_BASES, bases.length))
     for at in range(seeds.starts[item], seeds.starts[item + 1]):
-        prefetch(
-            reference.packed, forward_position(reference, seeds.positions[min(at + SEEDS_AHEAD, last)]) >> 2
-        )
-        if not lies_at(matches.items[item], reads, reference, seeds.positions[at]):
+        ahead = seeds.positions[min(at + SEEDS_AHEAD, last)]
+        prefetch(reference.packed, forward_position(reference, ahead) >> 2)
+        if not lies_at(bases, first_word, reference, seeds.positions[at]):
             faults[0] = 1
 
 
@@ -128,14 +130,14 @@ def count_seeds(context: Context, matches: Matches) -> tuple[Array[i64], int]:
 
 
 def locate_matches(
-    context: Context, reads: Reads, matches: Matches, starts: Array[i64], total: int
+    context: Context, reads: Reads, matches: Matches, starts: Array[i64], total: int, notes: Notes | None
 ) -> Occurrences:
     """Return the text positions of the seeds that `count_seeds` has numbered."""
     device, count = context.device, len(matches.items)
     occurrences = Occurrences(device.empty(i64, total), starts)
     shares_walks = context.fm.sample_shift >= LEAST_SHARED_SHIFT
     device.launch(list_rows, count, matches, shares_walks, occurrences)
-    locate(device, context.fm, occurrences.positions)
+    locate(device, context.fm, occurrences.positions, notes)
     device.launch(follow_cover, count * shares_walks, matches, occurrences)
     if not context.fm.is_proven:
         refuse_stray_seeds(context, reads, matches, occurrences)

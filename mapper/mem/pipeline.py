@@ -84,10 +84,10 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
         if reads.size > 2 and seeds > (most := self.most_seeds()):  # the next stages' memory follows them
             halvings = (seeds // max(most, 1)).bit_length()
             raise OutOfDeviceMemoryError(f"{seeds:,} seeds are too many for one batch", halvings)
-        self.tables.count(
-            reads.size * reads.longest, seeds - len(matches.items) // 2
-        )  # about half share a walk
-        occurrences = locate_matches(context._replace(fm=self.tables.fm), reads, matches, starts, seeds)
+        walks = seeds - len(matches.items) // 2  # about half of the matches lie within a longer one
+        self.tables.count(reads.size * reads.longest, walks)
+        context = context._replace(fm=self.tables.fm)
+        occurrences = locate_matches(context, reads, matches, starts, seeds, self.tables.notes)
         drafts = draft_chains(context, reads, matches, occurrences)
         kept = filter_chains(context, drafts)
         chains = lay_out_chains(context, reads, drafts, kept)

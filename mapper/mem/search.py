@@ -50,7 +50,7 @@ SPAN_BITS = 16
 class Match(Record):
     """An exact match between part of a read and a range of rows of the index (bwa's `bwtintv_t`)."""
 
-    first_row: i64
+    first_row: i64  # or ~position, for a unique match that its search has located
     occurrences: i64
     start: i32  # on the read
     end: i32
@@ -105,7 +105,8 @@ def keep_match(search: MatchSearch, found: MatchBuffer) -> None:
         atomic_max(found.longest, search.read, search.end - search.start << SPAN_BITS | search.start)
     if at < found.capacity:
         match = found.items[at]
-        match.first_row, match.occurrences = search.rows.twin, search.rows.size
+        match.first_row = ~(search.cursor + search.start) if search.waits_for == TEXT else search.rows.twin
+        match.occurrences = search.rows.size
         match.start, match.end, match.read, match.rank = search.start, search.end, search.read, rank
 
 

@@ -1,5 +1,6 @@
 """The subcommands of `sphyra`, and those of the `bwa` launcher."""
 
+import gc
 import sys
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
@@ -67,6 +68,9 @@ def sphyra(
     ] = False,
 ) -> None:
     """Sphyra maps short reads on a GPU, and gives the alignments of bwa mem."""
+    if not gc.isenabled():  # `main` has waited for the imports
+        gc.freeze()
+        gc.enable()
 
 
 def program_for(name: str, commands: Mapping[str, str], arguments: Sequence[str]) -> typer.Typer:

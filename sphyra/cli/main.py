@@ -3,6 +3,7 @@
 This module imports little, so that signals are dealt with from the first moment.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -35,11 +36,14 @@ def run_to_the_end() -> None:
             raise stop.__context__ from None
         if sys.stdout:
             sys.stdout.flush()
+        if not stop.code:
+            end_now(0)  # every file is closed, and Python would take long to free what it holds
         raise
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin on every core while it starts
+    gc.disable()  # until the command starts, since importing makes many objects and hardly any garbage
     watch_signals()
     start_logging()
     try:

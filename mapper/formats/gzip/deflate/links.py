@@ -9,19 +9,25 @@ A link is the distance less one. Positions inside a run of one byte are left out
 from kernelkit.devices.device import Device
 from kernelkit.language import (
     Array,
+    Lanes,
     Record,
     Scratch,
     bit_length,
     i32,
     inline,
     kernel,
+    lane_count,
+    load_lanes,
     load_word,
+    splat,
     stack,
     team_threads,
     threads_alike,
     u16,
+    where,
+    with_lane,
 )
-from kernelkit.teamwork import Team, is_alone, meet, value_of, whole_team
+from kernelkit.teamwork import Team, meet, value_of, whole_team
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.text import DeflateInput, bounds, pieces
 
@@ -76,36 +82,81 @@ def relink(team: Team, table: Scratch, visit: Visit) -> int:
     """
     previous = table[0, max(visit.slot, 0) - team.member] if visit.is_first else visit.previous
     meet(team)
-    if is_alone(team):  # a CPU could not predict a branch
-        table[0, max(visit.slot, 0)] = previous ^ (previous ^ visit.entry) & ~(visit.slot >> SLOT_BITS)
-    elif visit.is_last and visit.slot != IN_RUN:
+    if visit.is_last and visit.slot != IN_RUN:
         table[0, visit.slot - team.member] = visit.entry
     meet(team)
     link = visit.entry - previous - 1 if (previous ^ visit.entry) >> PLACE_BITS == 0 else NO_LINK
     return 0 if visit.slot == IN_RUN else link
 
 
+@inline
+def link_in_lanes(
+    text: DeflateInput, table: Scratch, links: Array[u16], start: int, first: int, end: int
+) -> int:
+    """Link positions from `first` on as a CPU does best, and return the first that is left.
+
+    Only the visits to the table are made one by one. A lane takes every KEY_BYTES-th position of a step.
+    """
+    slots, entries, found = stack(Lanes, KEY_BYTES), stack(Lanes, KEY_BYTES), stack(Lanes, KEY_BYTES)
+    step, places = KEY_BYTES * lane_count(), splat(0)
+    for lane in range(lane_count()):
+        places = with_lane(places, lane, KEY_BYTES * lane + 1)
+    while first + step <= end:
+        for phase in range(KEY_BYTES):
+            keys = load_lanes(text.data, first + phase)
+            hashes = keys * MULTIPLIER
+            slot = hashes >> KEY_BITS - SLOT_BITS & (1 << SLOT_BITS) - 1
+            slots[phase] = where(keys == load_lanes(text.data, first + phase - 1), 1 << SLOT_BITS, slot)
+            checks = hashes >> KEY_BITS - SLOT_BITS - CHECK_BITS & (1 << CHECK_BITS) - 1
+            entries[phase] = checks << PLACE_BITS | places + (first - start + phase)
+        for lane in range(lane_count()):
+            for phase in range(KEY_BYTES):
+                found[phase, lane] = table[0, slots[phase, lane]]
+                table[0, slots[phase, lane]] = entries[phase, lane]
+        for phase in range(KEY_BYTES):
+            is_same_key = (found[phase] ^ entries[phase]) >> PLACE_BITS == 0
+            link = where(is_same_key, entries[phase] - found[phase] - 1, NO_LINK)
+            found[phase] = where(slots[phase] == 1 << SLOT_BITS, 0, link)
+        for lane in range(lane_count()):
+            for phase in range(KEY_BYTES):
+                links[first + KEY_BYTES * lane + phase] = found[phase, lane]
+        first += step
+    return first
+
+
+@inline
+def link_as_team(
+    text: DeflateInput, table: Scratch, links: Array[u16], start: int, first: int, end: int
+) -> None:
+    team, visits, steps = whole_team(), stack(Visit, LOADS_AHEAD), LOADS_AHEAD if team_threads() > 1 else 1
+    hashes = stack(int, LOADS_AHEAD)
+    for own in range(first + team.member, end + team.member, steps * team.size):
+        for step in range(steps):
+            hashes[step] = hash_at(text, min(own + step * team.size, end - 1))
+        for step in range(steps):
+            prepare_visit(team, visits[step], hashes[step], own + step * team.size - start)
+        for step in range(steps):
+            link = relink(team, table, visits[step])
+            if own + step * team.size < end:
+                links[own + step * team.size] = link
+
+
 @kernel
 def link_block(thread: int, text: DeflateInput, table: Scratch, links: Array[u16]) -> None:
-    team, visits, steps = whole_team(), stack(Visit, LOADS_AHEAD), LOADS_AHEAD if team_threads() > 1 else 1
-    hashes, (start, end) = stack(int, LOADS_AHEAD), bounds(text, thread // team_threads(), BLOCK_BYTES)
+    team, (start, end) = whole_team(), bounds(text, thread // team_threads(), BLOCK_BYTES)
     for slot in range(0, 1 << SLOT_BITS, team.size):
         table[0, slot] = -1
     meet(team)
-    for first in range(start + team.member, end + team.member, steps * team.size):
-        for step in range(steps):
-            hashes[step] = hash_at(text, min(first + step * team.size, end - 1))
-        for step in range(steps):
-            prepare_visit(team, visits[step], hashes[step], first + step * team.size - start)
-        for step in range(steps):
-            link = relink(team, table, visits[step])
-            if first + step * team.size < end:
-                links[first + step * team.size] = link
+    first = start
+    if team_threads() == 1:
+        link_as_team(text, table, links, start, start, start + 1)  # the text may have no byte before it
+        first = link_in_lanes(text, table, links, start, start + 1, end)
+    link_as_team(text, table, links, start, first, end)
 
 
 def link_positions(device: Device, text: DeflateInput) -> Array[u16]:
     """Return the link of each position."""
     links, rows = device.empty(u16, text.size), device.lane_groups(link_block, 1 << SLOT_BITS)
-    table = Scratch(rows // device.team_threads, on_chip=True)
+    table = Scratch(rows // device.team_threads + (not device.is_gpu), on_chip=True)  # and a slot for runs
     device.launch(link_block, pieces(text, BLOCK_BYTES) * device.team_threads, text, table, links)
     return links
