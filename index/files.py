@@ -58,6 +58,10 @@ class IndexFiles:
     def length(self) -> int:
         return self.cumulative[-1] // 2
 
+    @property
+    def nbytes(self) -> int:
+        return self.transform.nbytes + self.packed.nbytes + self.samples.nbytes
+
 
 def transform_words(symbols: int) -> int:
     """Return how many 32-bit words follow the header of a .bwt file, counts included."""

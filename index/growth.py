@@ -30,7 +30,7 @@ class GrowingTables:
         self.fm: FmIndex = index.fm
         self.notes: Notes | None = None
         self._device, self._prefix, self._reference = device, prefix, index.reference
-        self._spare = 0 if is_final else spare_bytes(device)
+        self._spare = 0 if is_final else spare_bytes(device, device.free_bytes())
         self._bases = self._walks = self._announced = self._earlier_bases = 0
         self._counting, self._building = threading.Lock(), threading.Lock()
 

@@ -1,7 +1,7 @@
 """Laying the index out in a device's memory, and checking it on the way."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,12 @@ class DeviceIndex(NamedTuple):
 
     fm: FmIndex
     reference: Reference
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes, with the spare room that some arrays are cut from."""
+        owners: list[Any] = [part.owner for part in (*self.fm, *self.reference) if isinstance(part, Array)]
+        return sum(owner.size for owner in owners)
 
 
 @inline
@@ -138,11 +144,10 @@ def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[
 
 
 def with_tables(
-    device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None, is_lean: bool
+    device: Device, index: FmIndex, reference: Reference, sample_bytes: int | None, spare: int
 ) -> Findings:
     """Add the k-mer table and a denser suffix array, with smaller ones if another job takes the memory."""
-    rows, spare = 2 * reference.length + 1, spare_bytes(device)
-    spare = min(spare, LEAN_TABLE_BYTES) if is_lean else spare
+    rows = 2 * reference.length + 1
     while True:
         try:
             index = with_kmers(device, index, rows, kmer_length_for(rows, spare))
@@ -152,7 +157,7 @@ def with_tables(
             if not spare:
                 raise
         index = index._replace(kmers=device.empty(i64, 0))
-        spare = min(spare // 2, spare_bytes(device))
+        spare = min(spare // 2, spare_bytes(device, device.free_bytes()))
 
 
 def unlike_text(prefix: Path) -> InputError:
@@ -169,9 +174,8 @@ def check_findings(prefix: Path, findings: Findings) -> FmIndex:
     return fm
 
 
-def check_room(device: Device, files: IndexFiles) -> None:
-    needed = files.transform.nbytes + files.packed.nbytes + files.samples.nbytes
-    if device.is_gpu and needed > (free := device.free_bytes()):
+def check_room(device: Device, needed: int, free: int) -> None:
+    if device.is_gpu and needed > free:
         raise OutOfDeviceMemoryError(
             f"the index needs {needed / 1e9:.2f} GB on the GPU, and the reads some more, but the driver and "
             f"other jobs leave {free / 1e9:.2f} GB; free some, raise --gpu-memory if you gave it, "
@@ -185,13 +189,17 @@ def load_index(
     files: IndexFiles,
     sample_bytes: int | None = None,
     is_lean: bool = False,
+    free: int | None = None,
 ) -> DeviceIndex:
     """Check the index and return it on the device.
 
     The suffix array is made as dense as `sample_bytes` allow: by default, what the device can spare.
-    A lean index has only such small tables as its checks need.
+    A lean index has only such small tables as its checks need. If other work is borrowing some of the
+    device's memory, `free` is what there was before.
     """
-    check_room(device, files)
+    free = device.free_bytes() if free is None else free
+    check_room(device, files.nbytes, free)
+    spare = min(spare_bytes(device, max(free - files.nbytes, 0)), LEAN_TABLE_BYTES if is_lean else free)
     faults = device.zeros(i64, 1)
     reference = place_reference(device, files.contigs, files.packed)
     forget_pages(files.packed)
@@ -205,7 +213,7 @@ def load_index(
         files.sample_interval.bit_length() - 1,
         is_proven=False,
     )
-    fm = check_findings(prefix, with_tables(device, fm, reference, sample_bytes, is_lean))
+    fm = check_findings(prefix, with_tables(device, fm, reference, sample_bytes, spare))
     if not (
         fm.is_proven or (kmers_agree(device, fm, reference) and samples_are_in_order(device, fm, reference))
     ):

@@ -40,9 +40,8 @@ def tabulate_empty_kmer(_item: int, index: FmIndex, rows: int) -> None:
     store_three(index.kmers, 0, 0, 0, rows)
 
 
-def spare_bytes(device: Device) -> int:
-    """Return the memory for the tables. The rest is left for batches."""
-    free = device.free_bytes()
+def spare_bytes(device: Device, free: int) -> int:
+    """Return how much of the memory beside a stored index is for the tables. The rest is left for batches."""
     return free - min(free * 2 // 3, GPU_BATCH_ROOM) if device.is_gpu else min(free // 3, CPU_TABLE_BYTES)
 
 

@@ -16,13 +16,14 @@ from index.files import SUFFIXES, IndexFiles, file_of, read_index
 from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
 from index.reference import with_alt_contigs
+from index.tables import spare_bytes
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.language import Kernels
 from mapper import __version__
 from mapper.engine.algorithm import Algorithm, LaneSetup
-from mapper.engine.budget import MemoryBudget, resident_bytes
+from mapper.engine.budget import MemoryBudget
 from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
@@ -87,6 +88,11 @@ class Session:
         return self._closing.enter_context(open_device(wanted.device, wanted.threads, wanted.gpu_bytes))
 
     @cached_property
+    def _memory_at_start(self) -> tuple[int, int]:
+        """The device's capacity and free memory before reading, which borrows some while the index loads."""
+        return self.device.capacity_bytes(), self.device.free_bytes()
+
+    @cached_property
     def _alt_names(self) -> Set[str]:
         return read_alt_names(self.prefix, self.index_files.contigs)
 
@@ -113,11 +119,10 @@ class Session:
         device, files = self.device, self.index_files
         if not self._index:
             grows = algorithm.gains_from_tables and not device.is_gpu
-            self._index = load_index(
-                device, self.prefix, files, is_lean=grows or not algorithm.gains_from_tables
-            )
+            is_lean, (capacity, free) = grows or not algorithm.gains_from_tables, self._memory_at_start
+            self._index = load_index(device, self.prefix, files, is_lean=is_lean, free=free)
             self._growth = GrowingTables(device, self.prefix, self._index, is_final=not grows)
-            self._resident_bytes = resident_bytes(device)
+            self._resident_bytes = capacity - free + self._index.nbytes
         if not (names := self.alt_names(algorithm)):
             return self._index
         if not self._index_with_alt:
@@ -143,16 +148,13 @@ class Session:
         return max(round(self.resources.threads * share), 1)
 
     def start_reading(self, lane: LaneReader, share: float = 1) -> None:
-        """Without a GPU the cores are better spent on mapping, so one thread inflates each file.
-
-        A GPU inflates in the memory that the index leaves, so that is loaded first.
-        """
+        """Without a GPU the cores are better spent on mapping, so one thread inflates each file."""
         if not (device := self.device).is_gpu:
             lane.start(1)
             return
-        self.load(lane.algorithm)
-        room = int((device.capacity_bytes() - self._resident_bytes) * share)
-        lane.start(self.threads(share), guessing_on_gpu(device, room))
+        beside_index = self._memory_at_start[1] - self.index_files.nbytes
+        room = beside_index - spare_bytes(device, beside_index)
+        lane.start(self.threads(share), guessing_on_gpu(device, int(room * share)))
 
     def scheduler(
         self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat, share: float = 1
@@ -256,7 +258,7 @@ class Session:
             output.stopwatch.end_phase("start")
 
             summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
-            self.start_reading(lanes.first, share)
+            self.start_reading(lanes.first, share)  # it goes on while the index loads
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header_of(job, all_lines)
             self.load(algorithm)

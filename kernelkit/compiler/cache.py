@@ -37,9 +37,9 @@ def cache_folder() -> Path:
 
 
 @cache
-def files_of(module: bytes, names: bytes) -> list[Path]:
+def files_of(root: Path, module: bytes, names: bytes) -> list[Path]:
     """Return the file of a module, or those of the names that are imported from a package."""
-    path = SOURCE_ROOT / module.decode().replace(".", "/")
+    path = root / module.decode().replace(".", "/")
     paths = [path / name for name in re.findall(r"\w+", names.decode())] if names else [path]
     return [file for own in paths if (file := own.with_suffix(".py")).exists()]
 
@@ -47,7 +47,7 @@ def files_of(module: bytes, names: bytes) -> list[Path]:
 def imported_files(text: bytes) -> Iterator[Path]:
     """Yield the project's modules that a source imports from, or imports from their package."""
     for module, names in OWN_IMPORT.findall(text):
-        yield from files_of(module, b"") or files_of(module, names)
+        yield from files_of(SOURCE_ROOT, module, b"") or files_of(SOURCE_ROOT, module, names)
 
 
 @cache

@@ -26,7 +26,7 @@ CACHE_LINE = 64
 UNTIMED_PIECE, MOST_PIECES_PER_THREAD = 256, 8
 SHARED_PIECE_SECONDS, LONE_PIECE_SECONDS = 0.003, 0.03
 FEWEST_TIMED = 64  # items
-LARGEST_RECYCLED = 32 << 20  # bytes; larger arrays, such as an index's, are given back when they are freed
+LARGEST_RECYCLED = 60 << 20  # bytes; larger arrays, such as an index's, are given back when they are freed
 # Numba's convention: a status, from places for the result and the exception, then the arguments.
 ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 

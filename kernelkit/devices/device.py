@@ -41,8 +41,10 @@ def words_of(arguments: Iterable[Any], scratch: Sequence[int]) -> list[int]:
     """Return the 64-bit words that carry a launch's arguments. `scratch` has the two words of a Scratch."""
     words: list[int] = []
     for argument in arguments:
-        if isinstance(argument, Array):
-            words += (argument.address, argument.nbytes)
+        if (kind := type(argument)) is Array:
+            words += (argument.address, argument.size * argument.dtype.itemsize)
+        elif kind is int:
+            words.append(argument)
         elif isinstance(argument, tuple):
             words += words_of(argument, scratch)
         elif isinstance(argument, Record):
@@ -111,7 +113,11 @@ class Device(ABC):
             return
         if kernel not in self._loaded:
             self.load([kernel])
-        scratch = next((argument for argument in args if isinstance(argument, Scratch)), NO_SCRATCH)
+        scratch = NO_SCRATCH
+        for argument in args:
+            if type(argument) is Scratch:
+                scratch = argument
+                break
         start = self._prepare(self._loaded[kernel], items, args, scratch)
         if self.kernel_seconds is None:
             start()

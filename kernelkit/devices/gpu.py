@@ -5,7 +5,7 @@ import sys
 import threading
 import weakref
 from array import array as word_array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from ctypes import c_size_t, c_void_p
 from dataclasses import dataclass
@@ -52,6 +52,7 @@ URGENT = -1  # a stream's priority
 OLDEST_CAPABILITY = 75
 SHARED_BYTES = 64 << 10  # for a block; every supported card has that much
 DRIVER_BYTES = 1 << 30  # for its context, the kernels and their stacks
+SMALL_STAGING_BYTES = 4 << 20  # of a thread that is no worker; pinning takes a millisecond for each MB
 DIRECT_BYTES = 64 << 10  # the driver takes an upload this small without waiting
 SCRATCH_BLOCKS_PER_PROCESSOR = 16
 
@@ -80,6 +81,7 @@ class Stream:
     """A CUDA stream and its pinned buffer. One thread has it at a time."""
 
     handle: int
+    staging_bytes: int
     staging: int = 0  # the buffer's address, once there has been a copy
 
 
@@ -147,9 +149,8 @@ class Gpu(Device):
                 stream = ([] if is_worker() else self._idle_streams).pop()
             except IndexError:
                 flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-                stream = Stream(
-                    int(ok(driver.cuStreamCreateWithPriority(flags, 0 if is_worker() else URGENT)))
-                )
+                priority, staging_bytes = (0, PIECE_BYTES) if is_worker() else (URGENT, SMALL_STAGING_BYTES)
+                stream = Stream(int(ok(driver.cuStreamCreateWithPriority(flags, priority))), staging_bytes)
                 self._releases.append(partial(driver.cuStreamDestroy, stream.handle))
             self._local.lease = Lease(stream, self._idle_streams)
         return cast(Stream, self._local.lease.stream)
@@ -160,14 +161,16 @@ class Gpu(Device):
         set_context(self._context)
         return self._own_stream().handle
 
-    @property
-    def _staging(self) -> int:
-        """This thread's pinned buffer. Copies through the driver's own would hold up other threads."""
-        set_context(self._context)
+    def _staged_pieces(self, size: int) -> Iterator[tuple[int, int, int]]:
+        """Yield this thread's pinned buffer, with the offset and the size of each piece of a copy through it.
+
+        Copies through the driver's own buffer would hold up other threads.
+        """
         if not (stream := self._own_stream()).staging:
-            stream.staging = int(ok(driver.cuMemHostAlloc(PIECE_BYTES, 0)))
+            stream.staging = int(ok(driver.cuMemHostAlloc(stream.staging_bytes, 0)))
             self._releases.append(partial(driver.cuMemFreeHost, stream.staging))
-        return stream.staging
+        for done in range(0, size, stream.staging_bytes):
+            yield stream.staging, done, min(stream.staging_bytes, size - done)
 
     def free(self, address: int, size: int) -> None:
         """Free an allocation. The garbage collector may call this anywhere, so the context is restored."""
@@ -190,12 +193,11 @@ class Gpu(Device):
             copy_to_host(values.ctypes.data, array.address, values.nbytes, stream)
             self.synchronize()
             return values
-        for done in range(0, values.nbytes, PIECE_BYTES):
-            size = min(PIECE_BYTES, values.nbytes - done)
-            copy_to_host(self._staging, array.address + done, size, stream)
+        for staging, done, size in self._staged_pieces(values.nbytes):
+            copy_to_host(staging, array.address + done, size, stream)
             self.synchronize()
             move = move_small if size <= DIRECT_BYTES else ctypes.memmove
-            move(values.ctypes.data + done, self._staging, size)
+            move(values.ctypes.data + done, staging, size)
         return values
 
     def capacity_bytes(self) -> int:
@@ -272,10 +274,9 @@ class Gpu(Device):
             if is_pinned or part.nbytes <= DIRECT_BYTES:
                 copy_to_device(address, part.ctypes.data, part.nbytes, stream)
             else:
-                for done in range(0, part.nbytes, PIECE_BYTES):
-                    size = min(PIECE_BYTES, part.nbytes - done)
-                    ctypes.memmove(self._staging, part.ctypes.data + done, size)
-                    copy_to_device(address + done, self._staging, size, stream)
+                for staging, done, size in self._staged_pieces(part.nbytes):
+                    ctypes.memmove(staging, part.ctypes.data + done, size)
+                    copy_to_device(address + done, staging, size, stream)
                     self.synchronize()
             address, must_wait = address + part.nbytes, must_wait or is_pinned
         if must_wait:  # the caller may change the parts

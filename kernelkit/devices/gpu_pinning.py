@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kernelkit.host.buffers import Buffer, buffer_of
 from kernelkit.host.resources import usable_memory
 
+LEAST_PINNED_BYTES = 1 << 16  # of a copy
 MOST_PINNED_BYTES, PINNED_SHARE = 3 << 30, 8  # of the host's memory
 
 
@@ -22,7 +23,7 @@ class PinnedBuffers:
 
     def holds(self, values: NDArray[Any]) -> bool:
         """Return whether the values lie in pinned memory. A buffer is pinned once it proves to be reused."""
-        if (buffer := buffer_of(values)) is None or buffer.uses < 2:
+        if values.nbytes < LEAST_PINNED_BYTES or (buffer := buffer_of(values)) is None or buffer.uses < 2:
             return False
         with self._lock:
             if buffer in self._addresses or len(buffer) > self._room:

@@ -52,11 +52,6 @@ def gpu_limits(workers: int, room: int) -> Limits:
     return Limits(batch_bytes, share // BYTES_PER_SEED, share // 2, held_bytes, GPU_UPLOADS, workers)
 
 
-def resident_bytes(device: Device) -> int:
-    """Return the memory that batches cannot have. Call it after loading the index and before any batch."""
-    return device.capacity_bytes() - device.free_bytes()
-
-
 class MemoryBudget:
     """The current limits of one lane. They follow the memory beside the index, which other programs share.
 

@@ -14,7 +14,7 @@ from mapper.formats.sam.magic import is_bam_or_cram
 from mapper.input.read_file import ReadFile
 
 POINT, ONE, TWO = b".12"
-MOST_THREADS_PER_FILE = 12  # each adds to the memory, and more would wait for the one that parses
+MOST_THREADS_PER_FILE = 6  # each adds to the memory
 PREFETCHED_READS = 16
 
 PairedChunk = tuple[ReadChunk, ...]  # equally long chunks, one from each file; mates stay together

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-BLOCK_BYTES = 8_000_000  # with its headroom, a block fits a buffer of 8 MiB
+BLOCK_BYTES = 16_000_000  # with its headroom, a block fits a buffer of 16 MiB
 
 
 class InputOptions(NamedTuple):

@@ -28,7 +28,7 @@ from mapper.input.options import InputOptions
 log = logging.getLogger("sphyra")
 
 BLOCKS_AHEAD = 3
-MOST_READERS, MOST_PARSERS = 3, 6  # threads, for one file
+MOST_READERS, MOST_PARSERS = 3, 4  # threads, for one file
 
 
 class ReadFile:

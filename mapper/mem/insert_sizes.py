@@ -114,12 +114,15 @@ def tally_inserts(context: Context, reads: Reads, hits: MemHits) -> NDArray[np.i
 
 def fit(counts: NDArray[np.integer]) -> Distribution:
     """Return the distribution of one orientation, from its count of pairs at each distance."""
-    sizes = np.repeat(np.arange(len(counts)), counts)
-    lower, upper = (int(sizes[rounded(share * len(sizes))]) for share in (0.25, 0.75))
+    sizes, reached = np.arange(len(counts)), counts.cumsum()
+    lower, upper = (
+        int(reached.searchsorted(rounded(share * reached[-1]), "right")) for share in (0.25, 0.75)
+    )
     spread = upper - lower
-    usual = sizes[(sizes >= lower - OUTLIER_RANGES * spread) & (sizes <= upper + OUTLIER_RANGES * spread)]
-    mean = int(usual.sum()) / len(usual)
-    deviation = math.sqrt(np.cumsum((usual - mean) ** 2)[-1] / len(usual))  # summed in order, as bwa does
+    usual = counts * ((sizes >= lower - OUTLIER_RANGES * spread) & (sizes <= upper + OUTLIER_RANGES * spread))
+    mean = int((sizes * usual).sum()) / int(usual.sum())
+    squares = np.repeat((sizes - mean) ** 2, usual)
+    deviation = math.sqrt(np.cumsum(squares, out=squares)[-1] / len(squares))  # summed in order, as bwa does
     low = min(lower - PROPER_RANGES * spread, rounded(mean - PROPER_DEVIATIONS * deviation))
     high = max(upper + PROPER_RANGES * spread, rounded(mean + PROPER_DEVIATIONS * deviation))
     return Distribution(mean, deviation, max(low, 1), high)

@@ -11,7 +11,7 @@ from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
 from kernelkit.language import u8
-from mapper.engine.budget import MemoryBudget, in_parts, resident_bytes
+from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.formats.gzip.deflate.text import WORD_BYTES
@@ -64,7 +64,8 @@ def merge_shards(
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
         output_format = output.start(device, host, header, command, resources.threads, summary, on_progress)
         divisor = BATCH_DIVISOR if device.is_gpu else 1
-        batch_bytes = MemoryBudget(device, resident_bytes(device), resources.limits, divisor).batch_bytes()
+        resident = device.capacity_bytes() - device.free_bytes()
+        batch_bytes = MemoryBudget(device, resident, resources.limits, divisor).batch_bytes()
         with Background(
             batches_in_order(host, shards, header.lengths, batch_bytes), device.workers
         ) as batches:

@@ -13,7 +13,10 @@ from contextlib import suppress
 from kernelkit.host.cleanup import end_now
 from kernelkit.host.errors import SphyraError
 from kernelkit.host.signals import SIGNALLED, watch_signals
+from kernelkit.host.waking import wake_driver
 from sphyra.cli.console import log, start_logging
+
+MAPPING_COMMANDS = {"map", "mem", "aln"}
 
 
 def describe(error: BaseException) -> str:
@@ -41,10 +44,17 @@ def run_to_the_end() -> None:
         raise
 
 
-def main() -> None:
+def start_early() -> None:
+    """Do what must come before the command's imports."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin on every core while it starts
     gc.disable()  # until the command starts, since importing makes many objects and hardly any garbage
+    if MAPPING_COMMANDS & set(sys.argv[1:3]) and not {"cpu", "--device=cpu"} & set(sys.argv):
+        wake_driver()
+
+
+def main() -> None:
     watch_signals()
+    start_early()
     start_logging()
     try:
         run_to_the_end()

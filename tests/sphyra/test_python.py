@@ -125,10 +125,12 @@ def test_a_missing_file_is_a_sphyra_error(tmp_path, loaded):
 
 
 def wait_for_threads(most):
-    """Return the threads of Sphyra's pipelines that are left, once there are no more than so many."""
+    """Return the threads that are left besides the devices' pools, once there are no more than so many."""
     deadline = time.monotonic() + 20
     while True:
-        threads = [thread for thread in threading.enumerate() if not thread.name.startswith("device")]
+        threads = [
+            thread for thread in threading.enumerate() if not thread.name.startswith(("device", "aside"))
+        ]
         if len(threads) <= most or time.monotonic() > deadline:
             return threads
         time.sleep(0.01)

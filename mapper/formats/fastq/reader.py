@@ -21,6 +21,7 @@ from mapper.formats.text_block import HEADROOM, TextBlock, continued
 
 LONGEST_RECORD = 16 << 20  # bytes; bounds the memory that endless blanks can take
 USUAL_RECORD_BYTES = 100
+LEAST_FIRST_CUT = 1 << 16  # bytes; a small file stays one chunk, since the first is checked for slips
 SHOWN_BYTES = 60  # of a refused record
 FAULTS = {
     scanner.INCOMPLETE: "the file is truncated: its last record is incomplete",
@@ -93,9 +94,10 @@ class FastqReader:
         """Yield the text in pieces, of which the last ends with an added newline."""
         rest, position = NO_TEXT, 0
         with closing(texts):
-            for block in texts:
+            for number, block in enumerate(texts):
                 text, position = continued(rest, block), max(position, block.position)
                 cut = RECORD_START.search(text.data, max(len(text) - HEADROOM // 2, 0))
+                cut = cut if number or len(text) >= LEAST_FIRST_CUT else None
                 text, rest = np.split(text, [cut.end() if cut else len(text)])
                 yield Piece(
                     text, position, self._host.submit_aside(self._guess, text) if cut else None, False

@@ -95,6 +95,7 @@ class Guess:
         threads = threads_for(device, count, WARP // segments.DECODERS_PER_WARP)
         as_bytes: Array[u8] = replace(items, size=items.nbytes, dtype=dtype_of(u8))
         device.launch(segments.decode_segments, threads, data, chunk.size, self.segments, as_bytes)
+        device.synchronize()  # a copy that waited for so long would hold up streams that share its queue
         self.results = [HostDecodeResult(*row) for row in device.download(self.segments.results).tolist()]
 
 
@@ -105,6 +106,7 @@ class ChainPart(NamedTuple):
     result: HostDecodeResult
     position: int  # in the chunk, of the last link's start
     text: Array[u8]  # room for it, after WINDOW spare bytes
+    lead: NDArray[np.uint8]  # the start of its text, which the host has decoded
 
 
 def groups_of(sizes: Sequence[int], most: int) -> Iterator[range]:
@@ -119,25 +121,32 @@ def groups_of(sizes: Sequence[int], most: int) -> Iterator[range]:
 
 
 class Chain:
-    """The segments that follow each other, from one that the true stream has reached with this window.
+    """The segments that follow each other, from one that the true stream has reached.
 
-    Its `window`, `decoder` and `tables` are those after its `last` segment.
+    `decoded` is the window and the text of that `arrival`. The chain's own `window`, `decoder` and `tables`
+    are those after its `last` segment.
     """
 
-    def __init__(self, guess: Guess, first: int, window: NDArray[np.uint8], block_bytes: int) -> None:
-        numbers, device = [first], guess.device
+    def __init__(
+        self, guess: Guess, arrival: HostDecodeResult, decoded: NDArray[np.uint8], block_bytes: int
+    ) -> None:
+        numbers, device, lead = [arrival.reached], guess.device, decoded[WINDOW:]
         while (following := guess.results[numbers[-1]].reached) != NOWHERE:
             numbers.append(following)
         self._device, self._items, self.last = device, guess.segments.items, numbers[-1]
         sizes, self.parts = [guess.results[number].size for number in numbers], deque[ChainPart]()
-        for links in groups_of(sizes, block_bytes):
-            result = reduce(HostDecodeResult.joined, (guess.results[numbers[link]] for link in links))
+        for links in groups_of([len(lead) + sizes[0], *sizes[1:]], block_bytes):
+            results = [arrival] * (links.start == 0) + [guess.results[numbers[link]] for link in links]
+            result = reduce(HostDecodeResult.joined, results)
             position = int(guess.places[numbers[links[-1]]]) >> PHASE_BITS + 3
-            self.parts.append(ChainPart(links, result, position, device.empty(u8, WINDOW + result.size)))
+            self.parts.append(
+                ChainPart(links, result, position, device.empty(u8, WINDOW + result.size), lead)
+            )
+            lead = lead[:0]
         self._ends = device.upload(guess.offsets[numbers] + sizes)
         self._starts = device.upload(np.cumsum([0, *sizes]))
         self._meanings = meanings = device.empty(u8, (len(numbers) + 1) * MEANINGS)
-        device.copy_in(meanings, BYTES, window)
+        device.copy_in(meanings, BYTES, decoded[len(decoded) - WINDOW :])
         device.launch(segments.pass_windows_on, MEANINGS, self._items, self._ends, len(numbers), meanings)
         self.window = device.download(meanings.part(len(meanings) - WINDOW, WINDOW))
         self.decoder = device.download(guess.segments.decoders.part(self.last, 1))
@@ -153,6 +162,8 @@ class Chain:
             self._ends + first,
             self._starts + first,
             self._meanings + first * MEANINGS,
-            part.text + WINDOW,
+            part.text + (WINDOW + len(part.lead)),
         )
-        return device.download(part.text)
+        text = device.download(part.text)
+        text[WINDOW:][: len(part.lead)] = part.lead
+        return text

@@ -34,7 +34,7 @@ from mapper.formats.text_block import HEADROOM, TextBlock
 T = TypeVar("T")
 GZIP_MAGIC = b"\x1f\x8b"
 FIRST_EXPANSION, MOST_EXPANSION = 8, 64  # bytes of text for each one stored
-BLOCKS_AHEAD = 4
+BLOCKS_AHEAD = 3
 NO_GOALS = np.array([BEYOND])
 assert HEADROOM == WINDOW  # a text is decoded in place
 
@@ -158,15 +158,18 @@ class GzipReader:
             buffer = recycled(WINDOW + self._block_bytes + OVERRUN)
             buffer[:WINDOW] = self._window
             result = cursor.decode(chunk, guess.places if guess else NO_GOALS, goal, buffer)
-            self._window, text = buffer[result.size :][:WINDOW].copy(), buffer[: WINDOW + result.size]
-            yield result.size, self._host.submit_aside(checked, text, result, before + (cursor.place[1] >> 3))
-            if not guess or result.reached == NOWHERE:
+            text, chain = buffer[: WINDOW + result.size], None
+            if guess and result.reached != NOWHERE:
+                submit, goal = guess.device.submit_aside, result.reached + 1
+                chain = if_room(submit(Chain, guess, result, text.copy(), self._block_bytes))
+            if not chain:
+                self._window, position = text[result.size :].copy(), before + (cursor.place[1] >> 3)
+                yield result.size, self._host.submit_aside(checked, text, result, position)
                 continue
-            submit, goal = guess.device.submit_aside, result.reached + 1
-            if chain := if_room(submit(Chain, guess, result.reached, self._window, self._block_bytes)):
-                self._window, goal = chain.window, chain.last + 1
-                cursor.take_over(chain.decoder, chain.tables)
-                cursor.check(chunk)
-                while chain.parts:
-                    part = chain.parts.popleft()
-                    yield part.result.size, submit(checked_part, chain, part, before)
+            self._window, goal = chain.window, chain.last + 1
+            del buffer, text
+            cursor.take_over(chain.decoder, chain.tables)
+            cursor.check(chunk)
+            while chain.parts:
+                part = chain.parts.popleft()
+                yield part.result.size, submit(checked_part, chain, part, before)
