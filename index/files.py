@@ -17,7 +17,8 @@ from index.filling import FILLING_SEED
 from index.gaps import Gaps, gap_lines, gaps_fit, gaps_per_contig, parse_gaps
 from index.limits import LONGEST_CONTIG, LONGEST_TO_MAP, MOST_CONTIGS, WIDEST_SAMPLE_INTERVAL
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import map_bytes, reading
+from kernelkit.host.files import reading
+from kernelkit.host.mapped import map_bytes
 from kernelkit.host.outputs import replacing_all
 
 SUFFIXES = ("amb", "ann", "bwt", "pac", "sa")

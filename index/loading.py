@@ -37,7 +37,7 @@ from index.tables import (
 from index.walks import Findings, follow_samples
 from kernelkit.devices.device import PIECE_BYTES, Device, pieces
 from kernelkit.host.errors import InputError, OutOfDeviceMemoryError
-from kernelkit.host.files import forget_pages
+from kernelkit.host.mapped import forget_pages
 from kernelkit.language import Array, Kernels, i64, inline, kernel, kernels_in, popcount, u32
 
 BLOCK_SYMBOLS = 1 << BLOCK_SHIFT
@@ -123,20 +123,19 @@ def load_blocks(device: Device, prefix: Path, files: IndexFiles, faults: Array[i
 
     def convert(piece: range) -> None:
         first, count = piece.start, len(piece)
-        stored = device.share(files.transform[first * GROUP_WORDS :][: (count + 1) * GROUP_WORDS])
-        device.launch(convert_group, count, stored, first, symbols, blocks, faults)
+        stored = files.transform[first * GROUP_WORDS :][: (count + 1) * GROUP_WORDS]
+        device.launch(convert_group, count, device.share(stored), first, symbols, blocks, faults)
+        forget_pages(stored)
 
     device.on_workers(convert, pieces(groups, PIECE_BYTES // (4 * GROUP_WORDS)))
     totals = np.frombuffer(files.transform[-COUNT_WORDS:].tobytes(), np.int64)
     if device.item(faults) or totals.cumsum().tolist() != files.cumulative:
         raise damaged(file_of(prefix, "bwt"), "its counts do not match its contents")
-    forget_pages(files.transform)
     return blocks
 
 
 def load_samples(device: Device, prefix: Path, files: IndexFiles, faults: Array[i64]) -> Array[i64]:
     samples = device.upload_large(files.samples)
-    forget_pages(files.samples)
     device.launch(check_position, len(samples), samples, 2 * files.length, faults)
     if device.item(faults):
         raise damaged(file_of(prefix, "sa"), "it holds positions outside the reference")
@@ -202,7 +201,6 @@ def load_index(
     spare = min(spare_bytes(device, max(free - files.nbytes, 0)), LEAN_TABLE_BYTES if is_lean else free)
     faults = device.zeros(i64, 1)
     reference = place_reference(device, files.contigs, files.packed)
-    forget_pages(files.packed)
     fm = FmIndex(
         load_blocks(device, prefix, files, faults),
         device.upload(np.array([0, *files.cumulative[:3]]) + 1),

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from kernelkit.compiler.cache import machine_code
 from kernelkit.compiler.processes import lane_bits_on
+from kernelkit.host.mapped import forget_pages
 from kernelkit.language import WARP, Array, Kernel, Kernels, Record, Scratch, dtype_of, fields_of
 
 P = ParamSpec("P")
@@ -219,6 +220,7 @@ class Device(ABC):
 
         def copy_piece(piece: range) -> None:
             self.copy_in(array.part(piece.start, len(piece)), values[piece.start : piece.stop])
+            forget_pages(values[piece.start : piece.stop])
 
         self.on_workers(copy_piece, pieces(values.size, PIECE_BYTES // values.itemsize))
         return array

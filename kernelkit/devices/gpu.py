@@ -44,9 +44,11 @@ from kernelkit.devices.gpu_pinning import PinnedBuffers
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import DeviceError
 from kernelkit.host.resources import available_memory, usable_memory
+from kernelkit.host.waking import BLOCKING_SYNC
 from kernelkit.language import GPU_VECTOR_BYTES, WARP, Array, Kernel, Scratch, dtype_of, u8
 
 STREAMS = 7  # some kernels end in a long tail of a few reads, which other batches fill
+FEW_STREAMS, SMALL_CARD_BYTES = 4, 20 << 30  # there, more streams would each get too small batches
 DEFAULT_STREAM = 0
 URGENT = -1  # a stream's priority
 OLDEST_CAPABILITY = 75
@@ -100,7 +102,6 @@ class Gpu(Device):
 
     def __init__(self, number: int = 0, most_bytes: int = 0) -> None:
         """Open a card, of which it takes at most `most_bytes` with the driver's share. 0 is no bound."""
-        super().__init__(STREAMS)
         ok(driver.cuInit(0))
         if ok(driver.cuDriverGetVersion()) // 1000 < driver.CUDA_VERSION // 1000:
             raise DeviceError(
@@ -111,6 +112,10 @@ class Gpu(Device):
                 f"there is no gpu:{number}, as the last is gpu:{cards - 1}; check CUDA_VISIBLE_DEVICES"
             )
         card = ok(driver.cuDeviceGet(number))
+        card_bytes = int(ok(driver.cuDeviceTotalMem(card)))
+        super().__init__(
+            STREAMS if min(card_bytes, most_bytes or card_bytes) > SMALL_CARD_BYTES else FEW_STREAMS
+        )
         self.name = ok(driver.cuDeviceGetName(128, card)).partition(b"\0")[0].decode()
         major, minor = (attribute_of(card, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
         capability = 10 * major + minor
@@ -121,7 +126,7 @@ class Gpu(Device):
             )
         self.target = f"{GPU_TARGET}{capability}"
         self._processors = attribute_of(card, "MULTIPROCESSOR_COUNT")
-        driver.cuDevicePrimaryCtxSetFlags(card, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC.value)
+        driver.cuDevicePrimaryCtxSetFlags(card, BLOCKING_SYNC)
         self._context = int(ok(driver.cuDevicePrimaryCtxRetain(card)))
         self._local, self._idle_streams, self._is_closed = threading.local(), list[Stream](), False
         self._most_bytes = max(most_bytes - DRIVER_BYTES, 1) if most_bytes else 0

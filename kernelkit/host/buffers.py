@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from kernelkit.host.mapped import mapping_of
+
 SMALLEST_RECYCLED = 1 << 17  # bytes; the allocator keeps smaller ones by itself
 
 
@@ -49,7 +51,4 @@ def recycled(count: int, kind: DTypeLike = np.uint8) -> NDArray[Any]:
 
 def buffer_of(values: NDArray[Any]) -> Buffer | None:
     """Return the buffer that holds the values, if they are a view of `recycled` items."""
-    owner: Any = values
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return owner.obj if isinstance(owner, memoryview) and isinstance(owner.obj, Buffer) else None
+    return owner if isinstance(owner := mapping_of(values), Buffer) else None

@@ -1,6 +1,5 @@
 """Opening inputs so that a failure names the file."""
 
-import mmap
 import os
 import zlib
 from bz2 import BZ2File
@@ -10,9 +9,7 @@ from lzma import LZMAError, LZMAFile
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 from isal import igzip_lib
-from numpy.typing import NDArray
 from xopen import xopen, zstd  # type: ignore[attr-defined]
 
 from kernelkit.host.errors import InputError
@@ -68,19 +65,3 @@ def read_into_at(descriptor: int, buffer: memoryview, offset: int) -> int:
     data = os.pread(descriptor, len(buffer), offset)
     buffer[: len(data)] = data
     return len(data)
-
-
-def map_bytes(path: Path) -> NDArray[np.uint8]:
-    """Return the file's contents mapped into memory, so that they are read as they are used."""
-    if not path.stat().st_size:
-        return np.empty(0, np.uint8)
-    with path.open("rb") as file:
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-
-
-def forget_pages(mapped: NDArray[Any]) -> None:
-    """Give up the memory that reading any part of a `map_bytes` took."""
-    owner: Any = mapped
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    owner.obj.madvise(mmap.MADV_DONTNEED)

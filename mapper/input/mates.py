@@ -119,7 +119,7 @@ def chunks_of_interleaved_file(file: ReadFile, chunks: Iterator[ReadChunk]) -> I
 def paired_chunks_of(
     files: Sequence[ReadFile], interleaved: bool, threads: int = 1, on_gpu: Guessing | None = None
 ) -> Iterator[PairedChunk]:
-    """Start reading the files, and return their paired chunks. The files share the `threads`."""
+    """Start reading the files, and return their paired chunks. The files share the `threads` and the GPU."""
     if len(files) == 2:
         files[0].input_file.partner, files[1].input_file.partner = files[1].input_file, files[0].input_file
         for file in files:
@@ -127,6 +127,7 @@ def paired_chunks_of(
                 raise InputError(
                     f"{file.name} is BAM or CRAM, which holds both mates: give it as the only file"
                 )
+    on_gpu = on_gpu and on_gpu._replace(chunks_ahead=on_gpu.chunks_ahead // len(files))
     streams = [
         file.chunks(min(max(threads // len(files), 1), MOST_THREADS_PER_FILE), on_gpu) for file in files
     ]

@@ -5,15 +5,17 @@ This module imports little, so that signals are dealt with from the first moment
 
 import gc
 import os
+import re
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 
 from kernelkit.host.cleanup import end_now
 from kernelkit.host.errors import SphyraError
 from kernelkit.host.signals import SIGNALLED, watch_signals
-from kernelkit.host.waking import wake_driver
+from kernelkit.host.waking import wake_card
 from sphyra.cli.console import log, start_logging
 
 MAPPING_COMMANDS = {"map", "mem", "aln"}
@@ -44,12 +46,21 @@ def run_to_the_end() -> None:
         raise
 
 
+def card_for(arguments: Sequence[str]) -> int | None:
+    """Return the GPU that the command will try to map on, if any. A wrong guess changes only the speed."""
+    if not MAPPING_COMMANDS & set(arguments[:2]) or "--help" in arguments:
+        return None
+    choice = ["auto", *re.findall(r"\0--device[\0=]([^\0]*)", "\0".join(arguments))][-1]
+    found = re.fullmatch(r"auto|gpu(?::([0-9]{1,4}))?", choice)
+    return int(found[1] or 0) if found else None
+
+
 def start_early() -> None:
     """Do what must come before the command's imports."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin on every core while it starts
     gc.disable()  # until the command starts, since importing makes many objects and hardly any garbage
-    if MAPPING_COMMANDS & set(sys.argv[1:3]) and not {"cpu", "--device=cpu"} & set(sys.argv):
-        wake_driver()
+    if (card := card_for(sys.argv[1:])) is not None:
+        wake_card(card)
 
 
 def main() -> None:

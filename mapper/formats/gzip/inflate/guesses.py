@@ -29,7 +29,8 @@ from mapper.formats.gzip.inflate.segments import BYTE_VALUES, ITEMS_PER_WORD, ME
 GUESSING_KERNELS: Kernels = kernels_in(starts, segments)
 ROOM_MARGIN = 1.5  # for a segment that is packed better than the chunk before it
 LONGEST_GPU_SEGMENT = 512 << 10  # compressed bytes; all would wait for the thread that took a longer one
-GPU_REGION_BYTES, LEAST_GPU_CHUNK, GPU_CHUNKS_AHEAD = 48 << 10, 2 << 20, 2
+GPU_REGION_BYTES, LEAST_GPU_CHUNK, GPU_CHUNKS_AHEAD = 40 << 10, 2 << 20, 6
+GPU_BLOCKS_JOINED = 2  # each block takes some Python, and no host thread has to decode these
 LEAST_GPU_TEXT, MOST_GPU_TEXT, ROOM_PER_TEXT_BYTE = 32 << 20, 112 << 20, 256
 BYTES = np.arange(BYTE_VALUES, dtype=np.uint8)
 
@@ -134,6 +135,7 @@ class Chain:
         while (following := guess.results[numbers[-1]].reached) != NOWHERE:
             numbers.append(following)
         self._device, self._items, self.last = device, guess.segments.items, numbers[-1]
+        block_bytes *= GPU_BLOCKS_JOINED if device.is_gpu else 1
         sizes, self.parts = [guess.results[number].size for number in numbers], deque[ChainPart]()
         for links in groups_of([len(lead) + sizes[0], *sizes[1:]], block_bytes):
             results = [arrival] * (links.start == 0) + [guess.results[numbers[link]] for link in links]

@@ -34,7 +34,7 @@ from mapper.formats.text_block import HEADROOM, TextBlock
 T = TypeVar("T")
 GZIP_MAGIC = b"\x1f\x8b"
 FIRST_EXPANSION, MOST_EXPANSION = 8, 64  # bytes of text for each one stored
-BLOCKS_AHEAD = 3
+LEAST_AHEAD = 2  # chunks, and blocks
 NO_GOALS = np.array([BEYOND])
 assert HEADROOM == WINDOW  # a text is decoded in place
 
@@ -103,9 +103,10 @@ class GzipReader:
 
     def texts(self) -> Generator[TextBlock]:
         """Yield the stream's text in blocks. Its threads end when this generator does."""
+        ahead = max(self._guessing.chunks_ahead if self._guessing else 0, LEAST_AHEAD)
         with (
-            Background(self._start_guesses(), self._guessing.chunks_ahead if self._guessing else 1) as chunks,
-            Background(self._follow(chunks), BLOCKS_AHEAD) as jobs,
+            Background(self._start_guesses(), ahead) as chunks,
+            Background(self._follow(chunks), ahead) as jobs,
         ):
             yield from check_members(jobs)
 
