@@ -197,6 +197,28 @@ def test_a_walk_that_never_reaches_a_sample_ends_the_run(tmp_path, device, monke
         mapped_on(device, prefix, tmp_path / "r.fq", sample_bytes=0)
 
 
+def test_a_moved_sample_that_no_walk_visits_is_noticed_on_loading(tmp_path, device, monkeypatch):
+    rng, prefix = random.Random(1), built(tmp_path, fasta({"one": ONE, "two": TWO}))
+    sound = contents(prefix)
+    monkeypatch.setattr("index.walks.SPOT_ROWS", 1)
+    for _ in range(20):
+        samples = np.frombuffer(bytearray(sound["sa"]), np.int64)
+        samples[rng.randrange(SA_HEADER, len(samples))] ^= 1 << rng.randrange(10)
+        put_contents(prefix, sound | {"sa": samples.tobytes()})
+        with pytest.raises(InputError, match=r"ref\.fa\.sa"):
+            load(device, prefix, 0)
+
+
+def test_a_seed_at_other_bases_ends_the_run(tmp_path, device, monkeypatch):
+    prefix = built(tmp_path, fasta({"a": ONE}))
+    change_words(f"{prefix}.sa", lambda words: words[SA_HEADER:].fill(700))
+    leave_unproven(monkeypatch)
+    monkeypatch.setattr("index.loading.follow_samples", lambda _device, index, *_: (index, True, True))
+    (tmp_path / "r.fq").write_bytes(fastq([("read", ONE[100:250])]))
+    with pytest.raises(InputError, match="no place on the reference"):
+        mapped_on(device, prefix, tmp_path / "r.fq", sample_bytes=0)
+
+
 def test_a_seed_past_the_end_of_the_text_ends_the_run(tmp_path, device, monkeypatch):
     prefix = built(tmp_path, fasta({"a": ONE}))
     change_words(f"{prefix}.sa", lambda words: words[SA_HEADER:].fill(2 * len(ONE)))

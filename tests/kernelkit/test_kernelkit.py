@@ -1,11 +1,14 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from support.probes import inspect_word, list_range
 
 from kernelkit.collectives import SCAN_SPAN, order_by_cost, sizes_to_starts
 from kernelkit.devices.choice import open_gpu
+from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import DeviceError, OutOfDeviceMemoryError
-from kernelkit.language import i32, i64, u8
+from kernelkit.language import Array, atomic_add, give_way, i32, i64, kernel, peek, u8
 
 
 @pytest.mark.parametrize(
@@ -65,3 +68,21 @@ def test_a_kernel_counts_as_python_does(device, bounds):
     numbers = device.upload(np.full(8, 99))
     device.launch(list_range, 1, *bounds, numbers)
     assert device.download(numbers).tolist() == [*range(*bounds), *[99] * 8][:8]
+
+
+@kernel
+def meet_another_thread(item: int, arrivals: Array[i64], turns: Array[i64]) -> None:
+    """The first item ends only once another has begun."""
+    atomic_add(arrivals, 0, 1)
+    while item == 0 and peek(arrivals, 0) < 2:
+        give_way()
+    turns[item] += 1
+
+
+@pytest.mark.parametrize("on_a_worker", [False, True])
+def test_idle_workers_share_a_launch_and_run_each_item_once(on_a_worker):
+    with Cpu(3) as cpu:
+        turns = cpu.zeros(i64, 10_000)
+        launch = partial(cpu.launch, meet_another_thread, len(turns), cpu.zeros(i64, 1), turns)
+        cpu.submit(launch).result() if on_a_worker else launch()
+        assert (cpu.download(turns) == 1).all()

@@ -10,6 +10,7 @@ from support.running import SPHYRA, mapped, refusal, rows, sphyra
 from kernelkit.devices.cpu import Cpu
 from mapper import __version__
 from sphyra.cli.app import COMMANDS, app
+from sphyra.cli.main import card_for
 
 NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -123,3 +124,18 @@ def test_a_file_without_reads_gets_a_header_and_a_warning(sample):
     done = sphyra("map", sample.prefix, "-", "-v", 2, input="")
     assert (done.returncode, done.stdout[:3]) == (0, "@HD")
     assert "the input has no reads" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "card"),
+    [
+        ("map ref r.fq", 0),
+        ("--as-bwa mem ref cpu", 0),
+        ("aln --device=gpu:3 ref r.fq", 3),
+        ("map --device gpu:1 ref r.fq --device cpu", None),
+        ("map --help", None),
+        ("sheet s.csv", None),
+    ],
+)
+def test_only_the_card_that_a_command_will_map_on_is_woken(command, card):
+    assert card_for(command.split()) == card

@@ -53,6 +53,7 @@ def leave_unproven(monkeypatch):
     """As if the checks of a large index with a sparse suffix array had missed its damage."""
     monkeypatch.setattr("index.walks.SPOT_ROWS", 1)
     monkeypatch.setattr("index.loading.kmers_agree", lambda *_: True)
+    monkeypatch.setattr("index.loading.samples_are_in_order", lambda *_: True)
 
 
 def mapped_on(device, prefix, *reads, sample_bytes):
@@ -60,4 +61,5 @@ def mapped_on(device, prefix, *reads, sample_bytes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mapper.session.open_device", lambda *_: nullcontext(device))
         patch.setattr("mapper.session.load_index", partial(load_index, sample_bytes=sample_bytes))
+        patch.setattr("index.growth.spare_bytes", lambda *_: 0)
         return mapped(prefix, list(reads))

@@ -341,3 +341,14 @@ def test_interleaved_reads_get_the_same_windows_and_ranks_however_they_are_cut(t
         return found
 
     assert ranks(rng.randint(1, 200), rng.randint(1, 200)) == ranks(10**6, 10**6)
+
+
+@pytest.mark.parametrize("block_bytes", range(150, 400, 19))
+def test_wrapped_qualities_that_look_like_records_stay_qualities(tmp_path, block_bytes):
+    """A scan that starts among them finds whole records, which it must undo."""
+    lines = ["!" * 36, *["@abc", "ACGT", "+", "IIII"] * 4]
+    qualities = "".join(lines)
+    bases = random_bases(random.Random(1), len(qualities))
+    data = "".join("\n".join([f"@r{number}", bases, "+", *lines, ""]) for number in range(30)).encode()
+    found = records_of(opened(tmp_path / "reads", data, block_bytes).chunks(2))
+    assert found == [(f"r{number}", bases, qualities.encode()) for number in range(30)]

@@ -140,3 +140,29 @@ def test_a_missing_reference_is_never_sought_on_the_network(tmp_path, sample):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_tab_in_a_tags_value_starts_no_other_tag(tmp_path, sample):
+    one = pysam.AlignedSegment.fromstring(record("a"), pysam.AlignmentHeader.from_text(HEADER))
+    one.set_tag("yz", "x\tRX:Z:ACGT")
+    assert mapped(sample.prefix, [written(tmp_path / "in.bam", [one])])[0][13:] == ["yz:Z:x RX:Z:ACGT"]
+
+
+@pytest.mark.parametrize("packing", ["fq.gz", "bam"])
+def test_either_device_inflates_a_file_to_the_records_of_its_text(
+    tmp_path, sample, device_name, monkeypatch, packing
+):
+    monkeypatch.setattr("mapper.formats.gzip.inflate.guesses.LEAST_GPU_CHUNK", 0)
+    monkeypatch.setattr("mapper.formats.gzip.inflate.guesses.GPU_REGION_BYTES", 5000)
+    reads, path = [(name, bases) for name, bases, _ in sample.pairs], tmp_path / f"in.{packing}"
+    (tmp_path / "in.fq").write_bytes(text := fastq(reads))
+    if packing == "bam":
+        qualities = text.decode().split("\n")[3::4]
+        written(
+            path,
+            [record(name, UNMAPPED, bases, own) for (name, bases), own in zip(reads, qualities, strict=True)],
+        )
+    else:
+        path.write_bytes(gzip.compress(text))
+    found = mapped(sample.prefix, [path], device_name, block_bytes=50_000)
+    assert found == mapped(sample.prefix, [tmp_path / "in.fq"])
