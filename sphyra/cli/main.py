@@ -41,8 +41,8 @@ def run_to_the_end() -> None:
             raise stop.__context__ from None
         if sys.stdout:
             sys.stdout.flush()
-        if not stop.code:
-            end_now(0)  # every file is closed, and Python would take long to free what it holds
+        if isinstance(stop.code, int):
+            end_now(stop.code)  # every file is closed; freeing is slow, and the driver may still be starting
         raise
 
 

@@ -89,8 +89,7 @@ def check_members(jobs: Iterator[Future[CheckedBlock]]) -> Iterator[TextBlock]:
 class GzipReader:
     """A reader of one gzip stream. It raises EOFError if that is cut, and zlib.error if it is damaged.
 
-    No block of text is much larger than `block_bytes`, or than a segment. Without `guessing`, one thread
-    decodes all.
+    A block of text has up to about twice `block_bytes`. Without `guessing`, one thread decodes all.
     """
 
     def __init__(
@@ -130,7 +129,8 @@ class GzipReader:
         guessing = self._guessing
         for chunk in self._read_chunks():
             if guessing and chunk.size >= guessing.least_bytes:
-                yield chunk, guessing.device.submit_aside(Guess, guessing, chunk, self._expansion)
+                expansion = min(self._expansion, self._text_bytes / chunk.size)  # it may have grown since
+                yield chunk, guessing.device.submit_aside(Guess, guessing, chunk, expansion)
             else:
                 yield chunk, None
 
