@@ -10,7 +10,6 @@ DOCS = Path(__file__).parents[1] / "docs"
 SAME_RUN = {  # each row's start, and its label
     "human-like": "Sphyra, H100",
     "`--gpu-memory": "Sphyra, H100 held to 12 GB",
-    "the baseline, ": "Sphyra 0.1.0, H100",
     "bwa": "bwa mem 0.7.17",
 }
 COLOURS = {"simulated human-like genome": "#1f6fb2", "measured separately": "#a3a9b0"}
