@@ -1,6 +1,8 @@
 import gzip
+import io
 import random
 import struct
+import time
 import zlib
 from itertools import product
 
@@ -22,7 +24,9 @@ from kernelkit.host.buffers import SMALLEST_RECYCLED, recycled
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.language import Array, kernel, u8
 from mapper.formats.gzip.inflate.copying import copy_aligned
-from mapper.formats.gzip.inflate.guesses import Chain, Guessing
+from mapper.formats.gzip.inflate.guesses import Chain, Guessing, guessing_on_threads
+from mapper.formats.gzip.inflate.stream import GzipReader
+from mapper.formats.text_block import HEADROOM
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -79,6 +83,17 @@ def test_many_segments_give_the_text_that_zlib_packed(device, seed):
     data = b"".join(member(rng, text) + bytes(rng.choice([0, 0, 1, 900])) for text in texts)
     guessing = Guessing(device, rng.choice([30_000, 10**6]), rng.choice([50, 500, 5000]), 2)
     assert inflated(data, guessing, rng.choice([3000, 10**5])) == b"".join(texts)
+
+
+def test_a_well_packed_stream_has_room_from_its_first_chunk(device, monkeypatch):
+    rng, chains, make = random.Random(1), [], Chain.__init__
+    amplicons = [reads_text(random.Random(number), 200) for number in range(9)]
+    text = b"".join(rng.choices(amplicons, k=20_000))
+    packer = zlib.compressobj(6, wbits=31, memLevel=3)
+    data = packer.compress(text) + packer.flush()
+    monkeypatch.setattr(Chain, "__init__", lambda *given: chains.append(1) or make(*given))
+    assert inflated(data, Guessing(device, 2 * len(text), 2000, 2), 1 << 20) == text
+    assert len(data) > 20 * 2000 and len(chains) < 4
 
 
 def test_a_device_that_lacks_memory_leaves_the_text_to_the_host(device, monkeypatch):
@@ -158,6 +173,15 @@ def test_the_trailer_of_every_member_is_checked(number, place, message, threads,
     members[number][place] ^= 1
     with pytest.raises(zlib.error, match=message):
         inflated(b"".join(members), threads, text_bytes)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_blocks_do_not_depend_on_how_fast_they_are_taken(threads):
+    rng = random.Random(1)
+    data = b"".join(member(rng, rng.choice(KINDS)(rng, 30_000)) for _ in range(20))
+    reader = GzipReader(io.BytesIO(data), HOST, 9000, guessing_on_threads(HOST, threads, 9000))
+    slowly = [time.sleep(0.002) or len(text.buffer) - HEADROOM for text in reader.texts()]
+    assert slowly == list(map(len, texts_of(data, threads, 9000)))
 
 
 def test_only_zeros_may_follow_the_last_member():

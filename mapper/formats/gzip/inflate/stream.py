@@ -6,9 +6,10 @@ guess's output and decoder; all else it decodes itself. So a guess can only chan
 """
 
 import zlib
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from kernelkit.host.background import Background
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from kernelkit.host.input_file import InputFile
+from mapper.formats.gzip.bgzf import AS_GZIP
 from mapper.formats.gzip.inflate.cursor import (
     WRONG_CHECKSUM,
     WRONG_SIZE,
@@ -33,8 +35,10 @@ from mapper.formats.text_block import HEADROOM, TextBlock
 
 T = TypeVar("T")
 GZIP_MAGIC = b"\x1f\x8b"
-FIRST_EXPANSION, MOST_EXPANSION = 8, 64  # bytes of text for each one stored
+LEAST_FIRST_EXPANSION, MOST_EXPANSION = 8, 64  # bytes of text for each one stored
+SAMPLED_BYTES = 64 << 10
 LEAST_AHEAD = 2  # chunks, and blocks
+UNQUEUED = 2  # the chunks that the reading and the following thread have in hand
 NO_GOALS = np.array([BEYOND])
 assert HEADROOM == WINDOW  # a text is decoded in place
 
@@ -60,6 +64,15 @@ def checked(buffer: NDArray[np.uint8], result: HostDecodeResult, position: int) 
 
 def checked_part(chain: Chain, part: ChainPart, before: int) -> CheckedBlock:
     return checked(chain.text_of(part), part.result, before + part.position)
+
+
+def first_expansion(start: NDArray[np.uint8]) -> float:
+    """Return a generous guess from a stream's start. Amplicons are packed far better than most reads."""
+    inflater, expansion = zlib.decompressobj(AS_GZIP), 0.0
+    with suppress(zlib.error):  # the decoder will say what is wrong
+        size = len(inflater.decompress(start.data, MOST_EXPANSION * SAMPLED_BYTES))
+        expansion = size / max(len(start) - len(inflater.unused_data) - len(inflater.unconsumed_tail), 1)
+    return min(max(expansion, LEAST_FIRST_EXPANSION), MOST_EXPANSION)
 
 
 def if_room(job: Future[T] | None) -> T | None:
@@ -97,23 +110,28 @@ class GzipReader:
     ) -> None:
         self._file, self._host, self._block_bytes, self._guessing = file, host, block_bytes, guessing
         self._text_bytes = guessing.text_bytes if guessing else block_bytes
-        self._expansion: float = FIRST_EXPANSION
+        self._ahead = max(guessing.chunks_ahead if guessing else 0, LEAST_AHEAD)
+        # A chunk is sized by one a fixed distance before it, so that the blocks do not depend on timing.
+        self._expansions = deque[float]()
         self._cursor, self._window = DecoderCursor(host), np.zeros(WINDOW, np.uint8)
 
     def texts(self) -> Generator[TextBlock]:
         """Yield the stream's text in blocks. Its threads end when this generator does."""
-        ahead = max(self._guessing.chunks_ahead if self._guessing else 0, LEAST_AHEAD)
         with (
-            Background(self._start_guesses(), ahead) as chunks,
-            Background(self._follow(chunks), ahead) as jobs,
+            Background(self._start_guesses(), self._ahead) as chunks,
+            Background(self._follow(chunks), self._ahead) as jobs,
         ):
             yield from check_members(jobs)
 
-    def _read_chunks(self) -> Iterator[CompressedChunk]:
-        ahead = np.empty(0, np.uint8)
+    def _read_chunks(self) -> Iterator[tuple[CompressedChunk, float]]:
+        """Yield each chunk with the expansion that is expected of it."""
+        ahead = np.empty(min(SAMPLED_BYTES, self._text_bytes // MOST_EXPANSION), np.uint8)
         with closing(self._file):
+            ahead = ahead[: self._file.readinto(ahead)]
+            self._expansions += [first_expansion(ahead)] * (self._ahead + UNQUEUED)
             while True:
-                size = int(self._text_bytes / self._expansion) + 1
+                expansion = self._expansions.popleft()
+                size = int(self._text_bytes / expansion) + 1
                 data = recycled(size + LOOKAHEAD)
                 data[: len(ahead)] = ahead
                 available = len(ahead) + self._file.readinto(data[len(ahead) :])
@@ -121,15 +139,13 @@ class GzipReader:
                     return
                 data[available : available + LOOKAHEAD] = 0
                 ahead = data[size:available].copy()
-                yield CompressedChunk(
-                    data[: min(size, available) + LOOKAHEAD], min(size, available), available
-                )
+                size = min(size, available)
+                yield CompressedChunk(data[: size + LOOKAHEAD], size, available), expansion
 
     def _start_guesses(self) -> Iterator[tuple[CompressedChunk, Future[Guess] | None]]:
         guessing = self._guessing
-        for chunk in self._read_chunks():
+        for chunk, expansion in self._read_chunks():
             if guessing and chunk.size >= guessing.least_bytes:
-                expansion = min(self._expansion, self._text_bytes / chunk.size)  # it may have grown since
                 yield chunk, guessing.device.submit_aside(Guess, guessing, chunk, expansion)
             else:
                 yield chunk, None
@@ -145,7 +161,7 @@ class GzipReader:
                 produced += size
                 yield job
             self._cursor.leave(chunk)
-            self._expansion = min(max(produced / chunk.size, 1), MOST_EXPANSION)
+            self._expansions.append(min(max(produced / chunk.size, 1), MOST_EXPANSION))
             position += chunk.size
         if self._cursor.place != (MEMBER, 0):
             raise EOFError
