@@ -96,6 +96,11 @@ class Array(Generic[T]):
     def part(self, first: int, size: int) -> "Array[T]":
         return Array(self.address + first * self.dtype.itemsize, size, self.dtype, self.owner)
 
+    def view(self, kind: Any) -> "Array[Any]":
+        """Return the same memory as items of another kind, for which it must be aligned."""
+        dtype = dtype_of(kind)
+        return Array(self.address, self.nbytes // dtype.itemsize, dtype, self.owner)
+
     if TYPE_CHECKING:
 
         @overload

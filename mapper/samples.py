@@ -25,7 +25,7 @@ log = logging.getLogger("sphyra")
 
 SPARE_JOBS = 3  # beyond the device's workers, for the samples that are being read or written
 MOST_JOBS = 12  # each holds files open
-SORT_BYTES_PER_STORED_BYTE = 8  # for compressed reads
+SORT_BYTES_PER_STORED_BYTE = 4  # for compressed reads
 
 
 class Outcome(NamedTuple):
@@ -97,14 +97,16 @@ class SampleRun:
         self.free_slots, self.lock = threading.Semaphore(self.slots), threading.Lock()
         self.is_stopping, self.ended, self.samples = False, 0, 0
 
-    def show(self, text: str, share: float | None) -> None:
+    def show(self, phase: str, details: str, share: float | None) -> None:
         if self.is_stopping:
             raise StoppedError
         if self.samples == 1:
-            self.on_progress(text, share)
+            self.on_progress(phase, details, share)
         else:
             with self.lock:
-                self.on_progress(f"{self.ended:,} of {self.samples:,} samples", self.ended / self.samples)
+                self.on_progress(
+                    "mapping", f"{self.ended:,} of {self.samples:,} samples", self.ended / self.samples
+                )
 
     def outcome_of(self, sample: str, job: Job, slots: int) -> Outcome:
         try:

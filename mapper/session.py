@@ -12,6 +12,7 @@ from typing import Any, Self
 import pysam
 
 from index.alt import read_alt_names
+from index.fasta import Genome
 from index.files import SUFFIXES, IndexFiles, file_of, read_index
 from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
@@ -28,8 +29,9 @@ from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
+from mapper.formats.cram.reference import CramReference, check_reference, fasta_beside
 from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS, guessing_on_gpu
-from mapper.formats.sam.cram import check_bases, check_reference, fasta_beside
+from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.header import HeaderLine, make_header
 from mapper.formats.sam.labels import place_labels
@@ -62,7 +64,7 @@ class Session:
         self._host = self._closing.enter_context(Cpu(1))
         self._step_host = self._closing.enter_context(step_host(resources.threads))
         self._fasta = fasta_beside(prefix.absolute())
-        self._checked_references: set[Path] = set()
+        self._cram_references: dict[Path | None, CramReference] = {}
         self._index: DeviceIndex | None = None
         self._index_with_alt: DeviceIndex | None = None
 
@@ -76,11 +78,16 @@ class Session:
         """Give up the device and its memory."""
         self._index = self._index_with_alt = None
         vars(self).pop("_growth", None)
+        self._cram_references.clear()
         self._closing.close()
 
     @cached_property
     def index_files(self) -> IndexFiles:
         return read_index(self.prefix)
+
+    @cached_property
+    def _genome(self) -> Genome:
+        return Genome(self.index_files.contigs, self.index_files.gaps, self.index_files.packed)
 
     @cached_property
     def device(self) -> Device:
@@ -227,19 +234,23 @@ class Session:
             path for paths in paths_of(self._steps_of(job), self.header_of(job)) for path in paths.values()
         ]
 
-    def _check_reference(self, options: OutputOptions, header: pysam.AlignmentHeader) -> None:
-        """Compare a CRAM file's FASTA with the index. That reads the whole genome, so it is done once."""
-        if options.format == CRAM and options.reference and options.reference not in self._checked_references:
-            check_reference(options.reference, header)
-            check_bases(options.reference, self.index_files)
-            self._checked_references.add(options.reference)
+    def _cram_reference(self, options: OutputOptions) -> CramReference | None:
+        """Return a CRAM file's reference. Jobs share it, since making it reads the whole genome."""
+        if options.format == CRAM and (fasta := options.reference) not in self._cram_references:
+            reference = CramReference(self._genome, fasta, self.resources.threads)
+            self._cram_references[fasta] = self._closing.enter_context(reference)
+        return self._cram_references[options.reference] if options.format == CRAM else None
 
     def prepare(self, job: Job) -> None:
         """Do what jobs like this one share, so that a failure of it is no single job's."""
-        self._check_reference(self.output_options(job), self.header_of(job))
+        if (options := self.output_options(job)).format == CRAM and options.reference:
+            check_reference(options.reference, self.header_of(job))
+        cram_reference = self._cram_reference(options)
         kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
         self.load_kernels(job.algorithm, kernels)
         self.load(job.algorithm)
+        if cram_reference:
+            cram_reference.wait()
 
     def run(self, job: Job, on_progress: OnProgress = lambda *_: None, share: float = 1) -> Summary:
         """Run a job to its end. Its files and options are checked before anything is compiled or loaded.
@@ -253,7 +264,7 @@ class Session:
             )
             header, shard = self.header_of(job), self._shard_writer(job)
             output = OutputPipeline(options, header, self.inputs_of(job), stack, shard)
-            self._check_reference(options, header)
+            cram_reference = self._cram_reference(options)
             self.load_kernels(algorithm, output.kernels)
             output.stopwatch.end_phase("start")
 
@@ -261,10 +272,18 @@ class Session:
             self.start_reading(lanes.first, share)  # it goes on while the index loads
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header_of(job, all_lines)
-            self.load(algorithm)
+            genome = PlacedGenome(self._genome, self.load(algorithm).reference)
             self._growth.announce(lanes.expected_bases() // (job.shard.shards if job.shard else 1))
             output_format = output.start(
-                self.device, self._step_host, header, job.command, self.threads(share), summary, on_progress
+                self.device,
+                self._step_host,
+                header,
+                genome,
+                cram_reference,
+                job.command,
+                self.threads(share),
+                summary,
+                on_progress,
             )
             output.stopwatch.end_phase("load the index")
 
@@ -273,9 +292,8 @@ class Session:
                 summary.is_paired |= len(lane.files) == 2
                 with lane, closing(self.map_lane(lane, header, output_format, select, share)) as batches:
                     for batch, position in batches:
-                        output.take(batch)
-                        on_progress(
-                            summary.progress(), (before + position) / lanes.size if lanes.size else None
+                        output.take(
+                            batch, "mapping", (before + position) / lanes.size if lanes.size else None
                         )
                 if not lane.files[0].reads and len(job.lanes) > 1:
                     log.warning("the lane %s has no reads", " and ".join(file.name for file in lane.files))

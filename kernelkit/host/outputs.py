@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -12,7 +13,7 @@ from typing import IO, BinaryIO, NamedTuple, Self
 
 from kernelkit.host.cleanup import cleaned_by, uninterrupted
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import identity_of
+from kernelkit.host.files import identity_of, reading
 
 STANDARD_OUTPUT = Path("/dev/stdout")
 DESCRIPTORS = Path("/proc/self/fd")
@@ -144,10 +145,10 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 class ScratchFile:
-    """A file with no name, so that no ending can leave it behind."""
+    """A file with no name, so that no ending can leave it behind. Threads may share it."""
 
     def __init__(self, folder: Path) -> None:
-        self.name, self.size = f"a temporary file in {folder}", 0
+        self.name, self.size, self._lock = f"a temporary file in {folder}", 0, threading.Lock()
         with writing(self.name, opening=True):
             self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
@@ -159,10 +160,24 @@ class ScratchFile:
 
     def append(self, data: memoryview) -> int:
         """Add the bytes at the end of the file, and return where they start."""
-        with writing(self.name):
+        with self._lock, writing(self.name):
             self.size += self.file.write(data)
             self.file.flush()
-        return self.size - data.nbytes
+            return self.size - data.nbytes
+
+    def read_into(self, target: memoryview, start: int) -> None:
+        with reading(self.name):
+            if os.preadv(self.file.fileno(), [target], start) < target.nbytes:
+                raise EOFError
+
+    def expect(self, start: int, size: int) -> None:
+        """Ask Linux to read a part ahead, since it would not see a pattern in reads from many places."""
+        os.posix_fadvise(self.file.fileno(), start, size, os.POSIX_FADV_WILLNEED)
+
+    def free_bytes(self) -> int:
+        """Return how much more its file system can hold."""
+        status = os.fstatvfs(self.file.fileno())
+        return status.f_bavail * status.f_frsize
 
     def contents(self) -> Iterator[bytes]:
         self.file.seek(0)

@@ -7,7 +7,7 @@ from typing import Self
 
 from mapper.formats.sam.encoder import EncodedBatch
 
-OnProgress = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
+OnProgress = Callable[[str, str, float | None], None]  # the phase, any details, and its share done if known
 
 
 @dataclass

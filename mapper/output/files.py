@@ -15,7 +15,7 @@ from kernelkit.host.outputs import (
     replacing_all,
     writing,
 )
-from mapper.formats.sam.cram import index_of
+from mapper.formats.cram.reference import index_of
 from mapper.output.options import BAM, CRAM, OutputOptions
 
 INDEX_NAMES = {  # where htslib or htsjdk looks for an index: after a file's name, or in place of its suffix

@@ -12,7 +12,8 @@ from mapper.formats.umis import FROM_NAME
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 LONGEST_OPTICAL_DISTANCE = 1_000_000_000
-MEMORY_SHARE = 4  # the default --sort-memory is the host's memory divided by this
+# The default --sort-memory is a share of the host's memory, or more while that leaves enough for other work.
+MEMORY_SHARE, MEMORY_LEFT, MEMORY_FOR_A_GENOME = 4, 24 << 30, 40 << 30
 
 
 @dataclass(frozen=True)
@@ -73,4 +74,5 @@ class OutputOptions:
                 raise OptionError("it needs --mark-duplicates", option)
 
     def sort_memory(self) -> int:
-        return self.sort_bytes or usable_memory() // MEMORY_SHARE
+        total = usable_memory()
+        return self.sort_bytes or max(total // MEMORY_SHARE, min(total - MEMORY_LEFT, MEMORY_FOR_A_GENOME))

@@ -11,17 +11,21 @@ import pysam
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device, load_kernels
 from mapper.engine.progress import OnProgress, Summary
+from mapper.formats.cram.reference import CramReference
+from mapper.formats.sam.contigs import PlacedGenome, header_contigs
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.formats.sam.header import sorted_header
 from mapper.formats.sam.read_groups import samples_in, some_of
 from mapper.output.duplicates.step import MarkDuplicates
 from mapper.output.files import OutputFiles
-from mapper.output.indexing import IndexBam, IndexCram
+from mapper.output.indexing import IndexBam, IndexPysamCram
 from mapper.output.options import OutputOptions
 from mapper.output.qc.step import CollectStatistics
 from mapper.output.records import WriteRecords, WriteSorted
 from mapper.output.sample_names import SAMPLE_MARK
+from mapper.output.sort.slabs import SortedRecords
 from mapper.output.sort.step import SortRecords
+from mapper.output.sort.store import SortStore
 from mapper.output.step import Step, StepContext, Stopwatch
 from mapper.output.unmapped import WriteUnmapped
 
@@ -36,7 +40,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
         writer or WriteRecords(options),
         WriteSorted(options),
         IndexBam(options),  # after the writer, whose file it points into
-        IndexCram(options),
+        IndexPysamCram(options),
         MarkDuplicates(options),  # before the sort, whose slabs it flags
         SortRecords(options),
         WriteUnmapped(options),
@@ -82,6 +86,7 @@ class OutputPipeline:
         self.files = OutputFiles(*paths_of(self.steps, header), options, inputs, stack)
         for step in self.steps:
             step.prepare(self.files, header)
+        self.store = SortStore(options.sort_memory(), self.files.scratch_file()) if options.sort else None
         self.stopwatch = Stopwatch()
 
     def start(
@@ -89,6 +94,8 @@ class OutputPipeline:
         device: Device,
         host: Cpu,
         header: pysam.AlignmentHeader,
+        genome: PlacedGenome | None,
+        cram_reference: CramReference | None,
         command: Sequence[str],
         threads: int,
         summary: Summary,
@@ -96,7 +103,6 @@ class OutputPipeline:
     ) -> OutputFormat:
         """Start the steps, and return the format that the batches must have. `host` is from `step_host`."""
         load_kernels(self.kernels, device, host)
-        self.summary = summary
         if len(samples := samples_in(header)) > 1:
             log.warning(
                 "%s pools %d samples (%s); to give each its own files, "
@@ -106,10 +112,18 @@ class OutputPipeline:
                 some_of(samples),
                 SAMPLE_MARK,
             )
-        context = StepContext(
+        sorting = None
+        if self.store:
+            sorting = SortedRecords(
+                device, host, self.store, header_contigs(device, header, genome), header.lengths
+            )
+        self.context = StepContext(
             device=device,
             host=host,
             header=sorted_header(header) if self.options.sort else header,
+            genome=genome,
+            cram_reference=cram_reference,
+            sorting=sorting,
             command=command,
             threads=threads,
             files=self.files,
@@ -121,7 +135,7 @@ class OutputPipeline:
             on_progress=on_progress,
         )
         for step in self.steps:
-            step.start(context)
+            step.start(self.context)
         device.synchronize()
         (wanted,) = filter(None, (step.batch_format() for step in self.steps))
         return wanted._replace(inspect=self.inspect if any(step.inspects for step in self.steps) else None)
@@ -129,13 +143,23 @@ class OutputPipeline:
     def inspect(self, records: Records) -> list[Any]:
         return [step.inspect(records) for step in self.steps]
 
-    def take(self, batch: EncodedBatch) -> None:
-        """Pass the next batch, in input order, through the steps."""
+    def take(self, batch: EncodedBatch, phase: str, share_done: float | None) -> None:
+        """Pass the next batch, in input order, through the steps. With it, so much of the input is done."""
+        context = self.context
         for step, found in zip(self.steps, batch.findings or [None] * len(self.steps), strict=True):
             step.take(batch, found)
-        self.summary.count(batch)
+        context.summary.count(batch)
+        if self.store:
+            self.store.check_room(share_done)
+        if context.cram_reference:
+            context.cram_reference.is_ready()  # a wrong FASTA ends the job as soon as that is known
+        context.on_progress(phase, context.summary.progress(), share_done)
 
     def finish(self) -> None:
+        if self.context.sorting:
+            self.context.sorting.end()
+        if self.context.cram_reference:
+            self.context.cram_reference.wait()
         for step in self.steps:
             step.end_input()
         for step in self.steps:

@@ -10,13 +10,14 @@ import pysam
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import STANDARD_OUTPUT
 from kernelkit.language import Kernels
+from mapper.formats.cram.reference import check_reference
 from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
-from mapper.formats.sam.cram import check_reference
 from mapper.formats.sam.encoder import BAM_BLOCKS, SAM_TEXT, EncodedBatch, OutputFormat
 from mapper.formats.sam.writers import Write, bam_writer, converting_writer, plain_writer, pysam_writer
 from mapper.output.files import OutputFiles
 from mapper.output.options import BAM, CRAM, SAM
-from mapper.output.sort.pool import Bytes
+from mapper.output.sort.slabs import SortedSlab
+from mapper.output.sort.strings import Bytes
 from mapper.output.step import Step, StepContext
 
 REFUSED_SUFFIXES = ".gz", ".bz2", ".xz", ".zst"
@@ -112,5 +113,8 @@ class WriteSorted(RecordsFile):
     def end_input(self) -> None:
         self.open(self.context.header)
 
-    def take_sorted(self, blocks: Bytes, found: None) -> None:
-        self.write(blocks.data)
+    def inspect_sorted(self, slab: SortedSlab) -> Bytes:
+        return slab.blocks()
+
+    def take_sorted(self, found: Bytes) -> None:
+        self.write(found.data)

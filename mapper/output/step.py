@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,12 +13,15 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device
 from kernelkit.language import Kernels
 from mapper.engine.progress import OnProgress, Summary
+from mapper.formats.cram.reference import CramReference
+from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.output.files import OutputFiles
 from mapper.output.options import OutputOptions
-from mapper.output.sort.pool import Bytes, SortEntries
+from mapper.output.sort.slabs import SortedRecords, SortedSlab
 
 F = TypeVar("F")  # what a step finds in a batch
+T = TypeVar("T")
 
 
 class Stopwatch:
@@ -39,6 +42,9 @@ class StepContext(NamedTuple):
     device: Device
     host: Cpu  # with workers of its own, for the steps' host kernels
     header: pysam.AlignmentHeader  # that of the output
+    genome: PlacedGenome | None  # a merge has one only for CRAM
+    cram_reference: CramReference | None
+    sorting: SortedRecords | None
     command: Sequence[str]
     threads: int
     files: OutputFiles
@@ -48,13 +54,6 @@ class StepContext(NamedTuple):
     statistics: dict[str, Any]  # entries that steps add to --stats
     stopwatch: Stopwatch
     on_progress: OnProgress
-
-
-class SortedSlab(NamedTuple):
-    """Consecutive records in coordinate order, on the host."""
-
-    data: Bytes  # as uncompressed BAM
-    entries: SortEntries  # each record's size, and its read's number in the input
 
 
 class Step(ABC, Generic[F]):
@@ -71,7 +70,8 @@ class Step(ABC, Generic[F]):
         for each sorted slab       edit_sorted and inspect_sorted (on workers), take_sorted (in order)
         at last                    finish
 
-    The sorted slabs come during the `end_input` of the step that sorts, if there is one. A step cleans up
+    The sorted slabs come during the `end_input` of the step that sorts, if there is one. A step listed before
+    it may also go through them by itself, in its own `end_input`, with `each_sorted`. A step cleans up
     through `context.stack`, since after a failure no further method is called.
     """
 
@@ -121,13 +121,29 @@ class Step(ABC, Generic[F]):
         """Do what needs all the batches and must precede the sorted records."""
 
     def edit_sorted(self, slab: SortedSlab) -> None:
-        """Change the records in place, but not their sizes or positions."""
+        """Change the records in place, but not their sizes or positions. Each pass has a fresh copy."""
 
-    def inspect_sorted(self, slab: SortedSlab, blocks: Bytes) -> Any:
-        """Return what it finds in the final records, which `blocks` holds as BGZF."""
+    def inspect_sorted(self, slab: SortedSlab) -> Any:
+        """Return what it finds in the final records. If memory runs out, this too is called again."""
 
-    def take_sorted(self, blocks: Bytes, found: Any) -> None:
-        """Take the next slab's BGZF blocks, with what `inspect_sorted` found in it."""
+    def take_sorted(self, found: Any) -> None:
+        """Take what `inspect_sorted` found in the next slab."""
 
     def finish(self) -> None:
         """Complete its files."""
+
+    @property
+    def sorting(self) -> SortedRecords:
+        """The records of a job that sorts."""
+        assert self.context.sorting
+        return self.context.sorting
+
+    def each_sorted(self, phase: str, work: Callable[[SortedSlab], T]) -> Iterator[T]:
+        """Yield what `work` finds in each sorted slab, as the steps before this one have edited it."""
+        editors = self.context.steps[: self.context.steps.index(self)]
+
+        def edit(slab: SortedSlab) -> None:
+            for step in editors:
+                step.edit_sorted(slab)
+
+        return self.sorting.each(work, edit, phase, self.context.on_progress)

@@ -38,7 +38,7 @@ from mapper.formats.sam.flags import (
 )
 from mapper.formats.sam.sink import NEWLINE, Sink, letter_at, letters, put, put_binary, put_bytes, take
 from mapper.output.files import ONLY_RECORDS_TO_STDOUT
-from mapper.output.sort.pool import Bytes
+from mapper.output.sort.strings import Bytes
 from mapper.output.step import Step
 
 ENDINGS = {SINGLE: "_single.fq.gz", FIRST_MATE: "_1.fq.gz", SECOND_MATE: "_2.fq.gz"}

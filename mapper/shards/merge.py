@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from index.fasta import read_genome
+from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
@@ -14,10 +16,12 @@ from kernelkit.language import u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
+from mapper.formats.cram.reference import CramReference
 from mapper.formats.gzip.deflate.text import WORD_BYTES
+from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
 from mapper.formats.sam.read_groups import samples_in
-from mapper.output.options import OutputOptions
+from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, step_host
 from mapper.output.records import CopyRecords
 from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is_by_sample
@@ -62,7 +66,14 @@ def merge_shards(
         output.stopwatch.end_phase("start")
 
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
-        output_format = output.start(device, host, header, command, resources.threads, summary, on_progress)
+        genome, cram_reference = None, None
+        if options.format == CRAM and options.reference:
+            stored = read_genome(options.reference)
+            genome = PlacedGenome(stored, place_reference(device, stored.contigs, stored.packed))
+            cram_reference = stack.enter_context(CramReference(stored, options.reference, resources.threads))
+        output_format = output.start(
+            device, host, header, genome, cram_reference, command, resources.threads, summary, on_progress
+        )
         divisor = BATCH_DIVISOR if device.is_gpu else 1
         resident = device.capacity_bytes() - device.free_bytes()
         batch_bytes = MemoryBudget(device, resident, resources.limits, divisor).batch_bytes()
@@ -70,8 +81,7 @@ def merge_shards(
             batches_in_order(host, shards, header.lengths, batch_bytes), device.workers
         ) as batches:
             for batch in device.in_order(partial(encoded_again, device, output_format), batches):
-                output.take(batch)
-                on_progress(summary.progress(), summary.reads / total)
+                output.take(batch, "merging", (summary.reads + batch.reads) / max(total, 1))
         output.stopwatch.end_phase("merge")
         output.finish()
     return summary.ended()

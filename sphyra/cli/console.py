@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from kernelkit.host.cleanup import cleaned_by
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sphyra")
 
-Show = Callable[[str, float | None], None]  # what is going on, and the share that is done if known
+Show = Callable[[str, str, float | None], None]  # the phase, any details, and its share done if known
 SECONDS_BETWEEN_LINES = 30
 LEVELS = logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG
 
@@ -48,21 +49,33 @@ def progress_bar() -> Iterator[Show]:
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     with cleaned_by(bar.stop):  # or the cursor would stay hidden
         bar.start()
-        task = bar.add_task("starting", total=None)
-        yield lambda text, share: bar.update(
-            task, description=text, total=None if share is None else 1, completed=share
-        )
+        task, shown = bar.add_task("starting", total=None), ""
+
+        def show(phase: str, details: str, share: float | None) -> None:
+            nonlocal shown
+            if phase != shown:  # the time left is that of the phase
+                bar.reset(task)
+                shown = phase
+            text = f"{phase}: {details}" if details else phase
+            bar.update(task, description=text, total=None if share is None else 1, completed=share)
+
+        yield show
 
 
 @contextmanager
 def progress_lines() -> Iterator[Show]:
     shown_at = time.monotonic()
+    starts: dict[str, tuple[float, float]] = {}  # when each phase was first heard of, and its share done then
 
-    def show(text: str, share: float | None) -> None:
+    def show(phase: str, details: str, share: float | None) -> None:
         nonlocal shown_at
-        if time.monotonic() - shown_at >= SECONDS_BETWEEN_LINES:
-            shown_at = time.monotonic()
-            log.info("%s%s", text, "" if share is None else f", {share:.0%} done")
+        started, first_share = starts.setdefault(phase, (now := time.monotonic(), share or 0))
+        if now - shown_at >= SECONDS_BETWEEN_LINES:
+            shown_at, parts = now, [details, "" if share is None else f"{share:.0%} done"]
+            if share and share > first_share:
+                left = (now - started) * max(1 - share, 0) / (share - first_share)
+                parts.append(f"{timedelta(seconds=round(left))} left")
+            log.info("%s: %s", phase, ", ".join(filter(None, parts)))
 
     yield show
 

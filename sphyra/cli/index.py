@@ -40,5 +40,5 @@ def index_command(
     """Index a reference. The files are those of 'bwa index', byte for byte."""
     started, prefix = time.perf_counter(), prefix or Path(f"{reference}{'.64' * name_64}")
     with open_device(device, threads, gpu_memory) as opened, progress() as show:
-        build_index(opened, reference, prefix, lambda share: show("sorting suffixes", share))
+        build_index(opened, reference, prefix, lambda share: show("sorting suffixes", "", share))
     log.info("wrote %s.{amb,ann,bwt,pac,sa} in %.1f s", prefix, time.perf_counter() - started)

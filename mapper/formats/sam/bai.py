@@ -5,24 +5,25 @@ text. A window is 16 kb of a contig: an interval of the linear index, and also a
 """
 
 import struct
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, u8
+from kernelkit.language import Array, Record, dtype_of, host_kernel, i32, i64, inline, stack, u8
 from mapper.formats.gzip import bgzf
-from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, record_size, reference_span, signed
-from mapper.formats.sam.bins import BAI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
-from mapper.formats.sam.flags import UNMAPPED
+from mapper.formats.gzip.bgzf import BLOCK_BYTES
+from mapper.formats.sam.bins import BAI_DEPTH, CSI_DEPTH, FINEST_BIN_SHIFT, Layout, first_bin, index_bin
+from mapper.formats.sam.placements import Placement, Placements
+from mapper.formats.sam.sink import Sink, put_binary
 
 BLOCK_SHIFT = 16
+LEVELS = CSI_DEPTH + 2  # a read may pass the end of the longest contig
 
 
 class IndexChunk(Record):
-    """Consecutive records of one bin. A record that reaches a new window also starts a new index chunk."""
+    """Records of one bin, less than a block apart. One that reaches a new window starts a new chunk."""
 
     start: i64
     end: i64
@@ -36,41 +37,57 @@ class IndexChunk(Record):
 IndexChunks = NDArray[np.void]
 
 
+@inline
+def level_of(own_bin: int) -> int:
+    level = 0
+    while own_bin >= first_bin(level + 1):
+        level += 1
+    return level
+
+
 @host_kernel
 def find_chunks(
-    _item: int, text: Array[u8], size: int, depth: int, chunks: Array[IndexChunk], found: Array[i64]
+    _item: int,
+    placements: Array[Placement],
+    starts: Array[i64],
+    records: int,
+    depth: int,
+    chunks: Array[IndexChunk],
+    found: Array[i64],
 ) -> None:
-    """Cut sorted BAM records into index chunks, with offsets into the text. Leave their count in `found`."""
-    at, count, contig, last_bin, window = 0, 0, -2, -1, -1
-    while at < size:
-        record = text + at
-        is_unmapped, start = flag_of(record) & UNMAPPED != 0, max(signed(record, POSITION_AT, 4), 0)
-        end = start + (1 if is_unmapped else max(reference_span(record), 1))
-        if signed(record, CONTIG_AT, 4) != contig:
-            contig, window = signed(record, CONTIG_AT, 4), -1
-        own_bin = index_bin(start, end, depth)
-        if own_bin != last_bin or (end - 1) >> FINEST_BIN_SHIFT > window:
-            chunk, last_bin, window = chunks[count], own_bin, max((end - 1) >> FINEST_BIN_SHIFT, window)
-            chunk.start, chunk.contig, chunk.bin, chunk.last_window = at, contig, own_bin, window
+    """Cut sorted records into index chunks, with offsets into their text. Leave their count in `found`."""
+    latest, count, contig, window = stack(int, LEVELS), 0, -2, -1  # the last chunk of each level
+    for number in range(records):
+        own = placements[number]
+        if own.contig != contig:
+            contig, window = own.contig, -1
+            for level in range(LEVELS):
+                latest[level] = -1
+        own_bin, own_window = index_bin(own.start, own.end, depth), (own.end - 1) >> FINEST_BIN_SHIFT
+        level = level_of(own_bin)
+        chunk = chunks[max(latest[level], 0)]
+        is_near = latest[level] >= 0 and chunk.end // BLOCK_BYTES == starts[number] // BLOCK_BYTES
+        if not is_near or chunk.bin != own_bin or own_window > window:
+            chunk, latest[level], count, window = chunks[count], count, count + 1, max(own_window, window)
+            chunk.start, chunk.contig, chunk.bin, chunk.last_window = starts[number], contig, own_bin, window
             chunk.mapped = chunk.unmapped = 0
-            count += 1
-        chunk, at = chunks[count - 1], at + record_size(record)
-        chunk.end = at
-        chunk.mapped += not is_unmapped
-        chunk.unmapped += is_unmapped
+        chunk.end = starts[number + 1]
+        chunk.mapped += not own.is_unmapped
+        chunk.unmapped += own.is_unmapped
     found[0] = count
 
 
 def chunks_in(
-    host: Cpu, text: NDArray[np.uint8], records: int, blocks: NDArray[np.uint8], depth: int
+    host: Cpu, placements: Placements, starts: NDArray[np.int64], blocks: NDArray[np.uint8], depth: int
 ) -> IndexChunks:
-    """Return the index chunks of a text, with virtual offsets from the first of its BGZF `blocks`."""
-    chunks, found = np.empty(records, dtype_of(IndexChunk)), np.zeros(1, np.int64)
-    host.launch(find_chunks, 1, borrow(text), len(text), depth, borrow(chunks), borrow(found))
-    chunks, starts = chunks[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
+    """Return the index chunks of records, with virtual offsets from the first of their BGZF `blocks`."""
+    chunks, found = np.empty(len(placements), dtype_of(IndexChunk)), np.zeros(1, np.int64)
+    given = borrow(placements), borrow(starts), len(placements), depth
+    host.launch(find_chunks, 1, *given, borrow(chunks), borrow(found))
+    chunks, block_starts = chunks[: found[0]].copy(), np.array(bgzf.block_starts(blocks.data))
     for field in "start", "end":
-        block, within = np.divmod(chunks[field], bgzf.BLOCK_BYTES)
-        chunks[field] = starts[block] << BLOCK_SHIFT | within
+        block, within = np.divmod(chunks[field], BLOCK_BYTES)
+        chunks[field] = block_starts[block] << BLOCK_SHIFT | within
     return chunks
 
 
@@ -81,51 +98,108 @@ def moved(chunks: IndexChunks, file_offset: int) -> IndexChunks:
     return chunks
 
 
-def packed_bins(chunks: IndexChunks, windows: NDArray[np.int64], layout: Layout) -> tuple[int, bytes]:
-    """Return a contig's number of bins, and their bytes. A bin's index chunks that meet in a block merge."""
-    chunks = chunks.take(chunks["bin"].argsort(kind="stable"))
-    opens_bin = np.append(True, np.diff(chunks["bin"]) != 0)
-    skips_block = chunks["start"][1:] >> BLOCK_SHIFT > chunks["end"][:-1] >> BLOCK_SHIFT
-    opens = opens_bin | np.append(True, skips_block)
-    offsets = np.stack([chunks["start"][opens], chunks["end"][np.append(opens[1:], True)]], axis=1)
-    firsts, bins = np.flatnonzero(opens_bin[opens]), chunks["bin"][opens_bin]
-    head = [bins, np.diff(firsts, append=len(offsets))]
-    if layout.depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
-        levels = np.array([first_bin(level) for level in range(layout.depth + 1)])
-        level = levels.searchsorted(bins, "right") - 1
-        first_offsets = windows[(bins - levels[level]) << 3 * (layout.depth - level)]
-        head[1:1] = first_offsets & 0xFFFFFFFF, first_offsets >> 32
-    words = np.insert(
-        offsets.view(np.uint32).ravel(),
-        np.repeat(4 * firsts, len(head)),
-        np.stack(head, axis=1).ravel().astype(np.uint32),
-    )
-    return len(bins), words.tobytes()
+@inline
+def fill_in(sink: Sink, at: int, count: int) -> None:
+    """Write a count in the place that was left for it."""
+    end, sink.at = sink.at, at
+    put_binary(sink, count, 4)
+    sink.at = end
 
 
-def packed_contig(chunks: IndexChunks, layout: Layout) -> Iterator[bytes]:
-    """Yield one contig's part of the index: its bins, the pseudo-bin and, for BAI, the linear index."""
-    is_bai = layout.depth == BAI_DEPTH
-    if not len(chunks):
-        yield bytes(8 if is_bai else 4)
-        return
-    reach = np.maximum.accumulate(chunks["last_window"])
-    windows = chunks["start"][reach.searchsorted(np.arange(reach[-1] + 1))]
-    count, bins = packed_bins(chunks, windows, layout)
-    totals = chunks["start"][0], chunks["end"][-1], chunks["mapped"].sum(), chunks["unmapped"].sum()
-    yield struct.pack("<i", count + 1) + bins  # the pseudo-bin follows, with the totals
-    yield struct.pack("<Ii4Q" if is_bai else "<I8xi4Q", first_bin(layout.depth + 1) + 1, 2, *totals)
-    if is_bai:
-        yield struct.pack("<i", len(windows)) + windows.tobytes()
+@inline
+def window_start(chunks: Array[IndexChunk], count: int, window: int) -> int:
+    """Return the offset of a contig's first chunk that reaches the window."""
+    low, high = 0, count - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if chunks[middle].last_window < window else (low, middle)
+    return chunks[low].start
 
 
-def packed_index(parts: Sequence[IndexChunks], contigs: int, layout: Layout) -> bytes:
+@inline
+def put_bins(sink: Sink, chunks: Array[IndexChunk], by_bin: Array[IndexChunk], count: int, depth: int) -> int:
+    """Write a contig's bins, and return their number. A bin's index chunks that meet in a block merge."""
+    at = bins = 0
+    while at < count:
+        own_bin, bins, merged = by_bin[at].bin, bins + 1, 0
+        put_binary(sink, own_bin, 4)
+        if depth != BAI_DEPTH:  # CSI has no list of windows, but each bin has the offset of its first
+            level = level_of(own_bin)
+            window = (own_bin - first_bin(level)) << 3 * max(depth - level, 0)
+            put_binary(sink, window_start(chunks, count, window), 8)
+        count_at, sink.at = sink.at, sink.at + 4
+        while at < count and by_bin[at].bin == own_bin:
+            if merged and by_bin[at].start >> BLOCK_SHIFT <= by_bin[at - 1].end >> BLOCK_SHIFT:
+                sink.at -= 8
+            else:
+                put_binary(sink, by_bin[at].start, 8)
+                merged += 1
+            put_binary(sink, by_bin[at].end, 8)
+            at += 1
+        fill_in(sink, count_at, merged)
+    return bins
+
+
+@inline
+def put_totals(sink: Sink, chunks: Array[IndexChunk], count: int, depth: int) -> None:
+    """Write the pseudo-bin."""
+    end = mapped = unmapped = 0
+    for at in range(count):
+        chunk = chunks[at]
+        end, mapped, unmapped = max(end, chunk.end), mapped + chunk.mapped, unmapped + chunk.unmapped
+    put_binary(sink, first_bin(depth + 1) + 1, 4)
+    put_binary(sink, 0, 0 if depth == BAI_DEPTH else 8)
+    put_binary(sink, 2, 4)
+    for value in (chunks[0].start, end, mapped, unmapped):
+        put_binary(sink, value, 8)
+
+
+@host_kernel
+def write_index(
+    _item: int,
+    chunks: Array[IndexChunk],
+    by_bin: Array[IndexChunk],
+    firsts: Array[i64],
+    contigs: int,
+    depth: int,
+    writing: bool,
+    data: Array[u8],
+    size: Array[i64],
+) -> None:
+    """Write each contig's bins, its pseudo-bin and, for BAI, its linear index. Set `size` to the bytes."""
+    sink = stack(Sink, 1)[0]
+    sink.data, sink.at, sink.writing = data, 0, writing
+    for contig in range(contigs):
+        own, count, bins = chunks + firsts[contig], firsts[contig + 1] - firsts[contig], 0
+        for at in range(1, count):  # each slab has counted only its own
+            own[at].last_window = max(own[at].last_window, own[at - 1].last_window)
+        count_at, sink.at = sink.at, sink.at + 4
+        if count:
+            bins = 1 + put_bins(sink, own, by_bin + firsts[contig], count, depth)
+            put_totals(sink, own, count, depth)
+        fill_in(sink, count_at, bins)
+        if depth == BAI_DEPTH:
+            windows = own[count - 1].last_window + 1 if count else 0
+            put_binary(sink, windows, 4)
+            for window in range(windows):
+                put_binary(sink, window_start(own, count, window), 8)
+    size[0] = sink.at
+
+
+def packed_index(host: Cpu, parts: Sequence[IndexChunks], contigs: int, layout: Layout) -> bytes:
     """Return the whole index file, from all index chunks in file order."""
     chunks = np.concatenate([np.empty(0, dtype_of(IndexChunk)), *parts], dtype=dtype_of(IndexChunk))
-    bounds = chunks["contig"].astype(np.uint32).searchsorted(np.arange(contigs + 1)).tolist()
-    body = [part for first, stop in pairwise(bounds) for part in packed_contig(chunks[first:stop], layout)]
-    body.append(struct.pack("<Q", chunks["unmapped"][bounds[-1] :].sum()))
+    numbers, size = chunks["contig"].astype(np.uint32), np.zeros(1, np.int64)
+    by_bin, firsts = (
+        chunks.take(np.lexsort((chunks["bin"], numbers))),
+        numbers.searchsorted(np.arange(contigs + 1)),
+    )
+    for writing in False, True:
+        body = np.empty(size[0], np.uint8)
+        given = borrow(chunks), borrow(by_bin), borrow(firsts), contigs, layout.depth
+        host.launch(write_index, 1, *given, writing, borrow(body), borrow(size))
+    rest = body.tobytes() + struct.pack("<Q", chunks["unmapped"][firsts[-1] :].sum())
     if layout.depth == BAI_DEPTH:
-        return b"".join([struct.pack("<4si", b"BAI\1", contigs), *body])
-    data = b"".join([struct.pack("<4s4i", b"CSI\1", FINEST_BIN_SHIFT, layout.depth, 0, contigs), *body])
+        return struct.pack("<4si", b"BAI\1", contigs) + rest
+    data = struct.pack("<4s4i", b"CSI\1", FINEST_BIN_SHIFT, layout.depth, 0, contigs) + rest
     return bgzf.compress(memoryview(data)) + bgzf.END_OF_FILE

@@ -1,6 +1,6 @@
 """Reading the fields of an uncompressed BAM record in a kernel."""
 
-from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
+from align.kernels.cigar import KIND_BITS, KIND_MASK
 from kernelkit.language import Array, inline, u8
 from mapper.formats.fastq.scanner import same_text
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE
@@ -8,8 +8,9 @@ from mapper.formats.sam.flags import READ1, READ2
 from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING, integer_size, is_signed
 
 # Offsets in a record, which starts with block_size, the size of what follows.
-CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 16, 18
+CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, BIN_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 14, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
+ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X that consumes it
 
 
 @inline
@@ -53,13 +54,22 @@ def operation_at(record: Array[u8], number: int) -> int:
 
 
 @inline
-def reference_span(record: Array[u8]) -> int:
-    """Return how many reference bases the CIGAR covers. Only M and D count, as in Sphyra's own records."""
-    span = 0
+def consumed(operation: int, kinds: int) -> int:
+    """Return the bases that a CIGAR operation covers ON_READ or ON_REFERENCE."""
+    return operation >> KIND_BITS if kinds >> (operation & KIND_MASK) & 1 else 0
+
+
+@inline
+def cigar_length(record: Array[u8], kinds: int) -> int:
+    length = 0
     for number in range(unsigned(record, OPERATIONS_AT, 2)):
-        operation = operation_at(record, number)
-        span += operation >> KIND_BITS if operation & KIND_MASK in (MATCH, DELETION) else 0
-    return span
+        length += consumed(operation_at(record, number), kinds)
+    return length
+
+
+@inline
+def reference_span(record: Array[u8]) -> int:
+    return cigar_length(record, ON_REFERENCE)
 
 
 @inline

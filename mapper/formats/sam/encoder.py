@@ -31,13 +31,11 @@ class OutputFormat(NamedTuple):
     binary: bool  # as BAM, not as text
     compressed: bool  # in BGZF blocks
     inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
+    is_kept: bool = True  # if not, only what `inspect` finds leaves it
 
 
-SAM_TEXT, PLAIN_BAM, BAM_BLOCKS = (
-    OutputFormat(False, False),
-    OutputFormat(True, False),
-    OutputFormat(True, True),
-)
+SAM_TEXT, BAM_BLOCKS = OutputFormat(False, False), OutputFormat(True, True)
+ONLY_FINDINGS = OutputFormat(True, False, is_kept=False)
 
 
 class EncodedBatch(NamedTuple):
@@ -79,7 +77,7 @@ def packaged(
     device: Device, output_format: OutputFormat, records: Records, as_bam: Records, mapped: int, proper: int
 ) -> EncodedBatch:
     findings = output_format.inspect(as_bam) if output_format.inspect else None
-    text = DeflateInput(records.data, records.size)
+    text = DeflateInput(records.data, records.size * output_format.is_kept)
     data = (
         compress(device, text) if output_format.compressed else device.download(text.data.part(0, text.size))
     )

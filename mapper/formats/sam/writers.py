@@ -80,3 +80,10 @@ def converting_writer(
     arguments = ["view", "--no-PG", "-@", str(threads), *form, "-"]
     with writing_through(arguments, file, name) as pipe, bam_writer(pipe, header) as write:
         yield write
+
+
+def index_cram(file: BinaryIO, index: BinaryIO, name: str) -> None:
+    """Have htslib write the .crai of a complete CRAM file."""
+    file.flush()
+    with writing_through(["index", "-o", "-", str(file.name)], index, f"the index of {name}"):
+        pass

@@ -4,29 +4,18 @@ Within a library and a UMI, pairs with the same two ends are duplicates of the b
 mapped mate is a duplicate if a pair has an end there, and otherwise of the best such read.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.language import Array, atomic_add, atomic_or, dtype_of, host_kernel, i32, i64, inline
+from kernelkit.language import Array, atomic_add, atomic_or, host_kernel, i32, i64, inline
 from kernelkit.sorting.entries import Keyed, in_order, set_keys
 from kernelkit.sorting.introsort import sort
 from mapper.output.duplicates.optical import count_optical_duplicates
 from mapper.output.duplicates.read_ends import FRAGMENT, LEADER, ReadEnd, Rules
-from mapper.output.sort.pool import SORT_ENTRY, Slab, SortEntry, gathered
+from mapper.output.sort.strings import SortEntry
 
 MOST_OPTICAL_PAIRS = 300_000  # as in Picard, a larger set has no optical duplicates
 FRAGMENT_DUPLICATES, PAIR_DUPLICATES, OPTICAL_DUPLICATES, KINDS = range(4)  # counted for each library
-
-
-class Duplicates(NamedTuple):
-    """Which reads are duplicates, and how many of each kind each library has."""
-
-    marks: NDArray[np.int64]  # a bit for each read
-    counts: NDArray[np.int64]
+OF_PAIRS, OF_FRAGMENTS = 1, 2  # the two turns of marking, as bits
 
 
 class Marking(NamedTuple):
@@ -35,9 +24,11 @@ class Marking(NamedTuple):
     ends: Array[ReadEnd]
     entries: Array[SortEntry]
     libraries: Array[i64]  # of each read group
-    rules: Rules
     marks: Array[i64]
     counts: Array[i64]
+    rules: Rules
+    turns: int
+    most_optical: int  # a larger set has no optical duplicates
 
 
 @inline
@@ -79,9 +70,15 @@ def mark_duplicate_set(
                 mark(marking.marks, marking.entries[own].read + marking.ends[own].mate_step)
     counts = marking.counts + KINDS * marking.libraries[marking.ends[best].group]
     atomic_add(counts, PAIR_DUPLICATES if is_pair else FRAGMENT_DUPLICATES, count - (not has_pair_here))
-    if is_pair and count <= MOST_OPTICAL_PAIRS:
+    if is_pair and count <= marking.most_optical:
         optical = count_optical_duplicates(marking.ends, members, count, rules.optical_distance, parents)
         atomic_add(counts, OPTICAL_DUPLICATES, optical)
+
+
+@inline
+def molecule_of(end: ReadEnd, libraries: Array[i64], of_pairs: bool) -> int:
+    """Return an end's library and UMI as one number."""
+    return libraries[end.group] << 32 | (end.pair_umi if of_pairs else end.umi)
 
 
 @inline
@@ -106,7 +103,7 @@ def mark_sets(
     for at in range(first, stop):
         end = marking.ends[at]
         if end.kind == LEADER or not of_pairs:
-            molecule = marking.libraries[end.group] << 32 | (end.pair_umi if of_pairs else end.umi)
+            molecule = molecule_of(end, marking.libraries, of_pairs)
             set_keys(ranked[size], at, molecule, end.mate_key if of_pairs else int(end.kind == FRAGMENT))
             size += 1
     sort(ranked, size)
@@ -127,41 +124,6 @@ def mark_at_key(first: int, marking: Marking, size: int, ranked: Array[Keyed], p
         return
     while stop < size and marking.entries[stop].key == key:
         stop, fragments = stop + 1, fragments + (marking.ends[stop].kind == FRAGMENT)
-    if stop - first > 1:
-        for turn in range(1 + (fragments > 0)):
-            mark_sets(marking, first, stop, turn == 0, ranked + first, parents + first)
-
-
-def with_whole_keys(slabs: Iterator[Slab]) -> Iterator[list[Slab]]:
-    """Regroup the slabs so that no key spans two groups. A group is a list, to be joined only once."""
-    held: list[Slab] = []
-    for slab in slabs:
-        cut = int(slab.entries["key"].searchsorted(slab.entries["key"][-1]))
-        if cut or (held and held[-1].entries["key"][-1] != slab.entries["key"][0]):
-            yield [*held, Slab(slab.entries[:cut], slab.owners)]
-            held = []
-        held.append(Slab(slab.entries[cut:], slab.owners))
-    yield held
-
-
-def find_duplicates(
-    host: Cpu, slabs: Iterator[Slab], reads: int, libraries: NDArray[np.int64], rules: Rules
-) -> Duplicates:
-    """Find the duplicates among all read ends, which the slabs give in order of their keys.
-
-    `libraries` has the library of each read group.
-    """
-    found = Duplicates(np.zeros(reads // 64 + 1, np.int64), np.zeros((libraries.max() + 1, KINDS), np.int64))
-
-    def mark_slab(parts: list[Slab]) -> None:
-        entries = np.concatenate(
-            [np.empty(0, np.uint8), *(part.entries.view(np.uint8) for part in parts)]
-        ).view(SORT_ENTRY)
-        ends, size = gathered(host, entries).view(dtype_of(ReadEnd)), len(entries)
-        marking = Marking(
-            borrow(ends), borrow(entries), borrow(libraries), rules, borrow(found.marks), borrow(found.counts)
-        )
-        host.launch(mark_at_key, size, marking, size, host.empty(Keyed, size), host.empty(i32, size))
-
-    list(host.in_order(mark_slab, with_whole_keys(slabs)))
-    return found
+    for turn in range(OF_PAIRS, OF_FRAGMENTS + (fragments > 0)):
+        if stop - first > 1 and turn & marking.turns:
+            mark_sets(marking, first, stop, turn == OF_PAIRS, ranked + first, parents + first)

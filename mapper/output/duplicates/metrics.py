@@ -56,7 +56,7 @@ def library_size(pairs: int, distinct: int) -> int | None:
 
 
 def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int]) -> LibraryMetrics:
-    """Return a library's row, from the counts of `describe_ends` and those of `find_duplicates`."""
+    """Return a library's row, from the counts of `describe_ends` and those of a `DuplicateFinder`."""
     (unpaired, paired, *others), (of_unpaired, of_pairs, optical) = examined, duplicates
     pairs = paired // 2
     share = (of_unpaired + 2 * of_pairs) / max(unpaired + 2 * pairs, 1)

@@ -2,12 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from align.kernels.cigar import KIND_BITS, KIND_MASK
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, Record, atomic_add, dtype_of, i16, i32, i64, inline, kernel, u8, u32
+from kernelkit.language import Array, Record, atomic_add, i16, i32, i64, inline, kernel, u8, u32
 from mapper.formats.sam.bam_record import (
     LENGTH_AT,
     OPERATIONS_AT,
@@ -28,21 +25,20 @@ from mapper.formats.sam.read_tags import RX
 from mapper.output.duplicates.libraries import Groups, group_of
 from mapper.output.duplicates.names import IN_NAME, NO_TILE, SHORTEST_LIKELY_UMI, location_of, umi_of
 from mapper.output.sort.keys import key_at, key_of
-from mapper.output.sort.pool import Bytes, SortEntries, SortEntry
+from mapper.output.sort.strings import SortEntry
 
 GOOD_QUALITY, TOP_SCORE, FAILED_SCORE = 15, (1 << 14) - 1, -(1 << 14)
 FRAGMENT, FOLLOWER, LEADER = range(3)  # a pair's leader is the end with the lower key, and stands for both
 UNPAIRED_READS, PAIRED_READS, OTHER_RECORDS, UNMAPPED_READS, COUNTS = range(5)  # for each library
 WITHOUT_PLACE, WITHOUT_UMI, WITH_UNUSED_UMI, ODDITIES = range(4)  # counts of mapped reads, for warnings
-END_BYTES = 48
 NO_READ = -1  # in the sort entry of an unmapped read, which is not sorted
 
 
 class ReadEnd(Record):
     """One mapped read. The key of its sort entry is its unclipped 5' position and its strand."""
 
-    mate_key: i64
-    place: i64  # its record's key, or 0 where ties go by the input's order
+    mate_key: i64  # of a leader, less its own
+    place: i64  # its record's key less that of its entry, or 0 where ties go by the input's order
     group: i32
     umi: u32  # a hash
     pair_umi: u32  # of a leader
@@ -55,24 +51,12 @@ class ReadEnd(Record):
     first_mate_is_reverse: bool
 
 
-assert dtype_of(ReadEnd).itemsize == END_BYTES
-
-
 class Rules(NamedTuple):
     """The options of duplicate marking, as kernels take them."""
 
     umi_tag: int  # its name, IN_NAME, or 0 for no UMI
     optical_distance: int
     marks_templates: bool
-
-
-class Ends(NamedTuple):
-    """A batch's read ends as bytes, the sort entries of the mapped ones, and its counts."""
-
-    text: Bytes
-    entries: SortEntries
-    counts: NDArray[np.int64]  # a row for each library
-    oddities: NDArray[np.int64]
 
 
 @inline
@@ -140,12 +124,11 @@ def describe_end(
     while at < records.starts[number + 1]:
         atomic_add(counts, OTHER_RECORDS, 1)
         at += record_size(records.data + at)
-    entry.address, entry.size = number * END_BYTES, END_BYTES
     entry.read = NO_READ if flag & UNMAPPED else number
     if flag & UNMAPPED:
         return
     entry.key = five_prime_key(record, origins, contigs)
-    end.place = 0 if rules.marks_templates else key_of(record, origins, contigs)
+    end.place = 0 if rules.marks_templates else key_of(record, origins, contigs) - entry.key
     end.kind = FOLLOWER if is_paired else FRAGMENT
     end.mate_step = 0 if not flag & PAIRED else 1 if flag & READ1 else -1
     end.score = quality_score(record) + (FAILED_SCORE if flag & QC_FAIL else 0)
@@ -153,7 +136,7 @@ def describe_end(
 
 
 @kernel
-def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry]) -> None:
+def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry], rules: Rules) -> None:
     """Make the lower end of a mapped pair its leader, which gets its mate's key and the pair's score.
 
     As in Picard, the pair has the UMI of the mate that comes first in the file.
@@ -162,27 +145,25 @@ def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry]) 
         return
     if entries[number + 1].read == NO_READ:  # aln may flag it as unmapped and not tell its mate
         return
-    first = entries[number].key, ends[number].place
-    second = entries[number + 1].key, ends[number + 1].place
-    own, other = (number, number + 1) if first <= second else (number + 1, number)
+    apart = entries[number + 1].key - entries[number].key
+    later = 0 if rules.marks_templates else apart + ends[number + 1].place - ends[number].place  # in the file
+    own, other = (number, number + 1) if (apart, later) >= (0, 0) else (number + 1, number)
     end = ends[own]
-    end.pair_umi = ends[number + (ends[number + 1].place < ends[number].place)].umi
-    end.kind, end.mate_key, end.score = LEADER, entries[other].key, end.score + ends[other].score
+    end.pair_umi = ends[number + (later < 0)].umi
+    end.kind, end.mate_key, end.score = LEADER, abs(apart), end.score + ends[other].score
     end.first_mate_is_reverse = entries[number].key & 1 != 0
-    if entries[own].key >> 1 == end.mate_key >> 1:
-        end.place = min(end.place, ends[other].place)
+    if entries[own].key >> 1 == entries[other].key >> 1:
+        end.place += min(later if own == number else -later, 0)
 
 
 def describe_ends(
     device: Device, records: Records, origins: Array[i64], groups: Groups, libraries: int, rules: Rules
-) -> Ends:
-    """Return the read ends of a batch of records, on the host."""
+) -> tuple[Array[ReadEnd], Array[SortEntry], Array[i64]]:
+    """Return the end and the sort entry of each read in a batch, and the tallies of `describe_end`."""
     size, tallies = records.reads, device.zeros(i64, ODDITIES + COUNTS * libraries)
     ends, entries = device.zeros(ReadEnd, size), device.empty(SortEntry, size)
     device.launch(
         describe_end, size, records, origins, len(origins) - 1, groups, rules, ends, entries, tallies
     )
-    device.launch(choose_leader, size, ends, entries)
-    listed, (oddities, counts) = device.download(entries), np.split(device.download(tallies), [ODDITIES])
-    mapped = listed.take(np.flatnonzero(listed["read"] != NO_READ))
-    return Ends(device.download(ends).view(np.uint8), mapped, counts.reshape(-1, COUNTS), oddities)
+    device.launch(choose_leader, size, ends, entries, rules)
+    return ends, entries, tallies

@@ -2,32 +2,32 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pysam
 
-from kernelkit.devices.cpu import borrow
-from kernelkit.language import Array, Kernels, atomic_add, host_kernel, i64, kernels_in, u8
+from kernelkit.language import Array, Kernels, atomic_add, i64, kernel, kernels_in
 from mapper.formats.sam.bam_record import FLAG_AT, flag_of
 from mapper.formats.sam.encoder import EncodedBatch, Records
 from mapper.formats.sam.flags import DUPLICATE, NOT_PRIMARY
 from mapper.formats.sam.header import read_group_fields
+from mapper.formats.sam.placements import RecordList
 from mapper.formats.sam.sink import letters
 from mapper.formats.umis import FROM_NAME
-from mapper.output.duplicates import marking, read_ends
+from mapper.output.duplicates import finding, marking, packing, read_ends
+from mapper.output.duplicates.finding import DuplicateFinder
 from mapper.output.duplicates.libraries import UNKNOWN_LIBRARY, place_groups
-from mapper.output.duplicates.marking import find_duplicates, is_marked
+from mapper.output.duplicates.marking import is_marked
 from mapper.output.duplicates.metrics import library_metrics, metrics_text
 from mapper.output.duplicates.names import IN_NAME
-from mapper.output.duplicates.read_ends import COUNTS, ODDITIES, Ends, Rules, describe_ends
-from mapper.output.files import OutputFiles
+from mapper.output.duplicates.packing import packed_ends
+from mapper.output.duplicates.read_ends import COUNTS, ODDITIES, Rules, describe_ends
 from mapper.output.options import OutputOptions
-from mapper.output.sort.keys import contig_origins, largest_key
-from mapper.output.sort.pool import SortEntry
-from mapper.output.sort.sorter import Sorter
-from mapper.output.sort.step import SORTER_KERNELS, read_end_bytes
-from mapper.output.step import SortedSlab, Step, StepContext
+from mapper.output.sort.slabs import SortedSlab
+from mapper.output.sort.sorter import SORTER_KERNELS, Sorter
+from mapper.output.sort.strings import Numbers, SortEntry, Strings
+from mapper.output.step import Step, StepContext
 
 log = logging.getLogger("sphyra")
 
@@ -35,23 +35,22 @@ METRICS_SUFFIX = ".duplicate_metrics.txt"
 USUAL_OPTICAL_DISTANCE = 100  # Picard's default
 
 
-@host_kernel
-def flag_duplicates(
-    _item: int,
-    text: Array[u8],
-    entries: Array[SortEntry],
-    count: int,
-    marks: Array[i64],
-    spared: int,
-    flagged: Array[i64],
+@kernel
+def flag_duplicate(
+    number: int, records: RecordList, entries: Array[SortEntry], marks: Array[i64], spared: int
 ) -> None:
-    """Flag the marked reads' records that have no `spared` flag. Count the primary ones, and the others."""
-    at = 0
-    for number in range(count):
-        if is_marked(marks, entries[number].read) and not flag_of(text + at) & spared:
-            text[at + FLAG_AT + 1] |= DUPLICATE >> 8
-            atomic_add(flagged, int(flag_of(text + at) & NOT_PRIMARY != 0), 1)
-        at += entries[number].size
+    """Flag a record if its read is marked, unless it has a `spared` flag."""
+    record = records.data + records.starts[number]
+    if is_marked(marks, entries[number].read) and not flag_of(record) & spared:
+        record[FLAG_AT + 1] |= DUPLICATE >> 8
+
+
+@kernel
+def count_duplicate(number: int, records: RecordList, flagged: Array[i64]) -> None:
+    """Count the flagged records that are primary, and the others."""
+    flag = flag_of(records.data + records.starts[number])
+    if flag & DUPLICATE:
+        atomic_add(flagged, int(flag & NOT_PRIMARY != 0), 1)
 
 
 def rules_of(options: OutputOptions) -> Rules:
@@ -61,48 +60,46 @@ def rules_of(options: OutputOptions) -> Rules:
     )
 
 
-class MarkDuplicates(Step[Ends]):
+class MarkDuplicates(Step[tuple[Strings, Numbers]]):
     inspects = True
 
     def is_wanted(self) -> bool:
         return self.options.mark_duplicates
 
     def kernels(self) -> Kernels:
-        return (*kernels_in(read_ends, marking), *SORTER_KERNELS, flag_duplicates)
+        return (
+            *kernels_in(read_ends, packing, marking, finding),
+            *SORTER_KERNELS,
+            flag_duplicate,
+            count_duplicate,
+        )
 
     def reports(self) -> Mapping[str, Path]:
         records = self.options.plain_file
         path = self.options.metrics or (records and records.with_suffix(METRICS_SUFFIX))
         return {"metrics": path} if path else {}
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
-        self.spill = files.scratch_file()
-
     def start(self, context: StepContext) -> None:
         super().start(context)
-        device, origins = context.device, contig_origins(context.header.lengths)
-        self.origins = device.upload(origins)
-        self.ends = Sorter(
-            device, context.host, largest_key(origins), read_end_bytes(self.options), self.spill
-        )
-        self.groups, self.libraries = place_groups(device, read_group_fields(context.header))
-        self.examined = np.zeros((len(self.libraries), COUNTS), np.int64)
-        self.rules, self.oddities = rules_of(self.options), np.zeros(ODDITIES, np.int64)
+        self.ends, self.rules = Sorter(context.host, self.sorting.store), rules_of(self.options)
+        self.groups, self.libraries = place_groups(context.device, read_group_fields(context.header))
+        self.tallies = np.zeros(ODDITIES + COUNTS * len(self.libraries), np.int64)
         self.flagged = np.zeros(2, np.int64)
 
-    def inspect(self, records: Records) -> Ends:
-        return describe_ends(
-            self.context.device, records, self.origins, self.groups, len(self.libraries), self.rules
+    def inspect(self, records: Records) -> tuple[Strings, Numbers]:
+        device, origins = self.context.device, self.sorting.axis.origins
+        ends, entries, tallies = describe_ends(
+            device, records, origins, self.groups, len(self.libraries), self.rules
         )
+        return packed_ends(device, ends, entries), device.download(tallies)
 
-    def take(self, batch: EncodedBatch, found: Ends) -> None:
-        self.ends.add(found.text, found.entries, self.context.summary.reads)
-        self.examined += found.counts
-        self.oddities += found.oddities
+    def take(self, batch: EncodedBatch, found: tuple[Strings, Numbers]) -> None:
+        self.ends.add(found[0], self.context.summary.reads)
+        self.tallies += found[1]
 
     def warn_of_oddities(self) -> None:
         without_place, without_umi, with_unused_umi = (
-            f"{count:,}" if count else "" for count in self.oddities
+            f"{count:,}" if count else "" for count in self.tallies[:ODDITIES]
         )
         options = self.options
         if without_place:
@@ -128,13 +125,16 @@ class MarkDuplicates(Step[Ends]):
     def end_input(self) -> None:
         """Find the duplicates, and report on the libraries that the header or a record names."""
         context = self.context
-        context.on_progress("marking duplicates", None)
         self.warn_of_oddities()
         libraries = context.device.download(self.groups.libraries)
-        self.marks, counts = find_duplicates(
-            context.host, self.ends.slabs(), context.summary.reads, libraries, self.rules
+        finder = DuplicateFinder(
+            context.host, self.sorting.store, context.summary.reads, libraries, self.rules
         )
-        rows = zip(self.libraries, self.examined.tolist(), counts.tolist(), strict=True)
+        finder.mark_all(self.ends, partial(context.on_progress, "marking duplicates", ""))
+        self.marks = context.device.share(finder.marks)
+        context.device.synchronize()
+        examined = self.tallies[ODDITIES:].reshape(-1, COUNTS)
+        rows = zip(self.libraries, examined.tolist(), finder.counts.tolist(), strict=True)
         metrics = [
             library_metrics(name, examined, found)
             for name, examined, found in rows
@@ -150,17 +150,16 @@ class MarkDuplicates(Step[Ends]):
         context.stopwatch.end_phase("mark duplicates")
 
     def edit_sorted(self, slab: SortedSlab) -> None:
-        (data, entries), spared = slab, 0 if self.rules.marks_templates else NOT_PRIMARY
-        self.context.host.launch(
-            flag_duplicates,
-            1,
-            borrow(data),
-            borrow(entries),
-            len(entries),
-            borrow(self.marks),
-            spared,
-            borrow(self.flagged),
-        )
+        records, spared = slab.records, 0 if self.rules.marks_templates else NOT_PRIMARY
+        self.context.device.launch(flag_duplicate, records.length, records, slab.entries, self.marks, spared)
+
+    def inspect_sorted(self, slab: SortedSlab) -> Numbers:
+        device = self.context.device
+        device.launch(count_duplicate, slab.records.length, slab.records, flagged := device.zeros(i64, 2))
+        return device.download(flagged)
+
+    def take_sorted(self, found: Numbers) -> None:
+        self.flagged += found
 
     def finish(self) -> None:
         self.context.summary.flagged_primary, self.context.summary.flagged_others = self.flagged.tolist()

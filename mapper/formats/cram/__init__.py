@@ -1,0 +1,1 @@
+"""Writing CRAM 3.0."""
