@@ -12,33 +12,42 @@ from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
-from kernelkit.language import u8
+from kernelkit.language import Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.gzip.deflate.text import WORD_BYTES
-from mapper.formats.sam.contigs import PlacedGenome
+from mapper.formats.sam.contigs import HeaderContigs, PlacedGenome, header_contigs
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
 from mapper.formats.sam.read_groups import samples_in
 from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, step_host
 from mapper.output.records import CopyRecords
 from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is_by_sample
+from mapper.shards.checking import UNSOUND, check_read
 from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
 
 BATCH_DIVISOR = 4  # on a GPU
-MERGE_KERNELS = (find_reads,)
+MOST_INFLATERS = 64  # threads, for all shards together; each holds some blocks of text
+CPU_THREADS_PER_INFLATER = 4
+MERGE_KERNELS: Kernels = (find_reads, check_read)
 
 
-def encoded_again(device: Device, output_format: OutputFormat, batch: ShardBatch) -> EncodedBatch:
+def encoded_again(
+    device: Device, output_format: OutputFormat, contigs: HeaderContigs, batch: ShardBatch
+) -> EncodedBatch:
     """Return a shard's batch as if it had just been mapped on the device."""
 
     def work(batch: ShardBatch) -> EncodedBatch:
-        data = device.empty(u8, len(batch.data) + WORD_BYTES)
-        device.copy_in(data.part(0, len(batch.data)), batch.data)
-        records = Records(data, len(batch.data), device.upload(batch.starts), len(batch.starts) - 1)
-        return packaged(device, output_format, records, records, batch.mapped, batch.properly_paired)
+        size, totals = int(batch.starts[-1]), device.zeros(i64, UNSOUND + 1)
+        device.copy_in(data := device.empty(u8, size + WORD_BYTES), *batch.parts)
+        records = Records(data, size, device.upload(batch.starts), len(batch.starts) - 1)
+        device.launch(check_read, records.reads, records, contigs, len(contigs.lengths), totals)
+        mapped, proper, is_unsound = device.download(totals).tolist()
+        if is_unsound:
+            raise batch.shard.changed()
+        return packaged(device, output_format, records, records, mapped, proper)
 
     return next(in_parts(work, batch, lambda _: ()))
 
@@ -77,10 +86,15 @@ def merge_shards(
         divisor = BATCH_DIVISOR if device.is_gpu else 1
         resident = device.capacity_bytes() - device.free_bytes()
         batch_bytes = MemoryBudget(device, resident, resources.limits, divisor).batch_bytes()
-        with Background(
-            batches_in_order(host, shards, header.lengths, batch_bytes), device.workers
-        ) as batches:
-            for batch in device.in_order(partial(encoded_again, device, output_format), batches):
+        encode = partial(encoded_again, device, output_format, header_contigs(device, header, None))
+        device.synchronize()
+        inflaters = resources.threads // (1 if device.is_gpu else CPU_THREADS_PER_INFLATER)
+        for shard in shards:
+            shard.start(
+                host, max(min(inflaters, MOST_INFLATERS // len(shards)), 1), resources.block_bytes, stack
+            )
+        with Background(batches_in_order(shards, batch_bytes), device.workers) as batches:
+            for batch in device.in_order(encode, batches):
                 output.take(batch, "merging", (summary.reads + batch.reads) / max(total, 1))
         output.stopwatch.end_phase("merge")
         output.finish()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,54 +12,37 @@ import pysam
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
+from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
 from kernelkit.host.input_file import InputFile
-from kernelkit.language import Array, Record, dtype_of, host_kernel, i64, inline, u8
+from kernelkit.language import Array, host_kernel, i64, prefetch, u8
+from mapper.formats.gzip.inflate.members import bgzf_texts
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE
 from mapper.formats.sam.bam_record import (
-    CONTIG_AT,
     NAME_AT,
-    POSITION_AT,
     flag_of,
-    is_sound,
     record_size,
     role_of,
-    signed,
 )
 from mapper.formats.sam.flags import (
     NOT_PRIMARY,
-    PROPER_PAIR,
-    UNMAPPED,
 )
 from mapper.formats.sam.header import SHARD_MARK, parse_line, program_line
 from mapper.formats.sam.reader import BamReader
+from mapper.formats.text_block import continued
 from mapper.shards.manifest import manifest_in
 
 SHOWN_MISSING = 10
+DAMAGED = -1
+PREFETCHED_BYTES = 2 << 10
 
 
 class ShardBatch(NamedTuple):
-    """Whole templates, as BAM records."""
+    """Whole templates, as BAM records that are not yet checked."""
 
-    data: NDArray[np.uint8]
+    shard: "ShardFile"
+    parts: list[NDArray[np.uint8]]
     starts: NDArray[np.int64]  # of each read's records, and their end
-    mapped: int
-    properly_paired: int
-
-
-class ReadsFound(Record):
-    reads: i64
-    mapped: i64
-    proper: i64
-    is_damaged: i64
-
-
-@inline
-def is_on_contig(record: Array[u8], lengths: Array[i64]) -> bool:
-    contig, position = signed(record, CONTIG_AT, 4), signed(record, POSITION_AT, 4)
-    return (
-        0 <= position < lengths[contig] if contig >= 0 else position == -1 and flag_of(record) & UNMAPPED != 0
-    )
 
 
 @host_kernel
@@ -67,45 +51,34 @@ def find_reads(
     data: Array[u8],
     size: int,
     is_all: bool,
-    lengths: Array[i64],
-    contigs: int,
     most: int,
+    enough_bytes: int,
     starts: Array[i64],
-    results: Array[ReadsFound],
+    found: Array[i64],
 ) -> None:
-    """Find where each read's records start, for up to `most` reads.
+    """Find where each read's records start, for up to `most` reads. Set `found` to their count, or DAMAGED.
 
     A read is a primary record and the others that follow it. Only templates that are surely whole count.
     """
-    found, at, reads, mapped, proper, awaits_mate = results[0], 0, 0, 0, 0, False
-    while at + 4 <= size and at + record_size(data + at) <= size:
+    at, reads, awaits_mate = 0, 0, False
+    while at + NAME_AT <= size and at + record_size(data + at) <= size:
         record = data + at
-        is_read = is_sound(record, contigs) and not flag_of(record) & NOT_PRIMARY
+        is_read = not flag_of(record) & NOT_PRIMARY
         is_out_of_turn = (role_of(record) == SECOND_MATE) != awaits_mate if is_read else not reads
-        if not is_sound(record, contigs) or is_out_of_turn or not is_on_contig(record, lengths):
-            found.is_damaged = 1
+        if record_size(record) < NAME_AT or is_out_of_turn or (is_read and reads == most and awaits_mate):
+            found[0] = DAMAGED
             return
         if is_read:
             starts[reads] = at
             if not awaits_mate:
-                found.reads, found.mapped, found.proper = reads, mapped, proper
-            if reads == most:
-                found.is_damaged = awaits_mate
+                found[0] = reads
+            if reads == most or (at >= enough_bytes and not awaits_mate):
                 return
-            mapped, proper = (
-                mapped + (not flag_of(record) & UNMAPPED),
-                proper + (flag_of(record) & PROPER_PAIR != 0),
-            )
             reads, awaits_mate = reads + 1, role_of(record) == FIRST_MATE
         at += record_size(record)
+        prefetch(data, min(at + PREFETCHED_BYTES, size - 1))
     if is_all:
-        found.reads, found.mapped, found.proper, found.is_damaged = (
-            reads,
-            mapped,
-            proper,
-            awaits_mate or at < size,
-        )
-        starts[reads] = at
+        found[0], starts[reads] = DAMAGED if awaits_mate or at < size else reads, at
 
 
 class ShardFile:
@@ -114,53 +87,58 @@ class ShardFile:
         self.manifest = manifest_in(self.stream.text, self.name)
         if re.match(r"@HD\t.*\bSO:(coordinate|queryname)", self.stream.text):
             raise InputError(f"{path} has been sorted; merge needs a shard as it was written")
-        self._blocks = self.stream.blocks()
         self._data, self._is_all, self._taken = np.empty(0, np.uint8), False, 0
 
-    def _fill(self, size: int) -> None:
-        parts, held = [self._data], len(self._data)
-        while held < size and not self._is_all:
-            parts.append(np.frombuffer(next(self._blocks, b""), np.uint8))
-            held, self._is_all = held + len(parts[-1]), not len(parts[-1])
-        self._data = np.concatenate(parts) if len(parts) > 1 else self._data
+    def start(self, host: Cpu, threads: int, block_bytes: int, stack: ExitStack) -> None:
+        """Start to inflate the records with about so many threads."""
+        texts = self.stream.texts(partial(bgzf_texts, host, threads), block_bytes)
+        self._host, self._texts = host, stack.enter_context(Background(texts, 0))
+
+    def _read_on(self) -> None:
+        block = next(self._texts, None)
+        self._data, self._is_all = continued(self._data, block) if block else self._data, not block
 
     def changed(self) -> InputError:
         return InputError(
             f"{self.name} does not hold the records that it was written with; map that shard again"
         )
 
-    def take(
-        self, host: Cpu, reads: int, lengths: NDArray[np.int64], batch_bytes: int
-    ) -> Iterator[ShardBatch]:
-        size = batch_bytes
-        while reads:
-            self._fill(size)
-            data, found = self._data[:size], np.zeros(1, dtype_of(ReadsFound))
-            starts, is_all = (
-                np.empty(min(reads, len(data) // NAME_AT) + 1, np.int64),
-                self._is_all and len(self._data) <= size,
-            )
-            looking = (
+    def _next_reads(self, most: int, enough_bytes: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """Return the records of some reads, and where each read's end."""
+        while True:
+            data, found = self._data, np.zeros(1, np.int64)
+            starts = np.empty(min(most, len(data) // NAME_AT) + 1, np.int64)
+            self._host.launch(
+                find_reads,
+                1,
                 borrow(data),
                 len(data),
-                is_all,
-                borrow(lengths),
-                len(lengths),
-                reads,
+                self._is_all,
+                most,
+                enough_bytes,
                 borrow(starts),
                 borrow(found),
             )
-            host.launch(find_reads, 1, *looking)
-            count, mapped, proper, is_damaged = found[0].tolist()
-            if is_damaged or (is_all and not count):
+            if (count := int(found[0])) > 0:
+                self._data, self._taken = data[starts[count] :], self._taken + starts[count]
+                return data[: starts[count]], starts[1 : count + 1]
+            if count == DAMAGED or self._is_all:
                 raise self.changed()
-            if count:
-                yield ShardBatch(data[: starts[count]], starts[: count + 1], mapped, proper)
-                self._data, self._taken = self._data[starts[count] :], self._taken + starts[count]
-            reads, size = reads - count, batch_bytes if count else 2 * size
+            self._read_on()
+
+    def take(self, reads: int, batch_bytes: int) -> Iterator[ShardBatch]:
+        while reads:
+            parts, starts, size = [], [np.zeros(1, np.int64)], 0
+            while reads and size < batch_bytes:
+                part, ends = self._next_reads(reads, batch_bytes - size)
+                parts.append(part)
+                starts.append(size + ends)
+                reads, size = reads - len(ends), size + len(part)
+            yield ShardBatch(self, parts, np.concatenate(starts))
 
     def check_end(self) -> None:
-        self._fill(1)
+        while not len(self._data) and not self._is_all:
+            self._read_on()
         if len(self._data) or self._taken != self.manifest.size:
             raise self.changed()
 
@@ -201,10 +179,9 @@ def merged_header(first: ShardFile, command: Sequence[str]) -> pysam.AlignmentHe
     return pysam.AlignmentHeader.from_text("\n".join([*lines, program_line(command, programs).text, ""]))
 
 
-def batches_in_order(
-    host: Cpu, shards: Sequence[ShardFile], lengths: Sequence[int], batch_bytes: int
-) -> Iterator[ShardBatch]:
+def batches_in_order(shards: Sequence[ShardFile], batch_bytes: int) -> Iterator[ShardBatch]:
+    """Yield the batches of shards that have been started."""
     for window, reads in enumerate(shards[0].manifest.windows):
-        yield from shards[window % len(shards)].take(host, reads, np.array(lengths, np.int64), batch_bytes)
+        yield from shards[window % len(shards)].take(reads, batch_bytes)
     for shard in shards:
         shard.check_end()

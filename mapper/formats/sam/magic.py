@@ -8,7 +8,6 @@ from kernelkit.host.input_file import InputFile
 from mapper.formats.gzip import bgzf
 
 BAM_MAGIC, CRAM_MAGIC = b"BAM\1", re.compile(rb"CRAM[\x01-\x04]")
-BGZF_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
 CRAM_ENDS = {  # the last container, by the version; earlier versions have none
     b"CRAM\2\1": bytes.fromhex("e0454f460000000001000001000606010001000100"),
     b"CRAM\3": bytes.fromhex("e0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
@@ -18,7 +17,7 @@ CRAM_ENDS = {  # the last container, by the version; earlier versions have none
 def is_bam(head: bytes) -> bool:
     """Return whether a file starts with a BGZF block that holds BAM's magic."""
     with suppress(zlib.error):  # whoever reads it as gzip will say what is wrong
-        if BGZF_START.match(head):
+        if bgzf.START.match(head):
             return zlib.decompressobj(bgzf.AS_GZIP).decompress(head, len(BAM_MAGIC)) == BAM_MAGIC
     return False
 
@@ -29,7 +28,7 @@ def is_bam_or_cram(head: bytes) -> bool:
 
 def lacks_last_block(input_file: InputFile) -> bool:
     """Return whether a BGZF or CRAM file that has been read lacks the mark of its end."""
-    if BGZF_START.match(input_file.head):
+    if bgzf.START.match(input_file.head):
         return not input_file.tail.endswith(bgzf.END_OF_FILE)
     return any(
         input_file.head.startswith(start) and not input_file.tail.endswith(end)

@@ -27,7 +27,6 @@ from kernelkit.host.outputs import abandon
 from mapper.formats.gzip import bgzf
 from mapper.formats.sam.magic import (
     BAM_MAGIC,
-    BGZF_START,
     CRAM_MAGIC,
     is_bam,
     is_bam_or_cram,
@@ -101,10 +100,9 @@ def inflated_blocks(file: Any) -> Iterator[bytes]:
     while start := file.read(len(bgzf.HEADER) + 2):
         if len(start) < len(bgzf.HEADER) + 2:
             raise EOFError
-        if not BGZF_START.match(start):
-            raise OSError("what should be a BGZF block is not")
-        size = int.from_bytes(start[-2:], "little") + 1
-        yield igzip.decompress(start + file.read(max(size - len(start), 0)))
+        if not bgzf.START.match(start):
+            raise OSError(bgzf.NOT_BGZF)
+        yield igzip.decompress(start + file.read(max(bgzf.block_size(start, 0) - len(start), 0)))
 
 
 def in_blocks(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:

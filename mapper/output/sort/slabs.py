@@ -119,11 +119,14 @@ class SortedRecords:
         self._merged: MergedRuns | None = None
 
     def pack(self, records: Records) -> PackedBatch:
-        return packed_batch(self.device, self._host, records, self.axis)
+        return packed_batch(
+            self.device, self._host, records, self.axis, self.store.is_ample and not self.device.is_gpu
+        )
 
     def add(self, batch: PackedBatch, reads_before: int) -> None:
         if len(batch.strings.entries):
             self._sorter.add(batch.strings, reads_before)
+            self.store.last_was_plain = batch.is_plain
             self._patterns.append(batch.pattern)
             self._first_reads.append(reads_before)
             self._longest_span = max(self._longest_span, batch.longest_span)

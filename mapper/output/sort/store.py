@@ -13,6 +13,7 @@ log = logging.getLogger("sphyra")
 POOLS = 6  # a job's two sorters each fill one while they sort two others
 POOL_SHARE, LARGEST_POOL = 4 * POOLS, 512 << 20
 LEAST_SHARE_DONE = 0.005  # of the input, before the rest is estimated from it
+GUESSED_SHARE_DONE = 0.5
 
 
 class Stored(NamedTuple):
@@ -31,6 +32,8 @@ class SortStore:
         self._room = most_bytes - POOLS * self.pool_bytes
         self._lock = threading.RLock()  # the garbage collector may release a run while it is held
         self._added, self._has_warned = 0, False
+        self.is_ample = True  # until, at the rate so far, the whole input would not fit in memory
+        self.last_was_plain, self._before = False, (0, 0.0)
 
     def _release(self, size: int) -> None:
         with self._lock:
@@ -51,10 +54,15 @@ class SortStore:
         self._added += size
 
     def check_room(self, share_done: float | None) -> None:
-        """Warn once if, at the rate so far, the rest of the input will not fit in the temporary file."""
-        if self._has_warned or not share_done or share_done < LEAST_SHARE_DONE:
+        """Estimate the whole input's needs from the rate so far. Warn once if the file cannot hold them."""
+        share, memory = share_done or 0, self.most_bytes - POOLS * self.pool_bytes
+        self.is_ample &= self._added <= memory * (share if share >= LEAST_SHARE_DONE else GUESSED_SHARE_DONE)
+        if self.last_was_plain:  # that says nothing about the rate once records are packed
+            self._before = self._added, share
+        added, done = self._added - self._before[0], share - self._before[1]
+        if self._has_warned or done < LEAST_SHARE_DONE:
             return
-        needed = self._added / share_done - (self.most_bytes - POOLS * self.pool_bytes)
+        needed = self._added + added * (1 - share) / done - memory
         if needed > 0 and needed > (room := self.spill.size + self.spill.free_bytes()):
             self._has_warned = True
             log.warning(

@@ -2,6 +2,8 @@
 
 Its size comes first, so that the host can lay out the records before the device unpacks them. Most other
 fields are differences from a guess, which take one bit if the guess is right.
+
+A CPU with memory to spare saves the time that packing takes. It keeps plain records, whose size reads as 0.
 """
 
 from typing import NamedTuple
@@ -21,11 +23,12 @@ from kernelkit.language import (
     i64,
     inline,
     kernel,
+    load_word,
     prefetch,
     stack,
     u8,
 )
-from mapper.formats.gzip.deflate.bits import Bits, BitSink, flush, put_bits
+from mapper.formats.gzip.deflate.bits import WORD_SHIFT, Bits, BitSink, flush, put_bits
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     BIN_AT,
@@ -80,6 +83,7 @@ from mapper.output.sort.strings import (
 )
 
 SIZE_ORDER, FLAG_ORDER, DISTANCE_ORDER = 9, 8, 10
+PLAIN_MARK = 1  # the code of the size 0, in place of a plain record's block_size
 LONGEST_SPAN = (1 << 31) - 1
 
 
@@ -103,6 +107,7 @@ class PackedBatch(NamedTuple):
     strings: Strings
     pattern: Bytes
     longest_span: int  # of a record on the reference
+    is_plain: bool
 
 
 @inline
@@ -155,9 +160,8 @@ def put_integer(sink: BitSink, value: int, size: int) -> None:
 
 
 @inline
-def unpack(source: BitSource, sink: BitSink, key: int, axis: Axis, pattern: Array[u8]) -> None:
+def unpack(source: BitSource, sink: BitSink, size: int, key: int, axis: Axis, pattern: Array[u8]) -> None:
     contig, position = place_of_key(key, axis.origins, axis.size)
-    size = take_number(source, SIZE_ORDER)
     end_bit, flag = sink.at + 8 * size, take_number(source, FLAG_ORDER)
     operations = take_number(source, 1)
     length = unsigned(pattern, LENGTH, 4) + take_difference(source, 0)
@@ -204,6 +208,12 @@ def pack_record(
     flush(sink)
 
 
+@host_kernel
+def mark_plain(number: int, starts: Array[i64], data: Array[u8]) -> None:
+    for at in range(4):
+        data[starts[number] + at] = PLAIN_MARK >> 8 * at
+
+
 @kernel
 def enter_record(
     number: int,
@@ -221,21 +231,29 @@ def enter_record(
         atomic_max(longest, 0, reference_span(record))
 
 
-def packed_batch(device: Device, host: Cpu, batch: Records, axis: Axis) -> PackedBatch:
-    """Return a batch's records, packed and on the host."""
-    pattern, (records, reads) = pattern_of(device, host, batch), listed(device, batch)
-    count, placed = records.length, device.upload(pattern)
-    starts, entries, longest = (
-        device.empty(i64, count + 1),
-        device.empty(SortEntry, count),
-        device.zeros(i64, 1),
-    )
-    device.launch(measure_record, count, records, axis, placed, starts)
+def packed_data(device: Device, records: RecordList, axis: Axis, pattern: Bytes) -> tuple[Bytes, Array[i64]]:
+    """Return the packed records on the host, and where each starts."""
+    placed, starts = device.upload(pattern), device.empty(i64, records.length + 1)
+    device.launch(measure_record, records.length, records, axis, placed, starts)
     words = device.zeros(i64, sizes_to_starts(device, starts) // WORD_BYTES + 2)
-    device.launch(pack_record, count, records, axis, placed, starts, words)
-    device.launch(enter_record, count, records, reads, axis, starts, entries, longest)
-    strings = strings_in(device.download(words).view(np.uint8), device.download(entries))
-    return PackedBatch(strings, pattern, device.item(longest))
+    device.launch(pack_record, records.length, records, axis, placed, starts, words)
+    return device.download(words).view(np.uint8), starts
+
+
+def plain_data(cpu: Device, records: RecordList) -> tuple[Bytes, Array[i64]]:
+    data = cpu.upload(cpu.download(records.data))
+    cpu.launch(mark_plain, records.length, records.starts, data)
+    return cpu.download(data), records.starts
+
+
+def packed_batch(device: Device, host: Cpu, batch: Records, axis: Axis, is_plain: bool) -> PackedBatch:
+    """Return a batch's records on the host, packed unless they are to be plain."""
+    pattern = np.zeros(PATTERN_BYTES, np.uint8) if is_plain else pattern_of(device, host, batch)
+    records, reads = listed(device, batch)
+    data, starts = plain_data(device, records) if is_plain else packed_data(device, records, axis, pattern)
+    entries, longest = device.empty(SortEntry, records.length), device.zeros(i64, 1)
+    device.launch(enter_record, records.length, records, reads, axis, starts, entries, longest)
+    return PackedBatch(strings_in(data, device.download(entries)), pattern, device.item(longest), is_plain)
 
 
 @host_kernel
@@ -244,7 +262,7 @@ def lay_out(_item: int, memory: Array[u8], entries: Array[SortEntry], count: int
     for number in range(count):
         prefetch(memory, entries[min(number + 2 * PREFETCHED, count - 1)].address)
         source.data, source.at = memory + entries[number].address, 0
-        starts[number + 1] = starts[number] + take_number(source, SIZE_ORDER)
+        starts[number + 1] = starts[number] + (take_number(source, SIZE_ORDER) or entries[number].size)
 
 
 def record_starts(host: Cpu, strings: Strings) -> Numbers:
@@ -263,6 +281,18 @@ def pattern_for(patterns: Patterns, read: int) -> Array[u8]:
     return patterns.data + low * PATTERN_BYTES
 
 
+@inline
+def restore_plain(plain: Array[u8], sink: BitSink, size: int) -> None:
+    """Copy the record. Only the words at its ends are shared with other records."""
+    put_integer(sink, size - 4, 4)
+    at = 4 + (-(sink.at >> 3) & WORD_BYTES - 1)
+    put_integer(sink, load_word(plain, 4), at - 4)
+    while at + WORD_BYTES <= size:
+        sink.words[sink.at >> WORD_SHIFT] = load_word(plain, at)
+        sink.at, at = sink.at + 8 * WORD_BYTES, at + WORD_BYTES
+    put_integer(sink, load_word(plain, at), size - at)
+
+
 @kernel
 def unpack_record(
     number: int,
@@ -276,7 +306,11 @@ def unpack_record(
     source, sink, entry = stack(BitSource, 1)[0], stack(BitSink, 1)[0], entries[number]
     source.data, source.at = packed.data + packed.starts[number], 0
     sink.words, sink.at, sink.pending = words, 8 * starts[number], 0
-    unpack(source, sink, entry.key, axis, pattern_for(patterns, entry.read))
+    size = take_number(source, SIZE_ORDER)
+    if size:
+        unpack(source, sink, size, entry.key, axis, pattern_for(patterns, entry.read))
+    else:
+        restore_plain(source.data, sink, entry.size)
     flush(sink)
 
 
