@@ -52,7 +52,7 @@ class IndexPysamCram(Step[None]):
 
     def is_wanted(self) -> bool:
         options = self.options
-        return options.sort and options.format == CRAM and bool(options.plain_file)
+        return options.sort and options.format == CRAM and options.through_pysam and bool(options.plain_file)
 
     def paths(self, header: pysam.AlignmentHeader) -> Mapping[str, Path]:
         return {"index": Path(f"{self.options.path}.crai")}

@@ -42,6 +42,11 @@ class OutputOptions:
         return suffix if suffix in (BAM, CRAM) else SAM
 
     @property
+    def is_own_cram(self) -> bool:
+        """Whether the records' file is CRAM that kernels encode, not htslib."""
+        return self.format == CRAM and not self.through_pysam
+
+    @property
     def name(self) -> str:
         """What messages and reports call the records' file."""
         return self.path.name if self.path else "standard output"

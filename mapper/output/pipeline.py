@@ -16,6 +16,7 @@ from mapper.formats.sam.contigs import PlacedGenome, header_contigs
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.formats.sam.header import sorted_header
 from mapper.formats.sam.read_groups import samples_in, some_of
+from mapper.output.cram import WriteCram
 from mapper.output.duplicates.step import MarkDuplicates
 from mapper.output.files import OutputFiles
 from mapper.output.indexing import IndexBam, IndexPysamCram
@@ -39,6 +40,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
     return [
         writer or WriteRecords(options),
         WriteSorted(options),
+        *([] if writer and writer.is_wanted() else [WriteCram(options)]),
         IndexBam(options),  # after the writer, whose file it points into
         IndexPysamCram(options),
         MarkDuplicates(options),  # before the sort, whose slabs it flags

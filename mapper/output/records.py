@@ -1,4 +1,4 @@
-"""The steps that write the records, in input order or sorted, as SAM, BAM or CRAM."""
+"""The steps that write the records, in input order or sorted, as SAM or BAM, or as CRAM through htslib."""
 
 import sys
 from collections.abc import Mapping
@@ -15,12 +15,21 @@ from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.sam.encoder import BAM_BLOCKS, SAM_TEXT, EncodedBatch, OutputFormat
 from mapper.formats.sam.writers import Write, bam_writer, converting_writer, plain_writer, pysam_writer
 from mapper.output.files import OutputFiles
-from mapper.output.options import BAM, CRAM, SAM
+from mapper.output.options import BAM, CRAM, SAM, OutputOptions
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.sort.strings import Bytes
 from mapper.output.step import Step, StepContext
 
 REFUSED_SUFFIXES = ".gz", ".bz2", ".xz", ".zst"
+
+
+def needed_fasta(options: OutputOptions) -> Path:
+    """Return the FASTA for a CRAM file that is not written from an index's own bases."""
+    if not options.reference:
+        raise InputError(
+            f"cannot write {options.path}: CRAM needs the reference's FASTA; name it with --reference"
+        )
+    return options.reference
 
 
 class RecordsFile(Step[None]):
@@ -34,10 +43,8 @@ class RecordsFile(Step[None]):
             raise InputError(
                 f"cannot write {path}: the output is SAM, or BAM or CRAM if its name ends in .bam or .cram"
             )
-        if self.options.format == CRAM and not self.options.reference:
-            raise InputError(
-                f"cannot write {path}: CRAM needs the reference's FASTA; name it with --reference"
-            )
+        if self.options.format == CRAM:
+            needed_fasta(self.options)
         return {"records": path or STANDARD_OUTPUT}
 
     def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
@@ -64,7 +71,7 @@ class CopyRecords(RecordsFile):
     """Writes each batch as it comes, for batches that can only be had as BAM."""
 
     def is_wanted(self) -> bool:
-        return not self.options.sort
+        return not self.options.sort and not self.options.is_own_cram
 
     def kernels(self) -> Kernels:
         return DEFLATE_KERNELS
@@ -108,7 +115,7 @@ class WriteSorted(RecordsFile):
     """Writes the sorted records. Nothing is written until the last read is mapped."""
 
     def is_wanted(self) -> bool:
-        return self.options.sort
+        return self.options.sort and not self.options.is_own_cram
 
     def end_input(self) -> None:
         self.open(self.context.header)

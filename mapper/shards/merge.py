@@ -23,7 +23,7 @@ from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, pack
 from mapper.formats.sam.read_groups import samples_in
 from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, step_host
-from mapper.output.records import CopyRecords
+from mapper.output.records import CopyRecords, needed_fasta
 from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is_by_sample
 from mapper.shards.checking import UNSOUND, check_read
 from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
@@ -69,6 +69,7 @@ def merge_shards(
                 raise InputError(f"{SAMPLE_MARK} needs shards of one sample, but these have {len(samples)}")
             options = for_sample(pattern, samples[0])
             stack.enter_context(folders_made(pattern, options))
+        fasta = needed_fasta(options) if options.format == CRAM else None
         output = OutputPipeline(options, header, paths, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
         load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
@@ -76,10 +77,10 @@ def merge_shards(
 
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
         genome, cram_reference = None, None
-        if options.format == CRAM and options.reference:
-            stored = read_genome(options.reference)
+        if fasta:
+            stored = read_genome(fasta)
             genome = PlacedGenome(stored, place_reference(device, stored.contigs, stored.packed))
-            cram_reference = stack.enter_context(CramReference(stored, options.reference, resources.threads))
+            cram_reference = stack.enter_context(CramReference(stored, fasta, resources.threads))
         output_format = output.start(
             device, host, header, genome, cram_reference, command, resources.threads, summary, on_progress
         )

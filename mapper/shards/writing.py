@@ -10,21 +10,18 @@ from collections.abc import Iterator
 import numpy as np
 import pysam
 
-from kernelkit.arithmetic import scramble
 from kernelkit.devices.cpu import borrow
 from kernelkit.language import (
     Array,
     Kernels,
     host_kernel,
     i64,
-    inline,
-    load_word,
     u8,
-    unsigned_shift,
     wrapping_add,
 )
 from mapper.formats.gzip import bgzf
 from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
+from mapper.formats.hashes import mixed
 from mapper.formats.reads import Read
 from mapper.formats.sam.encoder import BAM_BLOCKS, EncodedBatch, OutputFormat
 from mapper.formats.sam.header import SHARD_MARK
@@ -35,15 +32,6 @@ from mapper.output.records import RecordsFile
 from mapper.shards.manifest import FORMAT, Manifest, Shard
 
 DIGEST_LETTERS = 32
-
-
-@inline
-def mixed(state: int, text: Array[u8], size: int) -> int:
-    for at in range(0, size - 7, 8):
-        state = wrapping_add(state << 7 | unsigned_shift(state, 57), load_word(text, at))
-    for at in range(size & ~7, size):
-        state = wrapping_add(state << 7 | unsigned_shift(state, 57), text[at])
-    return scramble(state)
 
 
 @host_kernel

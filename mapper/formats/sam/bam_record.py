@@ -10,6 +10,7 @@ from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING
 # Offsets in a record, which starts with block_size, the size of what follows.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, BIN_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 14, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
+TAG_HEAD_BYTES = 3  # its name and type
 ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X that consumes it
 
 
@@ -91,6 +92,14 @@ def integer_value(typed: Array[u8]) -> int:
 
 
 @inline
+def value_size(kind: int) -> int:
+    """Return the bytes that a tag's value of this type takes, or 0 if that varies."""
+    return integer_size(kind) or (
+        1 if kind == CHARACTER else 4 if kind == FLOAT else 8 if kind == DOUBLE else 0
+    )
+
+
+@inline
 def tag_end(record: Array[u8], at: int, end: int) -> int:
     """Return where the tag at an offset ends, which is past `end` if it is malformed."""
     if at + 4 > end:
@@ -101,10 +110,7 @@ def tag_end(record: Array[u8], at: int, end: int) -> int:
         while at < end and record[at]:
             at += 1
         return at + 1
-    item = record[at + 3] if kind == ARRAY else kind
-    size = integer_size(item) or (
-        1 if item == CHARACTER else 4 if item == FLOAT else 8 if item == DOUBLE else 0
-    )
+    size = value_size(record[at + 3] if kind == ARRAY else kind)
     if not size or (kind == ARRAY and at + 8 > end):
         return end + 1
     return at + 8 + size * unsigned(record, at + 4, 4) if kind == ARRAY else at + 3 + size

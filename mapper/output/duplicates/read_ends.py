@@ -21,8 +21,8 @@ from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP
 from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, QC_FAIL, READ1, REVERSE, UNMAPPED
+from mapper.formats.sam.group_lookup import Groups, group_of
 from mapper.formats.sam.read_tags import RX
-from mapper.output.duplicates.libraries import Groups, group_of
 from mapper.output.duplicates.names import IN_NAME, NO_TILE, SHORTEST_LIKELY_UMI, location_of, umi_of
 from mapper.output.sort.keys import key_at, key_of
 from mapper.output.sort.strings import SortEntry
@@ -114,7 +114,7 @@ def describe_end(
     record, end, entry = records.data + records.starts[number], ends[number], entries[number]
     flag, end.group = flag_of(record), group_of(record, groups)
     counts, is_paired = (
-        tallies + (ODDITIES + COUNTS * groups.libraries[end.group]),
+        tallies + (ODDITIES + COUNTS * groups.numbers[end.group]),
         flag & (PAIRED | MATE_UNMAPPED) == PAIRED,
     )
     atomic_add(

@@ -17,7 +17,7 @@ from mapper.formats.sam.sink import letters
 from mapper.formats.umis import FROM_NAME
 from mapper.output.duplicates import finding, marking, packing, read_ends
 from mapper.output.duplicates.finding import DuplicateFinder
-from mapper.output.duplicates.libraries import UNKNOWN_LIBRARY, place_groups
+from mapper.output.duplicates.libraries import UNKNOWN_LIBRARY, place_libraries
 from mapper.output.duplicates.marking import is_marked
 from mapper.output.duplicates.metrics import library_metrics, metrics_text
 from mapper.output.duplicates.names import IN_NAME
@@ -82,7 +82,7 @@ class MarkDuplicates(Step[tuple[Strings, Numbers]]):
     def start(self, context: StepContext) -> None:
         super().start(context)
         self.ends, self.rules = Sorter(context.host, self.sorting.store), rules_of(self.options)
-        self.groups, self.libraries = place_groups(context.device, read_group_fields(context.header))
+        self.groups, self.libraries = place_libraries(context.device, read_group_fields(context.header))
         self.tallies = np.zeros(ODDITIES + COUNTS * len(self.libraries), np.int64)
         self.flagged = np.zeros(2, np.int64)
 
@@ -126,7 +126,7 @@ class MarkDuplicates(Step[tuple[Strings, Numbers]]):
         """Find the duplicates, and report on the libraries that the header or a record names."""
         context = self.context
         self.warn_of_oddities()
-        libraries = context.device.download(self.groups.libraries)
+        libraries = context.device.download(self.groups.numbers)
         finder = DuplicateFinder(
             context.host, self.sorting.store, context.summary.reads, libraries, self.rules
         )

@@ -1,0 +1,89 @@
+"""Encoding records as CRAM slices. The device makes their data series, and the host compresses each slice."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+
+import numpy as np
+import pysam
+
+from kernelkit.collectives import SCAN_KERNELS
+from kernelkit.devices.cpu import Cpu
+from kernelkit.devices.device import Device
+from kernelkit.language import Kernels, kernels_in
+from mapper.formats.cram import rans, records, slices
+from mapper.formats.cram.blocks import external_blocks
+from mapper.formats.cram.containers import NO_MD5, Extent, Slice
+from mapper.formats.cram.encodings import compression_header, text_blocks
+from mapper.formats.cram.features import CramContigs
+from mapper.formats.cram.records import SeriesData, series_of
+from mapper.formats.cram.reference import CramReference
+from mapper.formats.cram.slices import NO_GROUP, SEVERAL_CONTIGS, UNPLACED, SlicePlan, plan_slices
+from mapper.formats.sam.contigs import PlacedGenome, header_contigs
+from mapper.formats.sam.group_lookup import place_groups
+from mapper.formats.sam.header import read_group_fields
+from mapper.formats.sam.placements import Placements, RecordList, place_record
+
+CRAM_KERNELS: Kernels = (place_record, *kernels_in(slices, records, rans), *SCAN_KERNELS)
+
+
+class CramEncoder:
+    """Any thread may call `slices_of`. If the records are sorted, the reference must be ready by then."""
+
+    def __init__(
+        self,
+        device: Device,
+        host: Cpu,
+        header: pysam.AlignmentHeader,
+        genome: PlacedGenome,
+        reference: CramReference,
+        is_sorted: bool,
+    ) -> None:
+        self._device, self._host, self._reference, self._is_sorted = device, host, reference, is_sorted
+        self._names, self._lengths, gaps = (
+            header.references,
+            np.array(header.lengths, np.int64),
+            genome.stored.gaps,
+        )
+        bounds = device.upload(gaps.start), device.upload(gaps.start + gaps.length)
+        self._known = CramContigs(header_contigs(device, header, genome), *bounds, len(gaps))
+        numbers = {group["ID"]: number for number, group in enumerate(read_group_fields(header))}
+        self._groups = place_groups(device, numbers, NO_GROUP)
+
+    def _extents(self, placements: Placements) -> list[Extent]:
+        """Return what sorted records cover of each of their contigs."""
+        firsts = np.append(0, np.flatnonzero(np.diff(placements["contig"])) + 1)
+        contigs, starts = placements["contig"][firsts], placements["start"][firsts].astype(np.int64)
+        ends = np.minimum(np.maximum.reduceat(placements["end"], firsts), self._lengths[contigs])
+        return [
+            Extent(contig) if contig == UNPLACED else Extent(contig, start + 1, end - start)
+            for contig, start, end in zip(contigs.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        ]
+
+    def _slice(
+        self, plan: SlicePlan, series: SeriesData, headers: Mapping[bool, bytes], number: int
+    ) -> Slice:
+        first, stop = plan.firsts[number : number + 2].tolist()
+        extents = self._extents(plan.placements[first:stop]) if self._is_sorted else []
+        extent, md5 = extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS), NO_MD5
+        if extent.span:
+            md5 = self._reference.md5_between(
+                self._names[extent.contig], extent.start - 1, extent.start - 1 + extent.span
+            )
+        blocks = external_blocks(self._host, series.data, series.bounds[number], text_blocks(series.tags))
+        bases, count = int(plan.lengths[first:stop].sum()), len(series.bounds[number]) - 1
+        return Slice(extent, extents, md5, stop - first, bases, headers[len(extents) == 1], count, blocks)
+
+    def slices_of(self, listed: RecordList) -> list[Future[Slice]]:
+        """Return the records' slices, which the host's workers are still to compress."""
+        if not listed.length:
+            return []
+        plan = plan_slices(self._device, self._host, listed, self._groups, self._is_sorted)
+        series = series_of(self._device, listed, plan, self._known, self._groups)
+        headers = {
+            is_one_contig: compression_header(plan.lines, series.tags, bool(self._groups.size), is_one_contig)
+            for is_one_contig in set((plan.contigs != SEVERAL_CONTIGS).tolist())
+        }
+        return [
+            self._host.submit(self._slice, plan, series, headers, number)
+            for number in range(len(plan.contigs))
+        ]

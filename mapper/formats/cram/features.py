@@ -1,0 +1,186 @@
+"""Writing a mapped read as CRAM's features, which are its differences from the reference."""
+
+from typing import NamedTuple
+
+from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK
+from kernelkit.language import Array, Record, bit_length, i64, inline, popcount, stack, u8, unsigned_shift
+from mapper.formats.cram.series import (
+    BASES,
+    DELETIONS,
+    FEATURE_CODES,
+    FEATURE_COUNTS,
+    FEATURE_POSITIONS,
+    HARD_CLIPS,
+    INSERTIONS,
+    PADDINGS,
+    QUALITIES,
+    SKIPS,
+    SOFT_CLIPS,
+    SUBSTITUTIONS,
+    SeriesWriter,
+    put_byte,
+    put_integer,
+    reserve,
+)
+from mapper.formats.sam.bam_record import (
+    CONTIG_AT,
+    LENGTH_AT,
+    ON_READ,
+    ON_REFERENCE,
+    OPERATIONS_AT,
+    POSITION_AT,
+    bases_at,
+    consumed,
+    operation_at,
+    reference_span,
+    signed,
+    tags_at,
+    unsigned,
+)
+from mapper.formats.sam.contigs import (
+    CHUNK_BASES,
+    EACH_NIBBLE,
+    HeaderContigs,
+    chunk_of,
+    differing,
+    first_nibbles,
+    reference_chunk,
+)
+from mapper.formats.sam.sink import letter_at, letters
+
+LOW_LETTERS, HIGH_LETTERS = letters("=ACMGRSV"), letters("TWYHKDBN")  # by BAM's codes
+CODE_OF_N = 15
+OPERATION_LETTERS = letters("MIDNSHP")  # a feature has the letter of its CIGAR operation
+SKIP, SOFT_CLIP, HARD_CLIP = range(3, 6)
+SUBSTITUTION, BASE_AND_QUALITY = b"XB"
+SUBSTITUTION_MATRIX = bytes([0b00_01_10_11] * 5)  # the other four of A, C, G, T and N, in that order
+
+
+class CramContigs(NamedTuple):
+    """The header's contigs, and the gaps in the reference, where its bases are only a filling."""
+
+    contigs: HeaderContigs
+    gap_starts: Array[i64]
+    gap_ends: Array[i64]
+    gap_count: int
+
+
+class Features(Record):
+    count: int
+    last: int  # the place in the read of the last one, counted from 1
+
+
+@inline
+def is_plain(known: CramContigs, contig: int, start: int, stop: int) -> bool:
+    """Return whether a range of the reference lies within the contig, and has only A, C, G and T."""
+    low, high = 0, known.gap_count
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if known.gap_ends[middle] <= start else (low, middle)
+    is_inside = stop <= known.contigs.starts[contig] + known.contigs.lengths[contig]
+    return is_inside and (low == known.gap_count or known.gap_starts[low] >= stop)
+
+
+@inline
+def letter_of(code: int) -> int:
+    return letter_at(HIGH_LETTERS if code >> 3 else LOW_LETTERS, code & 7)
+
+
+@inline
+def put_bases(writer: SeriesWriter, series: int, record: Array[u8], first: int, size: int) -> None:
+    """Write the letters of some of the record's bases. A record without any has N for each."""
+    (place, count), bases, has_bases = (
+        reserve(writer, series, size),
+        record + bases_at(record),
+        unsigned(record, LENGTH_AT, 4) > 0,
+    )
+    for at in range(first, first + count):
+        place[at - first] = letter_of(bases[at >> 1] >> 4 * (~at & 1) & 15 if has_bases else CODE_OF_N)
+
+
+@inline
+def open_feature(writer: SeriesWriter, features: Features, letter: int, on_read: int) -> None:
+    put_byte(writer, FEATURE_CODES, letter)
+    put_integer(writer, FEATURE_POSITIONS, on_read + 1 - features.last)
+    features.count, features.last = features.count + 1, on_read + 1
+
+
+@inline
+def put_mismatch(
+    writer: SeriesWriter, features: Features, record: Array[u8], at: int, own: int, expected: int
+) -> None:
+    """Write a base in place of one of the reference. Both have BAM's codes, and `expected` is 0 in a gap."""
+    if expected and (popcount(own) == 1 or own == CODE_OF_N):
+        open_feature(writer, features, SUBSTITUTION, at)
+        put_byte(writer, SUBSTITUTIONS, (4 if own == CODE_OF_N else bit_length(own) - 1) - (own > expected))
+    else:
+        open_feature(writer, features, BASE_AND_QUALITY, at)
+        put_byte(writer, BASES, letter_of(own))
+        put_byte(writer, QUALITIES, record[tags_at(record) - unsigned(record, LENGTH_AT, 4) + at])
+
+
+@inline
+def put_operation(
+    writer: SeriesWriter, features: Features, record: Array[u8], kind: int, at: int, size: int
+) -> None:
+    """Write a CIGAR operation that aligns no bases."""
+    if not size:
+        return
+    open_feature(writer, features, letter_at(OPERATION_LETTERS, kind), at)
+    if kind in (INSERTION, SOFT_CLIP):
+        series = INSERTIONS if kind == INSERTION else SOFT_CLIPS
+        put_bases(writer, series, record, at, size)
+        put_byte(writer, series, 0)
+    else:
+        series = (
+            DELETIONS
+            if kind == DELETION
+            else SKIPS
+            if kind == SKIP
+            else HARD_CLIPS
+            if kind == HARD_CLIP
+            else PADDINGS
+        )
+        put_integer(writer, series, size)
+
+
+@inline
+def put_features(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> None:
+    features, contig, bases = stack(Features, 1)[0], signed(record, CONTIG_AT, 4), record + bases_at(record)
+    on_reference = known.contigs.starts[contig] + signed(record, POSITION_AT, 4)
+    all_plain = is_plain(known, contig, on_reference, on_reference + reference_span(record))
+    features.count = features.last = on_read = 0
+    for number in range(unsigned(record, OPERATIONS_AT, 2)):
+        operation = operation_at(record, number)
+        kind, size, stop = (
+            operation & KIND_MASK,
+            operation >> KIND_BITS,
+            on_read + consumed(operation, ON_READ),
+        )
+        if not consumed(operation, ON_READ & ON_REFERENCE):
+            put_operation(writer, features, record, kind, on_read, size)
+        elif unsigned(record, LENGTH_AT, 4):
+            diagonal = on_reference - on_read
+            for first in range(on_read & ~1, stop, CHUNK_BASES):
+                chunk, other = (
+                    chunk_of(bases, first),
+                    reference_chunk(known.contigs.reference, diagonal + first),
+                )
+                wrong = differing(chunk, other) if all_plain else EACH_NIBBLE
+                wrong &= first_nibbles(min(stop - first, CHUNK_BASES)) & unsigned_shift(
+                    -1, 4 * (first < on_read)
+                )
+                while wrong:
+                    bit = bit_length(wrong) - 1
+                    at, own, expected = (
+                        first + CHUNK_BASES - 1 - (bit >> 2),
+                        chunk >> bit & 15,
+                        other >> bit & 15,
+                    )
+                    if not all_plain and not is_plain(known, contig, diagonal + at, diagonal + at + 1):
+                        expected = 0
+                    if own != expected or not expected:
+                        put_mismatch(writer, features, record, at, own, expected)
+                    wrong ^= 1 << bit
+        on_read, on_reference = stop, on_reference + consumed(operation, ON_REFERENCE)
+    put_integer(writer, FEATURE_COUNTS, features.count)
