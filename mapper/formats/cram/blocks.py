@@ -1,6 +1,7 @@
 """Compressing CRAM's blocks and framing them, on the host."""
 
 import struct
+import zlib
 from collections.abc import Container
 
 import numpy as np
@@ -14,7 +15,7 @@ from mapper.formats.gzip.bgzf import AS_GZIP
 
 RAW, GZIP, RANS = 0, 1, 4  # methods
 FILE_HEADER, COMPRESSION_HEADER, SLICE_HEADER, EXTERNAL, CORE = 0, 1, 2, 4, 5  # what a block holds
-GZIP_LEVEL = 2
+GZIP_LEVEL = 4  # of zlib; with ISA-L's faster deflate, real names take a quarter more room
 
 Data = bytes | memoryview
 
@@ -34,7 +35,7 @@ def raw_block(kind: int, data: bytes) -> bytes:
 
 def deflated(data: Data) -> tuple[int, Data]:
     """Return the method and the bytes: gzip's, or the data itself if that is no larger."""
-    packed = isal_zlib.compress(data, GZIP_LEVEL, AS_GZIP)
+    packed = zlib.compress(data, GZIP_LEVEL, AS_GZIP)
     return (GZIP, packed) if len(packed) < len(data) else (RAW, data)
 
 
