@@ -13,7 +13,7 @@ from typing import IO, BinaryIO, NamedTuple, Self
 
 from kernelkit.host.cleanup import cleaned_by, uninterrupted
 from kernelkit.host.errors import InputError
-from kernelkit.host.files import identity_of, reading
+from kernelkit.host.files import identity_of, read_into_at, reading
 
 STANDARD_OUTPUT = Path("/dev/stdout")
 DESCRIPTORS = Path("/proc/self/fd")
@@ -149,6 +149,7 @@ class ScratchFile:
 
     def __init__(self, folder: Path) -> None:
         self.name, self.size, self._lock = f"a temporary file in {folder}", 0, threading.Lock()
+        self._folder = folder.absolute()
         with writing(self.name, opening=True):
             self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
@@ -167,17 +168,17 @@ class ScratchFile:
 
     def read_into(self, target: memoryview, start: int) -> None:
         with reading(self.name):
-            if os.preadv(self.file.fileno(), [target], start) < target.nbytes:
+            if read_into_at(self.file.fileno(), target, start) < target.nbytes:
                 raise EOFError
 
     def expect(self, start: int, size: int) -> None:
         """Ask Linux to read a part ahead, since it would not see a pattern in reads from many places."""
-        os.posix_fadvise(self.file.fileno(), start, size, os.POSIX_FADV_WILLNEED)
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.file.fileno(), start, size, os.POSIX_FADV_WILLNEED)
 
     def free_bytes(self) -> int:
         """Return how much more its file system can hold."""
-        status = os.fstatvfs(self.file.fileno())
-        return status.f_bavail * status.f_frsize
+        return shutil.disk_usage(self._folder).free
 
     def contents(self) -> Iterator[bytes]:
         self.file.seek(0)

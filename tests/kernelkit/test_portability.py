@@ -14,7 +14,7 @@ ALWAYS_THERE = {  # in every build for Linux
     *("os.register_at_fork", "os.strerror", "os.sysconf", "os.urandom", "os.utime", "os.write"),
     *("os.fsencode", "fcntl.LOCK_EX", "fcntl.LOCK_NB", "fcntl.fcntl", "fcntl.flock"),
 }
-GUARDED = {"os.preadv", "os.sched_getaffinity"}
+GUARDED = {"os.POSIX_FADV_WILLNEED", "os.posix_fadvise", "os.preadv", "os.sched_getaffinity"}
 ABSENT = {*GUARDED, "os.memfd_create", "fcntl.F_SETPIPE_SZ"}
 
 

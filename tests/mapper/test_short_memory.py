@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 from support.indexing import contents
-from support.running import mapped
+from support.running import map_to, mapped, viewed
 from support.samples import fastq
 
 from index import building
@@ -15,9 +15,12 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import OutOfDeviceMemoryError
 from mapper import session
 from mapper.engine import budget, lane, scheduler
+from mapper.formats.cram import records as cram_records
 from mapper.input.batch import uploaded_bytes
 from mapper.mem import pipeline
 from mapper.mem.options import Options
+from mapper.output.options import OutputOptions
+from mapper.output.sort.slabs import SortedRecords
 
 
 class Card(Cpu):
@@ -240,6 +243,27 @@ def test_memory_that_never_comes_free_is_an_error(sample, monkeypatch):
     monkeypatch.setattr(budget, "PAUSES", (0, 0))
     with pytest.raises(OutOfDeviceMemoryError, match="none is left"):
         mapped(sample.prefix, sample.reads)
+
+
+@pytest.mark.parametrize("name", ["out.bam", "out.cram"])
+def test_sorted_records_return_to_a_full_card_in_parts(tmp_path, sample, monkeypatch, name):
+    outputs = OutputOptions(sort=True, mark_duplicates=True, sort_bytes=50 << 20)
+    map_to(sample.prefix, sample.reads, tmp_path / "whole.bam", output_options=outputs, device="cpu")
+    card, real_each = Card(1, 1 << 30), SortedRecords.each
+
+    def each(*arguments):
+        card.capacity = card.used + (300 << 10)
+        return real_each(*arguments)
+
+    monkeypatch.setattr(card, "share", card.upload)
+    monkeypatch.setattr(session, "open_device", lambda *_: card)
+    monkeypatch.setattr(SortedRecords, "each", each)
+    monkeypatch.setattr(cram_records, "CPU_SHARE", cram_records.GPU_SHARE)
+    map_to(sample.prefix, sample.reads, tmp_path / name, output_options=outputs)
+    for region in [], ["contig1:3000-9000"]:
+        assert viewed(tmp_path / name, "-T", sample.prefix, *region) == viewed(
+            tmp_path / "whole.bam", *region
+        )
 
 
 @pytest.mark.gpu

@@ -2,6 +2,7 @@ import os
 import pty
 import re
 import subprocess
+from types import SimpleNamespace
 
 import pysam
 import pytest
@@ -9,6 +10,7 @@ from support.running import SPHYRA, mapped, refusal, rows, sphyra
 
 from kernelkit.devices.cpu import Cpu
 from mapper import __version__
+from sphyra.cli import console
 from sphyra.cli.app import COMMANDS, app
 from sphyra.cli.main import card_for
 
@@ -62,6 +64,27 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, sample, verb, last_words):
         while last_words not in shown:
             shown += os.read(reader, 4096)
     assert b"100%" in shown
+
+
+def test_a_log_gets_each_phase_with_its_own_time_left(monkeypatch):
+    lines, times = [], iter([0, 0, 40, 50, 60, 80, 120])
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=lambda: next(times)))
+    monkeypatch.setattr(console.log, "info", lambda text, *values: lines.append(text % values))
+    with console.progress_lines() as show:
+        for phase, share in (
+            ("mapping", 0),
+            ("mapping", 0.25),
+            ("sorting", 0),
+            ("sorting", 0.1),
+            ("sorting", 0.5),
+        ):
+            show(phase, "some reads", share)
+        show("piped", "more reads", None)
+    assert lines == [
+        "mapping: some reads, 25% done, 0:02:00 left",
+        "sorting: some reads, 50% done, 0:00:30 left",
+        "piped: more reads",
+    ]
 
 
 def test_asking_for_a_missing_gpu_names_the_remedy(sample):

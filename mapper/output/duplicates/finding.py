@@ -135,10 +135,10 @@ class DuplicateFinder:
         ends = sorter.merged()
 
         def ranges() -> Iterator[Strings]:
-            done = 0
+            on_progress(done := 0)
             for strings in ends.ranges(RANGE_BYTES):
-                on_progress(done / ends.size)
                 yield strings
                 done += len(strings.entries)
+                on_progress(done / ends.size)
 
         self._mark_sorted(ranges(), OF_PAIRS | OF_FRAGMENTS, self._mark_pile)

@@ -12,6 +12,7 @@ log = logging.getLogger("sphyra")
 
 POOLS = 6  # a job's two sorters each fill one while they sort two others
 POOL_SHARE, LARGEST_POOL = 4 * POOLS, 512 << 20
+LEAST_AMPLE = 64 << 20
 LEAST_SHARE_DONE = 0.005  # of the input, before the rest is estimated from it
 GUESSED_SHARE_DONE = 0.5
 
@@ -32,7 +33,7 @@ class SortStore:
         self._room = most_bytes - POOLS * self.pool_bytes
         self._lock = threading.RLock()  # the garbage collector may release a run while it is held
         self._added, self._has_warned = 0, False
-        self.is_ample = True  # until, at the rate so far, the whole input would not fit in memory
+        self.is_ample = most_bytes >= LEAST_AMPLE  # until, at the rate so far, the input would not fit
         self.last_was_plain, self._before = False, (0, 0.0)
 
     def _release(self, size: int) -> None:

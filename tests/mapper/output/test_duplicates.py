@@ -13,6 +13,7 @@ from support.samples import Sample, fastq, make_genome, make_pairs, random_bases
 from support.unaligned_files import FIRST, SECOND, record, written
 
 from kernelkit.host.errors import InputError
+from mapper.output.duplicates.finding import DuplicateFinder
 from mapper.output.duplicates.metrics import library_size, metrics_text
 from mapper.output.options import OutputOptions
 from sphyra.cli.app import app
@@ -225,6 +226,23 @@ def test_what_would_mislead_gets_a_warning(tmp_path, sample, warned, names, opti
     marked(tmp_path, sample, names, **options)
     assert len(warned) == len(warnings)
     assert all(map(re.search, warnings, warned))
+
+
+@pytest.mark.parametrize("options", ["", "--umi RX", "--mark-templates -a"])
+def test_a_pile_that_is_too_large_for_memory_is_marked_as_a_whole(tmp_path, monkeypatch, lanes, options):
+    """With a low limit, small sets take the way of a pile. Too large a set has no optical duplicates."""
+    monkeypatch.setattr("mapper.output.duplicates.marking.MOST_OPTICAL_PAIRS", 20)
+    results, piles, real_mark = [], [], DuplicateFinder._mark_pile
+    monkeypatch.setattr(DuplicateFinder, "_mark_pile", lambda *given: piles.append(real_mark(*given)))
+    for is_whole in True, False:
+        monkeypatch.setattr("mapper.output.duplicates.finding.RANGE_BYTES", 1 << 30 if is_whole else 1)
+        monkeypatch.setattr("mapper.output.sort.runs.MARK_BYTES", 1 << 14 if is_whole else 50)
+        metrics = tmp_path / "metrics.txt"
+        marking = "--sort", "--mark-duplicates", "--metrics", metrics, *options.split()
+        records = command_records(app, "map", lanes[0], "--lanes", lanes[1], *marking)
+        results.append((records, figures(metrics)))
+        assert bool(piles) != is_whole
+    assert results[0] == results[1]
 
 
 @pytest.mark.parametrize("options", [[], ["--mark-templates", "-a"]])

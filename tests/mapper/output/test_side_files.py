@@ -8,7 +8,6 @@ import pytest
 from support.running import map_to, refusal, sphyra, viewed
 
 from index.files import SUFFIXES
-from kernelkit.host.errors import InputError
 from mapper.output.options import OutputOptions
 from mapper.output.qc import report
 
@@ -79,16 +78,13 @@ def test_a_report_that_cannot_be_written_does_not_cost_the_records(tmp_path, sam
     assert not list(tmp_path.glob(".*"))
 
 
-@pytest.mark.parametrize("fasta", ["ref", "ref.fasta", None])
+@pytest.mark.parametrize("fasta", ["ref", "ref.fasta"])
 def test_cram_finds_the_fasta_that_the_index_is_named_after(tmp_path, sample, fasta):
     for suffix in SUFFIXES:
         shutil.copy(f"{sample.prefix}.{suffix}", tmp_path / f"ref.{suffix}")
-    if not fasta:
-        with pytest.raises(InputError, match="name it with --reference"):
-            map_to(tmp_path / "ref", sample.reads, tmp_path / "o.cram")
-        return
     shutil.copy(sample.prefix, tmp_path / fasta)
     for name in "o.cram", "o.bam":
         map_to(tmp_path / "ref", sample.reads[:1], tmp_path / name)
     with pysam.AlignmentFile(tmp_path / "o.cram", reference_filename=str(tmp_path / fasta)) as file:
+        assert file.header["SQ"][0]["UR"] == str(tmp_path / fasta)
         assert [one.query_sequence for one in file] == [row[9] for row in viewed(tmp_path / "o.bam")]

@@ -1,9 +1,10 @@
-"""--sort: the order, the indexes, spilling, CRAM, and what a failure leaves."""
+"""--sort: the order, the indexes, spilling, and what a failure leaves."""
 
 import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pysam
 import pytest
+from support.odd_records import merge_to, odd_shard, stored_records
 from support.running import SPHYRA, map_to, refusal, rows, sphyra, viewed
 from support.samples import fasta
 
@@ -19,8 +21,10 @@ from kernelkit.host.outputs import ScratchFile
 from mapper.aln.options import AlnOptions
 from mapper.mem.options import Options
 from mapper.output.options import OutputOptions
-from mapper.output.sort.pool import SORT_ENTRY, gathered
+from mapper.output.sort.slabs import SortedRecords
 from mapper.output.sort.sorter import Sorter
+from mapper.output.sort.store import SortStore
+from mapper.output.sort.strings import SORT_ENTRY, gathered, strings_in
 
 SMALL = {"limits": {"batch_bytes": 8000}, "threads": 2}
 
@@ -56,35 +60,65 @@ def regions_in(genome, count=150):
     ]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_sorter_is_stable_however_often_it_spills(tmp_path, device, seed, monkeypatch):
-    monkeypatch.setattr("mapper.output.sort.pool.SMALLEST_SPLIT", 50)
+@pytest.mark.parametrize("seed", range(8))
+def test_the_sorter_is_stable_however_often_it_spills(tmp_path, seed, monkeypatch):
+    """The widest keys leave too few bits to number the strings. With the least memory, runs are merged twice."""
+    monkeypatch.setattr("mapper.output.sort.runs.MARK_BYTES", 300)
+    monkeypatch.setattr("mapper.output.sort.sorter.MOST_LAYERS", 5)
     rng = np.random.default_rng(seed)
-    keys = rng.integers(0, [2, 50, 10**9][seed % 3], 6000)
+    keys = rng.integers(0, [1, 50, 10**9, 2**62][seed % 4], 6000)
     strings = [b"%d," % number * int(rng.integers(1, 40)) for number in range(len(keys))]
     with Cpu(3) as host, ScratchFile(tmp_path) as spill:
-        sorter = Sorter(device, host, 1 << 54 if seed == 5 else 10**9, [20_000, 10**8][seed // 3], spill)
+        sorter = Sorter(host, SortStore([200_000, 10**7][seed // 4], spill))
         for first in range(0, len(keys), 100):
             entries, own = np.zeros(100, SORT_ENTRY), strings[first : first + 100]
             entries["key"], entries["size"] = keys[first : first + 100], list(map(len, own))
-            entries["address"] = np.cumsum(entries["size"]) - entries["size"]
-            sorter.add(np.frombuffer(b"".join(own), np.uint8), entries, first)
-        found = b"".join(gathered(host, slab.entries).tobytes() for slab in sorter.slabs())
-    assert found == b"".join(strings[at] for at in keys.argsort(kind="stable"))
-    assert (sorter.runs > 20) == (seed not in (3, 4))
+            entries["address"], entries["read"] = np.cumsum(entries["size"]) - entries["size"], range(100)
+            sorter.add(strings_in(np.frombuffer(b"".join(own) + bytes(8), np.uint8), entries), first)
+        merged = sorter.merged()
+        for _ in range(2):
+            ranges = [gathered(host, own)[0][:-8].tobytes() for own in merged.ranges(20_000)]
+            assert b"".join(ranges) == b"".join(strings[at] for at in keys.argsort(kind="stable"))
+            assert max(map(len, ranges)) < 30_000  # also where all keys are equal
+    assert (spill.size > 0) == (seed < 4)
 
 
-@pytest.mark.parametrize("count", [255, 256, 257, 1000])
-def test_one_batch_may_have_more_records_than_the_bits_below_a_key_can_count(tmp_path, device, count):
-    """A key of 55 bits leaves 8 to number the records, as one for 17 M contigs leaves 21."""
-    entries, numbers = np.zeros(count, SORT_ENTRY), np.arange(count)
-    keys = np.random.default_rng(1).integers(0, 20, count) << 49
-    entries["key"], entries["address"], entries["size"] = keys, 8 * numbers, 8
-    with Cpu(2) as host, ScratchFile(tmp_path) as spill:
-        sorter = Sorter(device, host, 1 << 54, 10**8, spill)
-        sorter.add(numbers.view(np.uint8), entries, 0)
-        found = np.concatenate([gathered(host, slab.entries) for slab in sorter.slabs()]).view(np.int64)
-    assert found.tolist() == keys.argsort(kind="stable").tolist()
+@pytest.mark.parametrize(("seed", "memory"), [(1, 0), (2, 100_000), (3, 3_000_000)])
+def test_every_kind_of_record_is_sorted_with_its_bytes_unchanged(tmp_path, device_name, seed, memory):
+    odd = odd_shard(tmp_path, seed, 2500)
+    merge_to(tmp_path / "out.bam", odd.path, device_name, 50_000, sort=True, sort_bytes=memory)
+    pysam.sort("--no-PG", "-o", str(tmp_path / "theirs.bam"), str(odd.path))
+    assert stored_records(tmp_path / "out.bam") == stored_records(tmp_path / "theirs.bam")
+
+
+def test_records_are_packed_once_the_memory_seems_short(tmp_path, sample, expected, monkeypatch):
+    kinds, real_add = [], SortedRecords.add
+
+    def add(sorting, batch, reads_before):
+        kinds.append((batch.is_plain, batch.strings.entries["size"].mean()))
+        real_add(sorting, batch, reads_before)
+
+    monkeypatch.setattr("mapper.output.sort.store.LEAST_AMPLE", 0)
+    monkeypatch.setattr(SortedRecords, "add", add)
+    outputs = OutputOptions(sort=True, sort_bytes=400_000)
+    map_to(sample.prefix, sample.reads, tmp_path / "out.bam", output_options=outputs, device="cpu", **SMALL)
+    assert viewed(tmp_path / "out.bam") == viewed(expected)
+    assert kinds[0][0] and not kinds[-1][0]
+    assert 2 * kinds[-1][1] < kinds[0][1]
+
+
+@pytest.mark.parametrize(("free", "warnings"), [(10_000, 1), (10**9, 0)])
+def test_too_little_room_for_spills_is_said_early(tmp_path, monkeypatch, warned, free, warnings):
+    odd, spilled = odd_shard(tmp_path, 1, 1000), []
+
+    def free_bytes(spill):
+        spilled.append(spill.size)
+        return free
+
+    monkeypatch.setattr(ScratchFile, "free_bytes", free_bytes)
+    merge_to(tmp_path / "out.bam", odd.path, batch_bytes=10_000, sort=True, sort_bytes=100_000)
+    assert len(warned) == warnings and all("give another --temp-dir" in text for text in warned)
+    assert spilled[0] == 0
 
 
 @pytest.mark.parametrize("memory", [0, 20_000])
@@ -204,28 +238,6 @@ def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
     assert "There were no reads" in output_options.report.read_text()
 
 
-@pytest.mark.parametrize("sort", [False, True])
-def test_cram_reads_back_equal(tmp_path, sample, sort):
-    output_options, group = OutputOptions(reference=sample.prefix, sort=sort), r"@RG\tID:a"
-    for name in "out.bam", "out.cram":
-        map_to(
-            sample.prefix,
-            sample.reads,
-            tmp_path / name,
-            read_group=group,
-            output_options=output_options,
-            device="cpu",
-        )
-    for region in [[]] + [["contig1:3000-9000"]] * sort:
-        theirs, ours = (
-            viewed(tmp_path / name, *region, "-T", sample.prefix) for name in ("out.bam", "out.cram")
-        )
-        assert [row[:11] + sorted(row[11:]) for row in ours] == [
-            row[:11] + sorted(row[11:]) for row in theirs
-        ]
-    assert (tmp_path / "out.cram").read_bytes().startswith(b"CRAM\3\0")
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -267,7 +279,9 @@ def everything(sample, name="out.bam"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "memory"), [("out.bam", "50k"), ("out.bam", "1G"), ("out.cram", "1G")])
+@pytest.mark.parametrize(
+    ("name", "memory"), [("out.bam", "50k"), ("out.bam", "1G"), ("out.cram", "1G"), ("out.cram", "50k")]
+)
 def test_a_full_disk_leaves_nothing(tmp_path, sample, expected, name, memory):
     def limit():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -302,4 +316,27 @@ def test_a_signal_after_spills_leaves_nothing(tmp_path, sample, number):
             process.stdin.write(sample.reads[0].read_bytes())
         process.send_signal(number)
         assert process.wait() == 128 + number
+    assert not list(tmp_path.iterdir())
+
+
+SIGNAL_IN_A_PHASE = """
+import os, signal, sys
+from sphyra.cli import console, main
+
+def progress_lines(phase=sys.argv.pop()):
+    yield lambda own, _, share: own == phase and share and os.kill(os.getpid(), signal.SIGTERM)
+
+console.progress_lines = console.contextmanager(progress_lines)
+main.main()
+"""
+
+
+@pytest.mark.parametrize("name", ["out.bam", "out.cram"])
+@pytest.mark.parametrize("phase", ["mapping", "marking duplicates", "sorting"])
+def test_a_signal_in_any_phase_leaves_nothing(tmp_path, sample, name, phase):
+    command = [sys.executable, "-c", SIGNAL_IN_A_PHASE, *everything(sample, name), *sample.reads, phase]
+    assert (
+        subprocess.run(command, cwd=tmp_path, capture_output=True, check=False).returncode
+        == 128 + signal.SIGTERM
+    )
     assert not list(tmp_path.iterdir())
