@@ -69,7 +69,7 @@ def aligned_bases(rng, text, at, cigar):
 
 
 def odd_record(rng, header, genome, name, flag, place):
-    """A record at a contig and position. It may reach past the contig's end, and be of any quality or none."""
+    """A record at a contig and position. It may reach past the contig's end, and may lack qualities."""
     record, tags = pysam.AlignedSegment(header), odd_tags(rng)
     record.query_name, record.flag = name, flag
     if place:
@@ -141,7 +141,7 @@ def write_shard(path, text, records):
 
 
 def odd_shard(folder, seed, templates):
-    """Write the genome and the shard. Return their paths, with the genome, the header's text and the records."""
+    """Write the genome and the shard. Return their paths and their contents."""
     rng = random.Random(seed)
     genome = odd_genome(rng)
     lines = [f"@SQ\tSN:{name}\tLN:{len(bases)}\n" for name, bases in genome.items()]

@@ -24,6 +24,7 @@ from mapper.formats.sam.header import read_group_fields
 from mapper.formats.sam.placements import Placements, RecordList, place_record
 
 CRAM_KERNELS: Kernels = (place_record, *kernels_in(slices, records, rans), *SCAN_KERNELS)
+NOWHERE = Extent(UNPLACED, 0, 1)  # with a span of 0, htslib's query for "*" would find only the last slice
 
 
 class CramEncoder:
@@ -55,7 +56,7 @@ class CramEncoder:
         contigs, starts = placements["contig"][firsts], placements["start"][firsts].astype(np.int64)
         ends = np.minimum(np.maximum.reduceat(placements["end"], firsts), self._lengths[contigs])
         return [
-            Extent(contig) if contig == UNPLACED else Extent(contig, start + 1, end - start)
+            NOWHERE if contig == UNPLACED else Extent(contig, start + 1, end - start)
             for contig, start, end in zip(contigs.tolist(), starts.tolist(), ends.tolist(), strict=True)
         ]
 
@@ -65,7 +66,7 @@ class CramEncoder:
         first, stop = plan.firsts[number : number + 2].tolist()
         extents = self._extents(plan.placements[first:stop]) if self._is_sorted else []
         extent, md5 = extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS), NO_MD5
-        if extent.span:
+        if extent.contig >= 0:
             md5 = self._reference.md5_between(
                 self._names[extent.contig], extent.start - 1, extent.start - 1 + extent.span
             )

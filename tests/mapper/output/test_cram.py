@@ -11,7 +11,7 @@ import numpy as np
 import pysam
 import pytest
 from support.odd_records import merge_to, odd_shard, write_shard
-from support.running import map_to, viewed
+from support.running import map_to, rows, viewed
 from support.samples import Sample, fasta, make_pairs
 
 from index.files import SUFFIXES
@@ -73,7 +73,10 @@ def test_htslib_reads_every_kind_of_record_back(tmp_path, odd, device_name, sort
 def test_the_index_points_where_htslibs_does(tmp_path, odd):
     cram = merge_to(tmp_path / "out.cram", odd.path, reference=odd.fasta, sort=True)
     pysam.index(str(cram), str(tmp_path / "theirs.crai"))
-    ours, theirs = (np.loadtxt(gzip.open(tmp_path / name), int) for name in ("out.cram.crai", "theirs.crai"))
+    ours, theirs = (
+        np.loadtxt(gzip.decompress((tmp_path / name).read_bytes()).splitlines(), int)
+        for name in ("out.cram.crai", "theirs.crai")
+    )
     assert ours[:, [0, 3, 4, 5]].tolist() == theirs[:, [0, 3, 4, 5]].tolist()
     assert ours[:-1, 1].tolist() == theirs[:-1, 1].tolist()
     assert len(ours) > 250 > 10 > len(set(ours[:, 3]))  # the small contigs share their slices
@@ -87,13 +90,18 @@ def picard(*arguments):
     return done.stdout
 
 
-def read_by_htsjdk(path, reference, *options):
-    """htsjdk reads a tag of type H as an array, in BAM too, so its two readings are compared."""
+def as_signed(array):
+    numbers = np.array(array[2].split(","), int).astype({"C": "i1", "S": "i2", "I": "i4"}[array[1]])
+    return f":B:{array[1].lower()},{','.join(map(str, numbers))}"
+
+
+def read_by_htsjdk(path, reference):
+    """htsjdk reads H tags as arrays, and any CRAM file's arrays as signed. So its readings are compared."""
     if not (dictionary := reference.with_suffix(".dict")).exists():
         pysam.dict(str(reference), "-o", str(dictionary))
     back = path.with_name("back.sam")
     picard(
-        *options or ["SamFormatConverter"],
+        "SamFormatConverter",
         "-I",
         path,
         "-O",
@@ -103,8 +111,8 @@ def read_by_htsjdk(path, reference, *options):
         "--VALIDATION_STRINGENCY",
         "SILENT",
     )
-    rows = (line.split("\t") for line in back.read_text().splitlines() if line[0] != "@")
-    return [row[:11] + sorted(row[11:]) for row in rows]
+    text = re.sub(r":B:([CSI]),([\d,]+)", as_signed, back.read_text())
+    return [row[:11] + sorted(row[11:]) for row in rows(text)]
 
 
 @pytest.mark.slow
@@ -120,28 +128,15 @@ def test_htsjdk_reads_every_kind_of_record_back(tmp_path, odd, sort):
     if sort:
         regions = ["c298\t1\t1", "c100\t5000\t5100", "c100\t29990\t30000", "c3\t1\t1"]
         (tmp_path / "some.interval_list").write_text(odd.text + "".join(f"{own}\t+\t.\n" for own in regions))
-        options = "-INTERVAL_LIST", tmp_path / "some.interval_list", "-R", odd.fasta, "-HEADER_ONLY", "false"
-        theirs, ours = (
-            [
-                row.split("\t")[:11]
-                for row in picard(
-                    "ViewSam",
-                    "-I",
-                    path,
-                    *options,
-                    "-RECORDS_ONLY",
-                    "true",
-                    "--VALIDATION_STRINGENCY",
-                    "SILENT",
-                ).splitlines()
-            ]
-            for path in files
-        )
+        options = "-ALIGNMENT_STATUS All -PF_STATUS All -RECORDS_ONLY true --VALIDATION_STRINGENCY SILENT"
+        viewing = *options.split(), "-INTERVAL_LIST", tmp_path / "some.interval_list", "-R", odd.fasta
+        shown = (rows(picard("ViewSam", "-I", path, *viewing)) for path in files)
+        theirs, ours = ([row[:11] for row in own if len(row) > 1] for own in shown)  # its wrapper prints too
         assert ours == theirs and 20 < len(ours) < 500
 
 
 def test_a_tab_in_a_tag_and_an_unknown_read_group_are_kept(tmp_path, odd):
-    changed = [pysam.AlignedSegment.fromstring(own.to_string(), own.header) for own in odd.records[:50]]
+    changed = [pysam.AlignedSegment.fromstring(own.to_string(), own.header) for own in odd.records[:200]]
     changed = [own for own in changed if not own.flag & 0x901]
     changed[0].set_tag("XZ", "one\ttwo")
     changed[1].set_tag("RG", "other")

@@ -62,7 +62,7 @@ def regions_in(genome, count=150):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_sorter_is_stable_however_often_it_spills(tmp_path, seed, monkeypatch):
-    """The widest keys leave too few bits to number the strings. With the least memory, runs are merged twice."""
+    """The widest keys leave too few bits to number the strings. With little memory, runs merge twice."""
     monkeypatch.setattr("mapper.output.sort.runs.MARK_BYTES", 300)
     monkeypatch.setattr("mapper.output.sort.sorter.MOST_LAYERS", 5)
     rng = np.random.default_rng(seed)
