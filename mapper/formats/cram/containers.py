@@ -1,7 +1,7 @@
 """A CRAM 3.0 file: its header, a container for each slice, its end, and its index."""
 
-import gzip
 import struct
+import zlib
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
@@ -22,6 +22,7 @@ from mapper.formats.cram.encodings import as_map
 from mapper.formats.cram.integers import itf8, itf8_array, ltf8
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.cram.slices import UNPLACED
+from mapper.formats.gzip.bgzf import AS_GZIP
 
 FILE_DEFINITION = b"CRAM\3\0" + bytes(20)  # Picard and GATK read no later version
 NO_MD5, NO_EMBEDDED_REFERENCE = bytes(16), -1
@@ -106,4 +107,4 @@ class CramFile:
 
     def index(self) -> bytes:
         """Return the contents of the .crai."""
-        return gzip.compress(b"".join(self._index), mtime=0)
+        return zlib.compress(b"".join(self._index), wbits=AS_GZIP)

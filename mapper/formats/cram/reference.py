@@ -1,8 +1,8 @@
 """The reference of a CRAM file: its letters, their MD5 sums, and the FASTA that readers will need."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +18,7 @@ from kernelkit.host.errors import InputError
 from kernelkit.host.files import reading
 
 FASTA_SUFFIXES = "", ".fa", ".fasta", ".fna"
-BASES_AT_A_TIME, BASES_PER_JOB = 1 << 20, 1 << 24
+BASES_AT_A_TIME = 1 << 20
 MOST_THREADS = 8
 UPPER_CASE = 0xDF  # a mask
 PLAIN = bytes(byte & UPPER_CASE if byte & UPPER_CASE in BASES else ord("N") for byte in range(256))
@@ -72,11 +72,11 @@ class CramReference:
     def __init__(self, genome: Genome, fasta: Path | None, threads: int) -> None:
         self.fasta, self._text, self._is_closed = fasta, ReferenceLetters(genome), False
         self._contigs = {contig.name: contig for contig in genome.contigs}
-        self._threads = ThreadPoolExecutor(min(threads, MOST_THREADS), "md5")
         self._digests: dict[str, ContigDigest] = {}
-        size = max(BASES_PER_JOB, genome.length // (4 * MOST_THREADS))  # each job reads the whole .fai
-        groups = groupby(genome.contigs, lambda contig: contig.start // size)
-        self._jobs: list[Future[None]] = [self._threads.submit(self._digest, list(own)) for _, own in groups]
+        groups = [list(own) for _, own in groupby(genome.contigs, lambda own: own.start // BASES_AT_A_TIME)]
+        self._groups, threads = iter(groups), min(threads, MOST_THREADS, len(groups))
+        self._threads = ThreadPoolExecutor(threads, "md5")
+        self._jobs = [self._threads.submit(self._digest) for _ in range(threads)]
 
     def __enter__(self) -> Self:
         return self
@@ -85,31 +85,35 @@ class CramReference:
         self._is_closed = True
         self._threads.shutdown(cancel_futures=True)
 
-    def _pieces(self, contig: Contig, file: pysam.FastaFile | None) -> Iterator[tuple[bytes, bool]]:
-        """Yield a contig's letters piece by piece, each with whether the index has other ambiguous ones."""
-        for first in range(0, contig.length, BASES_AT_A_TIME):
-            if self._is_closed:
-                return
-            stop = min(first + BASES_AT_A_TIME, contig.length)
-            own = self._text.between(contig.start + first, contig.start + stop)
-            given = file.fetch(contig.name, first, stop).encode() if file else own
-            if not file or (np.frombuffer(given, np.uint8) & UPPER_CASE).tobytes() == own:
-                yield own, False
-            elif given.translate(PLAIN) == own.translate(PLAIN):
-                yield given.upper(), given.upper() != own
-            else:
-                raise InputError(
-                    f"{self.fasta} is not the index's reference: the bases of {contig.name} differ"
-                )
+    def _checked(self, name: str, own: bytes, given: bytes) -> bytes:
+        """Return the FASTA's letters in upper case, if they differ from the index's at most in its gaps."""
+        if given == own or (np.frombuffer(given, np.uint8) & UPPER_CASE).tobytes() == own:
+            return own
+        if given.translate(PLAIN) != own.translate(PLAIN):
+            raise InputError(f"{self.fasta} is not the index's reference: the bases of {name} differ")
+        return given.upper()
 
-    def _digest(self, contigs: Sequence[Contig]) -> None:
+    def _digest_group(self, contigs: Sequence[Contig], file: pysam.FastaFile | None) -> None:
+        """Small contigs share a window of the index's letters."""
+        window, origin, end = b"", 0, contigs[-1].start + contigs[-1].length
+        for name, _, start, length, _ in contigs:
+            digest, has_other_gaps = hashlib.md5(usedforsecurity=False), False
+            for first in range(start, start + length, BASES_AT_A_TIME):
+                if self._is_closed:
+                    return
+                if (stop := min(first + BASES_AT_A_TIME, start + length)) > origin + len(window):
+                    window, origin = self._text.between(first, min(first + BASES_AT_A_TIME, end)), first
+                letters = own = window[first - origin : stop - origin]
+                if file:
+                    letters = self._checked(name, own, file.fetch(name, first - start, stop - start).encode())
+                digest.update(letters)
+                has_other_gaps |= letters != own
+            self._digests[name] = ContigDigest(digest.hexdigest(), has_other_gaps)
+
+    def _digest(self) -> None:
         with open_fasta(self.fasta) if self.fasta else nullcontext() as file, reading(self.fasta or ""):
-            for contig in contigs:
-                digest, has_other_gaps = hashlib.md5(usedforsecurity=False), False
-                for letters, differs in self._pieces(contig, file):
-                    digest.update(letters)
-                    has_other_gaps |= differs
-                self._digests[contig.name] = ContigDigest(digest.hexdigest(), has_other_gaps)
+            for contigs in self._groups:
+                self._digest_group(contigs, file)
 
     def is_ready(self) -> bool:
         """Return whether `wait` would return at once. Raise InputError if the FASTA has proved wrong."""

@@ -178,7 +178,8 @@ def test_mapped_reads_are_those_of_htslibs_encoder(tmp_path, sample, device_name
     assert ours.stat().st_size < 1.15 * theirs.stat().st_size
 
 
-def test_the_index_alone_is_reference_enough(tmp_path, sample):
+def test_the_index_alone_is_reference_enough(tmp_path, sample, monkeypatch):
+    monkeypatch.setattr("mapper.formats.cram.reference.BASES_AT_A_TIME", 7001)
     for suffix in SUFFIXES:
         shutil.copy(f"{sample.prefix}.{suffix}", tmp_path / f"ref.{suffix}")
     for name in "o.cram", "o.bam":
@@ -209,9 +210,9 @@ def test_a_fasta_may_have_other_ambiguous_letters_than_the_index(tmp_path, odd):
 def test_mapping_does_not_wait_for_the_md5_sums(tmp_path, sample, monkeypatch):
     mapping_is_done, real_digest, real_take = threading.Event(), CramReference._digest, WriteCram.take
 
-    def digest(reference, contigs):
+    def digest(reference):
         assert mapping_is_done.wait(200)
-        real_digest(reference, contigs)
+        real_digest(reference)
 
     def take(step, batch, found):
         real_take(step, batch, found)
