@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Time the 30x run, from gzip to a sorted, marked and indexed file, and then check that file.
+
+    benchmark_30x.py PREFIX R1 R2 [--copies 15] [--cram FASTA] [--work DIR] [--options='--gpu-memory 12G']
+
+The pairs are given as many times as there are copies, each as a library of its own and through named pipes.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import pysam
+from benchmark import timed
+
+from kernelkit.host.resources import usable_cores
+
+FAR_END = 500_000  # bases
+
+
+def piped_sheet(reads: Sequence[Path], copies: int, folder: Path, stack: ExitStack) -> Path:
+    lines = ["id,sample,library,r1,r2"]
+    for copy in range(copies):
+        pipes = [folder / f"{copy}_{mate}.fq.gz" for mate in (1, 2)]
+        for path, pipe in zip(reads, pipes, strict=True):
+            os.mkfifo(pipe)
+            stack.callback(subprocess.Popen(["sh", "-c", 'exec cat "$0" >"$1"', path, pipe]).kill)
+        lines.append(f"lane{copy},sample,library{copy},{pipes[0].name},{pipes[1].name}")
+    (sheet := folder / "lanes.csv").write_text("\n".join(lines))
+    return sheet
+
+
+@contextmanager
+def watching_spills(folder: Path) -> Iterator[list[int]]:
+    """Yield a list of the sizes that nameless files in the folder were seen to have."""
+    sizes, ended = [0], threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.5):
+            for link in Path("/proc").glob("[0-9]*/fd/*"):
+                with suppress(OSError):
+                    if link.readlink().parent == folder and link.readlink().name.endswith("(deleted)"):
+                        sizes.append(link.stat().st_size)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield sizes
+    ended.set()
+
+
+def check(output: Path, reads: int, fasta: Path | None) -> None:
+    """Have htslib count the reads, index the file again, which needs it in order, and query its far end."""
+    threads, reference = ["-@", str(usable_cores())], ["-T", str(fasta)] if fasta else []
+    counting = ["-c", *threads, *reference]
+    if (found := int(str(pysam.view(*counting, "-F", "0x900", str(output))))) != reads:
+        raise SystemExit(f"{output.name} has {found:,} reads, not {reads:,}")
+    pysam.index(*threads, "-o", again := str(output.with_name("htslib.index")), str(output))
+    with pysam.AlignmentFile(str(output), reference_filename=str(fasta) if fasta else None) as file:
+        last = f"{{{file.references[-1]}}}:{max(file.lengths[-1] - FAR_END, 1)}"
+    for region in last, "*":
+        ours, theirs = (
+            int(str(pysam.view(*counting, *index, region)))
+            for index in ([str(output)], ["-X", str(output), again])
+        )
+        print(f"{region} has {ours:,} records by its own index, and {theirs:,} by htslib's")
+        if ours != theirs:
+            raise SystemExit("the index is wrong")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("reads", type=Path, nargs=2)
+    parser.add_argument("--copies", type=int, default=15)
+    parser.add_argument("--cram", type=Path, metavar="FASTA", help="write CRAM, with this reference")
+    parser.add_argument("--work", type=Path, help="for the output and the temporary file")
+    parser.add_argument("--options", default="", help="more for sphyra map")
+    given = parser.parse_args()
+    os.environ["REF_PATH"] = "/nonexistent"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=given.work))).resolve()
+        output, stats = folder / ("out.cram" if given.cram else "out.bam"), folder / "stats.json"
+        command: list[str | Path] = [sys.executable, "-m", "sphyra", "map", given.prefix, "-o", output]
+        command += ["--lanes", piped_sheet(given.reads, given.copies, folder, stack), "--stats", stats]
+        command += ["--sort", "--mark-duplicates", "--sort-memory", "24G", *shlex.split(given.options)]
+        with watching_spills(folder) as spills:
+            run = timed([*command, *["--reference", given.cram] * bool(given.cram)], uses_gpu=True)
+        counted = json.loads(stats.read_text())
+        reads = counted["flagstat"]["primary"]
+        print(f"{reads:,} reads in {run.seconds:.1f} s{run.usage()}; by phase: {counted['seconds']}")
+        print(f"{max(spills) / 1e9:.2f} GB spilled, {output.stat().st_size / 1e9:.2f} GB written", flush=True)
+        check(output, reads, given.cram)
+
+
+if __name__ == "__main__":
+    main()
