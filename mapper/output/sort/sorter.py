@@ -17,7 +17,8 @@ from mapper.output.sort.strings import SORT_ENTRY, Strings, in_key_order, joined
 
 SORTER_KERNELS: Kernels = kernels_in(strings, runs)
 POOLS_SORTED_AT_ONCE = 2
-MOST_LAYERS = 512  # that are merged at once
+FIRST_POOL_BYTES, POOL_GROWTH = 16 << 20, 32  # pools grow with the input, so that the last is soon sorted
+MOST_LAYERS = 1024  # that are merged at once
 MERGED_RANGE_BYTES = 16 << 20
 
 
@@ -26,7 +27,7 @@ class Sorter:
 
     def __init__(self, host: Cpu, store: SortStore) -> None:
         self._host, self._store = host, store
-        self._pool, self._pool_bytes = list[Strings](), 0
+        self._pool, self._pool_bytes, self._flushed_bytes = list[Strings](), 0, 0
         self._sorting, self._runs = deque[Future[Run]](), list[Run]()
 
     def add(self, batch: Strings, reads_before: int = 0) -> None:
@@ -38,7 +39,9 @@ class Sorter:
         self._store.announce(size + USUAL_HEADER * count)
         self._pool.append(batch)
         self._pool_bytes += 2 * size + (SORT_ENTRY.itemsize + BYTES_PER_ENTRY) * count  # while it is sorted
-        if self._pool_bytes >= self._store.pool_bytes:
+        if self._pool_bytes >= min(
+            FIRST_POOL_BYTES + self._flushed_bytes // POOL_GROWTH, self._store.pool_bytes
+        ):
             self.flush()
 
     def _run_of(self, pool: list[Strings]) -> Run:
@@ -56,6 +59,7 @@ class Sorter:
         if self._pool:
             self._wait_until(POOLS_SORTED_AT_ONCE - 1)
             self._sorting.append(self._host.submit(self._run_of, self._pool))
+            self._flushed_bytes += self._pool_bytes
             self._pool, self._pool_bytes = [], 0
 
     def _as_one_layer(self, layers: list[list[Run]]) -> list[Run]:
