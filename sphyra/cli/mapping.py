@@ -71,7 +71,7 @@ WriterOption = Annotated[
 SORT_MEMORY = option(
     FINISHING,
     "--sort-memory",
-    r"Memory for sorting. Records beyond it go to a temporary file. \[a quarter of the memory]",
+    r"Memory for sorting. Records beyond it go to a temporary file. \[to suit the host]",
     "BYTES",
     parser=for_typer(byte_count),
 )
