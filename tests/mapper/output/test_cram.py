@@ -193,6 +193,24 @@ def test_the_index_alone_is_reference_enough(tmp_path, sample, monkeypatch):
         map_to(tmp_path / "ref", sample.reads, tmp_path / "o.cram", through_pysam=True)
 
 
+def test_a_users_own_md5_and_path_are_kept(tmp_path, sample):
+    lines = [
+        f"@SQ\tSN:{name}\tLN:{len(bases)}\tUR:elsewhere.fa\tM5:{hashlib.md5(bases.upper().encode()).hexdigest()}"
+        for name, bases in reversed(sample.genome.items())
+    ]
+    for name in "o.cram", "o.bam":
+        map_to(
+            sample.prefix,
+            sample.reads,
+            tmp_path / name,
+            header_lines=lines,
+            output_options=OutputOptions(sort=True),
+        )
+    assert records(tmp_path / "o.cram", sample.prefix) == records(tmp_path / "o.bam", sample.prefix)
+    with pysam.AlignmentFile(tmp_path / "o.cram", reference_filename=str(sample.prefix)) as file:
+        assert re.findall(r"(?m)^@SQ.*", str(file.header)) == lines
+
+
 def test_a_fasta_may_have_other_ambiguous_letters_than_the_index(tmp_path, odd):
     genome = {name: odd.genome[name] for name in ("c100", "c299")}
     own = Sample.write(
