@@ -236,10 +236,13 @@ class Session:
 
     def _cram_reference(self, options: OutputOptions) -> CramReference | None:
         """Return a CRAM file's reference. Jobs share it, since making it reads the whole genome."""
-        if options.format == CRAM and (fasta := options.reference) not in self._cram_references:
+        if options.format != CRAM:
+            return None
+        reference = self._cram_references.get(fasta := options.reference)
+        if not reference or reference.has_failed():  # the FASTA may have been put right since
             reference = CramReference(self._genome, fasta, self.resources.threads)
             self._cram_references[fasta] = self._closing.enter_context(reference)
-        return self._cram_references[options.reference] if options.format == CRAM else None
+        return reference
 
     def prepare(self, job: Job) -> None:
         """Do what jobs like this one share, so that a failure of it is no single job's."""

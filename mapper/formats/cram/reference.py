@@ -120,6 +120,9 @@ class CramReference:
         done = [job.result() for job in self._jobs if job.done()]
         return len(done) == len(self._jobs)
 
+    def has_failed(self) -> bool:
+        return any(job.done() and job.exception() for job in self._jobs)
+
     def wait(self) -> None:
         for job in self._jobs:
             job.result()

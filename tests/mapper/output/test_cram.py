@@ -17,12 +17,17 @@ from support.samples import Sample, fasta, make_pairs
 from index.files import SUFFIXES
 from kernelkit.host.errors import InputError
 from mapper.aln.options import AlnOptions
+from mapper.engine.resources import Resources
 from mapper.formats.cram.integers import itf8, ltf8
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.sam.magic import CRAM_ENDS
+from mapper.input.lanes import Lane
+from mapper.job import Job
 from mapper.mem.options import Options
+from mapper.mem.pipeline import Mem
 from mapper.output.cram import WriteCram
 from mapper.output.options import OutputOptions
+from mapper.session import Session
 
 
 @pytest.fixture(scope="module")
@@ -223,6 +228,19 @@ def test_a_fasta_may_have_other_ambiguous_letters_than_the_index(tmp_path, odd):
         outputs = OutputOptions(reference=tmp_path / "n.fa", sort=True)
         map_to(own.prefix, own.reads, tmp_path / name, output_options=outputs)
     assert records(tmp_path / "o.cram", tmp_path / "n.fa") == records(tmp_path / "o.bam", tmp_path / "n.fa")
+
+
+def test_a_wrong_fasta_leaves_nothing_and_may_be_put_right(tmp_path, sample):
+    reference, output = tmp_path / "ref.fa", tmp_path / "out" / "o.cram"
+    output.parent.mkdir()
+    reference.write_bytes(fasta({name: bases[::-1] for name, bases in sample.genome.items()}))
+    job = Job(Mem(Options()), [Lane(sample.reads, None)], OutputOptions(output, reference=reference))
+    with Session(sample.prefix, Resources()) as session:
+        with pytest.raises(InputError, match="is not the index's reference"):
+            session.run(job)
+        assert not list(output.parent.iterdir())
+        reference.write_bytes(fasta(sample.genome))
+        assert session.run(job).reads == len(viewed(output, "-T", reference, "-F", "0x900"))
 
 
 def test_mapping_does_not_wait_for_the_md5_sums(tmp_path, sample, monkeypatch):
