@@ -83,6 +83,19 @@ def test_the_sorter_is_stable_however_often_it_spills(tmp_path, seed, monkeypatc
     assert (spill.size > 0) == (seed < 4)
 
 
+@pytest.mark.parametrize("count", [255, 256, 257, 1000])
+def test_one_batch_may_have_more_records_than_the_bits_below_a_key_can_count(tmp_path, count):
+    """A key of 55 bits leaves 8 to number the records."""
+    entries, numbers = np.zeros(count, SORT_ENTRY), np.arange(count + 1)
+    keys = np.random.default_rng(1).integers(0, 40, count) << 49
+    entries["key"], entries["address"], entries["size"] = keys, 8 * numbers[:-1], 8
+    with Cpu(2) as host, ScratchFile(tmp_path) as spill:
+        sorter = Sorter(host, SortStore(10**8, spill))
+        sorter.add(strings_in(numbers.view(np.uint8), entries))
+        found = np.concatenate([gathered(host, own)[0][:-8] for own in sorter.merged().ranges(10**8)])
+    assert found.view(np.int64).tolist() == keys.argsort(kind="stable").tolist()
+
+
 @pytest.mark.parametrize(("seed", "memory"), [(1, 0), (2, 100_000), (3, 3_000_000)])
 def test_every_kind_of_record_is_sorted_with_its_bytes_unchanged(tmp_path, device_name, seed, memory):
     odd = odd_shard(tmp_path, seed, 2500)
