@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.files import Contig
+from index.gaps import Gaps
 from kernelkit.arithmetic import reversed_pairs
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
@@ -25,6 +26,18 @@ class Reference(NamedTuple):
     contig_starts: Array[i64]  # and the length
     contig_count: int
     is_alt: Array[u8]
+
+
+class Ambiguous(NamedTuple):
+    """The reference's runs of N and other ambiguous letters."""
+
+    starts: Array[i64]
+    ends: Array[i64]
+    size: int
+
+
+def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
+    return Ambiguous(device.upload(gaps.start), device.upload(gaps.start + gaps.length), len(gaps))
 
 
 def place_reference(device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8]) -> Reference:

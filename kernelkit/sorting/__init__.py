@@ -1,1 +1,1 @@
-"""Sorting the short lists that kernels make, by one thread or by a team."""
+"""Sorting the short lists that kernels make, by one thread or by a team, and searching sorted lists."""

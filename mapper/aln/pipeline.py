@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from index.reference import place_ambiguous
 from kernelkit.language import Kernels, i64
 from mapper.aln.alignments import gather_alignments, trace_paths
 from mapper.aln.draws import Draws
@@ -18,7 +19,7 @@ from mapper.aln.options import LONGEST_READ, AlnContext, AlnOptions, allowed_dif
 from mapper.aln.pairing import pair_mates
 from mapper.aln.places import locate_places
 from mapper.aln.placing import Drawn, place_reads
-from mapper.aln.records import AlnRecordSource, encode, place_ambiguous
+from mapper.aln.records import AlnRecordSource, encode
 from mapper.aln.rescue import rescue_mates
 from mapper.aln.search import Searcher
 from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from align.kernels.cigar import count_edits
 from align.kernels.sequence import Sequence, other_strand
-from index.gaps import Gaps
-from index.reference import Reference, contig_at
-from kernelkit.devices.device import Device
-from kernelkit.language import Array, i32, i64, inline, kernel, stack
+from index.reference import Ambiguous, Reference, contig_at
+from kernelkit.language import Array, i32, inline, kernel, stack
 from mapper.aln.alignments import AlnAlignment, AlnAlignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
@@ -55,14 +53,6 @@ LARGEST_COUNT = 2**31 - 1
 NO_MATE = -1
 
 
-class Ambiguous(NamedTuple):
-    """The reference's runs of N and other ambiguous letters."""
-
-    starts: Array[i64]
-    ends: Array[i64]
-    size: int
-
-
 class AlnRecordSource(NamedTuple):
     """Everything that the encoder reads about a batch."""
 
@@ -73,10 +63,6 @@ class AlnRecordSource(NamedTuple):
     reference: Reference
     ambiguous: Ambiguous
     labels: Labels
-
-
-def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
-    return Ambiguous(device.upload(gaps.start), device.upload(gaps.start + gaps.length), len(gaps))
 
 
 @inline

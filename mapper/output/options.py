@@ -79,5 +79,7 @@ class OutputOptions:
                 raise OptionError("it needs --mark-duplicates", option)
 
     def sort_memory(self) -> int:
+        if self.sort_bytes:
+            return self.sort_bytes
         total = usable_memory()
-        return self.sort_bytes or max(total // MEMORY_SHARE, min(total - MEMORY_LEFT, MEMORY_FOR_A_GENOME))
+        return max(total // MEMORY_SHARE, min(total - MEMORY_LEFT, MEMORY_FOR_A_GENOME))

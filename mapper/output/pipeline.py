@@ -40,7 +40,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
     return [
         writer or WriteRecords(options),
         WriteSorted(options),
-        *([] if writer and writer.is_wanted() else [WriteCram(options)]),
+        WriteCram(options),
         IndexBam(options),  # after the writer, whose file it points into
         IndexPysamCram(options),
         MarkDuplicates(options),  # before the sort, whose slabs it flags
@@ -114,16 +114,18 @@ class OutputPipeline:
                 some_of(samples),
                 SAMPLE_MARK,
             )
-        sorting = None
-        if self.store:
-            sorting = SortedRecords(
-                device, host, self.store, header_contigs(device, header, genome), header.lengths
-            )
+        contigs = header_contigs(device, header, genome) if self.store or cram_reference else None
+        sorting = (
+            SortedRecords(device, host, self.store, contigs, header.lengths)
+            if self.store and contigs
+            else None
+        )
         self.context = StepContext(
             device=device,
             host=host,
             header=sorted_header(header) if self.options.sort else header,
             genome=genome,
+            contigs=contigs,
             cram_reference=cram_reference,
             sorting=sorting,
             command=command,

@@ -117,6 +117,9 @@ class WriteSorted(RecordsFile):
     def is_wanted(self) -> bool:
         return self.options.sort and not self.options.is_own_cram
 
+    def kernels(self) -> Kernels:
+        return DEFLATE_KERNELS
+
     def end_input(self) -> None:
         self.open(self.context.header)
 

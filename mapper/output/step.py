@@ -14,7 +14,7 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Kernels
 from mapper.engine.progress import OnProgress, Summary
 from mapper.formats.cram.reference import CramReference
-from mapper.formats.sam.contigs import PlacedGenome
+from mapper.formats.sam.contigs import HeaderContigs, PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.output.files import OutputFiles
 from mapper.output.options import OutputOptions
@@ -43,6 +43,7 @@ class StepContext(NamedTuple):
     host: Cpu  # with workers of its own, for the steps' host kernels
     header: pysam.AlignmentHeader  # that of the output
     genome: PlacedGenome | None  # a merge has one only for CRAM
+    contigs: HeaderContigs | None  # if the job sorts or writes CRAM
     cram_reference: CramReference | None
     sorting: SortedRecords | None
     command: Sequence[str]

@@ -16,6 +16,7 @@ from mapper.formats.sam.bam_record import (
     LENGTH_AT,
     NAME_AT,
     NAME_SIZE_AT,
+    base_code,
     bases_at,
     flag_of,
     role_of,
@@ -56,7 +57,7 @@ def put_fastq(sink: Sink, record: Array[u8]) -> None:
     put(sink, NEWLINE)
     place, count = take(sink, length)
     for at in range(count):
-        code = bases[at >> 1] >> 4 * (~at & 1) & 15
+        code = base_code(bases, at)
         base = 4 if code & code - 1 else (code >> 1) - (code >> 3)  # a known base is one bit
         place[length - 1 - at if is_reverse else at] = letter_at(COMPLEMENTS if is_reverse else LETTERS, base)
     put_binary(sink, SEPARATOR, 3)

@@ -6,19 +6,21 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from index.fasta import read_genome
 from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
-from kernelkit.language import Kernels, i64, u8
+from kernelkit.language import Array, Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.gzip.deflate.text import WORD_BYTES
-from mapper.formats.sam.contigs import HeaderContigs, PlacedGenome, header_contigs
+from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
 from mapper.formats.sam.read_groups import samples_in
 from mapper.output.options import CRAM, OutputOptions
@@ -35,7 +37,7 @@ MERGE_KERNELS: Kernels = (find_reads, check_read)
 
 
 def encoded_again(
-    device: Device, output_format: OutputFormat, contigs: HeaderContigs, batch: ShardBatch
+    device: Device, output_format: OutputFormat, lengths: Array[i64], batch: ShardBatch
 ) -> EncodedBatch:
     """Return a shard's batch as if it had just been mapped on the device."""
 
@@ -43,7 +45,7 @@ def encoded_again(
         size, totals = int(batch.starts[-1]), device.zeros(i64, UNSOUND + 1)
         device.copy_in(data := device.empty(u8, size + WORD_BYTES), *batch.parts)
         records = Records(data, size, device.upload(batch.starts), len(batch.starts) - 1)
-        device.launch(check_read, records.reads, records, contigs, len(contigs.lengths), totals)
+        device.launch(check_read, records.reads, records, lengths, len(lengths), totals)
         mapped, proper, is_unsound = device.download(totals).tolist()
         if is_unsound:
             raise batch.shard.changed()
@@ -87,7 +89,9 @@ def merge_shards(
         divisor = BATCH_DIVISOR if device.is_gpu else 1
         resident = device.capacity_bytes() - device.free_bytes()
         batch_bytes = MemoryBudget(device, resident, resources.limits, divisor).batch_bytes()
-        encode = partial(encoded_again, device, output_format, header_contigs(device, header, None))
+        encode = partial(
+            encoded_again, device, output_format, device.upload(np.array(header.lengths, np.int64))
+        )
         device.synchronize()
         inflaters = resources.threads // (1 if device.is_gpu else CPU_THREADS_PER_INFLATER)
         for shard in shards:

@@ -18,7 +18,6 @@ from mapper.formats.cram.features import CramContigs
 from mapper.formats.cram.records import SeriesData, series_of
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.cram.slices import NO_GROUP, SEVERAL_CONTIGS, UNPLACED, SlicePlan, plan_slices
-from mapper.formats.sam.contigs import PlacedGenome, header_contigs
 from mapper.formats.sam.group_lookup import place_groups
 from mapper.formats.sam.header import read_group_fields
 from mapper.formats.sam.placements import Placements, RecordList, place_record
@@ -35,18 +34,12 @@ class CramEncoder:
         device: Device,
         host: Cpu,
         header: pysam.AlignmentHeader,
-        genome: PlacedGenome,
+        known: CramContigs,
         reference: CramReference,
         is_sorted: bool,
     ) -> None:
         self._device, self._host, self._reference, self._is_sorted = device, host, reference, is_sorted
-        self._names, self._lengths, gaps = (
-            header.references,
-            np.array(header.lengths, np.int64),
-            genome.stored.gaps,
-        )
-        bounds = device.upload(gaps.start), device.upload(gaps.start + gaps.length)
-        self._known = CramContigs(header_contigs(device, header, genome), *bounds, len(gaps))
+        self._names, self._lengths, self._known = header.references, np.array(header.lengths, np.int64), known
         numbers = {group["ID"]: number for number, group in enumerate(read_group_fields(header))}
         self._groups = place_groups(device, numbers, NO_GROUP)
 

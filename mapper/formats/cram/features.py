@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK
-from kernelkit.language import Array, Record, bit_length, i64, inline, popcount, stack, u8, unsigned_shift
+from index.reference import Ambiguous
+from kernelkit.language import Array, Record, bit_length, inline, popcount, stack, u8, unsigned_shift
+from kernelkit.sorting.search import count_up_to
 from mapper.formats.cram.series import (
     BASES,
     DELETIONS,
@@ -23,20 +25,22 @@ from mapper.formats.cram.series import (
     reserve,
 )
 from mapper.formats.sam.bam_record import (
+    BAM_LETTERS,
     CONTIG_AT,
     LENGTH_AT,
     ON_READ,
     ON_REFERENCE,
     OPERATIONS_AT,
     POSITION_AT,
+    base_code,
     bases_at,
     consumed,
     operation_at,
-    reference_span,
     signed,
     tags_at,
     unsigned,
 )
+from mapper.formats.sam.cigar import HARD_CLIP, OPERATION_LETTERS, SKIP, SOFT_CLIP
 from mapper.formats.sam.contigs import (
     CHUNK_BASES,
     EACH_NIBBLE,
@@ -48,10 +52,8 @@ from mapper.formats.sam.contigs import (
 )
 from mapper.formats.sam.sink import letter_at, letters
 
-LOW_LETTERS, HIGH_LETTERS = letters("=ACMGRSV"), letters("TWYHKDBN")  # by BAM's codes
-CODE_OF_N = 15
-OPERATION_LETTERS = letters("MIDNSHP")  # a feature has the letter of its CIGAR operation
-SKIP, SOFT_CLIP, HARD_CLIP = range(3, 6)
+LOW_LETTERS, HIGH_LETTERS = letters(BAM_LETTERS[:8]), letters(BAM_LETTERS[8:])
+CODE_OF_N = BAM_LETTERS.index("N")
 SUBSTITUTION, BASE_AND_QUALITY = b"XB"
 SUBSTITUTION_MATRIX = bytes([0b00_01_10_11] * 5)  # the other four of A, C, G, T and N, in that order
 
@@ -60,9 +62,7 @@ class CramContigs(NamedTuple):
     """The header's contigs, and the gaps in the reference, where its bases are only a filling."""
 
     contigs: HeaderContigs
-    gap_starts: Array[i64]
-    gap_ends: Array[i64]
-    gap_count: int
+    gaps: Ambiguous
 
 
 class Features(Record):
@@ -73,12 +73,9 @@ class Features(Record):
 @inline
 def is_plain(known: CramContigs, contig: int, start: int, stop: int) -> bool:
     """Return whether a range of the reference lies within the contig, and has only A, C, G and T."""
-    low, high = 0, known.gap_count
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if known.gap_ends[middle] <= start else (low, middle)
+    gaps, passed = known.gaps, count_up_to(known.gaps.ends, known.gaps.size, start)
     is_inside = stop <= known.contigs.starts[contig] + known.contigs.lengths[contig]
-    return is_inside and (low == known.gap_count or known.gap_starts[low] >= stop)
+    return is_inside and (passed == gaps.size or gaps.starts[passed] >= stop)
 
 
 @inline
@@ -95,7 +92,7 @@ def put_bases(writer: SeriesWriter, series: int, record: Array[u8], first: int, 
         unsigned(record, LENGTH_AT, 4) > 0,
     )
     for at in range(first, first + count):
-        place[at - first] = letter_of(bases[at >> 1] >> 4 * (~at & 1) & 15 if has_bases else CODE_OF_N)
+        place[at - first] = letter_of(base_code(bases, at) if has_bases else CODE_OF_N)
 
 
 @inline
@@ -123,7 +120,7 @@ def put_mismatch(
 def put_operation(
     writer: SeriesWriter, features: Features, record: Array[u8], kind: int, at: int, size: int
 ) -> None:
-    """Write a CIGAR operation that aligns no bases."""
+    """Write a CIGAR operation that aligns no bases. Its feature has the same letter."""
     if not size:
         return
     open_feature(writer, features, letter_at(OPERATION_LETTERS, kind), at)
@@ -145,42 +142,43 @@ def put_operation(
 
 
 @inline
+def put_mismatches(
+    writer: SeriesWriter,
+    features: Features,
+    record: Array[u8],
+    known: CramContigs,
+    start: int,
+    stop: int,
+    diagonal: int,
+) -> None:
+    """Compare a range of the read with the reference, where each base lies `diagonal` further on."""
+    contig, bases = signed(record, CONTIG_AT, 4), record + bases_at(record)
+    all_plain = is_plain(known, contig, diagonal + start, diagonal + stop)
+    for first in range(start & ~1, stop, CHUNK_BASES):
+        chunk, other = chunk_of(bases, first), reference_chunk(known.contigs.reference, diagonal + first)
+        inside = first_nibbles(min(stop - first, CHUNK_BASES)) & unsigned_shift(-1, 4 * (first < start))
+        wrong = (differing(chunk, other) if all_plain else EACH_NIBBLE) & inside
+        while wrong:
+            bit = bit_length(wrong) - 1
+            at, own, expected = first + CHUNK_BASES - 1 - (bit >> 2), chunk >> bit & 15, other >> bit & 15
+            if not all_plain and not is_plain(known, contig, diagonal + at, diagonal + at + 1):
+                expected = 0
+            if own != expected or not expected:
+                put_mismatch(writer, features, record, at, own, expected)
+            wrong ^= 1 << bit
+
+
+@inline
 def put_features(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> None:
-    features, contig, bases = stack(Features, 1)[0], signed(record, CONTIG_AT, 4), record + bases_at(record)
-    on_reference = known.contigs.starts[contig] + signed(record, POSITION_AT, 4)
-    all_plain = is_plain(known, contig, on_reference, on_reference + reference_span(record))
+    features = stack(Features, 1)[0]
+    on_reference = known.contigs.starts[signed(record, CONTIG_AT, 4)] + signed(record, POSITION_AT, 4)
     features.count = features.last = on_read = 0
     for number in range(unsigned(record, OPERATIONS_AT, 2)):
         operation = operation_at(record, number)
-        kind, size, stop = (
-            operation & KIND_MASK,
-            operation >> KIND_BITS,
-            on_read + consumed(operation, ON_READ),
-        )
+        stop = on_read + consumed(operation, ON_READ)
         if not consumed(operation, ON_READ & ON_REFERENCE):
-            put_operation(writer, features, record, kind, on_read, size)
+            put_operation(writer, features, record, operation & KIND_MASK, on_read, operation >> KIND_BITS)
         elif unsigned(record, LENGTH_AT, 4):
-            diagonal = on_reference - on_read
-            for first in range(on_read & ~1, stop, CHUNK_BASES):
-                chunk, other = (
-                    chunk_of(bases, first),
-                    reference_chunk(known.contigs.reference, diagonal + first),
-                )
-                wrong = differing(chunk, other) if all_plain else EACH_NIBBLE
-                wrong &= first_nibbles(min(stop - first, CHUNK_BASES)) & unsigned_shift(
-                    -1, 4 * (first < on_read)
-                )
-                while wrong:
-                    bit = bit_length(wrong) - 1
-                    at, own, expected = (
-                        first + CHUNK_BASES - 1 - (bit >> 2),
-                        chunk >> bit & 15,
-                        other >> bit & 15,
-                    )
-                    if not all_plain and not is_plain(known, contig, diagonal + at, diagonal + at + 1):
-                        expected = 0
-                    if own != expected or not expected:
-                        put_mismatch(writer, features, record, at, own, expected)
-                    wrong ^= 1 << bit
+            put_mismatches(writer, features, record, known, on_read, stop, on_reference - on_read)
         on_read, on_reference = stop, on_reference + consumed(operation, ON_REFERENCE)
     put_integer(writer, FEATURE_COUNTS, features.count)

@@ -131,13 +131,14 @@ def put_context(sink: Sink, model: Model, context: int) -> int:
 def put_tables(sink: Sink, model: Model, order: int, contexts: Array[i32]) -> int:
     """Write the frequencies of an order, and return about how many bytes the whole block will take."""
     sink.at, cost = HEADER_BYTES, 0
-    for context in range(0 if order else model.width, model.width + (not order)):
-        if not order or contexts[context]:
-            if order:
-                put_listed(sink, contexts, model.width, context)
-            cost += put_context(sink, model, context)
     if order:
+        for context in range(model.width):
+            if contexts[context]:
+                put_listed(sink, contexts, model.width, context)
+                cost += put_context(sink, model, context)
         put(sink, 0)
+    else:
+        cost = put_context(sink, model, model.width)
     return sink.at + cost // COST_UNIT + CODERS * STATE_BYTES
 
 

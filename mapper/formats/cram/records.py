@@ -74,7 +74,6 @@ class Slices(NamedTuple):
     tag_blocks: Array[i64]  # in place of each head of the lines
     has_tabs: bool
     share: int  # of the records, for each thread
-    threads: int  # for each slice
     blocks: int
 
 
@@ -164,8 +163,8 @@ def put_read(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> int
 def put_records(
     thread: int, records: RecordList, slices: Slices, known: CramContigs, groups: Groups, whole: SeriesWriter
 ) -> None:
-    own, turn = thread // slices.threads, thread % slices.threads
-    cursors = whole.cursors + (own * slices.blocks * slices.threads + turn)
+    own, turn = thread // whole.stride, thread % whole.stride
+    cursors = whole.cursors + (own * slices.blocks * whole.stride + turn)
     writer, first = SeriesWriter(whole.data, cursors, whole.stride, whole.writing), slices.firsts[own]
     start = first + turn * slices.share
     for number in range(start, min(start + slices.share, slices.firsts[own + 1])):
@@ -197,9 +196,7 @@ def series_of(
     firsts, contigs, links, line_starts, tag_blocks = map(
         device.share, (plan.firsts, plan.contigs, plan.links, plan.lines.starts, FIRST_TAG + tag_numbers)
     )
-    slices = Slices(
-        firsts, contigs, links, line_starts, tag_blocks, plan.lines.has_tabs, share, threads, blocks
-    )
+    slices = Slices(firsts, contigs, links, line_starts, tag_blocks, plan.lines.has_tabs, share, blocks)
     writer = SeriesWriter(
         device.empty(u8, 0), device.zeros(i64, count * blocks * threads + 1), threads, False
     )

@@ -22,7 +22,7 @@ ENDED_BY_ZERO = NAMES, INSERTIONS, SOFT_CLIPS
 class SeriesWriter(NamedTuple):
     data: Array[u8]
     cursors: Array[i64]  # the thread's, of which that of block b is at b * stride
-    stride: int
+    stride: int  # as many as a slice has threads
     writing: bool
 
 

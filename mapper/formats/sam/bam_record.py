@@ -10,6 +10,7 @@ from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING
 # Offsets in a record, which starts with block_size, the size of what follows.
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, BIN_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 14, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
+BAM_LETTERS = "=ACMGRSVTWYHKDBN"  # by their codes
 TAG_HEAD_BYTES = 3  # its name and type
 ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X that consumes it
 
@@ -76,6 +77,11 @@ def reference_span(record: Array[u8]) -> int:
 @inline
 def bases_at(record: Array[u8]) -> int:
     return cigar_at(record) + 4 * unsigned(record, OPERATIONS_AT, 2)
+
+
+@inline
+def base_code(bases: Array[u8], at: int) -> int:
+    return bases[at >> 1] >> 4 * (~at & 1) & 15
 
 
 @inline

@@ -7,8 +7,8 @@ from align.kernels.sequence import Sequence, letter
 from kernelkit.language import Array, function, i32, inline
 from mapper.formats.sam.sink import Sink, letter_at, letters, put, put_binary, put_decimal
 
-SOFT_CLIP, HARD_CLIP = 4, 5
-OPERATION_LETTERS, BASE_LETTERS = letters("MIDNSH"), letters("ACGTN")
+SKIP, SOFT_CLIP, HARD_CLIP = 3, 4, 5
+OPERATION_LETTERS, BASE_LETTERS = letters("MIDNSHP"), letters("ACGTN")
 CARET = ord("^")
 
 

@@ -39,6 +39,7 @@ from mapper.formats.fastq.scanner import (
 )
 from mapper.formats.reads import PHRED_OFFSET, Read
 from mapper.formats.sam.bam_record import (
+    BAM_LETTERS,
     LENGTH_AT,
     NAME_AT,
     OPERATIONS_AT,
@@ -50,14 +51,14 @@ from mapper.formats.sam.bam_record import (
     tags_at,
     unsigned,
 )
+from mapper.formats.sam.cigar import HARD_CLIP
 from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.flags import QC_FAIL, REVERSE
 from mapper.formats.sam.sink import Sink, put_bytes, take
 from mapper.input.bam.old_tags import TEXT_PER_BYTE, describes_alignment, put_old_tag
 
 MALFORMED, NOT_TEXT = range(FAULT_COUNT, FAULT_COUNT + 2)  # besides the faults of FASTQ
-HARD_CLIP = 5
-BAM_LETTERS, IS_EQUALS = "=ACMGRSVTWYHKDBN", 1 << 16
+IS_EQUALS = 1 << 16
 RECORDS_AHEAD, PREFETCHED_LINES = 8, 6
 
 

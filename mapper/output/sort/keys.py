@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.language import Array, i64, inline, u8
+from kernelkit.sorting.search import count_up_to
 from mapper.formats.sam.bam_record import CONTIG_AT, POSITION_AT, flag_of, signed
 from mapper.formats.sam.flags import REVERSE
 
@@ -32,8 +33,5 @@ def key_of(record: Array[u8], origins: Array[i64], contigs: int) -> int:
 @inline
 def place_of_key(key: int, origins: Array[i64], contigs: int) -> tuple[int, int]:
     """Return the contig and the position of a record with this key."""
-    low, high = 0, contigs
-    while low < high:
-        middle = (low + high + 1) >> 1
-        low, high = (middle, high) if origins[middle] - MARGIN <= key >> 1 else (low, middle - 1)
-    return low if low < contigs else -1, (key >> 1) - origins[low]
+    contig = count_up_to(origins + 1, contigs, (key >> 1) + MARGIN)
+    return contig if contig < contigs else -1, (key >> 1) - origins[contig]

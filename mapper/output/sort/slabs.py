@@ -52,7 +52,8 @@ class SortedSlab:
     """
 
     def __init__(self, source: "SortedRecords", packed: PackedSlab, edit: "Edit") -> None:
-        self._source, self._edit, self._blocks = source, edit, list[Bytes]()
+        self._source, self._edit = source, edit
+        self._blocks: Bytes | None = None
         self._first = bound_at(packed.strings, 0)
         self.start, self.stop = self._first.key >> 1, min(packed.stop.key >> 1, source.axis_length)
         self.starts = packed.starts - packed.starts[0]  # as in `records`, but on the host
@@ -63,11 +64,9 @@ class SortedSlab:
 
     def blocks(self) -> Bytes:
         """Return the records as BGZF on the host, in which every block but the last is full."""
-        if not self._blocks:
-            self._blocks.append(
-                compress(self._source.device, DeflateInput(self.records.data, self.records.size))
-            )
-        return self._blocks[0]
+        if self._blocks is None:
+            self._blocks = compress(self._source.device, DeflateInput(self.records.data, self.records.size))
+        return self._blocks
 
     def earlier(self) -> Iterator["SortedSlab"]:
         """Yield the records before this slab that start near enough to reach its range, in slabs."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kernelkit.collectives import SCAN_KERNELS
 from kernelkit.language import Kernels, kernels_in
-from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.sam import placements
 from mapper.formats.sam.encoder import ONLY_FINDINGS, EncodedBatch, OutputFormat, Records
 from mapper.output.sort.packing import patterns, records
@@ -20,7 +20,7 @@ class SortRecords(Step[PackedBatch]):
         return self.options.sort
 
     def kernels(self) -> Kernels:
-        return (*kernels_in(placements, patterns, records), *SORTER_KERNELS, *DEFLATE_KERNELS)
+        return (*kernels_in(placements, patterns, records), *SORTER_KERNELS, *SCAN_KERNELS)
 
     def batch_format(self) -> OutputFormat:
         return ONLY_FINDINGS

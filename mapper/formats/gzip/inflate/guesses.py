@@ -3,7 +3,6 @@
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.device import Device
-from kernelkit.language import WARP, Array, Kernels, dtype_of, i64, kernels_in, u8, u16, u32
+from kernelkit.language import WARP, Array, Kernels, i64, kernels_in, u8, u16, u32
 from mapper.formats.gzip.inflate import segments, starts
 from mapper.formats.gzip.inflate.cursor import CompressedChunk, HostDecodeResult
 from mapper.formats.gzip.inflate.decoder import (
@@ -94,8 +93,7 @@ class Guess:
             segments.mark_windows, threads_for(device, count, segments.MARKING_THREADS), self.segments
         )
         threads = threads_for(device, count, WARP // segments.DECODERS_PER_WARP)
-        as_bytes: Array[u8] = replace(items, size=items.nbytes, dtype=dtype_of(u8))
-        device.launch(segments.decode_segments, threads, data, chunk.size, self.segments, as_bytes)
+        device.launch(segments.decode_segments, threads, data, chunk.size, self.segments, items.view(u8))
         device.synchronize()  # a copy that waited for so long would hold up streams that share its queue
         self.results = [HostDecodeResult(*row) for row in device.download(self.segments.results).tolist()]
 

@@ -28,6 +28,7 @@ from kernelkit.language import (
     stack,
     u8,
 )
+from kernelkit.sorting.search import count_up_to
 from mapper.formats.gzip.deflate.bits import WORD_SHIFT, Bits, BitSink, flush, put_bits
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
@@ -274,11 +275,7 @@ def record_starts(host: Cpu, strings: Strings) -> Numbers:
 
 @inline
 def pattern_for(patterns: Patterns, read: int) -> Array[u8]:
-    low, count = 0, patterns.size
-    while count > 1:
-        half = count >> 1
-        low, count = low + half * (patterns.first_reads[low + half] <= read), count - half
-    return patterns.data + low * PATTERN_BYTES
+    return patterns.data + (count_up_to(patterns.first_reads, patterns.size, read) - 1) * PATTERN_BYTES
 
 
 @inline
