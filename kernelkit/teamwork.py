@@ -15,10 +15,12 @@ from kernelkit.language import (
     first_member,
     from_thread,
     inline,
+    load_word,
     popcount,
     team_threads,
     threads_where,
     trailing_zeros,
+    u8,
 )
 
 LEVELS = WARP.bit_length() - 1
@@ -120,3 +122,30 @@ def first_given(team: Team, value: int, is_given: bool, otherwise: int) -> int:
 def take_as_team(team: Team, counters: Array[int], at: int, amount: int) -> int:
     """Make one `atomic_add` for the whole team, and return its result to every member."""
     return value_of(team, 0, atomic_add(counters, at, amount) if team.member == 0 else 0)
+
+
+@inline
+def add_in_team(team: Team, counters: Array[int], at: int, amount: int) -> None:
+    """Add to a counter that only this team uses."""
+    if is_alone(team):
+        counters[at] += amount
+    else:
+        atomic_add(counters, at, amount)
+
+
+@inline
+def share_of(team: Team, member: int, count: int) -> tuple[int, int]:
+    """Return the start and the end of a member's part, where the members take consecutive parts."""
+    return count * member // team.size, count * (member + 1) // team.size
+
+
+@inline
+def copy_as_team(team: Team, source: Array[u8], size: int, target: Array[u8]) -> None:
+    """Copy bytes to a place that they do not overlap."""
+    for first in range(8 * team.member, size - 7, 8 * team.size):
+        word = load_word(source, first)
+        for at in range(8):
+            target[first + at] = word >> 8 * at
+    for at in range(size - size % 8 + team.member, size, team.size):
+        target[at] = source[at]
+    meet(team)

@@ -8,20 +8,26 @@ The pairs are given as many times as there are copies, each as a library of its 
 
 import argparse
 import json
+import mmap
 import os
 import shlex
+import struct
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pysam
 from benchmark import timed
+from isal import isal_zlib
 
 from kernelkit.host.resources import usable_cores
+from mapper.formats.gzip.bgzf import HEADER
 
 FAR_END = 500_000  # bases
 
@@ -55,19 +61,36 @@ def watching_spills(folder: Path) -> Iterator[list[int]]:
     ended.set()
 
 
+def records_checksum(bam: Path) -> int:
+    """Return the CRC-32 of a BAM file's records, from its blocks' own. The header has blocks to itself."""
+    with pysam.AlignmentFile(str(bam)) as file:
+        at, checksum = file.tell() >> 16, 0
+    with bam.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        while at < len(data):
+            at += struct.unpack_from("<H", data, at + len(HEADER))[0] + 1
+            checksum = isal_zlib.crc32_combine(checksum, *struct.unpack_from("<II", data, at - 8))
+    return checksum
+
+
+def count(*arguments: str) -> int:
+    return int(str(pysam.view("-c", *arguments)))
+
+
 def check(output: Path, reads: int, fasta: Path | None) -> None:
     """Have htslib count the reads, index the file again, which needs it in order, and query its far end."""
-    threads, reference = ["-@", str(usable_cores())], ["-T", str(fasta)] if fasta else []
-    counting = ["-c", *threads, *reference]
-    if (found := int(str(pysam.view(*counting, "-F", "0x900", str(output))))) != reads:
-        raise SystemExit(f"{output.name} has {found:,} reads, not {reads:,}")
-    pysam.index(*threads, "-o", again := str(output.with_name("htslib.index")), str(output))
+    reference, again = ["-T", str(fasta)] if fasta else [], str(output.with_name("htslib.index"))
     with pysam.AlignmentFile(str(output), reference_filename=str(fasta) if fasta else None) as file:
-        last = f"{{{file.references[-1]}}}:{max(file.lengths[-1] - FAR_END, 1)}"
+        regions = [*(f"{{{name}}}" for name in file.references), "*"]
+        last = f"{regions[-2]}:{max(file.lengths[-1] - FAR_END, 1)}"
+    with ProcessPoolExecutor(usable_cores()) as pool:
+        counts = pool.map(partial(count, *reference, "-F", "0x900", str(output)), regions)
+        pysam.index("-@", str(usable_cores()), "-o", again, str(output))
+        if (found := sum(counts)) != reads:
+            raise SystemExit(f"{output.name} has {found:,} reads, not {reads:,}")
     for region in last, "*":
         ours, theirs = (
-            int(str(pysam.view(*counting, *index, region)))
-            for index in ([str(output)], ["-X", str(output), again])
+            count(*reference, str(output), region),
+            count(*reference, "-X", str(output), again, region),
         )
         print(f"{region} has {ours:,} records by its own index, and {theirs:,} by htslib's")
         if ours != theirs:
@@ -82,6 +105,7 @@ def main() -> None:
     parser.add_argument("--cram", type=Path, metavar="FASTA", help="write CRAM, with this reference")
     parser.add_argument("--work", type=Path, help="for the output and the temporary file")
     parser.add_argument("--options", default="", help="more for sphyra map")
+    parser.add_argument("--unchecked", action="store_true", help="do not have htslib read the output")
     given = parser.parse_args()
     os.environ["REF_PATH"] = "/nonexistent"
     with ExitStack() as stack:
@@ -96,7 +120,10 @@ def main() -> None:
         reads = counted["flagstat"]["primary"]
         print(f"{reads:,} reads in {run.seconds:.1f} s{run.usage()}; by phase: {counted['seconds']}")
         print(f"{max(spills) / 1e9:.2f} GB spilled, {output.stat().st_size / 1e9:.2f} GB written", flush=True)
-        check(output, reads, given.cram)
+        if not given.cram:
+            print(f"the records have the checksum {records_checksum(output):08x}", flush=True)
+        if not given.unchecked:
+            check(output, reads, given.cram)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from mapper.formats.cram.blocks import (
     COMPRESSION_HEADER,
     CORE,
     FILE_HEADER,
+    GZIP,
     SLICE_HEADER,
     content_id,
-    deflated,
     framed,
     raw_block,
     with_crc,
@@ -25,6 +25,7 @@ from mapper.formats.cram.slices import UNPLACED
 from mapper.formats.gzip.bgzf import AS_GZIP
 
 FILE_DEFINITION = b"CRAM\3\0" + bytes(20)  # Picard and GATK read no later version
+HEADER_LEVEL = 4  # of zlib
 NO_MD5, NO_EMBEDDED_REFERENCE = bytes(16), -1
 
 
@@ -44,7 +45,7 @@ class Slice(NamedTuple):
     bases: int
     compression_header: bytes
     block_count: int
-    blocks: bytes
+    blocks: memoryview
 
 
 def container_header(
@@ -73,11 +74,11 @@ class CramFile:
     def __init__(self, file: BinaryIO, header: pysam.AlignmentHeader, reference: CramReference) -> None:
         self._file, self._size, self._records, self._index = file, 0, 0, list[bytes]()
         text = header_text(header, reference)
-        method, stored = deflated(struct.pack("<i", len(text)) + text)
-        block = framed(method, FILE_HEADER, 0, stored, 4 + len(text))
+        stored = zlib.compress(struct.pack("<i", len(text)) + text, HEADER_LEVEL, AS_GZIP)
+        block = framed(GZIP, FILE_HEADER, 0, stored, 4 + len(text))
         self._write(FILE_DEFINITION, container_header(len(block), Extent(0), 1, [0]), block)
 
-    def _write(self, *parts: bytes) -> None:
+    def _write(self, *parts: bytes | memoryview) -> None:
         for part in parts:
             self._file.write(part)
             self._size += len(part)

@@ -1,4 +1,4 @@
-"""Encoding records as CRAM slices. The device makes their data series, and the host compresses each slice."""
+"""Encoding records as CRAM slices. The device makes their blocks, and the host describes each slice."""
 
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -10,19 +10,25 @@ from kernelkit.collectives import SCAN_KERNELS
 from kernelkit.devices.cpu import Cpu
 from kernelkit.devices.device import Device
 from kernelkit.language import Kernels, kernels_in
-from mapper.formats.cram import rans, records, slices
-from mapper.formats.cram.blocks import external_blocks
+from mapper.formats.cram import compression, rans, records, slices
+from mapper.formats.cram.compression import external_blocks
 from mapper.formats.cram.containers import NO_MD5, Extent, Slice
-from mapper.formats.cram.encodings import compression_header, text_blocks
+from mapper.formats.cram.encodings import are_texts, compression_header
 from mapper.formats.cram.features import CramContigs
-from mapper.formats.cram.records import SeriesData, series_of
+from mapper.formats.cram.records import series_of
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.cram.slices import NO_GROUP, SEVERAL_CONTIGS, UNPLACED, SlicePlan, plan_slices
+from mapper.formats.gzip.deflate.kernels import MEMBER_KERNELS
 from mapper.formats.sam.group_lookup import place_groups
 from mapper.formats.sam.header import read_group_fields
 from mapper.formats.sam.placements import Placements, RecordList, place_record
 
-CRAM_KERNELS: Kernels = (place_record, *kernels_in(slices, records, rans), *SCAN_KERNELS)
+CRAM_KERNELS: Kernels = (
+    place_record,
+    *kernels_in(slices, records, rans, compression),
+    *MEMBER_KERNELS,
+    *SCAN_KERNELS,
+)
 NOWHERE = Extent(UNPLACED, 0, 1)  # with a span of 0, htslib's query for "*" would find only the last slice
 
 
@@ -54,7 +60,7 @@ class CramEncoder:
         ]
 
     def _slice(
-        self, plan: SlicePlan, series: SeriesData, headers: Mapping[bool, bytes], number: int
+        self, plan: SlicePlan, headers: Mapping[bool, bytes], count: int, number: int, blocks: memoryview
     ) -> Slice:
         first, stop = plan.firsts[number : number + 2].tolist()
         extents = self._extents(plan.placements[first:stop]) if self._is_sorted else []
@@ -63,12 +69,11 @@ class CramEncoder:
             md5 = self._reference.md5_between(
                 self._names[extent.contig], extent.start - 1, extent.start - 1 + extent.span
             )
-        blocks = external_blocks(self._host, series.data, series.bounds[number], text_blocks(series.tags))
-        bases, count = int(plan.lengths[first:stop].sum()), len(series.bounds[number]) - 1
+        bases = int(plan.lengths[first:stop].sum())
         return Slice(extent, extents, md5, stop - first, bases, headers[len(extents) == 1], count, blocks)
 
     def slices_of(self, listed: RecordList) -> list[Future[Slice]]:
-        """Return the records' slices, which the host's workers are still to compress."""
+        """Return the records' slices, for which the host's workers are still to find the MD5 sums."""
         if not listed.length:
             return []
         plan = plan_slices(self._device, self._host, listed, self._groups, self._is_sorted)
@@ -77,7 +82,6 @@ class CramEncoder:
             is_one_contig: compression_header(plan.lines, series.tags, bool(self._groups.size), is_one_contig)
             for is_one_contig in set((plan.contigs != SEVERAL_CONTIGS).tolist())
         }
-        return [
-            self._host.submit(self._slice, plan, series, headers, number)
-            for number in range(len(plan.contigs))
-        ]
+        texts = are_texts(series.tags)
+        blocks = external_blocks(self._device, series.data, series.bounds, texts)
+        return [self._host.submit(self._slice, plan, headers, len(texts), *own) for own in enumerate(blocks)]

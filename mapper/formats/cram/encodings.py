@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mapper.formats.cram.blocks import COMPRESSION_HEADER, content_id, raw_block
 from mapper.formats.cram.features import SUBSTITUTION_MATRIX
 from mapper.formats.cram.integers import itf8, itf8_array, sized
@@ -61,10 +64,7 @@ def compression_header(lines: TagLines, tags: Sequence[int], has_groups: bool, i
     return raw_block(COMPRESSION_HEADER, b"".join(map(as_map, (kept, of_series, of_tags))))
 
 
-def text_blocks(tags: Sequence[int]) -> set[int]:
-    """Return the blocks in which longer strings may repeat."""
-    return {
-        BASES,
-        *ENDED_BY_ZERO,
-        *(block for block, head in enumerate(tags, FIRST_TAG) if not value_size(head >> 16)),
-    }
+def are_texts(tags: Sequence[int]) -> NDArray[np.bool_]:
+    """Return for each block of a slice whether longer strings may repeat in it."""
+    of_series = [block in (BASES, *ENDED_BY_ZERO) for block in range(FIRST_TAG)]
+    return np.array(of_series + [not value_size(head >> 16) for head in tags])

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kernelkit.language import inline
 
 
@@ -27,6 +30,11 @@ def ltf8(value: int) -> bytes:
 
 def itf8(*values: int) -> bytes:
     return b"".join([int.to_bytes(*itf8_code(value)) for value in values])
+
+
+def itf8_sizes(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the bytes that each of the numbers takes. None may be negative."""
+    return 1 + np.searchsorted(1 << np.arange(7, 32, 7), values, "right")
 
 
 def itf8_array(values: Collection[int]) -> bytes:

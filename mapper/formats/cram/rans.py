@@ -1,4 +1,4 @@
-"""CRAM's rANS 4x8 codec, of order 0 or 1, on the host.
+"""CRAM's rANS 4x8 codec, of order 0 or 1. A team encodes a block.
 
 Four coders take turns and share one stream of bytes, which is written backwards. In order 0 they take every
 fourth symbol. In order 1 each takes a quarter of the symbols, with the symbol before as the context.
@@ -9,137 +9,55 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.language import Array, Record, host_kernel, i32, i64, inline, stack, u8, u16
-from mapper.formats.sam.sink import Sink, put, put_binary, put_bytes
+from kernelkit.devices.device import Device
+from kernelkit.language import WARP, Array, i32, i64, inline, kernel, popcount, stack, team_threads, u8
+from kernelkit.teamwork import (
+    Team,
+    copy_as_team,
+    meet,
+    share_of,
+    take_as_team,
+    team_max,
+    value_of,
+    votes,
+    whole_team,
+)
+from mapper.formats.cram.frequencies import (
+    CELLS,
+    CODERS,
+    COSTS,
+    LIMIT_SHIFT,
+    RECIPROCAL_BITS,
+    SYMBOLS,
+    TOTAL,
+    Code,
+    Model,
+    count_symbols,
+    put_tables,
+)
+from mapper.formats.sam.sink import Sink, put_binary
 
-CODERS, SYMBOLS = 4, 256
-FREQUENCY_BITS, LOWEST_STATE = 12, 1 << 23
-TOTAL = (1 << FREQUENCY_BITS) - 1  # of a context's frequencies, as the specification asks
-LIMIT_SHIFT = 19  # a state sheds bytes until it is below its next symbol's frequency, shifted by this
-RECIPROCAL_BITS = 2 * FREQUENCY_BITS + LIMIT_SHIFT  # with so many, a product gives the exact quotient
-CELLS_PER_SYMBOL = 4  # order 1 is tried if its tables have at most so many, for each symbol of the block
+LOWEST_STATE = 1 << 23
 HEADER_BYTES, STATE_BYTES = 9, 4
-COST_UNIT = 1 << 11  # for a byte
-COSTS = np.ceil(-np.log2(np.arange(TOTAL + 1).clip(1) / (TOTAL + 1)) * COST_UNIT / 8).astype(np.int32)
-SLACK = 1 << 10  # bytes
+LEAST_BYTES = HEADER_BYTES + CODERS * STATE_BYTES
+SLACK = 64  # bytes of room for a block, besides twice its size
+TURNS = WARP // CODERS  # that a warp takes at once
+GPU_TEAMS = 64  # each needs 2 MB for its tables
+
+Numbers = NDArray[np.int64]
 
 
-class Code(Record):
-    """What follows from a symbol's frequency, and where its range starts."""
-
-    reciprocal: i64
-    limit: i32
-    others: u16  # the frequency of all other symbols
-    start: u16
-
-
-class Model(NamedTuple):
-    """Tables with a row of `width` symbols for each context below that, and then a row for order 0."""
-
-    counts: Array[i32]  # with room for CODERS tables
-    codes: Array[Code]
-    costs: Array[i32]  # of a symbol, by its frequency
-    width: int
+class Block(NamedTuple):
+    text: Array[u8]
+    size: int
+    model: Model
+    order: int
 
 
 @inline
-def count_pairs(text: Array[u8], size: int, counts: Array[i32], width: int) -> None:
-    """Count the symbols in each context. Each quarter has a table, so that few counts wait for another."""
-    quarter, cells, rows = size // CODERS, (width + 1) * width, stack(int, CODERS)
-    for cell in range(CODERS * cells):
-        counts[cell] = 0
-    for coder in range(CODERS):
-        rows[coder] = coder * cells
-    for at in range(quarter):
-        for coder in range(CODERS):
-            symbol = text[coder * quarter + at]
-            counts[rows[coder] + symbol] += 1
-            rows[coder] = coder * cells + symbol * width
-    for at in range(CODERS * quarter, size):
-        counts[text[at - 1] * width + text[at]] += 1
-    for cell in range(cells):
-        for coder in range(1, CODERS):
-            counts[cell] += counts[coder * cells + cell]
-
-
-@inline
-def count_symbols(text: Array[u8], size: int, model: Model, contexts: Array[i32]) -> bool:
-    """Count for order 0. Return whether order 1 was counted too, with each context's total in `contexts`."""
-    width, plain = model.width, model.counts + model.width * model.width
-    if width * width > CELLS_PER_SYMBOL * size:
-        for symbol in range(width):
-            plain[symbol] = 0
-        for at in range(size):
-            plain[text[at]] += 1
-        return False
-    count_pairs(text, size, model.counts, width)
-    for context in range(width):
-        total = 0
-        for symbol in range(width):
-            plain[symbol] += model.counts[context * width + symbol]
-            total += model.counts[context * width + symbol]
-        contexts[context] = total
-    return True
-
-
-@inline
-def put_listed(sink: Sink, present: Array[i32], width: int, symbol: int) -> None:
-    """Write the next symbol of a list. The second of a run is followed by the number of those left out."""
-    if not symbol or not present[symbol - 1]:
-        put(sink, symbol)
-    elif symbol == 1 or not present[symbol - 2]:
-        last = symbol
-        while last + 1 < width and present[last + 1]:
-            last += 1
-        put(sink, symbol)
-        put(sink, last - symbol)
-
-
-@inline
-def put_context(sink: Sink, model: Model, context: int) -> int:
-    """Make a context's codes and write its frequencies. Return the cost of its symbols."""
-    width = model.width
-    counts, codes = model.counts + context * width, model.codes + context * width
-    total = present = commonest = 0
-    for symbol in range(width):
-        total, present = total + counts[symbol], present + (counts[symbol] > 0)
-        commonest = symbol if counts[symbol] > counts[commonest] else commonest
-    left, frequencies = TOTAL, stack(int, SYMBOLS)
-    for symbol in range(width):
-        if counts[symbol]:
-            frequencies[symbol] = max(counts[symbol] * (TOTAL - present) // total, 1)
-            left -= frequencies[symbol]
-    frequencies[commonest] += left
-    start = cost = 0
-    for symbol in range(width):
-        if counts[symbol]:
-            code, frequency = codes[symbol], frequencies[symbol]
-            if sink.writing:
-                code.start, code.others, code.limit = start, TOTAL + 1 - frequency, frequency << LIMIT_SHIFT
-                code.reciprocal = ((1 << RECIPROCAL_BITS) + frequency - 1) // frequency
-            start, cost = start + frequency, cost + counts[symbol] * model.costs[frequency]
-            put_listed(sink, counts, width, symbol)
-            if frequency >> 7:
-                put(sink, 0x80 | frequency >> 8)
-            put(sink, frequency)
-    put(sink, 0)
-    return cost
-
-
-@inline
-def put_tables(sink: Sink, model: Model, order: int, contexts: Array[i32]) -> int:
-    """Write the frequencies of an order, and return about how many bytes the whole block will take."""
-    sink.at, cost = HEADER_BYTES, 0
-    if order:
-        for context in range(model.width):
-            if contexts[context]:
-                put_listed(sink, contexts, model.width, context)
-                cost += put_context(sink, model, context)
-        put(sink, 0)
-    else:
-        cost = put_context(sink, model, model.width)
-    return sink.at + cost // COST_UNIT + CODERS * STATE_BYTES
+def advanced(state: int, reciprocal: int, others: int, start: int) -> int:
+    """Return a coder's state after a symbol. It must have shed enough bytes."""
+    return state + start + (state * reciprocal >> RECIPROCAL_BITS) * others
 
 
 @inline
@@ -149,17 +67,23 @@ def encoded(state: int, code: Code, stream: Array[u8], at: int) -> tuple[int, in
     while state >> 8 >= limit:  # only for a rare symbol
         stream[at - 1], state, at = state, state >> 8, at - 1
     stream[at - 1], sheds = state, state >= limit
-    state = state >> 8 if sheds else state
-    return state + start + (state * reciprocal >> RECIPROCAL_BITS) * others, at - sheds
+    return advanced(state >> 8 if sheds else state, reciprocal, others, start), at - sheds
 
 
 @inline
-def encode_backwards(text: Array[u8], size: int, model: Model, order: int, stream: Array[u8], at: int) -> int:
-    """Encode the text into the stream before `at`, and return where that starts."""
-    quarter, states, codes, width = size // CODERS, stack(int, CODERS), model.codes, model.width
+def put_state(stream: Array[u8], at: int, coder: int, state: int) -> None:
+    for byte in range(STATE_BYTES):
+        stream[at - STATE_BYTES * (CODERS - coder) + byte] = state >> 8 * byte
+
+
+@inline
+def encode_alone(block: Block, stream: Array[u8], at: int) -> int:
+    """Encode the text into the stream before `at`, and return where that starts. The states go before it."""
+    text, size, codes, width = block.text, block.size, block.model.codes, block.model.width
+    quarter, states = size // CODERS, stack(int, CODERS)
     for coder in range(CODERS):
         states[coder] = LOWEST_STATE
-    if order:
+    if block.order:
         for place in range(size - 1, CODERS * quarter - 1, -1):
             code = codes[text[place - 1] * width + text[place]]
             states[CODERS - 1], at = encoded(states[CODERS - 1], code, stream, at)
@@ -178,63 +102,144 @@ def encode_backwards(text: Array[u8], size: int, model: Model, order: int, strea
                     code = codes[width * width + text[first + coder]]
                     states[coder], at = encoded(states[coder], code, stream, at)
     for coder in range(CODERS):
-        for byte in range(STATE_BYTES):
-            stream[at - STATE_BYTES * (CODERS - coder) + byte] = states[coder] >> 8 * byte
-    return at - STATE_BYTES * CODERS
+        put_state(stream, at, coder, states[coder])
+    return at
 
 
 @inline
-def encode_block(text: Array[u8], size: int, tables: Model, rival: int, output: Array[u8]) -> int:
-    """Encode a block in its better order and return its size, or 0 if that would not be below the rival's."""
-    sink, contexts, highest = stack(Sink, 1)[0], stack(i32, SYMBOLS), 0
-    for at in range(size):
+def cell_at(block: Block, coder: int, turn: int) -> int:
+    """Return where the code of a coder's symbol is. A turn before the first counts as the first."""
+    turn, width = max(turn, 0), block.model.width
+    place = coder * (block.size // CODERS) + turn if block.order else CODERS * turn + coder
+    before = block.text[max(place - 1, 0)]
+    return (before * (turn > 0) if block.order else width) * width + block.text[place]
+
+
+@inline
+def words_of(code: Code) -> tuple[int, int]:
+    return code.reciprocal, code.others << 16 | code.start
+
+
+@inline
+def take_turns(
+    team: Team, state: int, words: tuple[int, int], is_given: bool, stream: Array[u8], at: int
+) -> tuple[int, int]:
+    """Encode the symbol of each member that gives one, and return the state and the stream's new start.
+
+    Every member follows its coder through all the turns, and then writes what its own symbol has shed.
+    """
+    shed = count = 0
+    for turn in range(TURNS):
+        giver = CODERS * turn + team.member % CODERS
+        reciprocal, rest = value_of(team, giver, words[0]), value_of(team, giver, words[1] * is_given)
+        others, start, state = rest >> 16 & TOTAL, rest & TOTAL, state & 0x7FFFFFFF
+        limit = TOTAL + 1 - others << LIMIT_SHIFT
+        bits = 16 if state >> 8 >= limit else 8 if state >= limit else 0
+        if giver == team.member:
+            shed, count = state, bits >> 3
+        state = advanced(state >> bits, reciprocal, others, start)
+    bytes_shed = votes(team, count > 0) << WARP | votes(team, count > 1)
+    own = at - popcount(bytes_shed & ((1 << team.member) - 1) * (1 << WARP | 1))
+    for byte in range(2):
+        if byte < count:
+            stream[own - 1 - byte] = shed >> 8 * byte
+    return state, at - popcount(bytes_shed)
+
+
+@inline
+def encode_as_warp(team: Team, block: Block, stream: Array[u8], at: int) -> int:
+    """Do as `encode_alone` does. The members take the symbols in the stream's order, and load them ahead."""
+    coder, quarter, state = CODERS - 1 - team.member % CODERS, block.size // CODERS, LOWEST_STATE
+    codes = block.model.codes
+    for extra in range(block.size % CODERS - 1, -1, -1):
+        owner, turn = (CODERS - 1, quarter + extra) if block.order else (extra, quarter)
+        words = words_of(codes[cell_at(block, owner, turn)])
+        state, at = take_turns(team, state, words, team.member == CODERS - 1 - owner, stream, at)
+    turn = quarter - 1 - team.member // CODERS
+    words, cell = words_of(codes[cell_at(block, coder, turn)]), cell_at(block, coder, turn - TURNS)
+    for _ in range(0, quarter, TURNS):
+        following, cell = words_of(codes[cell]), cell_at(block, coder, turn - 2 * TURNS)
+        state, at = take_turns(team, state, words, turn >= 0, stream, at)
+        words, turn = following, turn - TURNS
+    if team.member < CODERS:
+        put_state(stream, at, coder, state)
+    return at
+
+
+@inline
+def encode_block(team: Team, text: Array[u8], size: int, tables: Model, rival: int, room: Array[u8]) -> int:
+    """Encode a block in its better order, at the end of its room, and return its size.
+
+    That is 0 if it would not be below the rival's.
+    """
+    (first, stop), highest = share_of(team, team.member, size), 0
+    for at in range(first, stop):
         highest = max(highest, text[at])
-    model, sink.data, sink.writing = (
-        Model(tables.counts, tables.codes, tables.costs, highest + 1),
-        output,
-        False,
-    )
-    has_pairs = count_symbols(text, size, model, contexts)
-    plain = put_tables(sink, model, 0, contexts)
-    paired = put_tables(sink, model, 1, contexts) if has_pairs else plain
-    if min(plain, paired) >= rival:
+    model = Model(tables.counts, tables.contexts, tables.codes, tables.costs, team_max(team, highest) + 1)
+    best, order = rival - LEAST_BYTES, -1
+    for tried in range(1 + count_symbols(team, text, size, model)):
+        listed, coded = put_tables(team, model, tried, room, False)
+        if listed + coded < best:
+            best, order = listed + coded, tried
+    if order < 0:
         return 0
-    order, end, sink.writing = int(paired < plain), 2 * size + SLACK, True
-    put_tables(sink, model, order, contexts)
-    start = encode_backwards(text, size, model, order, output, end)
-    put_bytes(sink, output + start, end - start)
-    taken, sink.at = sink.at, 0
-    put_binary(sink, order | taken - HEADER_BYTES << 8, 5)
+    listed, end = put_tables(team, model, order, room, True)[0], 2 * size + SLACK
+    if team_threads() == 1:
+        start = encode_alone(Block(text, size, model, order), room, end) - LEAST_BYTES - listed
+    else:
+        start = encode_as_warp(team, Block(text, size, model, order), room, end) - LEAST_BYTES - listed
+    copy_as_team(team, room, listed, room + (start + HEADER_BYTES))
+    sink = stack(Sink, 1)[0]
+    sink.data, sink.at, sink.writing = room, start, team.member == 0
+    put_binary(sink, order | end - start - HEADER_BYTES << 8, 5)
     put_binary(sink, size, 4)
-    return taken
+    return end - start
 
 
-@host_kernel
+@inline
+def room_at(bound: int, block: int) -> int:
+    return 2 * bound + SLACK * block
+
+
+@kernel
 def encode_blocks(
-    _item: int,
+    thread: int,
     data: Array[u8],
     bounds: Array[i64],
-    count: int,
+    rivals: Array[i64],
+    queue: Array[i64],
     tables: Model,
     output: Array[u8],
     sizes: Array[i64],
 ) -> None:
-    """Encode the blocks end to end. `sizes` has their rivals' sizes at first, and then their own."""
-    at = 0
-    for block in range(count):
-        text, size, rival = data + bounds[block], bounds[block + 1] - bounds[block], sizes[block]
-        has_chance = rival > HEADER_BYTES + CODERS * STATE_BYTES
-        sizes[block] = encode_block(text, size, tables, rival, output + at) if has_chance else 0
-        at += sizes[block]
+    """The queue starts with the number of its blocks that are left, and those are taken from its end."""
+    team, own = whole_team(), thread // team_threads()
+    counts, contexts = tables.counts + own * CODERS * CELLS, tables.contexts + own * SYMBOLS
+    model = Model(counts, contexts, tables.codes + own * CELLS, tables.costs, tables.width)
+    left = take_as_team(team, queue, 0, -1)
+    while left > 0:
+        block = queue[left]
+        start, room = bounds[block], output + room_at(bounds[block], block)
+        sizes[block] = encode_block(team, data + start, bounds[block + 1] - start, model, rivals[block], room)
+        meet(team)
+        left = take_as_team(team, queue, 0, -1)
 
 
 def rans_blocks(
-    host: Cpu, data: NDArray[np.uint8], bounds: NDArray[np.int64], rivals: list[int]
-) -> list[memoryview]:
-    """Return the code of each block between the bounds, or no bytes where its rival's size is no larger."""
-    cells, sizes = (SYMBOLS + 1) * SYMBOLS, np.array(rivals, np.int64)
-    model = Model(host.empty(i32, CODERS * cells), host.empty(Code, cells), borrow(COSTS), SYMBOLS)
-    output = host.empty(u8, 2 * int(bounds[-1] - bounds[0]) + SLACK)
-    host.launch(encode_blocks, 1, borrow(data), borrow(bounds), len(sizes), model, output, borrow(sizes))
-    codes, ends = host.download(output).data, sizes.cumsum().tolist()
-    return [codes[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    device: Device, data: Array[u8], bounds: Numbers, rivals: Numbers
+) -> tuple[Array[u8], Numbers, Numbers]:
+    """Encode the blocks between the bounds, and return the codes with the start and the size of each.
+
+    A rival is at most the block's own size. Where the code would not be below it, the size is 0.
+    """
+    hopeful = np.flatnonzero(rivals > LEAST_BYTES)
+    queue = device.upload(np.append(len(hopeful), hopeful[np.diff(bounds)[hopeful].argsort()]))
+    teams = min(len(hopeful), GPU_TEAMS if device.is_gpu else 1)
+    counts, contexts = device.empty(i32, teams * CODERS * CELLS), device.empty(i32, teams * SYMBOLS)
+    tables = Model(counts, contexts, device.empty(Code, teams * CELLS), device.share(COSTS), SYMBOLS)
+    ends = 2 * bounds[1:] + SLACK * np.arange(1, len(bounds))
+    output, placed = device.empty(u8, int(ends[-1])), device.zeros(i64, len(rivals))
+    given = data, device.share(bounds), device.share(rivals), queue, tables
+    device.launch(encode_blocks, teams * device.team_threads, *given, output, placed)
+    sizes = device.download(placed)
+    return output, ends - sizes, sizes

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
@@ -33,6 +32,7 @@ from mapper.formats.cram.series import (
     put_integer,
 )
 from mapper.formats.cram.slices import NONE, SEVERAL_CONTIGS, Links, Numbers, SlicePlan, group_and_tag
+from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     CONTIG_AT,
     LENGTH_AT,
@@ -78,9 +78,9 @@ class Slices(NamedTuple):
 
 
 class SeriesData(NamedTuple):
-    """The blocks of all slices, end to end and on the host. Those of slice s lie between bounds[s]."""
+    """The blocks of all slices, end to end between the bounds. WORD_BYTES of any value follow the last."""
 
-    data: NDArray[np.uint8]
+    data: Array[u8]
     bounds: Numbers
     tags: list[int]  # the heads of the tags' blocks
 
@@ -201,8 +201,8 @@ def series_of(
         device.empty(u8, 0), device.zeros(i64, count * blocks * threads + 1), threads, False
     )
     device.launch(put_records, count * threads, records, slices, known, groups, writer)
-    writer = writer._replace(data=device.empty(u8, sizes_to_starts(device, writer.cursors)), writing=True)
+    size = sizes_to_starts(device, writer.cursors)
+    writer = writer._replace(data=device.empty(u8, size + WORD_BYTES), writing=True)
     device.launch(note_start, count * blocks + 1, writer, starts := device.empty(i64, count * blocks + 1))
     device.launch(put_records, count * threads, records, slices, known, groups, writer)
-    bounds = device.download(starts)[blocks * np.arange(count)[:, None] + np.arange(blocks + 1)]
-    return SeriesData(device.download(writer.data), bounds, tags.tolist())
+    return SeriesData(writer.data, device.download(starts), tags.tolist())

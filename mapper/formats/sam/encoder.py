@@ -10,7 +10,7 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, u8
 from mapper.formats.gzip.deflate.blocks import compress
-from mapper.formats.gzip.deflate.text import WORD_BYTES, DeflateInput
+from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.sink import Sink
 
 MAPPED_COUNT, PROPER_COUNT = range(2)
@@ -77,10 +77,8 @@ def packaged(
     device: Device, output_format: OutputFormat, records: Records, as_bam: Records, mapped: int, proper: int
 ) -> EncodedBatch:
     findings = output_format.inspect(as_bam) if output_format.inspect else None
-    text = DeflateInput(records.data, records.size * output_format.is_kept)
-    data = (
-        compress(device, text) if output_format.compressed else device.download(text.data.part(0, text.size))
-    )
+    text, size = records.data, records.size * output_format.is_kept
+    data = compress(device, text, size) if output_format.compressed else device.download(text.part(0, size))
     return EncodedBatch(data, records.reads, mapped, proper, findings)
 
 

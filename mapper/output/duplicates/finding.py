@@ -45,20 +45,23 @@ def key_by_set(
     )
 
 
-def with_whole_keys(ranges: Iterable[Strings]) -> Iterator[tuple[int, Strings]]:
-    """Yield groups of whole keys, each with NO_PILE. A key with too many ends is given with its parts."""
+def with_whole_keys(ranges: Iterable[Strings]) -> Iterator[tuple[int, list[Strings]]]:
+    """Yield groups of whole keys, each with NO_PILE. A key with too many ends is given with its parts.
+
+    Each group or part is still to be joined, which any thread can do.
+    """
     held, key, count = list[Strings](), NO_PILE, 0  # the ends with the last key
     for strings in ranges:
         keys = strings.entries["key"]
         first, last = int(keys.searchsorted(key, "right")), int(keys.searchsorted(keys[-1]))
         held, count = [*held, strings.part(0, first)], count + first
         if count > marking.MOST_OPTICAL_PAIRS:
-            yield key, joined(held)
+            yield key, held
             held = []
         if first < len(keys):
-            yield NO_PILE, joined([*held, strings.part(first, last)])
+            yield NO_PILE, [*held, strings.part(first, last)]
             held, key, count = [strings.part(last)], int(keys[-1]), len(keys) - last
-    yield NO_PILE, joined(held)
+    yield NO_PILE, held
 
 
 class DuplicateFinder:
@@ -120,15 +123,15 @@ class DuplicateFinder:
     def _mark_sorted(
         self, ranges: Iterable[Strings], turns: int, mark_pile: Callable[[Iterator[Strings], int], None]
     ) -> None:
-        def mark(strings: Strings) -> None:
-            self._mark(strings, turns, marking.MOST_OPTICAL_PAIRS)
+        def mark(group: list[Strings]) -> None:
+            self._mark(joined(group), turns, marking.MOST_OPTICAL_PAIRS)
 
         for pile, groups in groupby(with_whole_keys(ranges), itemgetter(0)):
             parts = (strings for _, strings in groups)
             if pile == NO_PILE:
                 list(self._host.in_order(mark, parts))
             else:
-                mark_pile(parts, turns)
+                mark_pile(map(joined, parts), turns)
 
     def mark_all(self, sorter: Sorter, on_progress: Callable[[float], None]) -> None:
         """Find the duplicates among all of a sorter's read ends."""

@@ -13,7 +13,6 @@ from kernelkit.language import Array
 from mapper.engine.budget import in_parts
 from mapper.engine.progress import OnProgress
 from mapper.formats.gzip.deflate.blocks import compress
-from mapper.formats.gzip.deflate.text import DeflateInput
 from mapper.formats.sam.contigs import HeaderContigs
 from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.placements import RecordList
@@ -65,7 +64,7 @@ class SortedSlab:
     def blocks(self) -> Bytes:
         """Return the records as BGZF on the host, in which every block but the last is full."""
         if self._blocks is None:
-            self._blocks = compress(self._source.device, DeflateInput(self.records.data, self.records.size))
+            self._blocks = compress(self._source.device, self.records.data, self.records.size)
         return self._blocks
 
     def earlier(self) -> Iterator["SortedSlab"]:

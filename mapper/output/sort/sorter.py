@@ -21,31 +21,38 @@ FIRST_POOL_BYTES, POOL_GROWTH = 16 << 20, 32  # pools grow with the input, so th
 MOST_LAYERS = 1024  # that are merged at once
 MERGED_RANGE_BYTES = 16 << 20
 
+Pool = list[tuple[Strings, int]]  # each with the number of its first read
+
+
+def numbered(batch: Strings, reads_before: int) -> Strings:
+    batch.entries["read"] += reads_before
+    return batch
+
 
 class Sorter:
     """Call `add` with strings in the order of their reads, and then `merged`. No worker of the host may."""
 
     def __init__(self, host: Cpu, store: SortStore) -> None:
         self._host, self._store = host, store
-        self._pool, self._pool_bytes, self._flushed_bytes = list[Strings](), 0, 0
+        self._pool, self._pool_bytes, self._flushed_bytes = Pool(), 0, 0
         self._sorting, self._runs = deque[Future[Run]](), list[Run]()
 
     def add(self, batch: Strings, reads_before: int = 0) -> None:
-        """Take over a batch, whose reads are numbered from `reads_before` on."""
+        """Take over strings that lie end to end, and whose reads are numbered from `reads_before` on."""
         if not (count := len(batch.entries)):
             return
-        batch.entries["read"] += reads_before
-        size = int(batch.entries["size"].sum())
+        first, last = batch.entries[0], batch.entries[-1]
+        size = int(last["address"] + last["size"] - first["address"])
         self._store.announce(size + USUAL_HEADER * count)
-        self._pool.append(batch)
+        self._pool.append((batch, reads_before))
         self._pool_bytes += 2 * size + (SORT_ENTRY.itemsize + BYTES_PER_ENTRY) * count  # while it is sorted
         if self._pool_bytes >= min(
             FIRST_POOL_BYTES + self._flushed_bytes // POOL_GROWTH, self._store.pool_bytes
         ):
             self.flush()
 
-    def _run_of(self, pool: list[Strings]) -> Run:
-        whole = joined(pool)
+    def _run_of(self, pool: Pool) -> Run:
+        whole = joined([numbered(*own) for own in pool])
         pool.clear()
         whole = in_key_order(whole)
         return run_of(self._host, self._store, whole)

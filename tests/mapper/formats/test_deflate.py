@@ -9,27 +9,28 @@ from kernelkit.devices.cpu import Cpu
 from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.deflate.blocks import compress
 from mapper.formats.gzip.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
-from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
+from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS, MEMBER_KERNELS
 from mapper.formats.gzip.deflate.links import KEY_BYTES, NO_LINK, link_positions
 from mapper.formats.gzip.deflate.matches import WINDOW
+from mapper.formats.gzip.deflate.members import gzip_members
 from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, DeflateInput
+from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, with_blocks
 
 STORED, CODED = 0, 2
 
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled_together(device):
-    device.load(DEFLATE_KERNELS)
+    device.load({*DEFLATE_KERNELS, *MEMBER_KERNELS})
 
 
 def placed(device, data, padding=b"\0"):
-    return DeflateInput(device.upload(np.frombuffer(data + padding * WORD_BYTES, np.uint8)), len(data))
+    return device.upload(np.frombuffer(data + padding * WORD_BYTES, np.uint8)), len(data)
 
 
 def checked_blocks(device, data):
     """zlib checks each block's codes, checksum and size."""
-    rest, blocks = compress(device, placed(device, data)).tobytes(), []
+    rest, blocks = compress(device, *placed(device, data)).tobytes(), []
     for start in range(0, len(data), BLOCK_BYTES):
         assert rest.startswith(HEADER)
         size = struct.unpack_from("<H", rest, len(HEADER))[0] + 1
@@ -124,7 +125,8 @@ def test_codes_are_complete_and_within_their_limit(device, weights):
 
 def test_links_lead_to_the_last_equal_key(device):
     data = mixture(5, BLOCK_BYTES + 3000)
-    links = device.download(link_positions(device, placed(device, data))).tolist()
+    text = with_blocks(device, placed(device, data)[0], np.array([0, BLOCK_BYTES]), len(data))
+    links = device.download(link_positions(device, text)).tolist()
     expected, last = [], {}
     for at in range(BLOCK_BYTES - KEY_BYTES + 1):
         key = data[at : at + KEY_BYTES]
@@ -141,5 +143,18 @@ def test_links_lead_to_the_last_equal_key(device):
 def test_the_bytes_depend_neither_on_the_device_nor_on_the_padding(device):
     data = mixture(6, 5 * BLOCK_BYTES + 777) + b"F" * 50
     with Cpu(1) as cpu:
-        expected = compress(cpu, placed(cpu, data)).tobytes()
-    assert compress(device, placed(device, data, b"F")).tobytes() == expected
+        expected = compress(cpu, *placed(cpu, data)).tobytes()
+    assert compress(device, *placed(device, data, b"F")).tobytes() == expected
+
+
+@pytest.mark.parametrize("sizes", [[], [1], [BLOCK_BYTES, 3, BLOCK_BYTES + 1, 200_000, *range(90, 110)]])
+def test_parts_of_any_size_each_become_one_member(device, sizes):
+    data = mixture(8, sum(sizes) + 5 * len(sizes))
+    ends = np.cumsum([size + 5 for size in sizes], dtype=np.int64)
+    starts = ends - np.array(sizes, np.int64)
+    members, bounds = gzip_members(device, placed(device, data)[0], starts, ends)
+    assert len(bounds) == len(sizes) + 1
+    for start, end, member in zip(starts, ends, np.split(device.download(members), bounds[1:]), strict=False):
+        inflater = zlib.decompressobj(31)
+        assert inflater.decompress(member) == data[start:end]
+        assert (inflater.eof, inflater.unused_data) == (True, b"")

@@ -28,8 +28,7 @@ from kernelkit.language import (
     with_lane,
 )
 from kernelkit.teamwork import Team, meet, value_of, whole_team
-from mapper.formats.gzip.bgzf import BLOCK_BYTES
-from mapper.formats.gzip.deflate.text import DeflateInput, bounds, pieces
+from mapper.formats.gzip.deflate.text import DeflateInput, block_bounds
 
 KEY_BYTES = 4
 KEY_BITS = 8 * KEY_BYTES
@@ -143,7 +142,7 @@ def link_as_team(
 
 @kernel
 def link_block(thread: int, text: DeflateInput, table: Scratch, links: Array[u16]) -> None:
-    team, (start, end) = whole_team(), bounds(text, thread // team_threads(), BLOCK_BYTES)
+    team, (start, end) = whole_team(), block_bounds(text, thread // team_threads())
     for slot in range(0, 1 << SLOT_BITS, team.size):
         table[0, slot] = -1
     meet(team)
@@ -156,7 +155,7 @@ def link_block(thread: int, text: DeflateInput, table: Scratch, links: Array[u16
 
 def link_positions(device: Device, text: DeflateInput) -> Array[u16]:
     """Return the link of each position."""
-    links, rows = device.empty(u16, text.size), device.lane_groups(link_block, 1 << SLOT_BITS)
+    links, rows = device.empty(u16, len(text.data)), device.lane_groups(link_block, 1 << SLOT_BITS)
     table = Scratch(rows // device.team_threads + (not device.is_gpu), on_chip=True)  # and a slot for runs
-    device.launch(link_block, pieces(text, BLOCK_BYTES) * device.team_threads, text, table, links)
+    device.launch(link_block, text.blocks * device.team_threads, text, table, links)
     return links

@@ -17,15 +17,14 @@ from kernelkit.language import (
     u16,
     unsigned_shift,
 )
-from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.links import link_positions
 from mapper.formats.gzip.deflate.text import (
     SEGMENT_BYTES,
     SEGMENTS_PER_BLOCK,
     WORD_BITS,
     DeflateInput,
-    bounds,
-    pieces,
+    block_bounds,
+    segment_bounds,
 )
 
 SHORTEST_MATCH = 4
@@ -82,8 +81,8 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: T
     A match may copy from earlier segments of the block, but ends in its own. On a GPU, each turn of the
     loop compares one word, so that the threads of a warp keep in step.
     """
-    at, end = bounds(text, segment, SEGMENT_BYTES)
-    block_start, earlier, count = at - at % BLOCK_BYTES, at, 0
+    at, end = segment_bounds(text, segment)
+    block_start, earlier, count = block_bounds(text, segment // SEGMENTS_PER_BLOCK)[0], at, 0
     tried = length = best_length = best_distance = 0
     best_worth, sector = LEAST_WORTH - 1, stack(int, SECTOR_WORDS)
     for word in range(SECTOR_WORDS):
@@ -118,7 +117,7 @@ def match_segment(segment: int, text: DeflateInput, links: Array[u16], tokens: T
 
 def choose_matches(device: Device, text: DeflateInput) -> Tokens:
     """Return the text as literals and matches."""
-    links, segments = link_positions(device, text), pieces(text, BLOCK_BYTES) * SEGMENTS_PER_BLOCK
+    links, segments = link_positions(device, text), text.blocks * SEGMENTS_PER_BLOCK
     tokens = Tokens(device.empty(u16, segments * SEGMENT_TOKENS), device.empty(u16, segments))
     device.launch(match_segment, segments, text, links, tokens)
     return tokens

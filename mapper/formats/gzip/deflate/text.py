@@ -1,8 +1,12 @@
-"""The bytes to compress, cut into BGZF blocks, and each block into segments that a thread takes."""
+"""The bytes to compress, cut into blocks, and each block into segments that a thread takes."""
 
 from typing import NamedTuple
 
-from kernelkit.language import Array, inline, u8
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelkit.devices.device import Device
+from kernelkit.language import Array, i64, inline, u8
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 
 SEGMENTS_PER_BLOCK = 64
@@ -11,18 +15,28 @@ WORD_BYTES, WORD_BITS = 8, 64
 
 
 class DeflateInput(NamedTuple):
-    """The bytes to compress. WORD_BYTES of any value must follow, so that a word can be loaded anywhere."""
+    """Blocks of at most BLOCK_BYTES. WORD_BYTES of any value must follow, so that words load anywhere."""
 
     data: Array[u8]
-    size: int
+    spans: Array[i64]  # each block's start and end
+    blocks: int
 
 
-def pieces(text: DeflateInput, part_bytes: int) -> int:
-    """Return how many parts of this size the text is cut into."""
-    return -(-text.size // part_bytes)
+def with_blocks(
+    device: Device, data: Array[u8], starts: NDArray[np.int64], ends: NDArray[np.int64] | int
+) -> DeflateInput:
+    """Return the blocks that start there. Each is full, unless it reaches the end of its text."""
+    spans = np.column_stack([starts, np.minimum(starts + BLOCK_BYTES, ends)])
+    return DeflateInput(data, device.upload(spans), len(starts))
 
 
 @inline
-def bounds(text: DeflateInput, part: int, part_bytes: int) -> tuple[int, int]:
-    """Return the start and end of a part of the text, such as a block or a segment."""
-    return min(part * part_bytes, text.size), min((part + 1) * part_bytes, text.size)
+def block_bounds(text: DeflateInput, block: int) -> tuple[int, int]:
+    return text.spans[2 * block], text.spans[2 * block + 1]
+
+
+@inline
+def segment_bounds(text: DeflateInput, segment: int) -> tuple[int, int]:
+    start, end = block_bounds(text, segment // SEGMENTS_PER_BLOCK)
+    start += segment % SEGMENTS_PER_BLOCK * SEGMENT_BYTES
+    return min(start, end), min(start + SEGMENT_BYTES, end)
