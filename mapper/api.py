@@ -23,7 +23,7 @@ from mapper.input.objects import Read, reads_as_files
 from mapper.input.options import BLOCK_BYTES
 from mapper.input.sheet import lanes_of_mappings, read_lanes
 from mapper.job import Job
-from mapper.keywords import algorithm_for
+from mapper.keywords import algorithm_for, trimming_for
 from mapper.output.options import OutputOptions
 from mapper.output.sample_names import is_by_sample
 from mapper.samples import is_done, raise_failures, run_samples
@@ -64,7 +64,7 @@ class Mapper:
         **options: Any,
     ) -> None:
         with as_arguments():
-            self._algorithm = algorithm_for(algorithm, options)
+            self._algorithm, self._trimming = algorithm_for(algorithm, options), trimming_for(options)
             self._group = parse_read_group(read_group) if read_group else None
         self._lines = [self._group] if self._group else []
         resources = Resources(
@@ -73,7 +73,7 @@ class Mapper:
         with ExitStack() as on_failure:
             session = on_failure.enter_context(Session(Path(prefix), resources))
             self._header = session.header(self._algorithm, self._lines, COMMAND)
-            session.load_kernels(self._algorithm)
+            session.load_kernels(self._algorithm, trims=bool(self._trimming))
             session.load(self._algorithm)
             on_failure.pop_all()
         self._session: Session | None = session
@@ -118,7 +118,8 @@ class Mapper:
     def map_files(self, reads: Name, mates: Name | None = None) -> Iterator[pysam.AlignedSegment]:
         """Return the records that `sphyra map` gives for the files, as they are made."""
         paths = [Path(path) for path in (reads, mates) if path is not None]
-        return self._records(self._open_session().open_lane(Lane(paths, self._group), self._algorithm))
+        lane = Lane(paths, self._group)
+        return self._records(self._open_session().open_lane(lane, self._algorithm, trimming=self._trimming))
 
     def map(
         self, reads: Iterable[Read], mates: Iterable[Read] | None = None
@@ -194,7 +195,13 @@ class Mapper:
             by_sample = is_by_sample(options)
         sheets = [Path(lanes)] if isinstance(lanes, str | os.PathLike) else []
         job = Job(
-            self._algorithm, self._lanes(files, lanes, read_group), options, (), sheets, command=COMMAND
+            self._algorithm,
+            self._lanes(files, lanes, read_group),
+            options,
+            (),
+            sheets,
+            command=COMMAND,
+            trimming=self._trimming,
         )
         if by_sample:
             raise_failures(outcomes := run_samples(session, job, resume), with_causes=True)

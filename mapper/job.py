@@ -8,6 +8,7 @@ from pathlib import Path
 from mapper.engine.algorithm import Algorithm
 from mapper.formats.sam.header import HeaderLine
 from mapper.input.lanes import Lane
+from mapper.input.trimming.options import TrimOptions
 from mapper.output.options import OutputOptions
 from mapper.shards.manifest import Shard
 
@@ -25,6 +26,7 @@ class Job:
     sources: Sequence[Path] = ()  # the files that the lanes and the lines are from
     shard: Shard | None = None
     command: Sequence[str] = ("sphyra",)  # for the @PG line
+    trimming: TrimOptions | None = None
 
     def lines(self) -> list[HeaderLine]:
         return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
@@ -44,7 +46,16 @@ class Job:
         )
         files = [list(map(str, lane.reads)) for lane in self.lanes]
         lines = [line.text for line in self.lines()]
-        settings = index, type(algorithm).__name__, algorithm.options, finishing, self.shard, files, lines
+        settings: tuple[object, ...] = (
+            index,
+            type(algorithm).__name__,
+            algorithm.options,
+            finishing,
+            self.shard,
+            files,
+            lines,
+        )
+        settings += (self.trimming,) if self.trimming else ()
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:DIGEST_LETTERS]
 
     def inputs(self) -> list[Path]:

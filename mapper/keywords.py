@@ -1,4 +1,4 @@
-"""The algorithm that a Python caller's keywords ask for. They are the long names of the command's options."""
+"""What a Python caller's keywords ask for. They are the long names of the command's options."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,8 @@ from mapper.aln.pipeline import Aln
 from mapper.engine.algorithm import Algorithm
 from mapper.engine.option_table import Panels, syntax_of
 from mapper.engine.option_values import OptionError
+from mapper.engine.trim_options import TRIMMING, TRIMMING_NAMES, trim_options_from
+from mapper.input.trimming.options import TrimOptions
 from mapper.mem.option_rules import options_from
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
@@ -39,7 +41,13 @@ def parsed(given: Mapping[str, Any], panels: Panels, defaults: type, command: st
     return arguments
 
 
-def algorithm_for(name: str, given: Mapping[str, Any]) -> Algorithm:
+def trimming_for(keywords: Mapping[str, Any]) -> TrimOptions | None:
+    given = {name: value for name, value in keywords.items() if name in TRIMMING_NAMES}
+    return trim_options_from(parsed(given, TRIMMING, TrimOptions, "map"))
+
+
+def algorithm_for(name: str, keywords: Mapping[str, Any]) -> Algorithm:
+    given = {name: value for name, value in keywords.items() if name not in TRIMMING_NAMES}
     if name == "mem":
         return Mem(options_from(parsed(given, PANELS, Options, "map")))
     if name == "aln":

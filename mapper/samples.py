@@ -174,6 +174,8 @@ def total_of(summaries: Sequence[Summary]) -> Summary:
         setattr(total, name, sum(getattr(own, name) for own in summaries))
     if summaries[0].duplicates is not None:
         total.duplicates = sum(own.duplicates or 0 for own in summaries)
+    for own in summaries:
+        total.add_trimming(own.trimming)
     return total.ended()
 
 

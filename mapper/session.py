@@ -29,6 +29,7 @@ from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
+from mapper.engine.trimmer import TRIMMING_KERNELS
 from mapper.formats.cram.reference import CramReference, check_reference, fasta_beside
 from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS, guessing_on_gpu
 from mapper.formats.sam.contigs import PlacedGenome
@@ -39,6 +40,7 @@ from mapper.formats.umis import FROM_NAME
 from mapper.input.kernels import READING_KERNELS
 from mapper.input.lanes import Lane
 from mapper.input.options import InputOptions
+from mapper.input.trimming.options import TrimOptions
 from mapper.input.windows import HostBatch
 from mapper.job import Job
 from mapper.output.options import CRAM, OutputOptions
@@ -111,9 +113,10 @@ class Session:
     ) -> pysam.AlignmentHeader:
         return make_header(self.index_files.contigs, self.alt_names(algorithm), lines, command)
 
-    def load_kernels(self, algorithm: Algorithm, others: Kernels = ()) -> None:
+    def load_kernels(self, algorithm: Algorithm, others: Kernels = (), trims: bool = False) -> None:
         """Open the device, and load the kernels together, so that those not in the cache compile at once."""
         kernels = [*LOADING_KERNELS, *READING_KERNELS, *algorithm.kernels, *others]
+        kernels += TRIMMING_KERNELS if trims else ()
         load_kernels(
             [*kernels, *GUESSING_KERNELS] if self.device.is_gpu else kernels, self.device, self._host
         )
@@ -139,7 +142,11 @@ class Session:
         return self._index_with_alt
 
     def open_lane(
-        self, lane: Lane, algorithm: Algorithm, output: OutputOptions = OutputOptions()
+        self,
+        lane: Lane,
+        algorithm: Algorithm,
+        output: OutputOptions = OutputOptions(),
+        trimming: TrimOptions | None = None,
     ) -> LaneReader:
         options = InputOptions(
             self.resources.block_bytes,
@@ -148,6 +155,7 @@ class Session:
             temp_dir=output.temp_folder,
             umi=output.umi,
             drops_umis=output.mark_duplicates and not output.umi and not algorithm.copies_comments,
+            trimming=trimming,
         )
         return LaneReader(lane, algorithm, self._host, options)
 
@@ -190,10 +198,13 @@ class Session:
         select: SelectBatches = iter,
         share: float = 1,
     ) -> Generator[tuple[EncodedBatch, int]]:
-        """Return the lane's records in input order, each batch with how many bytes of input are then done."""
+        """Yield the lane's records in input order, each batch with how many bytes of input are then done."""
         self.start_reading(lane, share)
-        scheduler = self.scheduler(lane, header, output_format, share)
-        return scheduler.run(select(lane.batches(scheduler.budget.batch_bytes, header)))
+        for part in lane.parts(self.device, header):
+            scheduler = self.scheduler(
+                lane, header, output_format._replace(are_merged=part.are_merged), share
+            )
+            yield from scheduler.run(select(lane.batches(part, scheduler.budget.batch_bytes)))
 
     def output_options(self, job: Job, share: float = 1) -> OutputOptions:
         """Return the job's options with what follows from the index, the algorithm and its share."""
@@ -210,7 +221,7 @@ class Session:
             return None
         files, alt_names = self.index_files, sorted(self.alt_names(job.algorithm))
         setup = __version__, job.algorithm.options, files.contigs, files.primary, files.cumulative, alt_names
-        return WriteShard(job.output, job.shard, (*setup, job.output.umi))
+        return WriteShard(job.output, job.shard, (*setup, job.output.umi, *filter(None, [job.trimming])))
 
     def _steps_of(self, job: Job) -> list[Step[Any]]:
         return wanted_steps(self.output_options(job), self._shard_writer(job))
@@ -250,7 +261,7 @@ class Session:
             check_reference(options.reference, self.header_of(job))
         cram_reference = self._cram_reference(options)
         kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
-        self.load_kernels(job.algorithm, kernels)
+        self.load_kernels(job.algorithm, kernels, bool(job.trimming))
         self.load(job.algorithm)
         if cram_reference:
             cram_reference.wait()
@@ -263,12 +274,14 @@ class Session:
         algorithm, lines, options = job.algorithm, job.lines(), self.output_options(job, share)
         with ExitStack() as stack:
             lanes = LaneReaders(
-                job.lanes, partial(self.open_lane, algorithm=algorithm, output=options), stack
+                job.lanes,
+                partial(self.open_lane, algorithm=algorithm, output=options, trimming=job.trimming),
+                stack,
             )
             header, shard = self.header_of(job), self._shard_writer(job)
             output = OutputPipeline(options, header, self.inputs_of(job), stack, shard)
             cram_reference = self._cram_reference(options)
-            self.load_kernels(algorithm, output.kernels)
+            self.load_kernels(algorithm, output.kernels, bool(job.trimming))
             output.stopwatch.end_phase("start")
 
             summary = Summary(self.device.name, time.perf_counter(), algorithm.interleaved)
@@ -298,6 +311,7 @@ class Session:
                         output.take(
                             batch, "mapping", (before + position) / lanes.size if lanes.size else None
                         )
+                summary.add_trimming(lane.trim_totals())
                 if not lane.files[0].reads and len(job.lanes) > 1:
                     log.warning("the lane %s has no reads", " and ".join(file.name for file in lane.files))
                 before += sum(file.size for file in lane.files)

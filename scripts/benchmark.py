@@ -164,7 +164,7 @@ def time_device(algorithm: Algorithm, args: argparse.Namespace) -> None:
         device, header = session.device, session.header(algorithm, [], [])
         scheduler = session.scheduler(lane, header, BAM_BLOCKS)
         session.start_reading(lane)
-        parsed = list(lane.batches(scheduler.budget.batch_bytes, header))
+        parsed = list(lane.batches(lane.parts(device, header)[0], scheduler.budget.batch_bytes))
         deque(scheduler.run(iter([parsed[0]._replace(closes_window=True)])), maxlen=0)  # loads the kernels
         started = time.perf_counter()
         reads = sum(encoded.reads for encoded, _ in scheduler.run(iter(parsed)))

@@ -9,6 +9,7 @@ from kernelkit.compiler.processes import GPU_TARGET
 from kernelkit.language import Kernel, Kernels
 from mapper.aln.pipeline import Aln
 from mapper.aln.two_steps import FirstStep, SecondStep
+from mapper.engine.trimmer import TRIMMING_KERNELS
 from mapper.evaluate.differences import compare_reads
 from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS
 from mapper.input.bam.reader import BAM_KERNELS
@@ -27,6 +28,7 @@ def all_kernels() -> list[Kernel[...]]:
         QUERY_KERNELS,
         READING_KERNELS,
         BAM_KERNELS,
+        TRIMMING_KERNELS,
         GUESSING_KERNELS,
         *(algorithm.kernels for algorithm in (Mem, Aln, FirstStep, SecondStep)),
         *(step.kernels() for step in all_steps(OutputOptions())),

@@ -7,7 +7,9 @@ from support.samples import Sample, make_genome, make_pairs
 from kernelkit.devices.choice import open_device, open_gpu
 from kernelkit.host.errors import DeviceError
 
-PROGRAMS = {"bwa": "bwa", "picard": "PicardCommandLine", "snakemake": "snakemake"}
+PROGRAMS = {name: name for name in ("bwa", "fastp", "mosdepth", "multiqc", "snakemake")} | {
+    "picard": "PicardCommandLine"
+}
 
 
 def gpu_problem():

@@ -1,14 +1,19 @@
 """Reading a lane's files as the batches that an algorithm asks for."""
 
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import pysam
 
 from kernelkit.devices.cpu import Cpu
+from kernelkit.devices.device import Device
 from kernelkit.host.errors import InputError
+from kernelkit.host.outputs import ScratchFile
 from mapper.engine.algorithm import Algorithm
+from mapper.engine.trimmer import Trimmer
 from mapper.formats.gzip.inflate.guesses import Guessing
 from mapper.formats.sam.header import HeaderLine
 from mapper.formats.sam.old_header import inherited_lines
@@ -18,9 +23,18 @@ from mapper.input.mates import PairedChunk, paired_chunks_of
 from mapper.input.options import InputOptions
 from mapper.input.read_file import ReadFile
 from mapper.input.slips import checked, with_groups_checked
+from mapper.input.trimming.totals import TrimTotals
 from mapper.input.windows import HostBatch, batches
 
 BASES_PER_BYTE, BASES_PER_COMPRESSED_BYTE = 0.45, 1.6
+
+
+class LanePart(NamedTuple):
+    """Reads that are mapped as if they were the only input: a whole lane, its merged mates, or its others."""
+
+    chunks: Iterator[PairedChunk]
+    may_have_pairs: bool
+    are_merged: bool = False
 
 
 class LaneReader:
@@ -37,6 +51,8 @@ class LaneReader:
             for number, path in enumerate(lane.reads)
         ]
         self._chunks: Iterator[PairedChunk] | None = None
+        self._trimmer: Trimmer | None = None
+        self._closing = ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +63,7 @@ class LaneReader:
     def close(self) -> None:
         for file in self.files:
             file.close()
+        self._closing.close()
 
     @property
     def is_bam(self) -> bool:
@@ -66,15 +83,37 @@ class LaneReader:
         if self._chunks is None:
             self._chunks = paired_chunks_of(self.files, self.algorithm.interleaved, threads, on_gpu)
 
-    def batches(self, batch_bytes: Callable[[], int], header: pysam.AlignmentHeader) -> Iterator[HostBatch]:
-        """Return the lane's batches. Call it once, after `start`, with the header of its records."""
+    def parts(self, device: Device, header: pysam.AlignmentHeader) -> list[LanePart]:
+        """Return the reads, to be taken in order. Call it once, after `start`, with the records' header."""
         assert self._chunks is not None
-        algorithm, files = self.algorithm, self.files
-        window = algorithm.window(len(files) == 2 or algorithm.interleaved or self.is_bam)
+        algorithm, files, options = self.algorithm, self.files, self.files[0].options
+        may_have_pairs = len(files) == 2 or algorithm.interleaved or self.is_bam
         chunks = checked(algorithm.prepared(self._chunks, files), files, algorithm.interleaved)
         if self.copies_comments and not self.read_group:
             chunks = with_groups_checked(chunks, files[0], header)
-        return batches(chunks, files, window, batch_bytes)
+        if not options.trimming:
+            return [LanePart(chunks, may_have_pairs)]
+        merges, folder = (
+            options.trimming.merge_mates and may_have_pairs,
+            options.temp_dir or tempfile.gettempdir(),
+        )
+        scratch = self._closing.enter_context(ScratchFile(Path(folder))) if merges else None
+        self._trimmer = Trimmer(device, options.trimming, files[0].name, algorithm.longest_read, scratch)
+        trimmed = LanePart(self._trimmer.trimmed(chunks), may_have_pairs and not merges, merges)
+        return [trimmed, LanePart(self._trimmer.unmerged(), True)] if merges else [trimmed]
+
+    def batches(self, part: LanePart, batch_bytes: Callable[[], int]) -> Iterator[HostBatch]:
+        """Yield a part's batches. The bytes of the reads that wait for the next part do not count as read."""
+        for batch in batches(
+            part.chunks, self.files, self.algorithm.window(part.may_have_pairs), batch_bytes
+        ):
+            share = self._trimmer.share_given() if self._trimmer else 1
+            yield batch._replace(bytes_read=int(batch.bytes_read * share), are_merged=part.are_merged)
+
+    def trim_totals(self) -> TrimTotals | None:
+        """Return what trimming did, once all parts have been taken."""
+        group = self.read_group.fields["ID"] if self.read_group else ""
+        return self._trimmer.final_totals(group) if self._trimmer else None
 
 
 class LaneReaders:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mapper.formats.sam.encoder import EncodedBatch
+from mapper.input.trimming.totals import TrimTotals
 
 OnProgress = Callable[[str, str, float | None], None]  # the phase, any details, and its share done if known
 
@@ -24,6 +25,7 @@ class Summary:
     examined: int = 0  # the mapped reads, as Picard counts them
     flagged_primary: int = 0  # records that were flagged as duplicates
     flagged_others: int = 0
+    trimming: TrimTotals | None = None  # of the lanes that have ended
     seconds: float = 0.0
 
     def count(self, encoded: EncodedBatch) -> None:
@@ -31,6 +33,17 @@ class Summary:
         self.mapped += encoded.mapped
         self.properly_paired += encoded.properly_paired
         self.is_paired |= encoded.properly_paired > 0  # in BAM or CRAM, only the records tell
+
+    def add_trimming(self, totals: TrimTotals | None) -> None:
+        if totals:
+            self.trimming = self.trimming or TrimTotals()
+            self.trimming.add(totals)
+
+    def reads_in_input(self) -> int:
+        return self.trimming.numbers()["reads"] if self.trimming else self.reads
+
+    def dropped(self) -> int:
+        return self.reads_in_input() - self.trimming.numbers()["passed"] if self.trimming else 0
 
     def ended(self) -> Self:
         self.seconds = time.perf_counter() - self.started

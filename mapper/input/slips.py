@@ -17,6 +17,7 @@ from mapper.formats.sam.read_groups import some_of
 from mapper.formats.umis import FROM_NAME, umi_start
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
+from mapper.input.trimming.adapters import warn_of_adapter
 
 log = logging.getLogger("sphyra")
 
@@ -59,7 +60,7 @@ def check_umi(file: ReadFile, chunk: ReadChunk) -> None:
         log.warning(
             "the reads of %s carry a UMI, which duplicate marking ignores without --umi RX", file.name
         )
-    if file.options.umi == FROM_NAME:
+    if file.options.umi == FROM_NAME and not (file.options.trimming and file.options.trimming.umi_length):
         file.host.launch(
             find_umi, 1, borrow(chunk.text[read["name"] :]), int(read["name_length"]), borrow(start)
         )
@@ -83,6 +84,8 @@ def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interle
         return
     for own, part in zip(files, paired, strict=True):
         warn_of_phred64(own, part)
+    if not file.options.trimming:
+        warn_of_adapter(chunk, file.name)
     if len(files) == 2:
         warn_of_equal_mates(files, paired)
     elif not is_interleaved and looks_interleaved(chunk):

@@ -33,6 +33,7 @@ class HostBatch(NamedTuple):
     singles: int  # in its window so far
     pairs: int
     bytes_read: int  # from all files so far
+    are_merged: bool = False  # whether its reads are merged mates
 
 
 class WindowState(Record):

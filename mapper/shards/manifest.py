@@ -1,12 +1,14 @@
 """The note in a shard's header that tells `merge` which run it belongs to. It is JSON in a @CO line."""
 
 import json
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from kernelkit.host.errors import InputError
 from mapper.formats.sam.header import SHARD_MARK
+from mapper.input.trimming.totals import TrimTotals
 
-FORMAT = 1
+FORMAT, UNTRIMMED_FORMAT = 2, 1  # format 1 has no fields for trimming, and every release reads it
 
 
 class Shard(NamedTuple):
@@ -22,6 +24,19 @@ class Manifest(NamedTuple):
     reads: str  # a digest of the whole input
     windows: list[int]  # the number of reads in each window of the whole run
     size: int  # of this shard's records, uncompressed
+    merged_windows: Sequence[int] = ()  # the numbers of those whose reads are merged mates
+    trimming: Mapping[str, Any] | None = None  # the stored totals of the whole run
+
+    def note(self) -> str:
+        """Return the text of the note, in the oldest format that can hold it."""
+        fields = self._asdict()
+        if not self.trimming:
+            fields["format"] = UNTRIMMED_FORMAT
+            del fields["merged_windows"], fields["trimming"]
+        return json.dumps(fields, separators=(",", ":"))
+
+    def trim_totals(self) -> TrimTotals | None:
+        return TrimTotals.restored(self.trimming) if self.trimming else None
 
 
 def manifest_in(header_text: str, name: str) -> Manifest:
@@ -34,7 +49,13 @@ def manifest_in(header_text: str, name: str) -> Manifest:
         if fields["format"] > FORMAT:
             raise InputError(f"{name} was made by a later Sphyra; merge it with that")
         manifest = Manifest(**fields)
-        counts = manifest.number - 1, manifest.shards - manifest.number, *manifest.windows
+        manifest.trim_totals()
+        counts = (
+            manifest.number - 1,
+            manifest.shards - manifest.number,
+            *manifest.windows,
+            *manifest.merged_windows,
+        )
         if all(isinstance(count, int) and count >= 0 for count in counts):
             return manifest
     except (KeyError, TypeError, ValueError):

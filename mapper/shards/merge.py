@@ -49,7 +49,9 @@ def encoded_again(
         mapped, proper, is_unsound = device.download(totals).tolist()
         if is_unsound:
             raise batch.shard.changed()
-        return packaged(device, output_format, records, records, mapped, proper)
+        return packaged(
+            device, output_format._replace(are_merged=batch.are_merged), records, records, mapped, proper
+        )
 
     return next(in_parts(work, batch, lambda _: ()))
 
@@ -78,6 +80,7 @@ def merge_shards(
         output.stopwatch.end_phase("start")
 
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
+        summary.add_trimming(shards[0].manifest.trim_totals())
         genome, cram_reference = None, None
         if fasta:
             stored = read_genome(fasta)

@@ -43,6 +43,7 @@ class ShardBatch(NamedTuple):
     shard: "ShardFile"
     parts: list[NDArray[np.uint8]]
     starts: NDArray[np.int64]  # of each read's records, and their end
+    are_merged: bool
 
 
 @host_kernel
@@ -126,7 +127,7 @@ class ShardFile:
                 raise self.changed()
             self._read_on()
 
-    def take(self, reads: int, batch_bytes: int) -> Iterator[ShardBatch]:
+    def take(self, reads: int, batch_bytes: int, are_merged: bool) -> Iterator[ShardBatch]:
         while reads:
             parts, starts, size = [], [np.zeros(1, np.int64)], 0
             while reads and size < batch_bytes:
@@ -134,7 +135,7 @@ class ShardFile:
                 parts.append(part)
                 starts.append(size + ends)
                 reads, size = reads - len(ends), size + len(part)
-            yield ShardBatch(self, parts, np.concatenate(starts))
+            yield ShardBatch(self, parts, np.concatenate(starts), are_merged)
 
     def check_end(self) -> None:
         while not len(self._data) and not self._is_all:
@@ -181,7 +182,8 @@ def merged_header(first: ShardFile, command: Sequence[str]) -> pysam.AlignmentHe
 
 def batches_in_order(shards: Sequence[ShardFile], batch_bytes: int) -> Iterator[ShardBatch]:
     """Yield the batches of shards that have been started."""
+    merged = set(shards[0].manifest.merged_windows)
     for window, reads in enumerate(shards[0].manifest.windows):
-        yield from shards[window % len(shards)].take(reads, batch_bytes)
+        yield from shards[window % len(shards)].take(reads, batch_bytes, window in merged)
     for shard in shards:
         shard.check_end()

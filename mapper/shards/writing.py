@@ -4,7 +4,6 @@ Its manifest is known only at the end but belongs in the header, so its records 
 """
 
 import hashlib
-import json
 from collections.abc import Iterator
 
 import numpy as np
@@ -52,6 +51,7 @@ class WriteShard(RecordsFile):
     def __init__(self, options: OutputOptions, shard: Shard, setup: object) -> None:
         super().__init__(options)
         self.shard, self.windows, self.size = shard, list[int](), 0
+        self.merged_windows = list[int]()
         self.setup, self.reads = hashlib.sha256(ascii(setup).encode()), hashlib.sha256()
 
     def is_wanted(self) -> bool:
@@ -74,6 +74,7 @@ class WriteShard(RecordsFile):
                 host.launch(add_checksums, 1, borrow(text), borrow(reads), len(reads), borrow(checksum))
             is_own = len(self.windows) % self.shard.shards == self.shard.number - 1
             if batch.closes_window:
+                self.merged_windows += [len(self.windows)] * batch.are_merged
                 self.windows.append(batch.singles + 2 * batch.pairs)
                 self.reads.update(checksum.tobytes())
             if is_own or batch.closes_window:
@@ -87,10 +88,9 @@ class WriteShard(RecordsFile):
         header = str(self.context.header)
         self.setup.update(header.rpartition("@PG\t")[0].encode())  # the last line has this shard's command
         setup, reads = (digest.hexdigest()[:DIGEST_LETTERS] for digest in (self.setup, self.reads))
-        manifest = Manifest(
-            FORMAT, self.shard.number, self.shard.shards, setup, reads, self.windows, self.size
-        )
-        note = json.dumps(manifest._asdict(), separators=(",", ":"))
-        self.open(pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{note}\n"))
+        trimming = self.context.summary.trimming
+        of_trimming = self.merged_windows, trimming.stored() if trimming else None
+        manifest = Manifest(FORMAT, *self.shard, setup, reads, self.windows, self.size, *of_trimming)
+        self.open(pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{manifest.note()}\n"))
         for data in self.waiting.contents():
             self.write(memoryview(data))

@@ -11,6 +11,8 @@ from mapper.aln.option_table import ALN, aln_options_from
 from mapper.aln.options import AlnOptions
 from mapper.aln.pipeline import Aln
 from mapper.engine.resources import Resources
+from mapper.engine.trim_options import TRIMMING, trim_options_from
+from mapper.input.trimming.options import TrimOptions
 from mapper.output.options import OutputOptions
 from sphyra.cli.jobs import job_from, lanes_from, run_job
 from sphyra.cli.mapping import (
@@ -28,11 +30,11 @@ from sphyra.cli.mapping import (
     read_group_option,
     with_run_options,
 )
-from sphyra.cli.option_table import with_option_table
+from sphyra.cli.option_table import with_option_tables
 
 
 @with_run_options(OUTPUT_OPTIONS, RUNNING)
-@with_option_table(ALN, AlnOptions)
+@with_option_tables((ALN, AlnOptions), (TRIMMING, TrimOptions))
 def aln_command(
     resources: Resources,
     outputs: OutputOptions,
@@ -61,5 +63,6 @@ def aln_command(
         replace(outputs, through_pysam=writer == Writer.PYSAM),
         header,
         lanes,
+        trim_options_from(given),
     )
     run_job(prefix, resources, job, resume)

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -96,8 +96,21 @@ def shares_of(summary: "Summary", outcome: str) -> str:
     return shares
 
 
+def summarise_trimming(numbers: Mapping[str, int]) -> None:
+    text = (
+        "of {reads:,} reads, trimming kept {passed:,}, and dropped {low_quality:,} of low quality, "
+        "{too_many_n:,} with too many N and {too_short:,} too short; it cut adapters from {with_adapter:,}"
+    )
+    text += ", poly-G from {with_poly_g:,}" * bool(numbers["with_poly_g"])
+    text += "; it merged {merged_pairs:,} pairs" * bool(numbers["merged_pairs"])
+    level = logging.WARNING if 2 * numbers["passed"] < numbers["reads"] else logging.INFO
+    log.log(level, "%s", text.format(**numbers))
+
+
 def summarise(summary: "Summary", outcome: str = "mapped", may_be_empty: bool = False) -> None:
-    if not summary.reads and not may_be_empty:
+    if summary.trimming:
+        summarise_trimming(summary.trimming.numbers())
+    if not summary.reads_in_input() and not may_be_empty:
         log.warning("the input has no reads, so the output has only a header")
     log.info(
         "%s reads in %.1f s on %s: %s, %s",

@@ -15,6 +15,7 @@ from mapper.formats.sam.header import parse_additions, parse_read_group
 from mapper.formats.sam.read_groups import warn_of_refusals
 from mapper.input.lanes import Lane
 from mapper.input.sheet import read_lanes
+from mapper.input.trimming.options import TrimOptions
 from mapper.job import Job
 from mapper.output.options import OutputOptions
 from mapper.output.sample_names import is_by_sample
@@ -47,19 +48,23 @@ def job_from(
     outputs: OutputOptions,
     header: Sequence[str] | None,
     sheet: Path | None,
+    trimming: TrimOptions | None = None,
 ) -> Job:
     """Return the job, with the lines that the values of -H give."""
     sources = [*map(Path, header or ()), *filter(None, [sheet])]
     lines = list(parse_additions(header or ()))
     warn_of_refusals([line for line in lines if line.kind == "@RG"], needs_platform=False)
-    return Job(algorithm, lanes, outputs, lines, sources)
+    return Job(algorithm, lanes, outputs, lines, sources, trimming=trimming)
 
 
 def show_outcome(mapped: str, outcome: Outcome) -> None:
     if not (summary := outcome.summary):
         log.error("%s failed: %s", outcome.sample, outcome.error)
-    elif summary.reads or outcome.job.shard:
-        log.info("%s: %s reads, %s", outcome.sample, f"{summary.reads:,}", shares_of(summary, mapped))
+    elif summary.reads_in_input() or outcome.job.shard:
+        dropped = f" after trimming dropped {summary.dropped():,}" if summary.trimming else ""
+        log.info(
+            "%s: %s reads%s, %s", outcome.sample, f"{summary.reads:,}", dropped, shares_of(summary, mapped)
+        )
     else:
         files = (str(path) for lane in outcome.job.lanes for path in lane.reads)
         log.warning(

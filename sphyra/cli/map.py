@@ -9,6 +9,8 @@ from typer import BadParameter
 
 from mapper.engine.option_values import Two
 from mapper.engine.resources import Resources
+from mapper.engine.trim_options import TRIMMING, trim_options_from
+from mapper.input.trimming.options import TrimOptions
 from mapper.mem.option_rules import options_from
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
@@ -33,7 +35,7 @@ from sphyra.cli.mapping import (
     read_group_option,
     with_run_options,
 )
-from sphyra.cli.option_table import with_option_table
+from sphyra.cli.option_table import with_option_tables
 
 
 def shard_number(text: str) -> Two:
@@ -54,7 +56,7 @@ SERIAL_IO = option(RUN, "-1 --serial-io", "Ignored. It is accepted because bwa h
 
 
 @with_run_options(OUTPUT_OPTIONS, RUNNING)
-@with_option_table(PANELS, Options)
+@with_option_tables((PANELS, Options), (TRIMMING, TrimOptions))
 def map_command(
     resources: Resources,
     outputs: OutputOptions,
@@ -83,6 +85,7 @@ def map_command(
         replace(outputs, through_pysam=writer == Writer.PYSAM),
         header,
         lanes,
+        trim_options_from(given),
     )
     run_job(
         prefix, resources, replace(job, shard=Shard(shard.first, shard.second) if shard else None), resume

@@ -39,11 +39,13 @@ def show_parameters(command: Command, parameters: Sequence[Parameter]) -> Comman
     return command
 
 
-def with_option_table(panels: Panels, defaults: type) -> Callable[[Command], Command]:
-    """Show Typer a parameter for each option in place of `**given`."""
+def with_option_tables(*tables: tuple[Panels, type]) -> Callable[[Command], Command]:
+    """Show Typer a parameter for each option in place of `**given`. A table comes with its defaults."""
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        return show_parameters(command, [*own, *parameters_for(panels, defaults)])
+        return show_parameters(
+            command, [*own, *(added for table in tables for added in parameters_for(*table))]
+        )
 
     return decorate

@@ -25,7 +25,7 @@ from sphyra.cli.mapping import (
     read_group_option,
     with_run_options,
 )
-from sphyra.cli.option_table import with_option_table
+from sphyra.cli.option_table import with_option_tables
 
 ROLE_OPTIONS = "singles", "first_mates", "second_mates"  # in the order of the roles
 
@@ -35,7 +35,7 @@ ReadGroup = Annotated[str, read_group_option("-r --read-group")]
 
 
 @with_run_options(RUNNING)
-@with_option_table(BWA_ALN, AlnOptions)
+@with_option_tables((BWA_ALN, AlnOptions))
 def bwa_aln_command(
     resources: Resources,
     outputs: OutputOptions,
@@ -71,7 +71,7 @@ def run_second_step(
 
 
 @with_run_options(RUNNING)
-@with_option_table(BWA_SAMSE, AlnOptions)
+@with_option_tables((BWA_SAMSE, AlnOptions))
 def samse_command(
     resources: Resources,
     outputs: OutputOptions,
@@ -87,7 +87,7 @@ def samse_command(
 
 
 @with_run_options(RUNNING)
-@with_option_table(BWA_SAMPE, AlnOptions)
+@with_option_tables((BWA_SAMPE, AlnOptions))
 def sampe_command(
     resources: Resources,
     outputs: OutputOptions,

@@ -23,6 +23,7 @@ class Records(NamedTuple):
     size: int
     starts: Array[i64]
     reads: int
+    are_merged: bool = False  # whether each read is two merged mates
 
 
 class OutputFormat(NamedTuple):
@@ -32,6 +33,7 @@ class OutputFormat(NamedTuple):
     compressed: bool  # in BGZF blocks
     inspect: Callable[[Records], Any] | None = None  # gets them as BAM before that
     is_kept: bool = True  # if not, only what `inspect` finds leaves it
+    are_merged: bool = False  # for `inspect`
 
 
 SAM_TEXT, BAM_BLOCKS = OutputFormat(False, False), OutputFormat(True, True)
@@ -76,6 +78,7 @@ def close_read(sink: Sink, output: EncoderOutput, number: int, is_mapped: bool, 
 def packaged(
     device: Device, output_format: OutputFormat, records: Records, as_bam: Records, mapped: int, proper: int
 ) -> EncodedBatch:
+    as_bam = as_bam._replace(are_merged=output_format.are_merged)
     findings = output_format.inspect(as_bam) if output_format.inspect else None
     text, size = records.data, records.size * output_format.is_kept
     data = compress(device, text, size) if output_format.compressed else device.download(text.part(0, size))

@@ -31,6 +31,7 @@ GOOD_QUALITY, TOP_SCORE, FAILED_SCORE = 15, (1 << 14) - 1, -(1 << 14)
 FRAGMENT, FOLLOWER, LEADER = range(3)  # a pair's leader is the end with the lower key, and stands for both
 UNPAIRED_READS, PAIRED_READS, OTHER_RECORDS, UNMAPPED_READS, COUNTS = range(5)  # for each library
 WITHOUT_PLACE, WITHOUT_UMI, WITH_UNUSED_UMI, ODDITIES = range(4)  # counts of mapped reads, for warnings
+SPAN_FACTOR = 0x9E3779B1  # odd, so that spans keep apart in a UMI's hash
 NO_READ = -1  # in the sort entry of an unmapped read, which is not sorted
 
 
@@ -40,7 +41,7 @@ class ReadEnd(Record):
     mate_key: i64  # of a leader, less its own
     place: i64  # its record's key less that of its entry, or 0 where ties go by the input's order
     group: i32
-    umi: u32  # a hash
+    umi: u32  # a hash; that of merged mates includes their span, so that both their ends must agree
     pair_umi: u32  # of a leader
     score: i32
     tile: i32
@@ -60,16 +61,28 @@ class Rules(NamedTuple):
 
 
 @inline
-def five_prime_key(record: Array[u8], origins: Array[i64], contigs: int) -> int:
-    """Return the sort key of the record's unclipped 5' position."""
-    is_reverse, operations, clipped = flag_of(record) & REVERSE != 0, unsigned(record, OPERATIONS_AT, 2), 0
+def clipped_bases(record: Array[u8], at_end: bool) -> int:
+    operations, clipped = unsigned(record, OPERATIONS_AT, 2), 0
     for taken in range(operations):
-        operation = operation_at(record, operations - 1 - taken if is_reverse else taken)
+        operation = operation_at(record, operations - 1 - taken if at_end else taken)
         if operation & KIND_MASK not in (SOFT_CLIP, HARD_CLIP):
             break
         clipped += operation >> KIND_BITS
+    return clipped
+
+
+@inline
+def five_prime_key(record: Array[u8], origins: Array[i64], contigs: int) -> int:
+    """Return the sort key of the record's unclipped 5' position."""
+    is_reverse = flag_of(record) & REVERSE != 0
+    clipped = clipped_bases(record, is_reverse)
     shift = reference_span(record) - 1 + clipped if is_reverse else -clipped
     return key_at(record, origins, contigs, signed(record, POSITION_AT, 4) + shift)
+
+
+@inline
+def unclipped_span(record: Array[u8]) -> int:
+    return clipped_bases(record, False) + reference_span(record) + clipped_bases(record, True)
 
 
 @inline
@@ -133,6 +146,8 @@ def describe_end(
     end.mate_step = 0 if not flag & PAIRED else 1 if flag & READ1 else -1
     end.score = quality_score(record) + (FAILED_SCORE if flag & QC_FAIL else 0)
     describe_name(end, record, rules, tallies)
+    if records.are_merged:
+        end.umi ^= unclipped_span(record) * SPAN_FACTOR
 
 
 @kernel

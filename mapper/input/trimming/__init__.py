@@ -1,0 +1,1 @@
+"""Trimming, filtering and merging reads on a device, by the rules of fastp."""
