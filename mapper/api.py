@@ -164,6 +164,8 @@ class Mapper:
         metrics: Name | None = None,
         stats: Name | None = None,
         report: Name | None = None,
+        qc: Name | None = None,
+        targets: Name | None = None,
         unmapped: Name | None = None,
         reference: Name | None = None,
         sort_memory: int | str = 0,
@@ -190,6 +192,8 @@ class Mapper:
                 unmapped=path_or_none(unmapped),
                 stats=path_or_none(stats),
                 report=path_or_none(report),
+                qc=path_or_none(qc),
+                targets=path_or_none(targets),
             )
             options.check()
             by_sample = is_by_sample(options)

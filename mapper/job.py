@@ -60,4 +60,4 @@ class Job:
 
     def inputs(self) -> list[Path]:
         reads = (path for lane in self.lanes for path in lane.reads)
-        return [*reads, *self.sources, *self.algorithm.other_inputs]
+        return [*reads, *self.sources, *self.algorithm.other_inputs, *filter(None, [self.output.targets])]

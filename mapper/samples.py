@@ -10,13 +10,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelkit.host.errors import InputError
+from kernelkit.host.outputs import check_writable, is_plain_file
 from mapper.engine.progress import OnProgress, Summary
 from mapper.input.lanes import Lane
 from mapper.job import Job
 from mapper.output.files import check_outputs
+from mapper.output.overview import overview_path, row_for, write_overview
 from mapper.output.resuming import is_complete
 from mapper.output.sample_names import SAMPLE_MARK, check_length, folders_made, for_sample
 from mapper.session import Session
@@ -51,13 +54,18 @@ def jobs_by_sample(session: Session, job: Job) -> dict[str, Job]:
                 f"but {lane.reads[0]} has none"
             )
         lanes.setdefault(lane.sample, []).append(lane)
-    jobs = {name: replace(job, lanes=own, output=for_sample(job.output, name)) for name, own in lanes.items()}
-    outputs = []
+    pattern, overview = job.output, overview_path(job.output, lanes)
+    outputs = [overview] if overview else []
+    if overview and SAMPLE_MARK not in str(pattern.report):
+        pattern = replace(pattern, report=None, has_row=True)
+    jobs = {name: replace(job, lanes=own, output=for_sample(pattern, name)) for name, own in lanes.items()}
     for sample, own in jobs.items():
         for path in session.outputs_of(own):
             check_length(path, sample)
             outputs.append(path)
     check_outputs(outputs, session.inputs_of(job))
+    if overview and overview.parent.exists() and is_plain_file(overview):
+        check_writable(overview)
     return jobs
 
 
@@ -146,6 +154,17 @@ class SampleRun:
                 self.is_stopping = True
 
 
+def report_on(outcomes: Sequence[Outcome], path: Path, job: Job) -> None:
+    """Write the page of all samples, unless none has numbers for it."""
+    rows = [
+        row_for(sample, own.output, summary.release if summary else None, str(error or ""), path)
+        for sample, own, summary, error in outcomes
+    ]
+    if any(row.release for row in rows):
+        write_overview(path, rows, job.command)
+        log.info("%s has a row for each sample", path)
+
+
 def run_samples(
     session: Session,
     job: Job,
@@ -163,6 +182,8 @@ def run_samples(
         session.prepare(next(iter(waiting.values())))
         ended = SampleRun(session, job, on_outcome, on_progress).run(waiting)
         outcomes |= {outcome.sample: outcome for outcome in ended}
+    if overview := overview_path(job.output, jobs):
+        report_on(list(outcomes.values()), overview, job)
     return list(outcomes.values())
 
 

@@ -45,6 +45,7 @@ from mapper.input.windows import HostBatch
 from mapper.job import Job
 from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, paths_of, step_host, wanted_steps
+from mapper.output.qc.targets import read_targets
 from mapper.output.step import Step
 from mapper.shards.writing import WriteShard
 
@@ -213,6 +214,8 @@ class Session:
             options,
             reference=options.reference or (self._fasta if options.format == CRAM else None),
             preamble=job.algorithm.preamble,
+            is_trimmed=bool(job.trimming),
+            counts_damage=job.algorithm.counts_damage,
             sort_bytes=max(int(options.sort_memory() * share), 1),
         )
 
@@ -259,6 +262,8 @@ class Session:
         """Do what jobs like this one share, so that a failure of it is no single job's."""
         if (options := self.output_options(job)).format == CRAM and options.reference:
             check_reference(options.reference, self.header_of(job))
+        if options.targets:
+            read_targets(options.targets, self.header_of(job))
         cram_reference = self._cram_reference(options)
         kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
         self.load_kernels(job.algorithm, kernels, bool(job.trimming))
@@ -312,6 +317,7 @@ class Session:
                             batch, "mapping", (before + position) / lanes.size if lanes.size else None
                         )
                 summary.add_trimming(lane.trim_totals())
+                summary.adapter_share = max(summary.adapter_share, lane.files[0].adapter_share)
                 if not lane.files[0].reads and len(job.lanes) > 1:
                     log.warning("the lane %s has no reads", " and ".join(file.name for file in lane.files))
                 before += sum(file.size for file in lane.files)

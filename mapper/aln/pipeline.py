@@ -157,6 +157,7 @@ class Aln(Algorithm):
     options: AlnOptions
     kernels: Kernels = (*SEARCH_KERNELS, *RECORD_KERNELS)
     longest_read, batch_divisor, gains_from_tables = LONGEST_READ, BATCH_DIVISOR, False
+    counts_damage = True
     converts_bam = False  # as in bwa
 
     def __init__(self, options: AlnOptions) -> None:

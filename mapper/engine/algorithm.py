@@ -86,6 +86,7 @@ class Algorithm(ABC):
     converts_bam = True  # whether that also holds for a BAM or CRAM file
     copies_comments: bool  # as -C asks
     ignores_alt = False
+    counts_damage = False  # whether it is for ancient DNA, so that the statistics count that
     gains_from_tables = True  # whether a k-mer table and a denser suffix array make it faster
     batch_divisor = 1  # a slower algorithm takes smaller batches, so that every worker stays busy
     outcome = "mapped"  # the summary's word for the reads that a batch counts as mapped

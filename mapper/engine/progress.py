@@ -1,9 +1,9 @@
 """How far a job has got."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from mapper.formats.sam.encoder import EncodedBatch
 from mapper.input.trimming.totals import TrimTotals
@@ -23,8 +23,8 @@ class Summary:
     properly_paired: int = 0
     duplicates: int | None = None  # among the examined reads
     examined: int = 0  # the mapped reads, as Picard counts them
-    flagged_primary: int = 0  # records that were flagged as duplicates
-    flagged_others: int = 0
+    adapter_share: float = 0  # of a lane's first reads, if they are not trimmed
+    release: Mapping[str, Any] | None = None  # the chief numbers of the statistics, if any were collected
     trimming: TrimTotals | None = None  # of the lanes that have ended
     seconds: float = 0.0
 

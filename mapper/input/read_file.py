@@ -51,6 +51,7 @@ class ReadFile:
         self.input_file, self.host, self._block_bytes = InputFile(path), host, options.block_bytes
         self.name, self.size, self.position = self.input_file.label, self.input_file.size, 0
         self.reads = 0  # that have been taken so far
+        self.adapter_share = 0.0  # of its first reads, once they have been checked
         self._longest_read, self._closing = longest_read, ExitStack()
 
     @cached_property

@@ -85,7 +85,7 @@ def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interle
     for own, part in zip(files, paired, strict=True):
         warn_of_phred64(own, part)
     if not file.options.trimming:
-        warn_of_adapter(chunk, file.name)
+        file.adapter_share = warn_of_adapter(chunk, file.name)
     if len(files) == 2:
         warn_of_equal_mates(files, paired)
     elif not is_interleaved and looks_interleaved(chunk):

@@ -67,10 +67,11 @@ class OutputFiles:
     ) -> None:
         if options.reference:
             inputs = [*inputs, options.reference, index_of(options.reference)]
+        inputs = [*inputs, *filter(None, [options.targets])]
         check_outputs(own := [*paths.values(), *reports.values()], inputs)
         taken = {path.resolve() for path in (*own, *inputs)}
         outdated = [path for path in old_indexes(options) if path.resolve() not in taken]
-        self._reports: dict[str, Callable[[], str]] = {}
+        self._reports: dict[str, Callable[[], str | bytes]] = {}
         for kind, path in reversed(list(reports.items())):
             stack.enter_context(self._reporting(kind, path))
         files = stack.enter_context(replacing_all(list(paths.values()), outdated))
@@ -85,13 +86,14 @@ class OutputFiles:
             stack.callback(abandon, output.file)
             yield
             with writing(f"{path}, although the records are complete"):
-                output.file.write(self._reports[kind]().encode())
+                content = self._reports[kind]()
+                output.file.write(content.encode() if isinstance(content, str) else content)
                 complete([output])
 
     def __getitem__(self, kind: str) -> BinaryIO:
         return self._files[kind]
 
-    def report(self, kind: str, text: Callable[[], str]) -> None:
+    def report(self, kind: str, text: Callable[[], str | bytes]) -> None:
         """Give the function that makes a report's text. It is called once the records have their name."""
         self._reports[kind] = text
 

@@ -34,6 +34,11 @@ class OutputOptions:
     unmapped: Path | None = None  # a prefix
     stats: Path | None = None
     report: Path | None = None
+    qc: Path | None = None  # a prefix
+    targets: Path | None = None
+    has_row: bool = False  # whether it is one of the samples on a page
+    is_trimmed: bool = False
+    counts_damage: bool = False  # as in `Algorithm`
 
     @property
     def format(self) -> str:
@@ -61,6 +66,14 @@ class OutputOptions:
         """Where temporary files go."""
         return self.temp_dir or (self.plain_file.parent if self.plain_file else Path(tempfile.gettempdir()))
 
+    @property
+    def has_statistics(self) -> bool:
+        return bool(self.stats or self.report or self.qc or self.has_row)
+
+    def qc_files(self, *suffixes: str) -> dict[str, Path]:
+        """Return the files of --qc by their suffixes, or none without it."""
+        return {suffix: Path(f"{self.qc}.{suffix}") for suffix in suffixes if self.qc}
+
     def check(self) -> None:
         """Raise OptionError for a value that cannot be used, or an option that needs another."""
         if self.umi and self.umi != FROM_NAME and not re.fullmatch("[A-Za-z][A-Za-z0-9]", self.umi):
@@ -69,6 +82,10 @@ class OutputOptions:
             raise OptionError(f"it must be from 0 to {LONGEST_OPTICAL_DISTANCE:,}", "--optical-distance")
         if self.mark_duplicates and not self.sort:
             raise OptionError("it needs --sort", "--mark-duplicates")
+        if self.targets and not (self.sort and self.has_statistics):
+            raise OptionError("it needs --sort, and one of --qc, --report and --stats", "--targets")
+        if self.qc and (str(self.qc) == "-" or self.qc.name in ("", "..")):
+            raise OptionError("it is the start of the files' names, such as qc/sample", "--qc")
         given = {
             "--metrics": self.metrics,
             "--mark-templates": self.mark_templates,

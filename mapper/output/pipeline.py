@@ -21,6 +21,7 @@ from mapper.output.duplicates.step import MarkDuplicates
 from mapper.output.files import OutputFiles
 from mapper.output.indexing import IndexBam, IndexPysamCram
 from mapper.output.options import OutputOptions
+from mapper.output.qc.depth.step import MeasureDepth
 from mapper.output.qc.step import CollectStatistics
 from mapper.output.records import WriteRecords, WriteSorted
 from mapper.output.sample_names import SAMPLE_MARK
@@ -46,6 +47,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
         MarkDuplicates(options),  # before the sort, whose slabs it flags
         SortRecords(options),
         WriteUnmapped(options),
+        MeasureDepth(options),
         CollectStatistics(options),  # last, since it reports on the others
     ]
 

@@ -18,6 +18,7 @@ OUTPUTS = {  # the option of each field that names an output
     "unmapped": "--unmapped",
     "stats": "--stats",
     "report": "--report",
+    "qc": "--qc",
 }
 LONGEST_NAME = 255  # bytes in the name of a file, on Linux
 
@@ -27,12 +28,15 @@ def named_outputs(options: OutputOptions) -> dict[str, Path]:
 
 
 def is_by_sample(options: OutputOptions) -> bool:
-    """Return whether each sample gets its own files. Refuse names of which only some ask for that."""
+    """Return whether each sample gets its own files. Refuse names of which only some ask for that.
+
+    The report alone may be one for all samples.
+    """
     named = {"path": Path("-")} | named_outputs(options)
     if not any(SAMPLE_MARK in str(path) for path in named.values()):
         return False
     for field, path in named.items():
-        if SAMPLE_MARK not in str(path) and path != Path(os.devnull):
+        if SAMPLE_MARK not in str(path) and path != Path(os.devnull) and field != "report":
             raise InputError(
                 f"{OUTPUTS[field]} needs {SAMPLE_MARK} in its name too, or the samples would share that file"
             )
@@ -61,9 +65,8 @@ def folders_made(pattern: OutputOptions, options: OutputOptions) -> Iterator[Non
     """Make the folders of a sample's outputs. After a failure, remove the empty ones that bear its name."""
     own: set[Path] = set()
     try:
-        for marked, path in zip(
-            named_outputs(pattern).values(), named_outputs(options).values(), strict=True
-        ):
+        for field, path in named_outputs(options).items():
+            marked = getattr(pattern, field)
             with writing(path, opening=True):
                 if is_plain_file(path):
                     folders = zip(marked.parents, path.parents, strict=True)

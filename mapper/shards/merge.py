@@ -3,12 +3,14 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pysam
 
-from index.fasta import read_genome
+from index.fasta import Genome, read_genome
 from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
@@ -18,7 +20,7 @@ from kernelkit.language import Array, Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
-from mapper.formats.cram.reference import CramReference
+from mapper.formats.cram.reference import CramReference, check_contigs
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
@@ -56,6 +58,21 @@ def encoded_again(
     return next(in_parts(work, batch, lambda _: ()))
 
 
+def fasta_for(options: OutputOptions) -> Path | None:
+    """Return the FASTA whose bases the outputs need or gain from. A merge has no index to take them from."""
+    if options.format == CRAM:
+        return needed_fasta(options)
+    if options.qc and options.sort and not options.reference:
+        raise InputError("--qc must know where the reference has N; name its FASTA with --reference")
+    return options.reference if options.sort and options.has_statistics else None
+
+
+def genome_for(header: pysam.AlignmentHeader, fasta: Path) -> Genome:
+    genome = read_genome(fasta)
+    check_contigs(fasta, {contig.name: contig.length for contig in genome.contigs}, header)
+    return genome
+
+
 def merge_shards(
     paths: Sequence[Path],
     options: OutputOptions,
@@ -73,7 +90,8 @@ def merge_shards(
                 raise InputError(f"{SAMPLE_MARK} needs shards of one sample, but these have {len(samples)}")
             options = for_sample(pattern, samples[0])
             stack.enter_context(folders_made(pattern, options))
-        fasta = needed_fasta(options) if options.format == CRAM else None
+        options = replace(options, is_trimmed=bool(shards[0].manifest.trimming))
+        fasta = fasta_for(options)
         output = OutputPipeline(options, header, paths, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
         load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
@@ -83,8 +101,9 @@ def merge_shards(
         summary.add_trimming(shards[0].manifest.trim_totals())
         genome, cram_reference = None, None
         if fasta:
-            stored = read_genome(fasta)
+            stored = genome_for(header, fasta)
             genome = PlacedGenome(stored, place_reference(device, stored.contigs, stored.packed))
+        if genome and options.format == CRAM:
             cram_reference = stack.enter_context(CramReference(stored, fasta, resources.threads))
         output_format = output.start(
             device, host, header, genome, cram_reference, command, resources.threads, summary, on_progress

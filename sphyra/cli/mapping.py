@@ -102,7 +102,9 @@ RUNNING = {  # each option's type and default, by its field in Resources
 }
 OUTPUT_OPTIONS = {
     "reference": file_option(
-        FILES, "--reference", r"The FASTA that was indexed, for CRAM. \[PREFIX, if that is the FASTA]"
+        FILES,
+        "--reference",
+        r"The FASTA that was indexed, for CRAM and for 'merge --qc'. \[PREFIX, if that is the FASTA]",
     ),
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"
@@ -130,7 +132,18 @@ OUTPUT_OPTIONS = {
         FINISHING, "--temp-dir", r"The folder for that temporary file. \[the output's folder]", "DIR"
     ),
     "stats": file_option(FINISHING, "--stats", "Write the run's statistics as JSON."),
-    "report": file_option(FINISHING, "--report", "Write the statistics as an HTML page with plots."),
+    "report": file_option(
+        FINISHING, "--report", "Write an HTML page with the chief numbers, warnings and plots."
+    ),
+    "qc": file_option(
+        FINISHING, "--qc", "Write the files of samtools, Picard, mosdepth and fastp for MultiQC.", "PREFIX"
+    ),
+    "targets": file_option(
+        FINISHING,
+        "--targets",
+        "Also measure the depth in these regions, from BED or an interval list.",
+        "BED",
+    ),
 }
 
 

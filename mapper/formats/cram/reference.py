@@ -1,7 +1,7 @@
 """The reference of a CRAM file: its letters, their MD5 sums, and the FASTA that readers will need."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import groupby
@@ -52,7 +52,10 @@ def fasta_beside(prefix: Path) -> Path | None:
 def check_reference(fasta: Path, header: pysam.AlignmentHeader) -> None:
     """Refuse a FASTA that lacks a contig of the header, as the right one could not decode the CRAM file."""
     with open_fasta(fasta) as file:
-        lengths = dict(zip(file.references, file.lengths, strict=True))
+        check_contigs(fasta, dict(zip(file.references, file.lengths, strict=True)), header)
+
+
+def check_contigs(fasta: Path, lengths: Mapping[str, int], header: pysam.AlignmentHeader) -> None:
     for name, length in zip(header.references, header.lengths, strict=True):
         if lengths.get(name) != length:
             raise InputError(f"{fasta} is not the index's reference: it has no {name} of {length:,} bases")

@@ -62,13 +62,12 @@ def recognised_adapter(chunks: Iterable[ReadChunk], reads: int, file_name: str) 
     return adapter.bases
 
 
-def warn_of_adapter(chunk: ReadChunk, file_name: str) -> None:
+def warn_of_adapter(chunk: ReadChunk, file_name: str) -> float:
+    """Warn if many of a file's first reads have an adapter, and return their share."""
     first = chunk.part(0, WARNING_READS)
     adapter, count = commonest_adapter([first])
-    if count >= max(FEWEST_WITH_ADAPTER, WARNING_SHARE * len(first.reads)):
-        log.warning(
-            "%.0f%% of the first reads of %s run into the %s adapter; --trim removes it",
-            100 * min(count / len(first.reads), 1),
-            file_name,
-            adapter.name,
-        )
+    share = min(count / len(first.reads), 1) if count >= FEWEST_WITH_ADAPTER else 0
+    if share >= WARNING_SHARE:
+        text = "%.0f%% of the first reads of %s run into the %s adapter; --trim removes it"
+        log.warning(text, 100 * share, file_name, adapter.name)
+    return share

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mapper.formats.picard_metrics import metrics_file
 from mapper.formats.sam.header import printable
 
 BISECTIONS, MOST_MULTIPLES = 40, 100
@@ -64,12 +65,6 @@ def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int
     return LibraryMetrics._make([name, unpaired, pairs, *others, *duplicates, share, size])
 
 
-def cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.6f}".rstrip("0").rstrip(".")
-    return "" if value is None else str(value)
-
-
 def input_note(output_name: str, own_name: str) -> str:
     """Return the words from which MultiQC takes the sample's name.
 
@@ -86,20 +81,13 @@ def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str, own_name
 
     As in Picard, a lone library also gets a histogram of what deeper sequencing would yield.
     """
-    rows: list[Sequence[object]] = [
-        ["## htsjdk.samtools.metrics.StringHeader"],
-        [f"# MarkDuplicates{input_note(output_name, own_name)} by the rules of Picard, in Sphyra"],
-        [],
-        ["## METRICS CLASS", "picard.sam.DuplicationMetrics"],
-        [name.upper() for name in LibraryMetrics._fields],
-        *libraries,
-        [],
-    ]
+    rows: list[Sequence[object]] = []
     if len(libraries) == 1 and (size := libraries[0].estimated_library_size):
         pairs = libraries[0].read_pairs_examined
         distinct = pairs - libraries[0].read_pair_duplicates
         rows += [["## HISTOGRAM", "java.lang.Double"], ["BIN", "CoverageMult"]]
         for multiple in range(1, MOST_MULTIPLES + 1):
             rows.append([f"{multiple}.0", size * (1 - math.exp(-multiple * pairs / size)) / distinct])
-        rows.append([])
-    return "".join("\t".join(map(cell, row)) + "\n" for row in rows)
+    table = [[name.upper() for name in LibraryMetrics._fields], *libraries]
+    command = f"MarkDuplicates{input_note(output_name, own_name)}"
+    return metrics_file(command, "picard.sam.DuplicationMetrics", table, rows)

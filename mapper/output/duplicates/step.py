@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelkit.language import Array, Kernels, atomic_add, i64, kernel, kernels_in
+from kernelkit.language import Array, Kernels, i64, kernel, kernels_in
 from mapper.formats.sam.bam_record import FLAG_AT, flag_of
 from mapper.formats.sam.encoder import EncodedBatch, Records
 from mapper.formats.sam.flags import DUPLICATE, NOT_PRIMARY
@@ -45,14 +45,6 @@ def flag_duplicate(
         record[FLAG_AT + 1] |= DUPLICATE >> 8
 
 
-@kernel
-def count_duplicate(number: int, records: RecordList, flagged: Array[i64]) -> None:
-    """Count the flagged records that are primary, and the others."""
-    flag = flag_of(records.data + records.starts[number])
-    if flag & DUPLICATE:
-        atomic_add(flagged, int(flag & NOT_PRIMARY != 0), 1)
-
-
 def rules_of(options: OutputOptions) -> Rules:
     distance = USUAL_OPTICAL_DISTANCE if options.optical_distance is None else options.optical_distance
     return Rules(
@@ -71,7 +63,6 @@ class MarkDuplicates(Step[tuple[Strings, Numbers]]):
             *kernels_in(read_ends, packing, marking, finding),
             *SORTER_KERNELS,
             flag_duplicate,
-            count_duplicate,
         )
 
     def reports(self) -> Mapping[str, Path]:
@@ -84,7 +75,6 @@ class MarkDuplicates(Step[tuple[Strings, Numbers]]):
         self.ends, self.rules = Sorter(context.host, self.sorting.store), rules_of(self.options)
         self.groups, self.libraries = place_libraries(context.device, read_group_fields(context.header))
         self.tallies = np.zeros(ODDITIES + COUNTS * len(self.libraries), np.int64)
-        self.flagged = np.zeros(2, np.int64)
 
     def inspect(self, records: Records) -> tuple[Strings, Numbers]:
         device, origins = self.context.device, self.sorting.axis.origins
@@ -152,14 +142,3 @@ class MarkDuplicates(Step[tuple[Strings, Numbers]]):
     def edit_sorted(self, slab: SortedSlab) -> None:
         records, spared = slab.records, 0 if self.rules.marks_templates else NOT_PRIMARY
         self.context.device.launch(flag_duplicate, records.length, records, slab.entries, self.marks, spared)
-
-    def inspect_sorted(self, slab: SortedSlab) -> Numbers:
-        device = self.context.device
-        device.launch(count_duplicate, slab.records.length, slab.records, flagged := device.zeros(i64, 2))
-        return device.download(flagged)
-
-    def take_sorted(self, found: Numbers) -> None:
-        self.flagged += found
-
-    def finish(self) -> None:
-        self.context.summary.flagged_primary, self.context.summary.flagged_others = self.flagged.tolist()

@@ -1,1 +1,1 @@
-"""A run's statistics, and the report that plots them."""
+"""A run's statistics and depth, the files that hold them, and the report."""

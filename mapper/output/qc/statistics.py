@@ -1,32 +1,12 @@
-"""Counting a job's records on the device, as they are made."""
+"""Adding up the counts of a job's records, and turning them into the entries of --stats."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pysam
-from numpy.typing import NDArray
 
-from align.kernels.cigar import DELETION, KIND_BITS, KIND_MASK, MATCH
-from kernelkit.devices.device import Device
-from kernelkit.language import Array, atomic_add, i64, inline, kernel, u8
-from mapper.engine.progress import Summary
-from mapper.formats.sam.bam_record import (
-    CONTIG_AT,
-    LENGTH_AT,
-    MAPQ_AT,
-    MATE_CONTIG_AT,
-    OPERATIONS_AT,
-    TEMPLATE_LENGTH_AT,
-    find_text_tag,
-    flag_of,
-    operation_at,
-    record_size,
-    signed,
-    unsigned,
-)
-from mapper.formats.sam.cigar import CARET
-from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.flags import (
+    DUPLICATE,
     MATE_UNMAPPED,
     NOT_PRIMARY,
     PAIRED,
@@ -34,127 +14,32 @@ from mapper.formats.sam.flags import (
     QC_FAIL,
     READ1,
     READ2,
-    REVERSE,
     SECONDARY,
     SUPPLEMENTARY,
     UNMAPPED,
 )
-from mapper.formats.sam.sink import ZERO, letters
+from mapper.formats.sam.header import read_group_fields
+from mapper.output.qc.counting import (
+    CONTIG_BASES,
+    CONTIG_COLUMNS,
+    FLAGS,
+    IS_DUPLICATE,
+    IS_MAPPED,
+    IS_PROPER,
+    LANE_BASES,
+    LANE_COLUMNS,
+    LANE_MISMATCHES,
+    ORIENTATION_BITS,
+    ORIENTATIONS,
+    SIZES,
+    STARTS,
+    Counted,
+    Counts,
+)
+from mapper.output.qc.cycles import BASES, CYCLES, DAMAGE_ROWS, Q30_BASES, QUALITY_SUM
+from mapper.output.qc.histograms import Histogram, HistogramSum
 
-FLAGS, MAPQS, CYCLES = 1 << 12, 1 << 8, 1 << 14
-LONGEST_INSERT = 10_000  # longer ones are counted with it
-CONFIDENT_MAPQ = 5
-MD = letters("MD")
-
-Counts = NDArray[np.int64]
-
-
-class Tallies(NamedTuple):
-    flags: Array[i64]
-    apart: Array[i64]  # primary records whose mate is on another contig: all, and the confident
-    mapqs: Array[i64]
-    inserts: Array[i64]
-    cover_steps: Array[i64]  # by mate and cycle: how many more reads are aligned there than at the one before
-    mismatches: Array[i64]
-    contig_bases: Array[i64]
-
-
-@inline
-def next_mismatch(record: Array[u8], at: int) -> tuple[int, int]:
-    """Return how many matches MD has before its next mismatch (CYCLES if none), and where MD goes on."""
-    matching = number = 0
-    is_deleted = False
-    while record[at]:
-        is_digit = 0 <= record[at] - ZERO <= 9
-        if not is_digit and not is_deleted and record[at] != CARET:
-            return matching + number, at + 1
-        matching, number = (
-            (matching, (10 * number + record[at] - ZERO) % CYCLES) if is_digit else (matching + number, 0)
-        )
-        is_deleted, at = not is_digit, at + 1
-    return CYCLES, at
-
-
-@inline
-def count_cycles(record: Array[u8], tallies: Tallies) -> None:
-    """Count the aligned bases and the mismatches by cycle. The record is primary, so its clips are soft."""
-    length, md_at, flag = unsigned(record, LENGTH_AT, 4), find_text_tag(record, MD), flag_of(record)
-    if not md_at or length >= CYCLES:
-        return
-    mate, column = CYCLES * (flag & READ2 != 0), 0
-    ahead, md_at = next_mismatch(record, md_at)
-    for number in range(unsigned(record, OPERATIONS_AT, 2)):
-        operation = operation_at(record, number)
-        size = 0 if operation & KIND_MASK == DELETION else min(operation >> KIND_BITS, length - column)
-        if operation & KIND_MASK == MATCH:
-            first = length - column - size if flag & REVERSE else column
-            atomic_add(tallies.cover_steps, mate + first, 1)
-            atomic_add(tallies.cover_steps, mate + first + size, -1)
-            while ahead < size:
-                atomic_add(
-                    tallies.mismatches, mate + first + (size - 1 - ahead if flag & REVERSE else ahead), 1
-                )
-                matching, md_at = next_mismatch(record, md_at)
-                ahead += 1 + matching
-            ahead -= size
-        column += size
-
-
-@inline
-def count_primary(record: Array[u8], tallies: Tallies) -> None:
-    flag, size = flag_of(record), signed(record, TEMPLATE_LENGTH_AT, 4)
-    atomic_add(tallies.mapqs, record[MAPQ_AT], 1)
-    if flag & (PROPER_PAIR | READ1) == PROPER_PAIR | READ1:
-        atomic_add(tallies.inserts, min(abs(size), LONGEST_INSERT), 1)
-    if flag & (PAIRED | MATE_UNMAPPED) == PAIRED and signed(record, CONTIG_AT, 4) != signed(
-        record, MATE_CONTIG_AT, 4
-    ):
-        atomic_add(tallies.apart, 0, 1)
-        atomic_add(tallies.apart, 1, int(record[MAPQ_AT] >= CONFIDENT_MAPQ))
-    count_cycles(record, tallies)
-
-
-@kernel
-def count_read(number: int, records: Records, tallies: Tallies) -> None:
-    at = records.starts[number]
-    while at < records.starts[number + 1]:
-        record = records.data + at
-        flag, at, aligned = flag_of(record), at + record_size(record), 0
-        atomic_add(tallies.flags, flag % FLAGS, 1)
-        if flag & (UNMAPPED | SECONDARY):
-            continue
-        for place in range(unsigned(record, OPERATIONS_AT, 2)):
-            operation = operation_at(record, place)
-            aligned += operation >> KIND_BITS if operation & KIND_MASK == MATCH else 0
-        atomic_add(tallies.contig_bases, signed(record, CONTIG_AT, 4), aligned)
-        if not flag & NOT_PRIMARY:
-            count_primary(record, tallies)
-
-
-def flag_counts(flags: Counts, apart: Counts, summary: Summary) -> dict[str, int]:
-    """Return the counts of `samtools flagstat -O json`, by its names, adding passed and failed reads."""
-
-    def having(present: int, absent: int) -> int:
-        return int(flags[np.arange(FLAGS) & (present | absent) == present].sum())
-
-    return {
-        "total": having(0, 0),
-        "primary": having(0, NOT_PRIMARY),
-        "secondary": having(SECONDARY, 0),
-        "supplementary": having(SUPPLEMENTARY, SECONDARY),
-        "duplicates": summary.flagged_primary + summary.flagged_others,
-        "primary duplicates": summary.flagged_primary,
-        "mapped": having(0, UNMAPPED),
-        "primary mapped": having(0, NOT_PRIMARY | UNMAPPED),
-        "paired in sequencing": having(PAIRED, NOT_PRIMARY),
-        "read1": having(PAIRED | READ1, NOT_PRIMARY),
-        "read2": having(PAIRED | READ2, NOT_PRIMARY),
-        "properly paired": having(PAIRED | PROPER_PAIR, NOT_PRIMARY | UNMAPPED),
-        "with itself and mate mapped": having(PAIRED, NOT_PRIMARY | UNMAPPED | MATE_UNMAPPED),
-        "singletons": having(PAIRED | MATE_UNMAPPED, NOT_PRIMARY | UNMAPPED),
-        "with mate mapped to a different chr": int(apart[0]),
-        "with mate mapped to a different chr (mapQ >= 5)": int(apart[1]),
-    }
+MATES = "read1", "read2"
 
 
 def trimmed(counts: Counts) -> list[int]:
@@ -162,37 +47,110 @@ def trimmed(counts: Counts) -> list[int]:
 
 
 class Statistics:
-    """All the tallies of a job, end to end in one array."""
+    """The totals of a job. Its lanes are the header's read groups, and then one for any other reads."""
 
-    def __init__(self, device: Device, header: pysam.AlignmentHeader) -> None:
-        self.device, self.header = device, header
-        sizes = FLAGS, 2, MAPQS, LONGEST_INSERT + 1, 2 * CYCLES, 2 * CYCLES, header.nreferences
-        self.starts = np.cumsum([0, *sizes]).tolist()
-        self.totals = np.zeros(self.starts[-1], np.int64)
+    def __init__(self, header: pysam.AlignmentHeader, keeps_inserts: bool) -> None:
+        self.header, self.lanes = header, [group["ID"] for group in read_group_fields(header)]
+        self.contigs = np.zeros((header.nreferences, CONTIG_COLUMNS), np.int64)
+        self._tallies = np.zeros(STARTS["lanes"] + LANE_COLUMNS * (len(self.lanes) + 1), np.int64)
+        self._long_inserts = HistogramSum() if keeps_inserts else None
 
-    def count(self, records: Records) -> Counts:
-        """Return a batch's counts, which can be added to `totals`."""
-        counts = self.device.zeros(i64, len(self.totals))
-        self.device.launch(
-            count_read, records.reads, records, Tallies(*(counts + start for start in self.starts[:-1]))
-        )
-        return self.device.download(counts)
+    def add(self, counted: Counted) -> None:
+        self._tallies += counted.tallies
+        self.contigs[counted.first_contig :][: len(counted.contigs)] += counted.contigs
+        if self._long_inserts:
+            self._long_inserts.add(Histogram(*np.unique(counted.long_inserts, return_counts=True)))
 
-    def results(self, summary: Summary) -> dict[str, Any]:
-        """Return the totals as the entries of --stats."""
-        flags, apart, mapqs, inserts, steps, mismatches, bases = np.split(self.totals, self.starts[1:-1])
-        aligned = [trimmed(own.cumsum()) for own in steps.reshape(2, CYCLES)]
-        by_mate = zip(("read1", "read2"), aligned, mismatches.reshape(2, CYCLES), strict=True)
-        contigs = zip(self.header.references, self.header.lengths, bases.tolist(), strict=True)
+    def _tally(self, name: str) -> Counts:
+        return self._tallies[STARTS[name] :][: SIZES.get(name)]
+
+    def flag_counts(self, has_failed: bool) -> dict[str, int]:
+        """Return the counts of `samtools flagstat -O json` for passed or failed reads, by its names."""
+        flags, apart = self._tally("flags"), self._tally("apart")[2 * has_failed :].tolist()
+
+        def having(present: int, absent: int) -> int:
+            mask, wanted = present | absent | QC_FAIL, present | QC_FAIL * has_failed
+            return int(flags[np.arange(FLAGS) & mask == wanted].sum())
+
         return {
-            "flagstat": flag_counts(flags, apart, summary),
-            "failed_qc": int(flags[np.arange(FLAGS) & QC_FAIL != 0].sum()),
-            "mapq": trimmed(mapqs),
-            "insert_sizes": trimmed(inserts),
-            "cycles": {
-                mate: {"aligned": own, "mismatches": wrong[: len(own)].tolist()}
-                for mate, own, wrong in by_mate
-            },
+            "total": having(0, 0),
+            "primary": having(0, NOT_PRIMARY),
+            "secondary": having(SECONDARY, 0),
+            "supplementary": having(SUPPLEMENTARY, SECONDARY),
+            "duplicates": having(DUPLICATE, 0),
+            "primary duplicates": having(DUPLICATE, NOT_PRIMARY),
+            "mapped": having(0, UNMAPPED),
+            "primary mapped": having(0, NOT_PRIMARY | UNMAPPED),
+            "paired in sequencing": having(PAIRED, NOT_PRIMARY),
+            "read1": having(PAIRED | READ1, NOT_PRIMARY),
+            "read2": having(PAIRED | READ2, NOT_PRIMARY),
+            "properly paired": having(PAIRED | PROPER_PAIR, NOT_PRIMARY | UNMAPPED),
+            "with itself and mate mapped": having(PAIRED, NOT_PRIMARY | UNMAPPED | MATE_UNMAPPED),
+            "singletons": having(PAIRED | MATE_UNMAPPED, NOT_PRIMARY | UNMAPPED),
+            "with mate mapped to a different chr": apart[0],
+            "with mate mapped to a different chr (mapQ >= 5)": apart[1],
+        }
+
+    def inserts(self) -> dict[str, Histogram]:
+        """Return the insert sizes that Picard counts, by orientation."""
+        assert self._long_inserts
+        (values, counts), found = self._long_inserts.total(), {}
+        for number, short in enumerate(self._tally("inserts").reshape(len(ORIENTATIONS), -1)):
+            is_own = values % (1 << ORIENTATION_BITS) == number
+            long = Histogram(values[is_own] >> ORIENTATION_BITS, counts[is_own])
+            found[ORIENTATIONS[number]] = Histogram.of_counts(short).joined(long)
+        return found
+
+    def _lanes(self) -> list[dict[str, Any]]:
+        kinds, bits = (
+            np.arange(LANE_BASES),
+            {"mapped": IS_MAPPED, "properly_paired": IS_PROPER, "duplicates": IS_DUPLICATE},
+        )
+        return [
+            {
+                "id": name,
+                "reads": int(own[kinds].sum()),
+                **{key: int(own[kinds[kinds & bit != 0]].sum()) for key, bit in bits.items()},
+                "aligned_bases": int(own[LANE_BASES]),
+                "mismatches": int(own[LANE_MISMATCHES]),
+            }
+            for name, own in zip(
+                [*self.lanes, ""], self._tally("lanes").reshape(-1, LANE_COLUMNS), strict=True
+            )
+            if name or own.any()
+        ]
+
+    def _by_cycle(self) -> dict[str, Any]:
+        steps, mismatches = (self._tally(name).reshape(2, CYCLES) for name in ("cover_steps", "mismatches"))
+        cycles, qualities = {}, {}
+        for number, own in enumerate(self._tally("qualities").reshape(2, -1, CYCLES)):
+            aligned, bases = trimmed(steps[number].cumsum()), trimmed(own[BASES])
+            cycles[MATES[number]] = {
+                "aligned": aligned,
+                "mismatches": mismatches[number, : len(aligned)].tolist(),
+            }
+            sums, good = own[[QUALITY_SUM, Q30_BASES], : len(bases)].tolist()
+            qualities[MATES[number]] = {"bases": bases, "quality_sums": sums, "q30_bases": good}
+        return {"cycles": cycles, "qualities": qualities}
+
+    def damage(self) -> dict[str, list[int]]:
+        rows = self._tally("damage").reshape(DAMAGE_ROWS, -1).tolist()
+        return dict(zip(("c_sites", "c_to_t", "g_sites", "g_to_a"), rows, strict=True))
+
+    def results(self) -> dict[str, Any]:
+        """Return the totals as the entries of --stats."""
+        passed, failed = self.flag_counts(False), self.flag_counts(True)
+        contigs = zip(
+            self.header.references, self.header.lengths, self.contigs[:, CONTIG_BASES].tolist(), strict=True
+        )
+        return {
+            "flagstat": {name: count + failed[name] for name, count in passed.items()},
+            "failed_qc": failed["total"],
+            "mapq": trimmed(self._tally("mapqs")),
+            "read_lengths": trimmed(self._tally("lengths")),
+            "insert_sizes": trimmed(self._tally("proper_inserts")),
+            **self._by_cycle(),
+            "lanes": self._lanes(),
             "contigs": [
                 {"name": name, "length": length, "aligned_bases": own} for name, length, own in contigs
             ],

@@ -41,20 +41,27 @@ class PackedSlab(NamedTuple):
     strings: Strings
     starts: Numbers  # of the records once they are unpacked, from any origin
     stop: Bound  # that of the next record
+    before: Strings  # some of the records just before it, which happen to be loaded
 
 
 class SortedSlab:
     """Consecutive records in coordinate order, on the device.
 
     The slabs' ranges from `start` to `stop` tile the axis of `contig_origins`, from the first record on. Each
-    record starts in its slab's range or at its stop.
+    record starts in its slab's range or at its stop. The range's ends are also given as a contig and a
+    position, and `contigs` has all that it touches.
     """
 
     def __init__(self, source: "SortedRecords", packed: PackedSlab, edit: "Edit") -> None:
         self._source, self._edit = source, edit
         self._blocks: Bytes | None = None
-        self._first = bound_at(packed.strings, 0)
+        self._packed, self._first = packed, bound_at(packed.strings, 0)
         self.start, self.stop = self._first.key >> 1, min(packed.stop.key >> 1, source.axis_length)
+        self.first_position, self.stop_position = (
+            source.position_at(self.start),
+            source.position_at(self.stop),
+        )
+        self.contigs = range(self.first_position[0], min(self.stop_position[0] + 1, source.axis.size))
         self.starts = packed.starts - packed.starts[0]  # as in `records`, but on the host
         self.records: RecordList
         self.entries: Array[SortEntry]  # with each record's key, and its read's number in the input
@@ -67,9 +74,15 @@ class SortedSlab:
             self._blocks = compress(self._source.device, self.records.data, self.records.size)
         return self._blocks
 
+    def used_contigs(self) -> Numbers:
+        """Return the contigs on which it has records."""
+        origins = self._source.origins[self.contigs.start : self.contigs.stop + 1]
+        firsts = self._packed.strings.entries["key"].searchsorted(2 * (origins - MARGIN))
+        return self.contigs.start + np.flatnonzero(np.diff(firsts))
+
     def earlier(self) -> Iterator["SortedSlab"]:
         """Yield the records before this slab that start near enough to reach its range, in slabs."""
-        for packed in self._source.slabs_before(self._first):
+        for packed in self._source.slabs_before(self._first, self._packed.before):
             yield SortedSlab(self._source, packed, self._edit)
 
 
@@ -82,7 +95,7 @@ def bound_at(strings: Strings, at: int) -> Bound:
 
 def cut_into(count: int, whole: PackedSlab) -> list[PackedSlab]:
     """Return up to so many parts of about equal size, which start where bounds can."""
-    (strings, starts, stop), entries = whole, whole.strings.entries
+    (strings, starts, stop, _), entries = whole, whole.strings.entries
     cuts = {0}
     for at in starts.searchsorted(np.linspace(starts[0], starts[-1], count, endpoint=False)[1:]).tolist():
         while 0 < at < len(entries) and bound_at(strings, at) == bound_at(strings, at - 1):
@@ -93,6 +106,7 @@ def cut_into(count: int, whole: PackedSlab) -> list[PackedSlab]:
             strings.part(first, end),
             starts[first : end + 1],
             bound_at(strings, end) if end < len(entries) else stop,
+            strings.part(0, first),
         )
         for first, end in pairwise(sorted({*cuts, len(entries)}))
     ]
@@ -109,7 +123,7 @@ class SortedRecords:
         self, device: Device, host: Cpu, store: SortStore, contigs: HeaderContigs, lengths: Sequence[int]
     ) -> None:
         self.device, self._host, self.store, self._sorter = device, host, store, Sorter(host, store)
-        origins = contig_origins(lengths)
+        self.origins = origins = contig_origins(lengths)
         self.axis, self.axis_length = Axis(contigs, device.upload(origins), len(lengths)), int(origins[-1])
         largest = GPU_SLAB_BYTES if device.is_gpu else CPU_SLAB_BYTES
         self._slab_bytes = min(max(store.most_bytes // SLAB_SHARE, SMALLEST_SLAB), largest)
@@ -140,16 +154,27 @@ class SortedRecords:
     def unpacked(self, strings: Strings, starts: Numbers) -> tuple[RecordList, Array[SortEntry]]:
         return unpacked(self.device, self._host, strings, starts, self.axis, self._placed)
 
-    def _slabs_between(self, bounds: tuple[Bound, Bound]) -> list[PackedSlab]:
-        assert self._merged
-        strings = self._merged.between(*bounds)
-        whole = PackedSlab(strings, record_starts(self._host, strings), bounds[1])
+    def position_at(self, place: int) -> tuple[int, int]:
+        """Return the contig and the position of a place on the axis. Unplaced ones follow the last."""
+        contig = int(self.origins[1:].searchsorted(place + MARGIN, "right"))
+        return contig, place - int(self.origins[contig])
+
+    def _as_slabs(self, strings: Strings, stop: Bound) -> list[PackedSlab]:
+        whole = PackedSlab(strings, record_starts(self._host, strings), stop, strings.part(0, 0))
         return cut_into(max(round(whole.starts[-1] / self._slab_bytes), 1), whole)
 
-    def slabs_before(self, first: Bound) -> Iterator[PackedSlab]:
+    def _slabs_between(self, bounds: tuple[Bound, Bound]) -> list[PackedSlab]:
+        assert self._merged
+        return self._as_slabs(self._merged.between(*bounds), bounds[1])
+
+    def slabs_before(self, first: Bound, loaded: Strings) -> Iterator[PackedSlab]:
         """Yield the records before a bound that may reach its position. No record reaches an unplaced one."""
-        if first.key >> 1 < self.axis_length - MARGIN:
-            low = Bound(2 * ((first.key >> 1) - self._longest_span))
+        low = Bound(2 * ((first.key >> 1) - self._longest_span))
+        if first.key >> 1 >= self.axis_length - MARGIN:
+            return
+        if too_early := bisect_left(loaded.entries["key"], low.key):
+            yield from self._as_slabs(loaded.part(too_early), first)
+        else:
             inner = self._bounds[bisect_right(self._bounds, low) : bisect_left(self._bounds, first)]
             yield from chain.from_iterable(map(self._slabs_between, pairwise([low, *inner, first])))
 

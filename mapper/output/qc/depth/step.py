@@ -1,0 +1,64 @@
+"""The step that measures the depth of the sorted records, and writes mosdepth's files and Picard's."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import pysam
+
+from kernelkit.collectives import SCAN_KERNELS
+from kernelkit.language import Kernels, kernels_in
+from mapper.output.files import OutputFiles
+from mapper.output.qc.depth import footprints, layout, measuring, tiles
+from mapper.output.qc.depth.layout import Layout
+from mapper.output.qc.depth.measuring import DepthMeter, Measured
+from mapper.output.qc.depth.totals import DepthTotals
+from mapper.output.qc.files.mosdepth import MosdepthFiles
+from mapper.output.qc.files.picard import wgs_text
+from mapper.output.qc.targets import read_targets
+from mapper.output.sort.slabs import SortedSlab
+from mapper.output.step import Step, StepContext
+
+WGS_METRICS = "wgs_metrics.txt"
+OF_MOSDEPTH = "mosdepth.summary.txt", "mosdepth.global.dist.txt"
+OF_REGIONS = "mosdepth.region.dist.txt", "regions.bed.gz"
+
+
+class MeasureDepth(Step[None]):
+    def is_wanted(self) -> bool:
+        return self.options.sort and self.options.has_statistics
+
+    def kernels(self) -> Kernels:
+        return (*kernels_in(layout, footprints, tiles, measuring), *SCAN_KERNELS)
+
+    def reports(self) -> Mapping[str, Path]:
+        return self.options.qc_files(WGS_METRICS, *OF_MOSDEPTH, *(OF_REGIONS if self.options.targets else ()))
+
+    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
+        self.targets = read_targets(self.options.targets, header) if self.options.targets else None
+
+    def start(self, context: StepContext) -> None:
+        super().start(context)
+        assert context.contigs
+        tiled = Layout(context.header, context.genome.stored if context.genome else None, self.targets)
+        self.meter = DepthMeter(context.device, tiled, context.contigs)
+        self.totals = DepthTotals(tiled, tiled.gc_tiles(context.device, self.meter.tiling))
+
+    def inspect_sorted(self, slab: SortedSlab) -> Measured:
+        return self.meter.measure(slab)
+
+    def take_sorted(self, found: Measured) -> None:
+        self.totals.add(found)
+
+    def finish(self) -> None:
+        context = self.context
+        self.totals.end()
+        context.statistics.update(self.totals.results())
+        files = MosdepthFiles(self.totals, context.header.references, self.targets)
+        texts: list[Callable[[], str | bytes]] = [
+            partial(wgs_text, self.totals),
+            *(files.summary, files.global_distribution),
+            *(files.region_distribution, files.regions),
+        ]
+        for kind, text in zip(self.reports(), texts, strict=False):
+            context.files.report(kind, text)

@@ -1,0 +1,104 @@
+"""The few numbers on which a sample is released, and warnings about them in plain words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mapper.input.trimming.adapters import WARNING_SHARE
+from mapper.output.qc.histograms import Histogram
+
+Stats = Mapping[str, Any]
+
+LIMITS = (  # a number, whether it should be high, its limit, and what it means to pass that
+    ("kept", True, 0.9, "Trimming kept only {:.0%} of the reads."),
+    (
+        "mapped",
+        True,
+        0.9,
+        "Only {:.1%} of the reads map. The sample may be contaminated, or of another species.",
+    ),
+    (
+        "properly_paired",
+        True,
+        0.8,
+        "Only {:.0%} of the mapped mates are properly paired. That is usual only for Hi-C.",
+    ),
+    (
+        "duplicates",
+        False,
+        0.25,
+        "{:.0%} of the mapped reads are duplicates. The library may have too few molecules.",
+    ),
+    ("q30", True, 0.75, "Only {:.0%} of the bases have a quality of 30 or more."),
+    ("mismatches", False, 0.02, "{:.1%} of the aligned bases differ from the reference."),
+    (
+        "on_target",
+        True,
+        0.4,
+        "Only {:.0%} of the mapped reads lie on the targets. The capture may have failed.",
+    ),
+)
+EVEN_FROM_DEPTH, LEAST_EVEN_SHARE = 10, 0.85
+LANE_MARGIN, FEWEST_LANE_READS = 0.05, 1000
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def numbers_of(stats: Stats) -> dict[str, Any]:
+    """Return the numbers. One that the run cannot tell is None. With targets, the depth is theirs."""
+    flags, trimming, targets = stats["flagstat"], stats["trimming"], stats["targets"]
+    depth, mates, lanes = targets or stats["depth"], stats["qualities"].values(), stats["lanes"]
+    inserts = Histogram.of_counts(np.array(stats["insert_sizes"], np.int64))
+    return {
+        "reads": trimming["reads"] if trimming else flags["primary"],
+        "kept": trimming and share(trimming["passed"], trimming["reads"]),
+        "mapped": share(flags["primary mapped"], flags["primary"]),
+        "properly_paired": share(
+            flags["properly paired"], flags["with itself and mate mapped"] + flags["singletons"]
+        ),
+        "duplicates": stats["duplicate_rate"] if flags["primary mapped"] else None,
+        "on_target": targets and share(targets["reads"], flags["primary mapped"]),
+        "mean_depth": depth and depth["mean"],
+        "median_depth": depth and depth["median"],
+        "at_20x": depth and depth["at_least"]["20"],
+        "median_insert": inserts.median() or None,
+        "q30": share(*(sum(sum(own[key]) for own in mates) for key in ("q30_bases", "bases"))),
+        "mismatches": share(*(sum(own[key] for own in lanes) for key in ("mismatches", "aligned_bases"))),
+    }
+
+
+def lane_warnings(stats: Stats) -> Iterator[str]:
+    lanes = stats["lanes"]
+    shares = {own["id"]: own["mapped"] / own["reads"] for own in lanes if own["reads"] >= FEWEST_LANE_READS}
+    best = max(shares.values(), default=0)
+    for name, own in shares.items():
+        if own < best - LANE_MARGIN:
+            yield f"Only {own:.0%} of the reads of the lane {name} map, against {best:.0%} in the best lane."
+    if stats["flagstat"]["primary"]:
+        yield from (f"The lane {own['id']} has no reads." for own in lanes if not own["reads"])
+
+
+def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
+    if not numbers["reads"]:
+        yield "The sample has no reads."
+    if stats["adapter_share"] >= WARNING_SHARE:
+        yield f"{stats['adapter_share']:.0%} of the first reads run into adapter. Map again with --trim."
+    for name, should_be_high, limit, text in LIMITS:
+        if (value := numbers[name]) is not None and (value < limit if should_be_high else value > limit):
+            yield text.format(value)
+    depth, where = stats["targets"] or stats["depth"], "targets" if stats["targets"] else "genome"
+    if depth and depth["mean"] >= EVEN_FROM_DEPTH and depth["at_least_a_fifth_of_mean"] < LEAST_EVEN_SHARE:
+        yield (
+            f"The coverage is uneven. The mean depth is {depth['mean']:,.0f}, but only "
+            f"{depth['at_least_a_fifth_of_mean']:.0%} of the {where} gets a fifth of that, "
+            f"and {depth['at_least']['20']:.0%} gets a depth of 20."
+        )
+    yield from lane_warnings(stats)
+
+
+def release_of(stats: Stats) -> dict[str, Any]:
+    numbers = numbers_of(stats)
+    return numbers | {"warnings": list(warnings_on(stats, numbers))}

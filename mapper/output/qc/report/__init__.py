@@ -1,0 +1,1 @@
+"""The HTML pages of --report. They load no other file, and have no script."""
