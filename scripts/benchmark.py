@@ -82,6 +82,10 @@ class Run(NamedTuple):
     messages: str
     gpu_samples: list[tuple[int, ...]]  # percent of the time with a kernel running, and MiB in use
 
+    def reads(self) -> int:
+        """Return the count in the summary of a run of Sphyra."""
+        return int(re.findall(r"([\d,]+) reads in", self.messages)[-1].replace(",", ""))
+
     def usage(self) -> str:
         text = f"{self.processor_seconds:8.1f} processor s{self.gigabytes:7.2f} GB"
         if not self.gpu_samples:
@@ -190,7 +194,7 @@ def time_sphyra(arguments: list[str | Path], output: Path, args: argparse.Namesp
     for _ in range(args.repeats):
         for path, checkout in (checkouts | {output: CHECKOUT}).items():
             runs[path].append(run_sphyra(checkout, arguments, path, args.device != "cpu"))
-    reads = int(re.findall(r"([\d,]+) reads in", runs[output][0].messages)[-1].replace(",", ""))
+    reads = runs[output][0].reads()
     medians = [sorted(own)[args.repeats // 2] for own in runs.values()]
     for (path, own), median in zip(runs.items(), medians, strict=True):
         report(path.stem, reads, median.seconds, median.usage())

@@ -7,7 +7,6 @@ The pairs are given as many times as there are copies, each as a library of its 
 """
 
 import argparse
-import json
 import mmap
 import os
 import shlex
@@ -110,15 +109,14 @@ def main() -> None:
     os.environ["REF_PATH"] = "/nonexistent"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=given.work))).resolve()
-        output, stats = folder / ("out.cram" if given.cram else "out.bam"), folder / "stats.json"
+        output = folder / ("out.cram" if given.cram else "out.bam")
         command: list[str | Path] = [sys.executable, "-m", "sphyra", "map", given.prefix, "-o", output]
-        command += ["--lanes", piped_sheet(given.reads, given.copies, folder, stack), "--stats", stats]
+        command += ["--lanes", piped_sheet(given.reads, given.copies, folder, stack)]
         command += ["--sort", "--mark-duplicates", "--sort-memory", "24G", *shlex.split(given.options)]
         with watching_spills(folder) as spills:
             run = timed([*command, *["--reference", given.cram] * bool(given.cram)], uses_gpu=True)
-        counted = json.loads(stats.read_text())
-        reads = counted["flagstat"]["primary"]
-        print(f"{reads:,} reads in {run.seconds:.1f} s{run.usage()}; by phase: {counted['seconds']}")
+        reads = run.reads()
+        print(f"{reads:,} reads in {run.seconds:.1f} s{run.usage()}")
         print(f"{max(spills) / 1e9:.2f} GB spilled, {output.stat().st_size / 1e9:.2f} GB written", flush=True)
         if not given.cram:
             print(f"the records have the checksum {records_checksum(output):08x}", flush=True)

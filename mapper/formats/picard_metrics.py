@@ -2,14 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from decimal import ROUND_HALF_DOWN, Decimal
+
+from mapper.formats.sam.header import printable
+
+LAST_DIGIT = Decimal("0.000001")
 
 Rows = Sequence[Sequence[object]]
 
 
 def cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.6f}".rstrip("0").rstrip(".") if math.isfinite(value) else "?"
+        if not math.isfinite(value):
+            return "?"
+        return f"{Decimal(value).quantize(LAST_DIGIT, ROUND_HALF_DOWN):f}".rstrip("0").rstrip(".")
     return "" if value is None else str(value)
+
+
+def input_note(name: str) -> str:
+    """Return the words from which MultiQC takes the sample's name. It would cut that at the first blank."""
+    return f" INPUT=[{printable(name).replace(' ', '_')}]"
 
 
 def metrics_file(command: str, kind: str, table: Rows, histogram: Rows) -> str:

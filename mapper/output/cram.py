@@ -75,6 +75,7 @@ class WriteCram(Step[Slices]):
         self.file = self.file or CramFile(self.context.files["records"], self.context.header, self.reference)
         while self.waiting:
             self.file.add(self.waiting.popleft())
+        self.file.flush()
         return self.file
 
     def finish(self) -> None:

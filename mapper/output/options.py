@@ -70,6 +70,11 @@ class OutputOptions:
     def has_statistics(self) -> bool:
         return bool(self.stats or self.report or self.qc or self.has_row)
 
+    @property
+    def qc_name(self) -> str:
+        """What MultiQC will call the sample of the files of --qc."""
+        return self.qc.name if self.qc else ""
+
     def qc_files(self, *suffixes: str) -> dict[str, Path]:
         """Return the files of --qc by their suffixes, or none without it."""
         return {suffix: Path(f"{self.qc}.{suffix}") for suffix in suffixes if self.qc}

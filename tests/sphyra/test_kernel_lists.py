@@ -64,7 +64,7 @@ def test_index_loads_only_the_kernels_that_build_one(loads, sample):
     ("program", "commands", "unused"),
     [
         (app, ["map REF r1.fq r2.fq -o out.sam"], {"mapper.aln", "mapper.output", "mapper.shards"}),
-        (app, [f"map REF r1.fq r2.fq {EVERY_OUTPUT}"], {"mapper.aln", "mapper.shards"}),
+        (app, [f"map REF r1.fq r2.fq --merge-mates --qc qc {EVERY_OUTPUT}"], {"mapper.aln", "mapper.shards"}),
         (app, ["aln REF r1.fq r2.fq -f out.bam"], {"mapper.mem", "mapper.output"}),
         (app, ["map REF r1.fq --shard 1/1 -o 1.bam", f"merge 1.bam {EVERY_OUTPUT}"], {"mapper.aln"}),
         (bwa_app, ["aln REF r1.fq -f 1.sai", "samse REF 1.sai r1.fq -f out.sam"], {"mapper.mem"}),

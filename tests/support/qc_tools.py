@@ -28,7 +28,7 @@ def check_samtools(prefix, bam):
 
 
 def check_mosdepth(prefix, bam, bed=None):
-    run("mosdepth", "-n", *["--by", bed] * bool(bed), f"{prefix}.theirs", bam)
+    run("mosdepth", *["--by", bed] * bool(bed), f"{prefix}.theirs", bam)
     for suffix in "summary.txt", "global.dist.txt", *["region.dist.txt"] * bool(bed):
         assert lines_of(f"{prefix}.mosdepth.{suffix}") == lines_of(f"{prefix}.theirs.mosdepth.{suffix}")
     if bed:

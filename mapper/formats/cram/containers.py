@@ -69,19 +69,23 @@ def header_text(header: pysam.AlignmentHeader, reference: CramReference) -> byte
 
 
 class CramFile:
-    """Writes the header at once, and then each slice. Readers notice a file that lacks its `end`."""
+    """Writes the header, and then each slice. Readers notice a file that lacks its `end`."""
 
     def __init__(self, file: BinaryIO, header: pysam.AlignmentHeader, reference: CramReference) -> None:
         self._file, self._size, self._records, self._index = file, 0, 0, list[bytes]()
-        text = header_text(header, reference)
+        self._waiting, text = list[bytes | memoryview](), header_text(header, reference)
         stored = zlib.compress(struct.pack("<i", len(text)) + text, HEADER_LEVEL, AS_GZIP)
         block = framed(GZIP, FILE_HEADER, 0, stored, 4 + len(text))
         self._write(FILE_DEFINITION, container_header(len(block), Extent(0), 1, [0]), block)
 
     def _write(self, *parts: bytes | memoryview) -> None:
-        for part in parts:
-            self._file.write(part)
-            self._size += len(part)
+        self._waiting += parts
+        self._size += sum(map(len, parts))
+
+    def flush(self) -> None:
+        """Write what has been added. One call for many slices spares waiting for the interpreter's lock."""
+        self._file.write(b"".join(self._waiting))
+        self._waiting.clear()
 
     def add(self, own: Slice) -> None:
         contents = itf8(own.block_count + 1) + itf8_array(
@@ -105,6 +109,7 @@ class CramFile:
     def end(self) -> None:
         block = raw_block(COMPRESSION_HEADER, 3 * as_map([]))
         self._write(container_header(len(block), Extent(UNPLACED, int.from_bytes(b"EOF")), 1), block)
+        self.flush()
 
     def index(self) -> bytes:
         """Return the contents of the .crai."""

@@ -37,7 +37,7 @@ from mapper.formats.cram.frequencies import (
 )
 from mapper.formats.sam.sink import Sink, put_binary
 
-LOWEST_STATE = 1 << 23
+LOWEST_STATE, STATE_MASK = 1 << 23, (1 << 31) - 1  # the mask lets a compiler use 32 bits
 HEADER_BYTES, STATE_BYTES = 9, 4
 LEAST_BYTES = HEADER_BYTES + CODERS * STATE_BYTES
 SLACK = 64  # bytes of room for a block, besides twice its size
@@ -128,16 +128,21 @@ def take_turns(
 
     Every member follows its coder through all the turns, and then writes what its own symbol has shed.
     """
+    reciprocals, rests = stack(int, TURNS), stack(int, TURNS)
+    for turn in range(TURNS):  # ahead of the states, each of which must wait for the one before
+        giver = CODERS * turn + team.member % CODERS
+        reciprocals[turn], rests[turn] = (
+            value_of(team, giver, words[0]),
+            value_of(team, giver, words[1] * is_given),
+        )
     shed = count = 0
     for turn in range(TURNS):
-        giver = CODERS * turn + team.member % CODERS
-        reciprocal, rest = value_of(team, giver, words[0]), value_of(team, giver, words[1] * is_given)
-        others, start, state = rest >> 16 & TOTAL, rest & TOTAL, state & 0x7FFFFFFF
-        limit = TOTAL + 1 - others << LIMIT_SHIFT
-        bits = 16 if state >> 8 >= limit else 8 if state >= limit else 0
-        if giver == team.member:
+        others, start, state = rests[turn] >> 16 & TOTAL, rests[turn] & TOTAL, state & STATE_MASK
+        limit = (TOTAL + 1 - others << LIMIT_SHIFT) - 1 & STATE_MASK
+        bits = 16 if state >> 8 > limit else 8 if state > limit else 0
+        if turn == team.member // CODERS:
             shed, count = state, bits >> 3
-        state = advanced(state >> bits, reciprocal, others, start)
+        state = advanced(state >> bits, reciprocals[turn], others, start)
     bytes_shed = votes(team, count > 0) << WARP | votes(team, count > 1)
     own = at - popcount(bytes_shed & ((1 << team.member) - 1) * (1 << WARP | 1))
     for byte in range(2):

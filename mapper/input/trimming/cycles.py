@@ -13,6 +13,7 @@ from mapper.input.batch import Reads
 # A cycle has a count of each base, the counts of Q20 and Q30, and a sum of qualities for each base.
 Q20, Q30, SUMS, COLUMNS = N + 1, N + 2, N + 3, 2 * N + 4
 SUM_BITS = 15
+STRIPES = 5  # teams that share the cycles
 GROUP = 254  # reads; with so few, a count fits a byte, and a sum fits SUM_BITS
 
 Cycles = NDArray[np.int64]  # by cycle, mate and column
@@ -39,13 +40,13 @@ def count_cycle(reads: Reads, first: int, cycle: int, is_second: bool, columns: 
 
 @kernel
 def count_cycles(thread: int, reads: Reads, cycles: Array[i64]) -> None:
-    """A team takes a group of reads. Each member adds up a cycle of them at a time, in its registers."""
-    team, first, longest = whole_team(), thread // team_threads() * GROUP, 0
-    for number in range(first + team.member, min(first + GROUP, reads.size), team.size):
-        longest = max(longest, reads.items[number].length)
-    for cycle in range(team.member, team_max(team, longest), team.size):
-        for mate in range(2):
-            count_cycle(reads, first, cycle, mate == 1, cycles + (2 * cycle + mate) * COLUMNS)
+    """A team takes one mate of a group of reads. Each member adds up a cycle at a time, in its registers."""
+    team, number, longest = whole_team(), thread // team_threads(), 0
+    first, mate, stripe = number // (2 * STRIPES) * GROUP, number % 2, number // 2 % STRIPES
+    for read in range(first + team.member, min(first + GROUP, reads.size), team.size):
+        longest = max(longest, reads.items[read].length)
+    for cycle in range(stripe * team.size + team.member, team_max(team, longest), STRIPES * team.size):
+        count_cycle(reads, first, cycle, mate == 1, cycles + (2 * cycle + mate) * COLUMNS)
 
 
 def no_cycles() -> Cycles:
@@ -58,5 +59,5 @@ def cycles_of(device: Device, reads: Reads, first: int, stop: int) -> Cycles:
     if not own.size:
         return no_cycles()
     cycles = device.zeros(i64, 2 * COLUMNS * reads.longest)
-    device.launch(count_cycles, -(-own.size // GROUP) * device.team_threads, own, cycles)
+    device.launch(count_cycles, -(-own.size // GROUP) * 2 * STRIPES * device.team_threads, own, cycles)
     return device.download(cycles).reshape(-1, 2, COLUMNS)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mapper.formats.picard_metrics import metrics_file
-from mapper.formats.sam.header import printable
+from mapper.formats.picard_metrics import input_note, metrics_file
 
 BISECTIONS, MOST_MULTIPLES = 40, 100
 
@@ -65,17 +64,6 @@ def library_metrics(name: str, examined: Sequence[int], duplicates: Sequence[int
     return LibraryMetrics._make([name, unpaired, pairs, *others, *duplicates, share, size])
 
 
-def input_note(output_name: str, own_name: str) -> str:
-    """Return the words from which MultiQC takes the sample's name.
-
-    It would cut an INPUT at the first blank. Without one it uses the metrics file's own name.
-    """
-    name = printable(output_name)
-    if " " in name and own_name.startswith(Path(output_name).stem):
-        return ""
-    return f" INPUT=[{name.replace(' ', '_')}]"
-
-
 def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str, own_name: str) -> str:
     """Return the text of the metrics file.
 
@@ -89,5 +77,8 @@ def metrics_text(libraries: Sequence[LibraryMetrics], output_name: str, own_name
         for multiple in range(1, MOST_MULTIPLES + 1):
             rows.append([f"{multiple}.0", size * (1 - math.exp(-multiple * pairs / size)) / distinct])
     table = [[name.upper() for name in LibraryMetrics._fields], *libraries]
-    command = f"MarkDuplicates{input_note(output_name, own_name)}"
+    is_named_so = " " in output_name and own_name.startswith(
+        Path(output_name).stem
+    )  # MultiQC falls back on that
+    command = "MarkDuplicates" if is_named_so else f"MarkDuplicates{input_note(output_name)}"
     return metrics_file(command, "picard.sam.DuplicationMetrics", table, rows)

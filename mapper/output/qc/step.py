@@ -106,7 +106,7 @@ class CollectStatistics(Step[Counted]):
             "report": lambda: sample_page(stats, printable(self.options.sample_name)),
             FLAGSTAT: lambda: flagstat_text(statistics),
             IDXSTATS: lambda: idxstats_text(statistics),
-            INSERT_SIZES: lambda: insert_size_text(statistics.inserts()),
+            INSERT_SIZES: lambda: insert_size_text(statistics.inserts(), self.options.qc_name),
             FASTP: lambda: fastp_json(summary.trimming or TrimTotals()),
         }
         for kind in self.reports():

@@ -69,7 +69,8 @@ def read_targets(path: Path, header: pysam.AlignmentHeader) -> Targets:
         if SKIPPED.match(line) or line.startswith("@"):
             continue
         place = f"{path}, line {number:,}"
-        if not (region := region_in(line, is_list)):
+        region = (line, 0, lengths[numbers[line]], "") if line in numbers else region_in(line, is_list)
+        if not region:
             if not regions and re.match(r"(?i)\S+\s+\S*(start|begin)", line):  # the columns' titles
                 continue
             raise InputError(f"{place}: {line[:60]!r} is not a contig, a start and an end, parted by tabs")

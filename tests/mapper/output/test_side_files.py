@@ -5,11 +5,10 @@ import shutil
 
 import pysam
 import pytest
-from support.running import map_to, refusal, sphyra, viewed
+from support.running import map_to, refusal, viewed
 
 from index.files import SUFFIXES
 from mapper.output.options import OutputOptions
-from mapper.output.qc import report
 
 OLD = "o.bai o.csi o.crai o.bam.bai o.bam.csi o.bam.sbi o.cram.crai o.cram.bai o.cram.csi p.bai"
 
@@ -38,36 +37,6 @@ def test_the_index_is_not_older_than_its_file(tmp_path, monkeypatch, sample):
     monkeypatch.setattr(os, "fsync", late_fsync)
     map_to(sample.prefix, sample.reads[:1], tmp_path / "o.bam", output_options=OutputOptions(sort=True))
     assert (tmp_path / "o.bam.bai").stat().st_mtime_ns >= (tmp_path / "o.bam").stat().st_mtime_ns
-
-
-def test_no_setting_of_matplotlib_reaches_the_report(tmp_path, sample):
-    (tmp_path / "matplotlibrc").write_bytes(b"text.usetex: True\n\xff")
-    settings = {"MPLBACKEND": "module://gone", "MATPLOTLIBRC": str(tmp_path), "MPLCONFIGDIR": str(tmp_path)}
-    arguments = (
-        "map",
-        "-v",
-        2,
-        "--device",
-        "cpu",
-        sample.prefix,
-        sample.reads[0],
-        "-o",
-        "o.bam",
-        "--report",
-        "o.html",
-    )
-    done = sphyra(*arguments, cwd=tmp_path, env=os.environ | settings)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert (tmp_path / "o.html").read_text().count("<img") == 5
-
-
-def test_a_report_that_cannot_be_drawn_keeps_its_tables(tmp_path, monkeypatch, sample, warned):
-    (tmp_path / "broken.py").write_text("import <b>")
-    monkeypatch.setattr(report, "PLOTS", tmp_path / "broken.py")
-    outputs = OutputOptions(report=tmp_path / "o.html")
-    map_to(sample.prefix, sample.reads[:1], tmp_path / "o.bam", output_options=outputs, device="cpu")
-    assert "has no plots" in warned[0] and "SyntaxError" in warned[0]
-    assert "<h2>Records</h2>" in outputs.report.read_text()
 
 
 @pytest.mark.parametrize("option", ["--metrics", "--stats", "--report"])

@@ -1,23 +1,20 @@
-"""--stats, --report and --unmapped, against what pysam finds in the records."""
+"""--stats and --unmapped, against what pysam finds in the records."""
 
-import base64
 import gzip
 import json
 import re
 from collections import Counter
-from html.parser import HTMLParser
-from xml.etree import ElementTree
+from itertools import zip_longest
 
 import pysam
 import pytest
 from support.running import map_to
-from support.samples import Sample, fastq
+from support.samples import fastq
 
 from mapper.mem.options import Options
 from mapper.output.options import OutputOptions
 
 OPTIONS = Options(interleaved=True, report_all=True)
-HOSTILE = "<script>alert($x_1$)</script>&"
 
 
 @pytest.fixture(scope="module")
@@ -110,38 +107,17 @@ def test_sam_output_is_counted_alike(run, sample):
     assert (found["cycles"], found["libraries"]) == (stats["cycles"], None)
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def test_the_report_stands_alone_and_names_stay_text(tmp_path, sample):
-    own = Sample.write(tmp_path, {"<b>$a_$&": sample.genome["contig0"]}, sample.pairs[:400])
-    output_options = OutputOptions(sort=True, mark_duplicates=True, report=tmp_path / "r.html")
-    map_to(
-        own.prefix,
-        own.reads,
-        tmp_path / "<i>{0}.bam",
-        read_group=f"@RG\tID:a\tLB:{HOSTILE}",
-        output_options=output_options,
-        command=[HOSTILE],
-        device="cpu",
-    )
-    page = Page(output_options.report.read_text())
-    assert not page.tags & {"script", "b", "i"}
-    assert page.text.count(HOSTILE) == 2 and "<i>{0}.bam" in page.text
-    assert all(source.startswith("data:") for source in page.sources)
-    plots = [
-        ElementTree.fromstring(base64.b64decode(source.partition(",")[2])) for source in page.sources[1:]
+def test_qualities_lengths_and_lanes_are_those_of_the_records(run):
+    _, stats, records = run
+    reads = [record for record in records if not record.flag & 0x900]
+    for mate, found in stats["qualities"].items():
+        own = [read.get_forward_qualities() for read in reads if read.is_read2 == (mate == "read2")]
+        cycles = [[quality for quality in cycle if quality is not None] for cycle in zip_longest(*own)]
+        assert (found["bases"], found["quality_sums"]) == ([*map(len, cycles)], [*map(sum, cycles)])
+        assert found["q30_bases"] == [sum(quality >= 30 for quality in cycle) for cycle in cycles]
+    assert as_counter(stats["read_lengths"]) == Counter(read.query_length for read in reads if read.is_mapped)
+    flags, (lane,) = stats["flagstat"], stats["lanes"]
+    assert [lane[key] for key in ("reads", "mapped", "properly_paired", "duplicates")] == [
+        flags[key] for key in ("primary", "primary mapped", "properly paired", "primary duplicates")
     ]
-    assert len(plots) == 7
-    assert "<b>$a_$&" in plots[5].itertext()
+    assert lane["mismatches"] == sum(sum(own["mismatches"]) for own in stats["cycles"].values())

@@ -56,7 +56,7 @@ class MeasureDepth(Step[None]):
         context.statistics.update(self.totals.results())
         files = MosdepthFiles(self.totals, context.header.references, self.targets)
         texts: list[Callable[[], str | bytes]] = [
-            partial(wgs_text, self.totals),
+            partial(wgs_text, self.totals, self.options.qc_name),
             *(files.summary, files.global_distribution),
             *(files.region_distribution, files.regions),
         ]

@@ -22,9 +22,9 @@ TOTAL = "total"
 Depths = list[tuple[int, int]]  # ascending, each with its count of bases
 
 
-def summary_line(name: str, depths: Depths) -> str:
+def summary_line(name: str, depths: Depths, has_minimum: bool) -> str:
     length, bases = sum(count for _, count in depths), sum(depth * count for depth, count in depths)
-    least, most = (depths[0][0], depths[-1][0]) if depths else (0, 0)
+    least, most = (depths[0][0] * has_minimum, depths[-1][0]) if depths else (0, 0)
     return f"{name}\t{length}\t{bases}\t{bases / max(length, 1):.2f}\t{least}\t{most}\n"
 
 
@@ -33,7 +33,7 @@ def distribution_lines(name: str, depths: Depths) -> Iterator[str]:
     for depth, count in depths:
         counts[TOO_DEEP_AS if depth > DEEPEST else depth] += count
     total = counts.total()
-    for depth in sorted({*counts, *range(min(max(counts, default=0), ALWAYS_LISTED))}, reverse=True):
+    for depth in sorted({*counts, *range(min(max(counts, default=0), ALWAYS_LISTED + 1))}, reverse=True):
         if (share := share + counts[depth] / total) >= LEAST_SHARE:
             yield f"{name}\t{depth}\t{share:.2f}\n"
 
@@ -68,9 +68,11 @@ class MosdepthFiles:
         return self._rows(lengths, IN_REGION)
 
     def summary(self) -> str:
-        lines = [summary_line(*row) for row in self._whole]
+        """As in mosdepth, the minimum of the totals and of the first contig's regions is always 0."""
+        last = len(self._used)
+        lines = [summary_line(*row, number < last) for number, row in enumerate(self._whole)]
         for number, (name, depths) in enumerate(self._in_regions):
-            lines[number] += summary_line(f"{name}_region", depths)
+            lines[number] += summary_line(f"{name}_region", depths, 0 < number < last)
         return "".join(["chrom\tlength\tbases\tmean\tmin\tmax\n", *lines])
 
     def global_distribution(self) -> str:

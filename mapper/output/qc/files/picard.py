@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mapper.formats.picard_metrics import Rows, metrics_file
+from mapper.formats.picard_metrics import Rows, input_note, metrics_file
 from mapper.output.qc.depth.exclusions import DEPTH_CAP
 from mapper.output.qc.depth.totals import DepthTotals
 from mapper.output.qc.histograms import Histogram
@@ -30,7 +30,7 @@ def histogram_rows(title: str, values: list[int], columns: Mapping[str, Histogra
     return [["## HISTOGRAM", "java.lang.Integer"], [title, *columns], *rows]
 
 
-def wgs_text(totals: DepthTotals) -> str:
+def wgs_text(totals: DepthTotals, sample: str) -> str:
     """Return the file, less the two columns on sensitivity, which Picard estimates by drawing at random."""
     depths, excluded = totals.picard_depths(), totals.excluded()
     excluded["TOTAL"] = sum(excluded.values())
@@ -49,7 +49,9 @@ def wgs_text(totals: DepthTotals) -> str:
         },
     }
     histogram = histogram_rows("coverage", [*range(DEPTH_CAP + 1)], {"high_quality_coverage_count": depths})
-    return metrics_file("CollectWgsMetrics", "picard.analysis.WgsMetrics", as_table([metrics]), histogram)
+    return metrics_file(
+        f"CollectWgsMetrics{input_note(sample)}", "picard.analysis.WgsMetrics", as_table([metrics]), histogram
+    )
 
 
 def widths_of(sizes: Histogram) -> list[int]:
@@ -79,7 +81,7 @@ def insert_metrics(orientation: str, sizes: Histogram, usual: Histogram) -> dict
     }
 
 
-def insert_size_text(by_orientation: Mapping[str, Histogram]) -> str:
+def insert_size_text(by_orientation: Mapping[str, Histogram], sample: str) -> str:
     """Return the file. With no pairs it has only its note, where Picard would write none."""
     pairs, rows, kept = sum(sizes.total() for sizes in by_orientation.values()), [], {}
     for orientation, sizes in by_orientation.items():
@@ -90,5 +92,8 @@ def insert_size_text(by_orientation: Mapping[str, Histogram]) -> str:
     values = sorted({value for own in kept.values() for value in own.values.tolist()})
     histogram = histogram_rows("insert_size", values, kept) if kept else []
     return metrics_file(
-        "CollectInsertSizeMetrics", "picard.analysis.InsertSizeMetrics", as_table(rows), histogram
+        f"CollectInsertSizeMetrics{input_note(sample)}",
+        "picard.analysis.InsertSizeMetrics",
+        as_table(rows),
+        histogram,
     )

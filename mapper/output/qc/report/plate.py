@@ -33,7 +33,7 @@ def outliers(values: Sequence[float], number: Number) -> list[bool]:
         abs(scaled - np.median(scaled)),
         np.log(number.margin) if number.is_ratio else number.margin,
     )
-    limit = max(DEVIATIONS * NORMAL_FACTOR * float(np.median(distances)), margin)
+    limit = float(max(DEVIATIONS * NORMAL_FACTOR * np.median(distances), margin))
     return [len(values) >= FEWEST_SAMPLES and distance > limit for distance in distances.tolist()]
 
 
