@@ -89,7 +89,7 @@ def progress(records_on_stdout: bool = False) -> AbstractContextManager[Show]:
 def shares_of(summary: "Summary", outcome: str) -> str:
     reads = max(summary.reads, 1)
     shares = f"{summary.mapped / reads:.2%} {outcome}"
-    if summary.is_paired:
+    if summary.is_paired and not (summary.trimming and summary.trimming.merges_mates):
         shares += f", {summary.properly_paired / reads:.2%} properly paired"
     if summary.duplicates is not None:
         shares += f", {summary.duplicate_rate():.2%} duplicates"

@@ -59,8 +59,8 @@ ORIENTATIONS = "FR", "RF", "TANDEM"
 FR, RF, TANDEM = range(3)
 ORIENTATION_BITS = 2  # below the size, in a listed insert
 MAPPED_RECORDS, UNMAPPED_RECORDS, CONTIG_BASES, CONTIG_COLUMNS = range(4)
-IS_MAPPED, IS_PROPER, IS_DUPLICATE = 1, 2, 4  # a lane counts its reads by these bits, and then its bases
-LANE_BASES, LANE_MISMATCHES, LANE_COLUMNS = range(8, 11)
+IS_MAPPED, IS_MATE, IS_PROPER, IS_DUPLICATE = 1, 2, 4, 8  # a lane counts its reads by these, and then bases
+LANE_BASES, LANE_MISMATCHES, LANE_COLUMNS = range(16, 19)
 
 Counts = NDArray[np.int64]
 
@@ -179,7 +179,7 @@ def count_record(number: int, records: RecordList, counting: Counting, runs: Arr
     find_qualities(records, number, runs[number])
     lane = counting.tallies.lanes + LANE_COLUMNS * counting.groups.numbers[group_of(record, counting.groups)]
     kind = IS_MAPPED + IS_PROPER * (flag & PROPER_PAIR != 0) + IS_DUPLICATE * (flag & DUPLICATE != 0)
-    atomic_add(lane, 0 if flag & UNMAPPED else kind, 1)
+    atomic_add(lane, 0 if flag & UNMAPPED else kind + IS_MATE * (flag & PAIRED != 0), 1)
     if not flag & UNMAPPED:
         count_mapped_read(record, lane, counting)
 

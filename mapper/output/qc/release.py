@@ -40,6 +40,7 @@ LIMITS = (  # a number, whether it should be high, its limit, and what it means 
     ),
 )
 EVEN_FROM_DEPTH, LEAST_EVEN_SHARE = 10, 0.85
+LEAST_PAIRED_SHARE = 0.05  # of the mapped reads; the few that merging leaves say little about a library
 LANE_MARGIN, FEWEST_LANE_READS = 0.05, 1000
 
 
@@ -51,14 +52,14 @@ def numbers_of(stats: Stats) -> dict[str, Any]:
     """Return the numbers. One that the run cannot tell is None. With targets, the depth is theirs."""
     flags, trimming, targets = stats["flagstat"], stats["trimming"], stats["targets"]
     depth, mates, lanes = targets or stats["depth"], stats["qualities"].values(), stats["lanes"]
-    inserts = Histogram.of_counts(np.array(stats["insert_sizes"], np.int64))
+    mapped_mates = sum(own["mapped_mates"] for own in lanes)
+    has_pairs = mapped_mates >= LEAST_PAIRED_SHARE * flags["primary mapped"]
+    inserts = Histogram.of_counts(np.array(stats["insert_sizes"] * has_pairs, np.int64))
     return {
         "reads": trimming["reads"] if trimming else flags["primary"],
         "kept": trimming and share(trimming["passed"], trimming["reads"]),
         "mapped": share(flags["primary mapped"], flags["primary"]),
-        "properly_paired": share(
-            flags["properly paired"], flags["with itself and mate mapped"] + flags["singletons"]
-        ),
+        "properly_paired": share(flags["properly paired"], mapped_mates * has_pairs),
         "duplicates": stats["duplicate_rate"] if flags["primary mapped"] else None,
         "on_target": targets and share(targets["reads"], flags["primary mapped"]),
         "mean_depth": depth and depth["mean"],

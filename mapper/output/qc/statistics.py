@@ -25,6 +25,7 @@ from mapper.output.qc.counting import (
     FLAGS,
     IS_DUPLICATE,
     IS_MAPPED,
+    IS_MATE,
     IS_PROPER,
     LANE_BASES,
     LANE_COLUMNS,
@@ -104,7 +105,12 @@ class Statistics:
     def _lanes(self) -> list[dict[str, Any]]:
         kinds, bits = (
             np.arange(LANE_BASES),
-            {"mapped": IS_MAPPED, "properly_paired": IS_PROPER, "duplicates": IS_DUPLICATE},
+            {
+                "mapped": IS_MAPPED,
+                "mapped_mates": IS_MATE,
+                "properly_paired": IS_PROPER,
+                "duplicates": IS_DUPLICATE,
+            },
         )
         return [
             {

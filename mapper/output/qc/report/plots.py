@@ -13,7 +13,9 @@ from mapper.output.qc.report.page import SMALL_SHARE, depth_label, section
 
 MOST_BARS, MOST_MARKS, LONGEST_MARK = 30, 12, 8
 SHOWN_SHARE = 0.999  # of a histogram
-SPARSE_SHARE, FEWEST_WINDOWS = 0.02, 10  # a cycle with fewer of the best one's bases is left out
+# A cycle needs a share of the best one's bases. In a small sample that share grows, up to enough bases.
+SPARSE_SHARE, SMALL_SAMPLES_SHARE, ENOUGH_BASES = 0.02, 0.25, 100
+POOLED_LEVELS, FEWEST_WINDOWS, RAREST_GC = 3, 50, 0.001
 CURVE_POINTS, CURVE_SHARE, CLIPPED_AT = 400, 0.98, 3  # the last is a multiple of a high bin's depth
 HIGH_QUANTILE = 0.95
 
@@ -23,12 +25,16 @@ def rates(parts: Sequence[int], wholes: Sequence[int], fewest: float = 1) -> NDA
     return np.where(np.array(wholes) >= max(fewest, 1), np.divide(parts, np.maximum(wholes, 1)), np.nan)
 
 
+def fewest_bases(most: int) -> float:
+    return max(SPARSE_SHARE * most, min(SMALL_SAMPLES_SHARE * most, ENOUGH_BASES))
+
+
 def by_cycle(mates: Stats, part: str, whole: str, up: Axis) -> str:
     most = max((count for own in mates.values() for count in own[whole]), default=0)
     series = [
         Series(
             np.arange(len(own[whole])) + 1,
-            rates(own[part], own[whole], SPARSE_SHARE * most),
+            rates(own[part], own[whole], fewest_bases(most)),
             f"read {mate[-1]}",
         )
         for mate, own in mates.items()
@@ -102,7 +108,10 @@ def gc_bias(stats: Stats) -> str:
     if not stats["depth"] or not any((gc := stats["depth"]["gc"])["sums"]):
         return ""
     windows, contents = np.array(gc["windows"]), np.linspace(0, 1, len(gc["windows"]))
-    depths = rates(gc["sums"], gc["windows"], max(SPARSE_SHARE**2 * windows.sum(), FEWEST_WINDOWS))
+    sums, pooled = (
+        np.convolve(gc[key], np.ones(POOLED_LEVELS), "same").tolist() for key in ("sums", "windows")
+    )
+    depths = rates(sums, pooled, max(RAREST_GC * windows.sum(), FEWEST_WINDOWS))
     series = [
         Series(contents, depths * windows.sum() / sum(gc["sums"]), "depth"),
         Series(contents, 0.4 * windows / windows.max(), "windows"),
@@ -113,7 +122,7 @@ def gc_bias(stats: Stats) -> str:
 def damage(stats: Stats) -> str:
     if not (own := stats["damage"]):
         return ""
-    places, fewest = np.arange(len(own["c_sites"])) + 1, SPARSE_SHARE * max(own["c_sites"])
+    places, fewest = np.arange(len(own["c_sites"])) + 1, fewest_bases(max(own["c_sites"]))
     series = [
         Series(places, rates(own["c_to_t"], own["c_sites"], fewest), "C to T, 5' end"),
         Series(places, rates(own["g_to_a"], own["g_sites"], fewest), "G to A, 3' end"),
@@ -135,6 +144,7 @@ def plot_sections(stats: Stats) -> list[str]:
         else "Duplicates were not marked."
     )
     lengths = stats["read_lengths"] if stats["damage"] or stats["trimming"] else []
+    inserts = stats["insert_sizes"] if stats["release"]["median_insert"] else []
     qualities = by_cycle(stats["qualities"], "quality_sums", "bases", Axis("mean quality", reach=40))
     mismatches = by_cycle(stats["cycles"], "mismatches", "aligned", Axis("aligned bases", percent))
     return [
@@ -146,7 +156,7 @@ def plot_sections(stats: Stats) -> list[str]:
         ),
         section("Damage", "Changes at the reference's C and G, as ancient DNA has them.", damage(stats)),
         section("Read length", "Of the mapped reads.", histogram(lengths, "bases", "reads")),
-        section("Insert size", "Of proper pairs.", histogram(stats["insert_sizes"], "bases", "pairs")),
+        section("Insert size", "Of proper pairs.", histogram(inserts, "bases", "pairs")),
         section(
             "GC bias",
             f"In windows of {TILE} bases. The second line shows how common each is.",

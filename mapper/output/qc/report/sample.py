@@ -51,7 +51,7 @@ def lanes_section(stats: Stats) -> str:
             "reads": before["reads"] if before else lane["reads"],
             "kept": before and share(before["passed"], before["reads"]),
             "mapped": share(lane["mapped"], lane["reads"]),
-            "properly_paired": share(lane["properly_paired"], lane["mapped"] * bool(lane["properly_paired"])),
+            "properly_paired": share(lane["properly_paired"], lane["mapped_mates"]),
             "duplicates": share(lane["duplicates"], lane["mapped"] * has_duplicates),
             "mismatches": share(lane["mismatches"], lane["aligned_bases"]),
         }
@@ -93,7 +93,7 @@ def library_section(library: Stats) -> str:
         name.replace("_", " "): own for name, own in library.items() if not isinstance(own, str | float)
     }
     note = f"{SMALL_SHARE(library['percent_duplication'])} duplicates"
-    return counts_section(f"Library {library['library']}", counts, note)
+    return counts_section(f"Duplicates in {library['library']}", counts, note)
 
 
 def sample_page(stats: Stats, sample: str = "") -> str:
