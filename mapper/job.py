@@ -32,7 +32,7 @@ class Job:
         return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
 
     def digest(self, index: object) -> str:
-        """Return a digest of all that decides the records, for --resume.
+        """Return a digest of all that decides the records and their numbers, for --resume.
 
         Files count by their paths as given, so that one command gives the same bytes in any folder.
         """
@@ -55,7 +55,7 @@ class Job:
             files,
             lines,
         )
-        settings += (self.trimming,) if self.trimming else ()
+        settings += tuple(filter(None, (self.trimming, str(output.targets or ""))))
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:DIGEST_LETTERS]
 
     def inputs(self) -> list[Path]:

@@ -19,7 +19,8 @@ from mapper.engine.progress import OnProgress, Summary
 from mapper.input.lanes import Lane
 from mapper.job import Job
 from mapper.output.files import check_outputs
-from mapper.output.overview import overview_path, row_for, write_overview
+from mapper.output.overview import earlier_releases, overview_path, row_for, stored_release, write_overview
+from mapper.output.qc.targets import read_targets
 from mapper.output.resuming import is_complete
 from mapper.output.sample_names import SAMPLE_MARK, check_length, folders_made, for_sample
 from mapper.session import Session
@@ -154,15 +155,24 @@ class SampleRun:
                 self.is_stopping = True
 
 
-def report_on(outcomes: Sequence[Outcome], path: Path, job: Job) -> None:
+def report_on(session: Session, outcomes: Sequence[Outcome], path: Path, job: Job) -> None:
     """Write the page of all samples, unless none has numbers for it."""
-    rows = [
-        row_for(sample, own.output, summary.release if summary else None, str(error or ""), path)
-        for sample, own, summary, error in outcomes
-    ]
+    earlier, rows = earlier_releases(path), []
+    for sample, own, summary, error in outcomes:
+        digest = session.digest_of(own)
+        release = (
+            None
+            if error
+            else summary.release
+            if summary
+            else stored_release(own.output) or earlier.get(digest)
+        )
+        rows.append(row_for(sample, own.output, digest, release, str(error or ""), path))
     if any(row.release for row in rows):
         write_overview(path, rows, job.command)
         log.info("%s has a row for each sample", path)
+    else:
+        log.warning("%s is not written, since no sample has numbers for it", path)
 
 
 def run_samples(
@@ -173,6 +183,9 @@ def run_samples(
     on_progress: OnProgress = lambda *_: None,
 ) -> list[Outcome]:
     """Run a job whose outputs have {sample} in their names, and return the outcomes in the sheet's order."""
+    if targets := job.output.targets:
+        regions = read_targets(targets, session.header(job.algorithm, [], job.command))
+        job = replace(job, output=replace(job.output, regions=regions))
     jobs = jobs_by_sample(session, job)
     outcomes = {sample: Outcome(sample, own) for sample, own in jobs.items()}
     waiting = {sample: own for sample, own in jobs.items() if not (resume and is_done(session, own))}
@@ -183,7 +196,7 @@ def run_samples(
         ended = SampleRun(session, job, on_outcome, on_progress).run(waiting)
         outcomes |= {outcome.sample: outcome for outcome in ended}
     if overview := overview_path(job.output, jobs):
-        report_on(list(outcomes.values()), overview, job)
+        report_on(session, list(outcomes.values()), overview, job)
     return list(outcomes.values())
 
 

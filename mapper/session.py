@@ -45,7 +45,6 @@ from mapper.input.windows import HostBatch
 from mapper.job import Job
 from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, paths_of, step_host, wanted_steps
-from mapper.output.qc.targets import read_targets
 from mapper.output.step import Step
 from mapper.shards.writing import WriteShard
 
@@ -262,8 +261,6 @@ class Session:
         """Do what jobs like this one share, so that a failure of it is no single job's."""
         if (options := self.output_options(job)).format == CRAM and options.reference:
             check_reference(options.reference, self.header_of(job))
-        if options.targets:
-            read_targets(options.targets, self.header_of(job))
         cram_reference = self._cram_reference(options)
         kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
         self.load_kernels(job.algorithm, kernels, bool(job.trimming))

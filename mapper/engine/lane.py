@@ -98,7 +98,7 @@ class LaneReader:
             options.temp_dir or tempfile.gettempdir(),
         )
         scratch = self._closing.enter_context(ScratchFile(Path(folder))) if merges else None
-        self._trimmer = Trimmer(device, options.trimming, files[0].name, algorithm.longest_read, scratch)
+        self._trimmer = Trimmer(device, options.trimming, files[0], algorithm.longest_read, scratch)
         trimmed = LanePart(self._trimmer.trimmed(chunks), may_have_pairs and not merges, merges)
         return [trimmed, LanePart(self._trimmer.unmerged(), True)] if merges else [trimmed]
 

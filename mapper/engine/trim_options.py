@@ -73,6 +73,8 @@ def trim_options_from(given: Mapping[str, Any]) -> TrimOptions | None:
         for name in TRIMMING_NAMES
         if (value := given.get(name)) is not None and value is not False
     }
+    if values and given.get("trim") is False:
+        raise OptionError("it is False, although another option asks for trimming", "--trim")
     for name in {"umi_read", "umi_skip"} & values.keys():
         if not values.get("umi_length"):
             raise OptionError("it needs --umi-length", f"--{name.replace('_', '-')}")

@@ -1,5 +1,6 @@
 """Trimming a lane's chunks on the device. They return to the host, since windows count the trimmed bases."""
 
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
@@ -19,6 +20,7 @@ from mapper.formats.fastq.scanner import LONGEST_NAME
 from mapper.formats.reads import FIRST_MATE, SINGLE, ReadChunk
 from mapper.input.batch import upload_reads
 from mapper.input.mates import PairedChunk
+from mapper.input.read_file import ReadFile
 from mapper.input.trimming import cycles, rewriting, templates
 from mapper.input.trimming.adapters import TWO_COLOURS, codes_of, recognised_adapter
 from mapper.input.trimming.cycles import cycles_of
@@ -28,6 +30,8 @@ from mapper.input.trimming.rewriting import rewritten
 from mapper.input.trimming.templates import COUNTS, Fate, trim_template
 from mapper.input.trimming.totals import TrimTotals
 from mapper.input.trimming.waiting import WaitingChunk, put_aside, taken_back
+
+log = logging.getLogger("sphyra")
 
 T = TypeVar("T")
 
@@ -51,9 +55,9 @@ class Trimmer:
     """
 
     def __init__(
-        self, device: Device, options: TrimOptions, file_name: str, longest: int, scratch: ScratchFile | None
+        self, device: Device, options: TrimOptions, file: ReadFile, longest: int, scratch: ScratchFile | None
     ) -> None:
-        self._device, self._options, self._file_name = device, options, file_name
+        self._device, self._options, self._file = device, options, file
         self._longest, self._scratch, self._waiting = longest, scratch, list[WaitingChunk]()
         self._totals, self._given, self._kept = TrimTotals(merges_mates=options.merge_mates), 0, 0  # reads
         self._settings: dict[str, Any] = {
@@ -71,8 +75,11 @@ class Trimmer:
         for chunk, *_ in head:
             examined.append(chunk.part(0, EXAMINED_READS - count))
             count += len(examined[-1].reads)
-        if not options.adapter and any((chunk.reads["role"] == SINGLE).any() for chunk in examined):
-            self._settings["adapter"] = recognised_adapter(examined, count, self._file_name)
+        singles = [ReadChunk(text, reads[reads["role"] == SINGLE]) for text, reads in examined]
+        if (found := sum(len(chunk.reads) for chunk in singles)) and not options.adapter:
+            self._settings["adapter"] = recognised_adapter(singles, self._file.name)
+        if found == count and (options.merge_mates or options.adapter2 or options.umi_read == "2"):
+            log.warning("%s has single reads, which the options for mates leave as they are", self._file.name)
         if options.poly_g == AUTO:
             self._settings["poly_g"] = bool(TWO_COLOURS.match(examined[0].name(0)))
         first, second = (
@@ -95,9 +102,9 @@ class Trimmer:
         before = cycles_of(device, reads, 0, reads.size)
         fates, counts = device.empty(Fate, reads.size), device.zeros(i64, COUNTS)
         device.launch(trim_template, reads.size, reads, rules, fates, counts)
-        kept, unmerged, longest_name = rewritten(device, reads, fates)
+        kept, unmerged, longest_name = rewritten(device, reads, fates, cuts_tags=bool(self._file.unaligned))
         if longest_name > LONGEST_NAME:
-            raise InputError(f"{self._file_name}: with its UMI, a name is longer than {LONGEST_NAME} letters")
+            raise InputError(f"{self._file.name}: with its UMI, a name is longer than {LONGEST_NAME} letters")
         after, merged = cycles_of(device, kept, 0, unmerged), cycles_of(device, kept, unmerged, kept.size)
         totals = TrimTotals(device.download(counts), before, after, merged)
         chunk = ReadChunk(device.download(kept.text), device.download(kept.items))

@@ -9,6 +9,7 @@ from kernelkit.host.outputs import is_plain_file
 from kernelkit.host.resources import usable_memory
 from mapper.engine.option_values import OptionError
 from mapper.formats.umis import FROM_NAME
+from mapper.output.qc.targets import Targets
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 LONGEST_OPTICAL_DISTANCE = 1_000_000_000
@@ -36,6 +37,7 @@ class OutputOptions:
     report: Path | None = None
     qc: Path | None = None  # a prefix
     targets: Path | None = None
+    regions: Targets | None = None  # those of `targets`, if they have been read for many jobs
     has_row: bool = False  # whether it is one of the samples on a page
     is_trimmed: bool = False
     counts_damage: bool = False  # as in `Algorithm`

@@ -5,17 +5,18 @@ import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from kernelkit.host.outputs import is_plain_file, replacing, writing
 from mapper.formats.sam.header import printable
 from mapper.output.options import OutputOptions
 from mapper.output.qc.release import Stats
+from mapper.output.qc.report.page import NUMBERS, data_in
 from mapper.output.qc.report.plate import Row, plate_page
-from mapper.output.qc.report.sample import release_in
 from mapper.output.sample_names import SAMPLE_MARK
 
 ALL_SAMPLES = "all_samples"
-SKIPPED = "It was complete already, and has neither --stats nor a page of its own to take its numbers from."
+SKIPPED = "It was complete already, and no page or --stats has kept its numbers."
 
 
 def overview_path(pattern: OutputOptions, samples: Collection[str]) -> Path | None:
@@ -28,20 +29,32 @@ def overview_path(pattern: OutputOptions, samples: Collection[str]) -> Path | No
     return Path(str(pattern.report).replace(SAMPLE_MARK, name))
 
 
+def stored_text(path: Path | None) -> str:
+    with suppress(OSError):
+        return path.read_text(errors="replace") if path and path.is_file() else ""
+    return ""
+
+
+def is_release(found: Any) -> bool:
+    return isinstance(found, dict) and found.keys() >= {*NUMBERS, "warnings"}
+
+
 def stored_release(options: OutputOptions) -> Stats | None:
-    """Return the release that an earlier run has left in a sample's files."""
-    for path in filter(None, (options.report, options.stats)):
-        with suppress(OSError):
-            if path.is_file() and (release := release_in(path.read_text(errors="replace"))):
-                return release
-    return None
+    """Return the release that an earlier run has left in a sample's page or statistics."""
+    found = (data_in(stored_text(path)).get("release") for path in (options.report, options.stats))
+    return next(filter(is_release, found), None)
 
 
-def row_for(sample: str, options: OutputOptions, release: Stats | None, error: str, overview: Path) -> Row:
-    if error:
-        return Row(sample, None, f"It failed: {error}", b"")
-    link = os.fsencode(os.path.relpath(options.report, overview.parent)) if options.report else b""
-    return Row(sample, release or stored_release(options), SKIPPED, link)
+def earlier_releases(overview: Path) -> dict[str, Stats]:
+    """Return the releases in an earlier run's page of all samples, by the digests of their jobs."""
+    return {digest: own for digest, own in data_in(stored_text(overview)).items() if is_release(own)}
+
+
+def row_for(
+    sample: str, options: OutputOptions, digest: str, release: Stats | None, error: str, overview: Path
+) -> Row:
+    link = os.path.relpath(options.report, overview.parent) if options.report and not error else ""
+    return Row(sample, digest, release, f"It failed: {error}" if error else SKIPPED, os.fsencode(link))
 
 
 def write_overview(path: Path, rows: Sequence[Row], command: Sequence[str]) -> None:

@@ -12,6 +12,8 @@ from mapper.formats.sam.magic import lacks_last_block
 from mapper.formats.sam.reader import BamReader
 from mapper.output.options import SAM, OutputOptions
 
+MAY_BE_EMPTY = ".dist.txt"  # mosdepth's distributions, if no read has mapped
+
 
 def ends_whole(path: Path, is_text: bool) -> bool:
     with InputFile(path) as file:
@@ -28,7 +30,8 @@ def is_complete(paths: Sequence[Path], options: OutputOptions, digest: str) -> b
     """
     stored = [path for path in paths if path != Path(os.devnull)]
     if not stored or not all(
-        is_plain_file(path) and path.exists() and path.stat().st_size for path in stored
+        is_plain_file(path) and path.exists() and (path.stat().st_size or path.name.endswith(MAY_BE_EMPTY))
+        for path in stored
     ):
         return False
     if not (records := options.plain_file):

@@ -8,7 +8,7 @@ from kernelkit.host.errors import InputError
 from mapper.formats.sam.header import SHARD_MARK
 from mapper.input.trimming.totals import TrimTotals
 
-FORMAT, UNTRIMMED_FORMAT = 2, 1  # format 1 has no fields for trimming, and every release reads it
+FORMAT, PLAIN_FORMAT = 2, 1  # format 1 lacks the fields that have defaults
 
 
 class Shard(NamedTuple):
@@ -26,13 +26,15 @@ class Manifest(NamedTuple):
     size: int  # of this shard's records, uncompressed
     merged_windows: Sequence[int] = ()  # the numbers of those whose reads are merged mates
     trimming: Mapping[str, Any] | None = None  # the stored totals of the whole run
+    adapter_share: float = 0  # if it is worth a warning
 
     def note(self) -> str:
         """Return the text of the note, in the oldest format that can hold it."""
-        fields = self._asdict()
-        if not self.trimming:
-            fields["format"] = UNTRIMMED_FORMAT
-            del fields["merged_windows"], fields["trimming"]
+        fields = {
+            name: own for name, own in self._asdict().items() if own or name not in self._field_defaults
+        }
+        if not fields.keys() & self._field_defaults.keys():
+            fields["format"] = PLAIN_FORMAT
         return json.dumps(fields, separators=(",", ":"))
 
     def trim_totals(self) -> TrimTotals | None:
@@ -50,6 +52,7 @@ def manifest_in(header_text: str, name: str) -> Manifest:
             raise InputError(f"{name} was made by a later Sphyra; merge it with that")
         manifest = Manifest(**fields)
         manifest.trim_totals()
+        manifest = manifest._replace(adapter_share=float(manifest.adapter_share))
         counts = (
             manifest.number - 1,
             manifest.shards - manifest.number,

@@ -99,6 +99,7 @@ def merge_shards(
 
         summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
         summary.add_trimming(shards[0].manifest.trim_totals())
+        summary.adapter_share = shards[0].manifest.adapter_share
         genome, cram_reference = None, None
         if fasta:
             stored = genome_for(header, fasta)

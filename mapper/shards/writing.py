@@ -24,6 +24,7 @@ from mapper.formats.hashes import mixed
 from mapper.formats.reads import Read
 from mapper.formats.sam.encoder import BAM_BLOCKS, EncodedBatch, OutputFormat
 from mapper.formats.sam.header import SHARD_MARK
+from mapper.input.trimming.adapters import WARNING_SHARE
 from mapper.input.windows import HostBatch
 from mapper.output.files import OutputFiles
 from mapper.output.options import OutputOptions
@@ -88,9 +89,12 @@ class WriteShard(RecordsFile):
         header = str(self.context.header)
         self.setup.update(header.rpartition("@PG\t")[0].encode())  # the last line has this shard's command
         setup, reads = (digest.hexdigest()[:DIGEST_LETTERS] for digest in (self.setup, self.reads))
-        trimming = self.context.summary.trimming
-        of_trimming = self.merged_windows, trimming.stored() if trimming else None
-        manifest = Manifest(FORMAT, *self.shard, setup, reads, self.windows, self.size, *of_trimming)
+        trimming, share = self.context.summary.trimming, self.context.summary.adapter_share
+        manifest = Manifest(FORMAT, *self.shard, setup, reads, self.windows, self.size)._replace(
+            merged_windows=self.merged_windows,
+            trimming=trimming.stored() if trimming else None,
+            adapter_share=share * (share >= WARNING_SHARE),
+        )
         self.open(pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{manifest.note()}\n"))
         for data in self.waiting.contents():
             self.write(memoryview(data))

@@ -49,6 +49,12 @@ def read_group_option(names: str) -> Any:
     return option(FILES, names, r"A read group, such as '@RG\tID:lane1\tSM:sample'.", "LINE")
 
 
+def name_prefix(text: str) -> Path:
+    if text.endswith("/"):
+        raise BadParameter(f"it is the start of the files' names, such as {text}sample")
+    return Path(text)
+
+
 def file_option(panel: str, name: str, text: str, metavar: str = "FILE") -> tuple[Any, None]:
     return Annotated[Path | None, option(panel, name, text, metavar)], None
 
@@ -89,6 +95,13 @@ OPTICAL_DISTANCE = option(
 )
 MARK_TEMPLATES = option(
     FINISHING, "--mark-templates", "Also flag a duplicate's other records and its unmapped mate."
+)
+QC = option(
+    FINISHING,
+    "--qc",
+    "Write the files of samtools, Picard, mosdepth and fastp for MultiQC.",
+    "PREFIX",
+    parser=name_prefix,
 )
 ResumeOption = Annotated[bool, option(RUN, "--resume", "Skip the samples whose outputs are complete.")]
 VERBOSITY = option(
@@ -135,9 +148,7 @@ OUTPUT_OPTIONS = {
     "report": file_option(
         FINISHING, "--report", "Write an HTML page with the chief numbers, warnings and plots."
     ),
-    "qc": file_option(
-        FINISHING, "--qc", "Write the files of samtools, Picard, mosdepth and fastp for MultiQC.", "PREFIX"
-    ),
+    "qc": (Annotated[Path | None, QC], None),
     "targets": file_option(
         FINISHING,
         "--targets",

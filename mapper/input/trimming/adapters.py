@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mapper.formats.reads import ReadChunk
@@ -38,12 +38,13 @@ def codes_of(bases: str) -> bytes:
     return bases.encode().translate(CODES)
 
 
-def commonest_adapter(chunks: Iterable[ReadChunk]) -> tuple[Adapter, int]:
-    """Return the adapter that the reads show best, and how often its start occurs in them.
-
-    The whole text can be searched, since nothing but bases has the bytes of their codes.
-    """
-    text = b"".join(chunk.used_text().data for chunk in chunks if len(chunk.reads))
+def commonest_adapter(chunks: Sequence[ReadChunk]) -> tuple[Adapter, int]:
+    """Return the adapter that the reads show best, and how often its start occurs in them."""
+    text = b" ".join(
+        chunk.text.data[start : start + length]
+        for chunk in chunks
+        for start, length in chunk.reads[["bases", "length"]].tolist()
+    )
     signs = {adapter: text.count(codes_of(adapter.bases[:SIGN_BASES])) for adapter in ADAPTERS}
     likely = [adapter for adapter, count in signs.items() if 2 * count >= max(signs.values())]
     best = max(
@@ -52,10 +53,10 @@ def commonest_adapter(chunks: Iterable[ReadChunk]) -> tuple[Adapter, int]:
     return best, signs[best]
 
 
-def recognised_adapter(chunks: Iterable[ReadChunk], reads: int, file_name: str) -> str:
+def recognised_adapter(chunks: Sequence[ReadChunk], file_name: str) -> str:
     """Return the bases of the adapter that the first reads of a file have, if any, and log which it is."""
     adapter, count = commonest_adapter(chunks)
-    if count < max(FEWEST_WITH_ADAPTER, LEAST_SHARE * reads):
+    if count < max(FEWEST_WITH_ADAPTER, LEAST_SHARE * sum(len(chunk.reads) for chunk in chunks)):
         log.info("%s shows no common adapter; if it has another, give --adapter", file_name)
         return ""
     log.info("%s has the %s adapter, %s", file_name, *adapter)

@@ -5,13 +5,17 @@
 The merged reads follow all others, in the text and in the table.
 """
 
+from align.kernels.sequence import PLAIN, Sequence
 from kernelkit.collectives import scan
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, atomic_max, i64, inline, kernel, team_threads, u8
+from kernelkit.language import Array, atomic_max, function, i64, inline, kernel, stack, team_threads, u8
 from kernelkit.teamwork import Team, copy_as_team, whole_team
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
-from mapper.formats.sam.sink import letter_at, letters
+from mapper.formats.sam.base_tags import has_value_for_each_base, put_shown_values
+from mapper.formats.sam.read_tags import part_size
+from mapper.formats.sam.sink import TAB, Sink, letter_at, letters, put, put_bytes
+from mapper.formats.sam.tag_text import is_tag
 from mapper.formats.umis import COLON, UNDERSCORE
 from mapper.input.batch import Reads
 from mapper.input.trimming.overlap import complement
@@ -40,17 +44,41 @@ def new_sizes(reads: Reads, fates: Array[Fate], number: int) -> tuple[int, int]:
     return name_length, read.length + (reads.items[stop - 1].length if fates[number].kind == MERGED else 0)
 
 
+@function
+def put_cut_comment(target: Array[u8], writing: bool, text: Array[u8], read: Read, fate: Fate) -> int:
+    """Write a comment from BAM, and return its size. A tag with a value for each base is cut as they are.
+
+    Merged mates lose such tags.
+    """
+    sink, start = stack(Sink, 1)[0], 0
+    sink.data, sink.at, sink.writing, sink.binary = target, 0, writing, False
+    kept = Sequence(text, read.bases, 1, read.length * (fate.kind == KEPT), PLAIN)
+    while start < read.comment_length:
+        part, size = text + (read.comment + start), part_size(text + read.comment, start, read.comment_length)
+        if is_tag(part, size) and has_value_for_each_base(part, size, fate.old_length):
+            put_shown_values(sink, part, size, read.bases - fate.old_bases, kept)
+        else:
+            put(sink, TAB)
+            put_bytes(sink, part, size)
+        start += size + 1
+    return sink.at
+
+
+@inline
+def is_cut(read: Read, fate: Fate) -> bool:
+    return fate.kind == MERGED or (fate.kind == KEPT and read.length < fate.old_length)
+
+
 @kernel
 def measure_read(
-    number: int, reads: Reads, fates: Array[Fate], places: Array[i64], longest: Array[i64]
+    number: int, reads: Reads, fates: Array[Fate], cuts_tags: bool, places: Array[i64], longest: Array[i64]
 ) -> None:
     """Give a read's size as the other reads' or as the merged reads'. `longest` gets that of the names."""
-    read, (name_length, length), kind = (
-        reads.items[number],
-        new_sizes(reads, fates, number),
-        fates[number].kind,
-    )
-    size = 1 << READ_SHIFT | name_length + read.comment_length + length * (1 + read.has_qualities)
+    read, (name_length, length), fate = reads.items[number], new_sizes(reads, fates, number), fates[number]
+    kind, fate.comment_length = fate.kind, read.comment_length
+    if cuts_tags and is_cut(read, fate):
+        fate.comment_length = put_cut_comment(reads.text, False, reads.text, read, fate)
+    size = 1 << READ_SHIFT | name_length + fate.comment_length + length * (1 + read.has_qualities)
     places[number], places[reads.size + number] = size * (kind == KEPT), size * (kind == MERGED)
     if kind != DROPPED and name_length > longest[0]:
         atomic_max(longest, 0, name_length)
@@ -64,23 +92,28 @@ def put_umis(team: Team, reads: Reads, fates: Array[Fate], number: int, target: 
         if fate.umi_length:
             target[at] = UNDERSCORE if at else COLON
             for base in range(team.member, fate.umi_length, team.size):
-                target[at + 1 + base] = letter_at(BASE_LETTERS, reads.text[fate.umi + base])
+                target[at + 1 + base] = letter_at(BASE_LETTERS, reads.text[fate.old_bases + base])
             at += 1 + fate.umi_length
 
 
 @kernel
-def rewrite_read(thread: int, reads: Reads, fates: Array[Fate], places: Array[i64], kept: Reads) -> None:
+def rewrite_read(
+    thread: int, reads: Reads, fates: Array[Fate], cuts_tags: bool, places: Array[i64], kept: Reads
+) -> None:
     team, number = whole_team(), thread // team_threads()
     if fates[number].kind == DROPPED:
         return
     read, is_merged, text = reads.items[number], fates[number].kind == MERGED, kept.text
     place, (name_length, length) = places[number + reads.size * is_merged], new_sizes(reads, fates, number)
     name = place & BYTES_MASK
-    bases = name + name_length + read.comment_length
+    bases = name + name_length + fates[number].comment_length
     qualities = bases + length * read.has_qualities
     copy_as_team(team, reads.text + read.name, read.name_length, text + name)
     put_umis(team, reads, fates, number, text + (name + read.name_length))
-    copy_as_team(team, reads.text + read.comment, read.comment_length, text + (name + name_length))
+    if not cuts_tags or not is_cut(read, fates[number]):
+        copy_as_team(team, reads.text + read.comment, read.comment_length, text + (name + name_length))
+    elif team.member == 0:
+        put_cut_comment(text + (name + name_length), True, reads.text, read, fates[number])
     copy_as_team(team, reads.text + read.bases, read.length, text + bases)
     copy_as_team(team, reads.text + read.qualities, read.length * read.has_qualities, text + qualities)
     for at in range(read.length + team.member, length, team.size):
@@ -92,17 +125,18 @@ def rewrite_read(thread: int, reads: Reads, fates: Array[Fate], places: Array[i6
         kept.items[place >> READ_SHIFT] = read
         new = kept.items[place >> READ_SHIFT]
         new.name, new.name_length, new.comment = name, name_length, name + name_length
+        new.comment_length = bases - new.comment
         new.bases, new.qualities, new.length = bases, qualities, length
         new.role = SINGLE if is_merged else read.role
 
 
-def rewritten(device: Device, reads: Reads, fates: Array[Fate]) -> tuple[Reads, int, int]:
+def rewritten(device: Device, reads: Reads, fates: Array[Fate], cuts_tags: bool) -> tuple[Reads, int, int]:
     """Return the kept reads, how many of them are not merged, and the length of their longest name."""
     places = device.zeros(i64, 2 * reads.size + 2)
-    device.launch(measure_read, reads.size, reads, fates, places, places + (2 * reads.size + 1))
+    device.launch(measure_read, reads.size, reads, fates, cuts_tags, places, places + (2 * reads.size + 1))
     scan(device, places.part(0, 2 * reads.size + 1))
     total, longest_name = device.download(places + 2 * reads.size).tolist()
     text, items = device.empty(u8, (total & BYTES_MASK) + WORD_BYTES), device.empty(Read, total >> READ_SHIFT)
     kept = Reads(text, items, len(items), 2 * reads.longest)
-    device.launch(rewrite_read, reads.size * device.team_threads, reads, fates, places, kept)
+    device.launch(rewrite_read, reads.size * device.team_threads, reads, fates, cuts_tags, places, kept)
     return kept, device.item(places, reads.size) >> READ_SHIFT, longest_name

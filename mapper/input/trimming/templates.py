@@ -28,10 +28,12 @@ COUNTS = INSERTS + UNKNOWN_INSERT + 1
 
 
 class Fate(Record):
-    """What becomes of a read, and where its UMI's bases are."""
+    """What becomes of a read, and where its bases lay before. Its UMI is the first of those."""
 
-    umi: i32
+    old_bases: i32
+    old_length: i32
     umi_length: i32
+    comment_length: i32  # the new one
     kind: i32
 
 
@@ -46,7 +48,8 @@ def count_reads(counts: Array[i64], reads_at: int, bases: int) -> None:
 @inline
 def cut_alone(text: Array[u8], read: Read, fate: Fate, own: MateRules, rules: Rules) -> bool:
     """Take the UMI, which always leaves a base, and cut the ends. Return whether the read is left."""
-    fate.umi, fate.umi_length, fate.kind = read.bases, min(own.umi_length, read.length), DROPPED
+    fate.old_bases, fate.old_length = read.bases, read.length
+    fate.umi_length, fate.kind = min(own.umi_length, read.length), DROPPED
     if fate.umi_length:
         drop_front(read, min(fate.umi_length + rules.umi_skip, read.length - 1))
     return cut_ends(text, read, own, rules)

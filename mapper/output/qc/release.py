@@ -97,6 +97,8 @@ def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
             f"{depth['at_least_a_fifth_of_mean']:.0%} of the {where} gets a fifth of that, "
             f"and {depth['at_least']['20']:.0%} gets a depth of 20."
         )
+    if depth and not depth.get("without_n", True):
+        yield "The reference's N count as uncovered here. To leave them out, give 'merge' its --reference."
     yield from lane_warnings(stats)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+from array import array
 from dataclasses import replace
 from pathlib import Path
 
@@ -153,6 +154,8 @@ def test_python_takes_the_same_options(sample, raw):
     assert sorted(viewed("o.bam")) == sorted(expected) and stats_in("qc.fastp.json")["merged_and_filtered"]
     with pytest.raises(ValueError, match="umi_skip: it needs umi_length"):
         library.Mapper(sample.prefix, umi_skip=2)
+    with pytest.raises(ValueError, match="trim: it is False"):
+        library.Mapper(sample.prefix, trim=False, min_length=30)
 
 
 def test_lanes_and_shards_give_the_records_and_the_files_of_one_run(tmp_path, sample, raw):
@@ -257,3 +260,48 @@ def test_what_cannot_be_done_is_refused(tmp_path, sample, flags, message):
     (tmp_path / "r.fa").write_text(f">{'n' * 250}\n{'ACGT' * 20}\n")
     assert message in refusal("map", sample.prefix, "r.fa", "-o", "o.bam", *flags.split())
     assert not (tmp_path / "o.bam").exists()
+
+
+def as_text(record):
+    """pysam's `query_qualities_str` overwrites Python's shared bytes of length 1."""
+    return "".join(chr(33 + quality) for quality in record.query_qualities)
+
+
+@pytest.mark.parametrize("flags", ["--trim-front 4 --umi-length 2", "--merge-mates"])
+def test_tags_from_bam_with_a_value_for_each_base_are_cut_with_them(sample, raw, device_name, flags):
+    pysam.samtools.fqimport("-1", str(raw[0]), "-2", str(raw[1]), "-o", "raw.bam", catch_stdout=False)
+    with (
+        pysam.AlignmentFile("raw.bam", check_sq=False) as source,
+        pysam.AlignmentFile("tagged.bam", "wb", template=source) as file,
+    ):
+        for read in source:
+            read.query_qualities = array("B", (max(quality, 15) for quality in read.query_qualities))
+            read.set_tags([("OQ", as_text(read)), ("MI", "kept"), ("cd", read.query_qualities)])
+            file.write(read)
+    run("map", "-Y", sample.prefix, "tagged.bam", *flags.split(), "-o", "o.bam", "--device", device_name)
+    with pysam.AlignmentFile("o.bam") as file:
+        records = list(file)
+    assert len({(record.is_reverse, record.query_length) for record in records}) > 50
+    for record in records:
+        expected = {"OQ": as_text(record), "cd": record.query_qualities} if record.is_paired else {}
+        assert {name: own for name, own in record.tags if name in ("OQ", "MI", "cd")} == expected | {
+            "MI": "kept"
+        }
+
+
+def test_single_reads_among_pairs_have_their_own_adapter(tmp_path, sample, raw, warned):
+    pysam.samtools.fqimport("-1", str(raw[0]), "-2", str(raw[1]), "-o", "raw.bam", catch_stdout=False)
+    pysam.fastq("-n", "-o", "both.fq", "raw.bam", catch_stdout=False)
+    singles = write_untrimmed(tmp_path, sample.genome, 2, 50, 100, "single", [ADAPTERS[5].bases] * 2)[0]
+    Path("both.fq").write_text(Path("both.fq").read_text() + singles.read_text())
+    sphyra_records(sample.prefix, "-p", "both.fq", "--merge-mates", "--stats", "s.json")
+    assert (stats_in("s.json")["trimming"]["lanes"][0]["adapter"], warned) == (ADAPTERS[5].bases, [])
+    sphyra_records(sample.prefix, singles, "--merge-mates")
+    assert "has single reads, which the options for mates leave as they are" in warned[0]
+
+
+def test_a_merge_warns_of_adapter_and_of_a_missing_reference(sample, raw):
+    run("map", sample.prefix, *raw, "--shard", "1/1", "-o", "1.bam")
+    run("merge", "1.bam", "--sort", "-o", "o.bam", "--stats", "s.json")
+    warnings = " ".join(stats_in("s.json")["release"]["warnings"])
+    assert "Map again with --trim" in warnings and "N count as uncovered" in warnings

@@ -179,6 +179,18 @@ def test_without_sorting_there_are_the_files_that_need_no_depth(tmp_path, sample
 
 
 @pytest.mark.slow
+@pytest.mark.picard
+@pytest.mark.parametrize(
+    "command", ["aln -q 20 -f", "map -T 1000 -o"], ids=["unmapped with a CIGAR", "none mapped"]
+)
+def test_unmapped_reads_count_as_in_picard(tmp_path, sample, command):
+    name, *flags = command.split()
+    run(name, sample.prefix, *sample.reads, *flags, tmp_path / "o.bam", "--sort", "--qc", tmp_path / "qc")
+    pysam.faidx(str(sample.prefix))
+    qc_tools.check_picard(tmp_path / "qc", tmp_path / "o.bam", sample.prefix)
+
+
+@pytest.mark.slow
 @pytest.mark.multiqc
 def test_multiqc_shows_a_section_for_each_file(tmp_path, sample):
     reads, bed = write_untrimmed(tmp_path, sample.genome, 1, 1500, 100), tmp_path / "t.bed"
@@ -187,10 +199,22 @@ def test_multiqc_shows_a_section_for_each_file(tmp_path, sample):
     for name, files in ("paired", reads), ("single", reads[:1]):
         outputs = "-o", out / f"{name}.bam", "--qc", out / name, "--targets", bed
         run("map", sample.prefix, *files, "--trim", "--sort", "--mark-duplicates", *outputs)
+    (tmp_path / "none.fq").write_text("")
+    run(
+        "map",
+        sample.prefix,
+        tmp_path / "none.fq",
+        "--trim",
+        "--sort",
+        "-o",
+        out / "empty.bam",
+        "--qc",
+        out / "empty",
+    )
     qc_tools.run("multiqc", "--strict", "--no-version-check", "--no-ai", out, cwd=tmp_path)
     data = json.loads((tmp_path / "multiqc_data" / "multiqc_data.json").read_text())
     found = {
-        f"{tool.partition(':')[0]}/{part}": set(own)
+        f"{tool.partition(':')[0]}/{part}": set(own) - {"empty"}
         for tool, parts in data["report_data_sources"].items()
         for part, own in parts.items()
     }
@@ -253,5 +277,6 @@ def test_wrong_targets_stop_the_run_before_it_maps(tmp_path, sample):
     arguments = "map", sample.prefix, *sample.reads, "-o", tmp_path / "o.bam", "--targets", bed
     assert "it needs --sort" in refusal(*arguments)
     assert "where the reference says 'contig0'" in refusal(*arguments, "--sort", "--qc", tmp_path / "qc")
+    assert "the start of the files' names" in refusal(*arguments, "--sort", "--qc", f"{tmp_path}/")
     assert "is one of the inputs" in refusal(*arguments, "--sort", "--report", bed)
     assert [path.name for path in tmp_path.iterdir()] == ["t.bed"]

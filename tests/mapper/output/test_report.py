@@ -169,3 +169,15 @@ def test_the_page_links_to_each_samples_own_and_is_whole_after_a_resume(tmp_path
     assert page.sources[1:5] == ["./a.html", "./b.html", "./%3Ci%3Ec%20%23.html", "./all_samples.html"]
     assert "failed" not in page.text and "foreign stands out" in page.text
     assert "Records" in Page(tmp_path / "out/all_samples.html").titles
+
+
+def test_a_resumed_run_keeps_the_rows_and_minds_the_targets(tmp_path, plate):
+    (tmp_path / "t.bed").write_text("g\t0\t1000\n")
+    arguments = *plate, "--report", "plate.html", "--qc", "out/{sample}", "--resume", "--targets"
+    assert sphyra(*arguments, "/dev/stdin", input="g\t0\t500\n").stderr.count("failed") == 2
+    assert "skipping" not in sphyra(*arguments, "t.bed").stderr
+    before = Page(tmp_path / "plate.html").markup
+    assert "skipping 5 of 6" in sphyra(*arguments, "t.bed").stderr
+    assert Page(tmp_path / "plate.html").markup == before
+    (tmp_path / "plate.html").unlink()
+    assert "plate.html is not written" in sphyra(*arguments, "t.bed").stderr

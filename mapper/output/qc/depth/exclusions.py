@@ -14,7 +14,7 @@ from mapper.formats.sam.bam_record import (
     unsigned,
 )
 from mapper.formats.sam.contigs import CHUNK_BASES, differing
-from mapper.formats.sam.flags import DUPLICATE, MATE_UNMAPPED, PAIRED, REVERSE
+from mapper.formats.sam.flags import DUPLICATE, MATE_UNMAPPED, PAIRED, REVERSE, UNMAPPED
 
 LEAST_MAPQ, LEAST_QUALITY, DEPTH_CAP = 20, 20, 250
 REASONS = "ADAPTER", "MAPQ", "DUPE", "UNPAIRED", "BASEQ", "OVERLAP", "CAPPED"  # as in the columns' names
@@ -46,7 +46,7 @@ def starts_as_adapter(record: Array[u8], adapters: Array[i64]) -> bool:
     length, bases, chunk = unsigned(record, LENGTH_AT, 4), record + bases_at(record), 0
     if length < CHUNK_BASES:
         return False
-    first = length - CHUNK_BASES if flag_of(record) & REVERSE else 0
+    first = length - CHUNK_BASES if flag_of(record) & (REVERSE | UNMAPPED) == REVERSE else 0
     for at in range(first, first + CHUNK_BASES):
         chunk = chunk << 4 | base_code(bases, at)
     for number in range(1, adapters[0] + 1):
@@ -57,9 +57,11 @@ def starts_as_adapter(record: Array[u8], adapters: Array[i64]) -> bool:
 
 @inline
 def reason_to_exclude(record: Array[u8], adapters: Array[i64]) -> int:
-    """Return the reason for a mapped record that is not secondary, or NOT_EXCLUDED."""
+    """Return the reason for a record that is not secondary, or NOT_EXCLUDED."""
+    if (flag_of(record) & UNMAPPED or not record[MAPQ_AT]) and starts_as_adapter(record, adapters):
+        return ADAPTER
     if record[MAPQ_AT] < LEAST_MAPQ:
-        return ADAPTER if not record[MAPQ_AT] and starts_as_adapter(record, adapters) else LOW_MAPQ
+        return LOW_MAPQ
     if flag_of(record) & DUPLICATE:
         return DUPLICATED
     return NOT_EXCLUDED if flag_of(record) & (PAIRED | MATE_UNMAPPED) == PAIRED else UNPAIRED

@@ -102,15 +102,17 @@ def outline_footprint(
     record, own, tiling = records.data + records.starts[number], items[number], filters.tiling
     flag, contig, counts = flag_of(record), signed(record, CONTIG_AT, 4), counts + number % COPIES * COUNTS
     own.template, own.start, own.end, sizes[number] = entries[number].read - (flag & READ2 != 0), 0, 0, 0
-    if flag & (UNMAPPED | SECONDARY):
+    if flag & SECONDARY or contig < 0:
+        return
+    reason = reason_to_exclude(record, filters.adapters)
+    if reason != NOT_EXCLUDED:  # aln gives some unmapped reads a CIGAR, and Picard counts that
+        atomic_add(counts, reason, aligned_bases(record))
+    if flag & UNMAPPED:
         return
     start = tiling.origins[contig] + signed(record, POSITION_AT, 4)
     end = min(start + reference_span(record), tiling.origins[contig] + tiling.contigs.lengths[contig])
     if not flag & NOT_PRIMARY and touches(tiling.targets, start, end):
         atomic_add(counts, ON_TARGET, 1)
-    reason = reason_to_exclude(record, filters.adapters)
-    if reason != NOT_EXCLUDED:
-        atomic_add(counts, reason, aligned_bases(record))
     if not flag & (QC_FAIL | DUPLICATE):
         own.start, own.end = start, end
         own.kinds = (

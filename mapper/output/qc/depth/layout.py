@@ -118,6 +118,7 @@ class Layout:
         self.tiles = int(self.origins[-1]) // TILE
         self.bin_tiles, self.gc_step = self.tiles // MOST_BINS + 1, self.tiles // MOST_GC_TILES + 1
         self.bins = -(-self.tiles // self.bin_tiles)
+        self.knows_genome = genome is not None
         self.unknown = self._unknown(header, genome) if genome else (none, none)
         shifts = self.origins[targets.contigs] if targets else none
         self.regions = (shifts + targets.starts, shifts + targets.ends) if targets else (none, none)

@@ -35,7 +35,8 @@ class MeasureDepth(Step[None]):
         return self.options.qc_files(WGS_METRICS, *OF_MOSDEPTH, *(OF_REGIONS if self.options.targets else ()))
 
     def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
-        self.targets = read_targets(self.options.targets, header) if self.options.targets else None
+        path = self.options.targets
+        self.targets = self.options.regions or (read_targets(path, header) if path else None)
 
     def start(self, context: StepContext) -> None:
         super().start(context)

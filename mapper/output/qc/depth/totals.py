@@ -90,6 +90,7 @@ class DepthTotals:
         np.add.at(sums, self._contigs[is_known], (self._depths * self._counts)[is_known])
         edges = np.arange(layout.bins + 1) * layout.bin_tiles * TILE
         depth = described(self.of_kind(KNOWN).filled_to(self.territory)) | {
+            "without_n": layout.knows_genome,
             "contig_means": (sums / np.maximum(layout.known_between(layout.origins), 1)).round(4).tolist(),
             "along": {
                 "bin_bases": layout.bin_tiles * TILE,

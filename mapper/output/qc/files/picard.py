@@ -40,7 +40,10 @@ def wgs_text(totals: DepthTotals, sample: str) -> str:
         "SD_COVERAGE": depths.deviation(),
         "MEDIAN_COVERAGE": depths.median(),
         "MAD_COVERAGE": depths.median_deviation(),
-        **{f"PCT_EXC_{name}": ratio(own, depths.sum() + excluded["TOTAL"]) for name, own in excluded.items()},
+        **{
+            f"PCT_EXC_{name}": own / max(depths.sum() + excluded["TOTAL"], 1)
+            for name, own in excluded.items()
+        },
         **{f"PCT_{depth}X": depths.share_from(depth) for depth in DEPTHS},
         **{
             f"FOLD_{name}_BASE_PENALTY": depths.total()

@@ -1,11 +1,14 @@
 """What the pages share: their frame and style, tables, and how the numbers of a release are shown."""
 
-from collections.abc import Iterable, Sequence
-from html import escape
-from typing import NamedTuple
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape, unescape
+from typing import Any, NamedTuple
 
 from mapper.output.qc.report.charts import Format
 
+DATA_MARK = '<meta name="sphyra-data" content="'
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1a202c; background: white }
 body { max-width: 1160px; margin: auto; padding: 1em }
@@ -93,15 +96,16 @@ def notices(warnings: Sequence[str], otherwise: str) -> str:
 
 
 def page(
-    title: str, subtitle: str, opening: str, sections: Iterable[str], command: str, head: str = ""
+    title: str, subtitle: str, opening: str, sections: Iterable[str], command: str, data: Mapping[str, Any]
 ) -> str:
-    """Return a whole page. `opening`, `sections` and `head` are HTML."""
+    """Return a whole page. `opening` and `sections` are HTML. `data` is for a later run that resumes."""
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <link rel="icon" href="data:,">
-{head}<title>{escape(title)}</title>
+{DATA_MARK}{escape(json.dumps(data))}">
+<title>{escape(title)}</title>
 <style>{STYLE}</style>
 <header><h1>{escape(title)}</h1><p>{escape(subtitle)}</p></header>
 {opening}
@@ -110,3 +114,12 @@ def page(
 <footer><code>{escape(command)}</code></footer>
 </html>
 """
+
+
+def data_in(text: str) -> dict[str, Any]:
+    """Return the data of a page, or the object of a JSON file. Any other text has none."""
+    found = re.search(f'{DATA_MARK}([^"]*)', text)
+    try:
+        return dict(json.loads(unescape(found[1]) if found else text))
+    except (TypeError, ValueError):
+        return {}

@@ -21,6 +21,7 @@ MOST_NOTICES = 12
 
 class Row(NamedTuple):
     sample: str
+    digest: str  # of its job
     release: Stats | None
     problem: str  # why it has no release
     link: bytes  # to its own page, if it has one
@@ -82,4 +83,6 @@ def plate_page(rows: Sequence[Row], title: str, command: str) -> str:
         notices(found, "No sample stands out."),
         f"{len(rows):,} samples, by Sphyra {__version__}",
     )
-    return page(title, subtitle, opening, [*strips, samples], command)
+    return page(
+        title, subtitle, opening, [*strips, samples], command, {row.digest: row.release for row in rows}
+    )

@@ -138,11 +138,7 @@ def mapping_qualities(stats: Stats) -> str:
 
 
 def plot_sections(stats: Stats) -> list[str]:
-    of_depth = (
-        "Duplicates and the reference's N are left out."
-        if stats["libraries"]
-        else "Duplicates were not marked."
-    )
+    of_depth = "Duplicates are left out." if stats["libraries"] else "Duplicates were not marked."
     lengths = stats["read_lengths"] if stats["damage"] or stats["trimming"] else []
     inserts = stats["insert_sizes"] if stats["release"]["median_insert"] else []
     qualities = by_cycle(stats["qualities"], "quality_sums", "bases", Axis("mean quality", reach=40))

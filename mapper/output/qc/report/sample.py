@@ -1,9 +1,6 @@
 """A sample's page: the numbers of its release and any warnings, and then its plots and tables."""
 
-import json
-import re
 from collections.abc import Mapping
-from html import escape, unescape
 from typing import Any
 
 from mapper.output.qc.release import Stats, share
@@ -21,7 +18,6 @@ from mapper.output.qc.report.page import (
 )
 from mapper.output.qc.report.plots import plot_sections
 
-RELEASE_MARK = '<meta name="sphyra-release" content="'
 TRIMMING_ROWS = {
     "reads": "reads before trimming",
     "passed": "kept",
@@ -46,7 +42,7 @@ def lanes_section(stats: Stats) -> str:
     trimmed = {own["id"]: own for own in (stats["trimming"] or {}).get("lanes", ())}
     rows, has_duplicates = [], stats["libraries"] is not None
     for lane in stats["lanes"]:
-        before = trimmed.get(lane["id"])
+        before = trimmed.get(lane["id"]) if len(stats["lanes"]) > 1 else stats["trimming"]
         values = {
             "reads": before["reads"] if before else lane["reads"],
             "kept": before and share(before["passed"], before["reads"]),
@@ -97,7 +93,7 @@ def library_section(library: Stats) -> str:
 
 
 def sample_page(stats: Stats, sample: str = "") -> str:
-    """Return the page. It holds the release as data too, for a later run that resumes."""
+    """Return the page. It has the sample's name if that is given, and otherwise the output's."""
     release, place = stats["release"], " of the targets" * bool(stats["targets"])
     tiles = (
         f"<div><dt>{own.title}{place * ('depth' in key)}<dd>{own.label(release[key])}</div>"
@@ -116,17 +112,5 @@ def sample_page(stats: Stats, sample: str = "") -> str:
         *map(library_section, stats["libraries"] or ()),
         section("Time by stage", "Wall time.", bar_chart([*stats["seconds"].items()], "{:,.1f} s".format)),
     ]
-    subtitle, head = f"By Sphyra {stats['version']} on {stats['device']}", escape(json.dumps(release))
-    return page(
-        sample or stats["name"], subtitle, opening, sections, stats["command"], f'{RELEASE_MARK}{head}">\n'
-    )
-
-
-def release_in(text: str) -> Stats | None:
-    """Return the release in a sample's page or in its --stats, if that has one."""
-    found = re.search(f'{RELEASE_MARK}([^"]*)', text)
-    try:
-        release: Stats = json.loads(unescape(found[1])) if found else json.loads(text)["release"]
-        return release if release.keys() >= {*NUMBERS, "warnings"} else None
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
+    subtitle = f"By Sphyra {stats['version']} on {stats['device']}"
+    return page(sample or stats["name"], subtitle, opening, sections, stats["command"], {"release": release})
