@@ -9,7 +9,7 @@ from kernelkit.teamwork import Team, add_in_team, meet, sum_before, team_sum
 from mapper.formats.sam.sink import Sink, put
 
 CODERS, SYMBOLS = 4, 256
-CELLS = (SYMBOLS + 1) * SYMBOLS  # of the largest table
+NO_CONTEXT = -1  # the row of order 0
 FREQUENCY_BITS = 12
 TOTAL = (1 << FREQUENCY_BITS) - 1  # of a context's frequencies, as the specification asks
 LIMIT_SHIFT = 19  # a state sheds bytes until it is below its next symbol's frequency, shifted by this
@@ -29,7 +29,7 @@ class Code(Record):
 
 
 class Model(NamedTuple):
-    """Tables with a row of `width` symbols for each context below that, and then a row for order 0."""
+    """Tables with a row of `width` symbols for each context below that. That of NO_CONTEXT precedes them."""
 
     counts: Array[i32]  # with room for CODERS tables
     contexts: Array[i32]  # the total of each
@@ -38,11 +38,16 @@ class Model(NamedTuple):
     width: int
 
 
+def most_cells(size: int) -> int:
+    """Return how large a table of order 1 can be for a block of this size."""
+    return min(SYMBOLS * SYMBOLS, CELLS_PER_SYMBOL * size)
+
+
 @inline
 def count_pairs(team: Team, text: Array[u8], size: int, model: Model) -> None:
     """Count the symbols in each context. Each quarter has a table, so that few counts wait for another."""
     counts, width, quarter, found = model.counts, model.width, size // CODERS, stack(int, CODERS)
-    cells = (width + 1) * width
+    cells = width * width
     for cell in range(team.member, CODERS * cells, team.size):
         counts[cell] = 0
     meet(team)
@@ -63,20 +68,20 @@ def count_pairs(team: Team, text: Array[u8], size: int, model: Model) -> None:
             for coder in range(CODERS):
                 count += counts[coder * cells + context * width + symbol]
             counts[context * width + symbol], total = count, total + count
-            counts[width * width + symbol] += count
+            counts[NO_CONTEXT * width + symbol] += count
         model.contexts[context] = team_sum(team, total)
 
 
 @inline
 def count_symbols(team: Team, text: Array[u8], size: int, model: Model) -> bool:
     """Count for order 0, and return whether order 1 was counted too. The text has at least CODERS symbols."""
-    plain, has_pairs = model.counts + model.width**2, model.width**2 <= CELLS_PER_SYMBOL * size
+    plain, has_pairs = model.counts + NO_CONTEXT * model.width, model.width**2 <= CELLS_PER_SYMBOL * size
+    for symbol in range(team.member, model.width, team.size):
+        plain[symbol] = 0
+    meet(team)
     if has_pairs:
         count_pairs(team, text, size, model)
     else:
-        for symbol in range(team.member, model.width, team.size):
-            plain[symbol] = 0
-        meet(team)
         for at in range(team.member, size, team.size):
             add_in_team(team, plain, text[at], 1)
     meet(team)
@@ -106,7 +111,7 @@ def put_context(sink: Sink, model: Model, context: int) -> int:
     """Write a context's frequencies, and if so make its codes. Return the cost of its symbols."""
     width = model.width
     counts, codes = model.counts + context * width, model.codes + context * width
-    if context < width:
+    if context != NO_CONTEXT:
         put_listed(sink, model.contexts, width, context)
     total = present = commonest = 0
     for symbol in range(width):
@@ -136,7 +141,7 @@ def put_context(sink: Sink, model: Model, context: int) -> int:
 def put_tables(team: Team, model: Model, order: int, output: Array[u8], writing: bool) -> tuple[int, int]:
     """Return the size of an order's tables, and about that of the symbols. Writing also makes the codes."""
     sink, end, cost = stack(Sink, 1)[0], 0, 0
-    for first in range(0 if order else model.width, model.width + 1 - order, team.size):
+    for first in range(0 if order else NO_CONTEXT, model.width * order, team.size):
         context, sink.data, sink.at, sink.writing = first + team.member, output, 0, False
         is_used = context < model.width and model.contexts[context] > 0 if order else team.member == 0
         cost += put_context(sink, model, context) if is_used else 0

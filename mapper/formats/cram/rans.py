@@ -23,16 +23,17 @@ from kernelkit.teamwork import (
     whole_team,
 )
 from mapper.formats.cram.frequencies import (
-    CELLS,
     CODERS,
     COSTS,
     LIMIT_SHIFT,
+    NO_CONTEXT,
     RECIPROCAL_BITS,
     SYMBOLS,
     TOTAL,
     Code,
     Model,
     count_symbols,
+    most_cells,
     put_tables,
 )
 from mapper.formats.sam.sink import Sink, put_binary
@@ -42,7 +43,7 @@ HEADER_BYTES, STATE_BYTES = 9, 4
 LEAST_BYTES = HEADER_BYTES + CODERS * STATE_BYTES
 SLACK = 64  # bytes of room for a block, besides twice its size
 TURNS = WARP // CODERS  # that a warp takes at once
-GPU_TEAMS = 64  # each needs 2 MB for its tables
+GPU_TEAMS = 64  # each needs up to 2 MB for its tables
 
 Numbers = NDArray[np.int64]
 
@@ -99,7 +100,7 @@ def encode_alone(block: Block, stream: Array[u8], at: int) -> int:
         for first in range(CODERS * quarter, -1, -CODERS):
             for coder in range(CODERS - 1, -1, -1):
                 if first + coder < size:
-                    code = codes[width * width + text[first + coder]]
+                    code = codes[NO_CONTEXT * width + text[first + coder]]
                     states[coder], at = encoded(states[coder], code, stream, at)
     for coder in range(CODERS):
         put_state(stream, at, coder, states[coder])
@@ -112,7 +113,7 @@ def cell_at(block: Block, coder: int, turn: int) -> int:
     turn, width = max(turn, 0), block.model.width
     place = coder * (block.size // CODERS) + turn if block.order else CODERS * turn + coder
     before = block.text[max(place - 1, 0)]
-    return (before * (turn > 0) if block.order else width) * width + block.text[place]
+    return (before * (turn > 0) if block.order else NO_CONTEXT) * width + block.text[place]
 
 
 @inline
@@ -214,13 +215,14 @@ def encode_blocks(
     rivals: Array[i64],
     queue: Array[i64],
     tables: Model,
+    cells: int,
     output: Array[u8],
     sizes: Array[i64],
 ) -> None:
     """The queue starts with the number of its blocks that are left, and those are taken from its end."""
     team, own = whole_team(), thread // team_threads()
-    counts, contexts = tables.counts + own * CODERS * CELLS, tables.contexts + own * SYMBOLS
-    model = Model(counts, contexts, tables.codes + own * CELLS, tables.costs, tables.width)
+    counts, codes = tables.counts + (own * CODERS * cells + SYMBOLS), tables.codes + (own * cells + SYMBOLS)
+    model = Model(counts, tables.contexts + own * SYMBOLS, codes, tables.costs, tables.width)
     left = take_as_team(team, queue, 0, -1)
     while left > 0:
         block = queue[left]
@@ -239,12 +241,15 @@ def rans_blocks(
     """
     hopeful = np.flatnonzero(rivals > LEAST_BYTES)
     queue = device.upload(np.append(len(hopeful), hopeful[np.diff(bounds)[hopeful].argsort()]))
-    teams = min(len(hopeful), GPU_TEAMS if device.is_gpu else 1)
-    counts, contexts = device.empty(i32, teams * CODERS * CELLS), device.empty(i32, teams * SYMBOLS)
-    tables = Model(counts, contexts, device.empty(Code, teams * CELLS), device.share(COSTS), SYMBOLS)
+    teams, cells = (
+        min(len(hopeful), GPU_TEAMS if device.is_gpu else 1),
+        SYMBOLS + most_cells(int(np.diff(bounds).max())),
+    )
+    counts, contexts = device.empty(i32, teams * CODERS * cells), device.empty(i32, teams * SYMBOLS)
+    tables = Model(counts, contexts, device.empty(Code, teams * cells), device.share(COSTS), SYMBOLS)
     ends = 2 * bounds[1:] + SLACK * np.arange(1, len(bounds))
     output, placed = device.empty(u8, int(ends[-1])), device.zeros(i64, len(rivals))
-    given = data, device.share(bounds), device.share(rivals), queue, tables
+    given = data, device.share(bounds), device.share(rivals), queue, tables, cells
     device.launch(encode_blocks, teams * device.team_threads, *given, output, placed)
     sizes = device.download(placed)
     return output, ends - sizes, sizes

@@ -254,7 +254,7 @@ def test_the_summary_the_report_and_the_metrics_give_one_rate(tmp_path, lanes, o
     stats = json.loads((tmp_path / "o.json").read_text())
     assert stats["duplicate_rate"] == rate
     assert f"{rate:.2%} duplicates" in done.stderr
-    assert f"{rate:.2%} duplicates" in (tmp_path / "o.html").read_text()
+    assert f"<dt>Duplicates<dd>{rate:.2%}" in (tmp_path / "o.html").read_text()
     passed, failed = json.loads(pysam.flagstat("-O", "json", str(tmp_path / "o.bam"))).values()
     assert stats["flagstat"] == {name: passed[name] + failed[name] for name in stats["flagstat"]}
     assert stats["failed_qc"] == failed["total"] > 0

@@ -248,7 +248,7 @@ def test_no_reads_give_a_valid_file_and_index(tmp_path, sample):
         device="cpu",
     )
     assert viewed(tmp_path / "out.bam", "contig1") == []
-    assert "There were no reads" in output_options.report.read_text()
+    assert "The sample has no reads" in output_options.report.read_text()
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ NUMBERS = {
     "kept": Number("Kept by trimming", SHARE, 0.05),
     "mapped": Number("Mapped", SMALL_SHARE, 0.03),
     "properly_paired": Number("Properly paired", SHARE, 0.05),
-    "duplicates": Number("Duplicates", SHARE, 0.05),
+    "duplicates": Number("Duplicates", SMALL_SHARE, 0.05),
     "on_target": Number("Reads on target", SHARE, 0.1),
     "mean_depth": Number("Mean depth", depth_label, 2, is_ratio=True),
     "median_depth": Number("Median depth", depth_label, 2, is_ratio=True),
