@@ -1,9 +1,12 @@
 """Recovers the reference's letters from the index's .pac and .amb files."""
 
+from bisect import bisect_left, bisect_right
+
 import numpy as np
 
 from index.fasta import Genome
 from index.files import IndexFiles
+from kernelkit.host.buffers import recycled
 
 BASES = b"ACGT"
 # The four letters of each packed byte.
@@ -20,9 +23,16 @@ class ReferenceLetters:
 
     def between(self, first: int, stop: int) -> bytes:
         """Return the letters of a range in upper case, with the ambiguous ones in place of their filling."""
-        whole_bytes = LETTERS.view(np.uint32).take(self._packed[first >> 2 : (stop + 3) >> 2]).view(np.uint8)
+        return bytes(self.view_between(first, stop))
+
+    def view_between(self, first: int, stop: int) -> memoryview:
+        """Return the same letters in recycled memory. Threads that take new pages hold each other up."""
+        packed = self._packed[first >> 2 : (stop + 3) >> 2]
+        places, words = recycled(len(packed), np.intp), recycled(len(packed), np.uint32)
+        places[:] = packed
+        whole_bytes = LETTERS.view(np.uint32).take(places, out=words, mode="clip").view(np.uint8)
         letters = whole_bytes[first & 3 :][: stop - first]
-        gaps = self._gaps[self.gap_ends.searchsorted(first, "right") : self.gap_starts.searchsorted(stop)]
-        for start, length, letter in gaps.tolist():
+        gaps = range(bisect_right(self.gap_ends.data, first), bisect_left(self.gap_starts.data, stop))
+        for start, length, letter in self._gaps[gaps.start : gaps.stop].tolist() if gaps else ():
             letters[max(start - first, 0) : start + length - first] = ord(letter.upper())
-        return bytes(letters.data)
+        return letters.data

@@ -282,7 +282,6 @@ class Session:
             )
             header, shard = self.header_of(job), self._shard_writer(job)
             output = OutputPipeline(options, header, self.inputs_of(job), stack, shard)
-            cram_reference = self._cram_reference(options)
             self.load_kernels(algorithm, output.kernels, bool(job.trimming))
             output.stopwatch.end_phase("start")
 
@@ -297,7 +296,7 @@ class Session:
                 self._step_host,
                 header,
                 genome,
-                cram_reference,
+                self._cram_reference(options),  # only now, since its threads would slow the loading
                 job.command,
                 self.threads(share),
                 summary,

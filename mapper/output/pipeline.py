@@ -118,7 +118,7 @@ class OutputPipeline:
             )
         contigs = header_contigs(device, header, genome) if self.store or cram_reference else None
         sorting = (
-            SortedRecords(device, host, self.store, contigs, header.lengths)
+            SortedRecords(device, host, self.store, contigs, header.lengths, self.options.is_own_cram)
             if self.store and contigs
             else None
         )

@@ -1,7 +1,7 @@
 """Encoding records as CRAM slices. The device makes their blocks, and the host describes each slice."""
 
-from collections.abc import Mapping
 from concurrent.futures import Future
+from itertools import pairwise
 
 import numpy as np
 import pysam
@@ -21,7 +21,7 @@ from mapper.formats.cram.slices import NO_GROUP, SEVERAL_CONTIGS, UNPLACED, Slic
 from mapper.formats.gzip.deflate.kernels import MEMBER_KERNELS
 from mapper.formats.sam.group_lookup import place_groups
 from mapper.formats.sam.header import read_group_fields
-from mapper.formats.sam.placements import Placements, RecordList, place_record
+from mapper.formats.sam.placements import RecordList, place_record
 
 CRAM_KERNELS: Kernels = (
     place_record,
@@ -49,28 +49,23 @@ class CramEncoder:
         numbers = {group["ID"]: number for number, group in enumerate(read_group_fields(header))}
         self._groups = place_groups(device, numbers, NO_GROUP)
 
-    def _extents(self, placements: Placements) -> list[Extent]:
-        """Return what sorted records cover of each of their contigs."""
-        firsts = np.append(0, np.flatnonzero(np.diff(placements["contig"])) + 1)
+    def _extents(self, plan: SlicePlan) -> list[list[Extent]]:
+        """Return what each slice of sorted records covers of each of its contigs."""
+        placements = plan.placements
+        firsts = np.union1d(plan.firsts[:-1], np.flatnonzero(np.diff(placements["contig"])) + 1)
         contigs, starts = placements["contig"][firsts], placements["start"][firsts].astype(np.int64)
         ends = np.minimum(np.maximum.reduceat(placements["end"], firsts), self._lengths[contigs])
-        return [
+        extents = [
             NOWHERE if contig == UNPLACED else Extent(contig, start + 1, end - start)
             for contig, start, end in zip(contigs.tolist(), starts.tolist(), ends.tolist(), strict=True)
         ]
+        return [extents[first:stop] for first, stop in pairwise(firsts.searchsorted(plan.firsts).tolist())]
 
-    def _slice(
-        self, plan: SlicePlan, headers: Mapping[bool, bytes], count: int, number: int, blocks: memoryview
-    ) -> Slice:
-        first, stop = plan.firsts[number : number + 2].tolist()
-        extents = self._extents(plan.placements[first:stop]) if self._is_sorted else []
-        extent, md5 = extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS), NO_MD5
-        if extent.contig >= 0:
-            md5 = self._reference.md5_between(
-                self._names[extent.contig], extent.start - 1, extent.start - 1 + extent.span
-            )
-        bases = int(plan.lengths[first:stop].sum())
-        return Slice(extent, extents, md5, stop - first, bases, headers[len(extents) == 1], count, blocks)
+    def _with_md5(self, own: Slice) -> Slice:
+        contig, start, span = own.extent
+        if contig < 0:
+            return own
+        return own._replace(md5=self._reference.md5_between(self._names[contig], start - 1, start - 1 + span))
 
     def slices_of(self, listed: RecordList) -> list[Future[Slice]]:
         """Return the records' slices, for which the host's workers are still to find the MD5 sums."""
@@ -84,4 +79,18 @@ class CramEncoder:
         }
         texts = are_texts(series.tags)
         blocks = external_blocks(self._device, series.data, series.bounds, texts)
-        return [self._host.submit(self._slice, plan, headers, len(texts), *own) for own in enumerate(blocks)]
+        indexed = self._extents(plan) if self._is_sorted else [[] for _ in blocks]
+        counts, bases = np.diff(plan.firsts), np.add.reduceat(plan.lengths, plan.firsts[:-1], dtype=np.int64)
+        jobs = []
+        for extents, *sizes, own in zip(indexed, counts.tolist(), bases.tolist(), blocks, strict=True):
+            extent, header = (
+                extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS),
+                headers[len(extents) == 1],
+            )
+            jobs.append(
+                self._host.submit(
+                    self._with_md5,
+                    Slice(extent, extents, NO_MD5, sizes[0], sizes[1], header, len(texts), own),
+                )
+            )
+        return jobs

@@ -143,6 +143,6 @@ class CramReference:
                 digest.update(
                     file.fetch(name, at, end).encode().upper()
                     if file
-                    else self._text.between(start + at, start + end)
+                    else self._text.view_between(start + at, start + end)
                 )
         return digest.digest()

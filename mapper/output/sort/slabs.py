@@ -34,6 +34,7 @@ from mapper.output.sort.strings import Bytes, Numbers, SortEntry, Strings
 T = TypeVar("T")
 
 SMALLEST_SLAB, CPU_SLAB_BYTES, GPU_SLAB_BYTES = 256 << 10, 4 << 20, 48 << 20  # unpacked
+GPU_CRAM_SLAB_BYTES = 128 << 20  # rANS takes as long for many slices as for one
 SLAB_SHARE = 32  # a slab has at most --sort-memory divided by this
 
 
@@ -120,12 +121,18 @@ class SortedRecords:
     """Call `pack` on a worker and then `add` for each batch, `end` after the last, and `each` at will."""
 
     def __init__(
-        self, device: Device, host: Cpu, store: SortStore, contigs: HeaderContigs, lengths: Sequence[int]
+        self,
+        device: Device,
+        host: Cpu,
+        store: SortStore,
+        contigs: HeaderContigs,
+        lengths: Sequence[int],
+        for_cram: bool = False,
     ) -> None:
         self.device, self._host, self.store, self._sorter = device, host, store, Sorter(host, store)
         self.origins = origins = contig_origins(lengths)
         self.axis, self.axis_length = Axis(contigs, device.upload(origins), len(lengths)), int(origins[-1])
-        largest = GPU_SLAB_BYTES if device.is_gpu else CPU_SLAB_BYTES
+        largest = (GPU_CRAM_SLAB_BYTES if for_cram else GPU_SLAB_BYTES) if device.is_gpu else CPU_SLAB_BYTES
         self._slab_bytes = min(max(store.most_bytes // SLAB_SHARE, SMALLEST_SLAB), largest)
         self._patterns, self._first_reads, self._longest_span = list[Bytes](), list[int](), 0
         self._merged: MergedRuns | None = None
