@@ -35,4 +35,4 @@ class ReferenceLetters:
         gaps = range(bisect_right(self.gap_ends.data, first), bisect_left(self.gap_starts.data, stop))
         for start, length, letter in self._gaps[gaps.start : gaps.stop].tolist() if gaps else ():
             letters[max(start - first, 0) : start + length - first] = ord(letter.upper())
-        return letters.data
+        return memoryview(letters.data)

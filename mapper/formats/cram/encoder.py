@@ -80,17 +80,11 @@ class CramEncoder:
         texts = are_texts(series.tags)
         blocks = external_blocks(self._device, series.data, series.bounds, texts)
         indexed = self._extents(plan) if self._is_sorted else [[] for _ in blocks]
-        counts, bases = np.diff(plan.firsts), np.add.reduceat(plan.lengths, plan.firsts[:-1], dtype=np.int64)
+        counts = np.diff(plan.firsts).tolist()
+        base_counts = np.add.reduceat(plan.lengths, plan.firsts[:-1], dtype=np.int64).tolist()
         jobs = []
-        for extents, *sizes, own in zip(indexed, counts.tolist(), bases.tolist(), blocks, strict=True):
-            extent, header = (
-                extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS),
-                headers[len(extents) == 1],
-            )
-            jobs.append(
-                self._host.submit(
-                    self._with_md5,
-                    Slice(extent, extents, NO_MD5, sizes[0], sizes[1], header, len(texts), own),
-                )
-            )
+        for extents, count, bases, stored in zip(indexed, counts, base_counts, blocks, strict=True):
+            extent = extents[0] if len(extents) == 1 else Extent(SEVERAL_CONTIGS)
+            own = Slice(extent, extents, NO_MD5, count, bases, headers[len(extents) == 1], len(texts), stored)
+            jobs.append(self._host.submit(self._with_md5, own))
         return jobs

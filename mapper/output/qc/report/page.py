@@ -21,8 +21,8 @@ section { min-width: 0; break-inside: avoid }
 .wide { grid-column: 1 / -1; overflow-x: auto }
 header p, section p, footer, dt { color: #4a5568; font-size: 0.9em; margin: 0.2em 0 }
 footer { margin-top: 2em }
-dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 0.6em; margin: 1em 0 }
-dl div { background: #f1f5f9; border-radius: 6px; padding: 0.4em 0.8em }
+dl { display: flex; flex-wrap: wrap; gap: 0.6em; margin: 1em 0 }
+dl div { background: #f1f5f9; border-radius: 6px; padding: 0.4em 0.8em; min-width: 8.5em }
 dd { font-size: 1.45em; font-weight: 600; margin: 0 }
 ul { list-style: none; margin: 1em 0 1.6em; padding: 0.5em 0.9em }
 ul { border-left: 4px solid #2f855a; background: #f0fff4 }

@@ -18,6 +18,7 @@ from mapper.output.qc.report.page import (
 )
 from mapper.output.qc.report.plots import plot_sections
 
+OF_DEPTH = "mean_depth", "median_depth", "at_20x"
 TRIMMING_ROWS = {
     "reads": "reads before trimming",
     "passed": "kept",
@@ -70,7 +71,7 @@ def targets_section(targets: Stats | None) -> str:
     if not targets:
         return ""
     bars = [(f"{least}\N{MULTIPLICATION SIGN}", own) for least, own in targets["at_least"].items()]
-    note = "The share of {bases:,} bases, in {regions:,} regions, with at least each depth.".format(**targets)
+    note = "The share of their {bases:,} bases with at least each depth.".format(**targets)
     return section("Targets", note, bar_chart(bars, SHARE, 1))
 
 
@@ -94,9 +95,9 @@ def library_section(library: Stats) -> str:
 
 def sample_page(stats: Stats, sample: str = "") -> str:
     """Return the page. It has the sample's name if that is given, and otherwise the output's."""
-    release, place = stats["release"], " of the targets" * bool(stats["targets"])
+    release, place = stats["release"], " on target" * bool(stats["targets"])
     tiles = (
-        f"<div><dt>{own.title}{place * ('depth' in key)}<dd>{own.label(release[key])}</div>"
+        f"<div><dt>{own.title}{place * (key in OF_DEPTH)}<dd>{own.label(release[key])}</div>"
         for key, own in NUMBERS.items()
         if release[key] is not None
     )
