@@ -26,7 +26,7 @@ from benchmark import timed
 from isal import isal_zlib
 
 from kernelkit.host.resources import usable_cores
-from mapper.formats.gzip.bgzf import HEADER
+from mapper.formats.gzip.bgzf import block_size
 
 FAR_END = 500_000  # bases
 
@@ -64,9 +64,9 @@ def records_checksum(bam: Path) -> int:
     """Return the CRC-32 of a BAM file's records, from its blocks' own. The header has blocks to itself."""
     with pysam.AlignmentFile(str(bam)) as file:
         at, checksum = file.tell() >> 16, 0
-    with bam.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with bam.open("rb") as stored, mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_READ) as data:
         while at < len(data):
-            at += struct.unpack_from("<H", data, at + len(HEADER))[0] + 1
+            at += block_size(memoryview(data), at)
             checksum = isal_zlib.crc32_combine(checksum, *struct.unpack_from("<II", data, at - 8))
     return checksum
 
