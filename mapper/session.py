@@ -176,12 +176,12 @@ class Session:
     ) -> Scheduler[Any, Any, Any]:
         """Return a scheduler for the lane's batches, with a new pipeline and a memory budget of its own."""
         device, files, algorithm = self.device, self.index_files, lane.algorithm
-        index, group = self.load(algorithm), lane.read_group.fields["ID"] if lane.read_group else ""
+        index = self.load(algorithm)
         budget = MemoryBudget(
             device, self._resident_bytes, self.resources.limits, algorithm.batch_divisor, share
         )
         umi = lane.files[0].options.umi
-        labels = place_labels(device, group, files.contigs, header.references)
+        labels = place_labels(device, lane.group_id, files.contigs, header.references)
         labels = labels._replace(umi_from_name=umi == FROM_NAME, turns_tags=lane.is_bam)
         setup = LaneSetup(
             index, self._growth, files.gaps, labels, budget, output_format, lane.copies_comments

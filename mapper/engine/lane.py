@@ -110,10 +110,13 @@ class LaneReader:
             share = self._trimmer.share_given() if self._trimmer else 1
             yield batch._replace(bytes_read=int(batch.bytes_read * share), are_merged=part.are_merged)
 
+    @property
+    def group_id(self) -> str:
+        return self.read_group.fields["ID"] if self.read_group else ""
+
     def trim_totals(self) -> TrimTotals | None:
         """Return what trimming did, once all parts have been taken."""
-        group = self.read_group.fields["ID"] if self.read_group else ""
-        return self._trimmer.final_totals(group) if self._trimmer else None
+        return self._trimmer.final_totals(self.group_id) if self._trimmer else None
 
 
 class LaneReaders:

@@ -1,9 +1,9 @@
 """Writing texts of any size as one gzip member each, in which the DEFLATE blocks follow bit on bit."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernelkit.devices.device import Device
+from kernelkit.host.ranges import Numbers, cut_ranges
 from kernelkit.language import Array, i64, kernel, stack, u8
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.bits import BitSink, flush
@@ -20,8 +20,6 @@ from mapper.formats.gzip.deflate.coding import (
 from mapper.formats.gzip.deflate.text import SEGMENTS_PER_BLOCK, WORD_BYTES, with_blocks
 
 MAGIC_AND_METHOD, UNKNOWN_SYSTEM, HEADER_BYTES = 0x088B1F, 0xFF, 10
-
-Numbers = NDArray[np.int64]
 
 
 @kernel
@@ -61,10 +59,9 @@ def gzip_members(
 
     No part may be empty, and WORD_BYTES of any value must follow the data.
     """
-    counts = -((starts - ends) // BLOCK_BYTES)
-    firsts, members = counts.cumsum() - counts, np.repeat(np.arange(len(counts)), counts)
-    skipped = BLOCK_BYTES * (np.arange(len(members)) - firsts[members])
-    coded = coded_text(device, with_blocks(device, data, starts[members] + skipped, ends[members]))
+    counts, members, block_starts = cut_ranges(starts, ends, BLOCK_BYTES)
+    firsts = counts.cumsum() - counts
+    coded = coded_text(device, with_blocks(device, data, block_starts, ends[members]))
     device.launch(count_block_bits, len(members), coded, bits := device.empty(i64, len(members)))
     before = np.append(0, device.download(bits).cumsum())
     sizes = HEADER_BYTES + (before[firsts + counts] - before[firsts] + 7) // 8 + TRAILER_BYTES

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.device import Device
+from kernelkit.host.ranges import cut_ranges
 from kernelkit.language import Array, Record, atomic_add, atomic_max, dtype_of, i64, inline, kernel
 from mapper.formats.sam.contigs import HeaderContigs
 from mapper.output.qc.depth.exclusions import CAPPED, DEPTH_CAP, adapter_chunks
@@ -129,12 +130,9 @@ def count_piece(number: int, pieces: Array[Piece], tiles: Tiles, depths: Depths,
 def pieces_of(layout: Layout) -> NDArray[np.void]:
     """Return the regions and the targets as a whole in short pieces, in the order of their starts."""
     starts, ends = map(np.concatenate, zip(layout.regions, layout.targets, strict=True))
-    counts = -((starts - ends) // PIECE_BASES)
-    owners = np.repeat(np.arange(len(counts)), counts)
+    _, owners, piece_starts = cut_ranges(starts, ends, PIECE_BASES)
     pieces = np.zeros(len(owners), dtype_of(Piece))
-    pieces["start"] = starts[owners] + PIECE_BASES * (
-        np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-    )
+    pieces["start"] = piece_starts
     pieces["end"] = np.minimum(pieces["start"] + PIECE_BASES, ends[owners])
     pieces["contig"] = layout.origins.searchsorted(pieces["start"], "right") - 1
     pieces["region"] = np.where(owners < len(layout.regions[0]), owners, NO_REGION)

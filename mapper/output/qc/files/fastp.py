@@ -1,6 +1,7 @@
 """fastp's JSON report, less its k-mers, its estimate of duplicates and its lists of sequences."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,14 @@ def described(cycles: NDArray[np.int64], reads: int) -> Part:
         "total_bases": int(bases.sum()),
         "q20_bases": int(cycles[:, Q20].sum()),
         "q30_bases": int(cycles[:, Q30].sum()),
-        "gc_bases": int(contents["GC"].sum()),
         "total_cycles": len(bases),
         "quality_curves": {name: rounded(own) for name, own in (qualities | {"mean": mean}).items()},
         "content_curves": {name: rounded(own / bases) for name, own in contents.items()},
     }
 
 
-def summed_up(parts: list[Part]) -> Part:
+def summed_up(parts: list[Part], counts: Iterable[NDArray[np.int64]]) -> Part:
+    """Return the summary of the parts that describe these counts."""
     sums = {
         name: sum(own[name] for own in parts)
         for name in ("total_reads", "total_bases", "q20_bases", "q30_bases")
@@ -59,7 +60,7 @@ def summed_up(parts: list[Part]) -> Part:
             f"read{mate}_mean_length": own["total_bases"] // max(own["total_reads"], 1)
             for mate, own in enumerate(parts, 1)
         },
-        "gc_content": rounded(sum(own.pop("gc_bases") for own in parts) / bases),
+        "gc_content": rounded(sum(int(own[:, [BASES["G"], BASES["C"]]].sum()) for own in counts) / bases),
     }
 
 
@@ -71,9 +72,8 @@ def fastp_json(totals: TrimTotals) -> str:
     """Return the report on all lanes together. Single reads count as first mates."""
     numbers, counts, pairs = totals.numbers(), totals.counts.tolist(), int(totals.counts[PAIRS])
     reads, mates = (numbers["reads"] - pairs, pairs), range(1 + bool(pairs))
-    before = {
-        f"read{mate + 1}_before_filtering": described(totals.before[:, mate], reads[mate]) for mate in mates
-    }
+    given = [totals.before[:, mate] for mate in mates]
+    before = {f"read{mate + 1}_before_filtering": described(given[mate], reads[mate]) for mate in mates}
     kept = {f"read{mate + 1}_after_filtering": totals.after[:, mate] for mate in mates}
     if merges := totals.merges_mates and pairs:
         kept = {"merged_and_filtered": totals.merged[:, 0]}
@@ -85,8 +85,8 @@ def fastp_json(totals: TrimTotals) -> str:
         "summary": {
             "fastp_version": RULES_OF,
             "sequencing": f"{'paired' if pairs else 'single'} end ({cycles})",
-            "before_filtering": summed_up([*before.values()]),
-            "after_filtering": summed_up([*after.values()]),
+            "before_filtering": summed_up([*before.values()], given),
+            "after_filtering": summed_up([*after.values()], kept.values()),
         },
         "filtering_result": {
             "passed_filter_reads": numbers["passed"],

@@ -59,11 +59,7 @@ def wgs_text(totals: DepthTotals, sample: str) -> str:
 
 def widths_of(sizes: Histogram) -> list[int]:
     """Return how wide a range about the median holds each share of WIDTHS."""
-    median = sizes.median()
-    steps = np.where(
-        sizes.values <= median, math.floor(median) - sizes.values, sizes.values - math.floor(median)
-    )
-    distances = Histogram.of_pairs(steps, sizes.counts)
+    distances = Histogram.of_pairs(np.abs(sizes.values - math.floor(sizes.median())), sizes.counts)
     shares = distances.counts.cumsum() / sizes.total()
     return [2 * int(distances.values[shares.searchsorted(percent / 100)]) + 1 for percent in WIDTHS]
 
