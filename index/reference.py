@@ -15,6 +15,7 @@ from index.gaps import Gaps
 from kernelkit.arithmetic import reversed_pairs
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8, unsigned_shift
+from kernelkit.sorting.intervals import Intervals, place_intervals
 
 WINDOW_BASES = 29  # what eight bytes hold from any base of the first
 SPARE_BYTES = 8  # after the packed bases, so that a word can be loaded at any of them
@@ -28,16 +29,9 @@ class Reference(NamedTuple):
     is_alt: Array[u8]
 
 
-class Ambiguous(NamedTuple):
-    """The reference's runs of N and other ambiguous letters."""
-
-    starts: Array[i64]
-    ends: Array[i64]
-    size: int
-
-
-def place_ambiguous(device: Device, gaps: Gaps) -> Ambiguous:
-    return Ambiguous(device.upload(gaps.start), device.upload(gaps.start + gaps.length), len(gaps))
+def place_gaps(device: Device, gaps: Gaps) -> Intervals:
+    """Return the reference's runs of N and other ambiguous letters, where its bases are only a filling."""
+    return place_intervals(device, gaps.start, gaps.start + gaps.length)
 
 
 def place_reference(device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8]) -> Reference:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from index.reference import place_ambiguous
+from index.reference import place_gaps
 from kernelkit.language import Kernels, i64
 from mapper.aln.alignments import gather_alignments, trace_paths
 from mapper.aln.draws import Draws
@@ -62,7 +62,7 @@ def make_context(options: AlnOptions, setup: LaneSetup) -> AlnContext:
 class AlnPipeline(Pipeline[AlnHits, BatchSummary, AlnWindow]):
     def __init__(self, options: AlnOptions, setup: LaneSetup) -> None:
         self.context, self.setup = make_context(options, setup), setup
-        self.ambiguous = place_ambiguous(self.context.device, setup.gaps)
+        self.ambiguous = place_gaps(self.context.device, setup.gaps)
         self.draws = Draws()
         self.last_fit: Fit | None = None
         self.open_window()

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from align.kernels.cigar import count_edits
 from align.kernels.sequence import Sequence, other_strand
-from index.reference import Ambiguous, Reference, contig_at
+from index.reference import Reference, contig_at
 from kernelkit.language import Array, i32, inline, kernel, stack
+from kernelkit.sorting.intervals import Intervals
 from mapper.aln.alignments import AlnAlignment, AlnAlignments, forward_text, query_of
 from mapper.aln.options import AlnContext, AlnOptions
 from mapper.aln.placing import RESCUED, UNPLACED, Placement
@@ -61,12 +62,12 @@ class AlnRecordSource(NamedTuple):
     alignments: AlnAlignments
     operations: Array[i32]
     reference: Reference
-    ambiguous: Ambiguous
+    ambiguous: Intervals
     labels: Labels
 
 
 @inline
-def ambiguous_bases(runs: Ambiguous, start: int, end: int) -> int:
+def ambiguous_bases(runs: Intervals, start: int, end: int) -> int:
     """Count the ambiguous bases in a range. As in bwa, only the first run that a bisection meets counts."""
     low, high = 0, runs.size
     while low < high:

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pysam
 
-from index.reference import place_ambiguous
 from kernelkit.language import Kernels, kernels_in
 from mapper.formats.cram.containers import CramFile, Slice
 from mapper.formats.cram.encoder import CRAM_KERNELS, CramEncoder
-from mapper.formats.cram.features import CramContigs
 from mapper.formats.cram.reference import check_reference
 from mapper.formats.sam import placements
 from mapper.formats.sam.encoder import ONLY_FINDINGS, EncodedBatch, OutputFormat, Records
@@ -45,12 +43,11 @@ class WriteCram(Step[Slices]):
 
     def start(self, context: StepContext) -> None:
         super().start(context)
-        assert context.genome and context.contigs and context.cram_reference
+        assert context.contigs and context.cram_reference
         self.reference, self.waiting = context.cram_reference, deque[Slice]()
         self.file: CramFile | None = None
-        known = CramContigs(context.contigs, place_ambiguous(context.device, context.genome.stored.gaps))
         self.encoder = CramEncoder(
-            context.device, context.host, context.header, known, self.reference, self.options.sort
+            context.device, context.host, context.header, context.contigs, self.reference, self.options.sort
         )
 
     def batch_format(self) -> OutputFormat | None:

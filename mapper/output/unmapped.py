@@ -19,8 +19,8 @@ from mapper.formats.sam.bam_record import (
     base_code,
     bases_at,
     flag_of,
+    qualities_at,
     role_of,
-    tags_at,
     unsigned,
 )
 from mapper.formats.sam.columns import NO_QUALITY
@@ -51,7 +51,7 @@ ASSUMED_QUALITY = 1  # for a read that has none, as in samtools fastq
 @inline
 def put_fastq(sink: Sink, record: Array[u8]) -> None:
     length, is_reverse = unsigned(record, LENGTH_AT, 4), flag_of(record) & REVERSE != 0
-    bases, qualities = record + bases_at(record), record + (tags_at(record) - length)
+    bases, qualities = record + bases_at(record), record + qualities_at(record)
     put(sink, AT)
     put_bytes(sink, record + NAME_AT, record[NAME_SIZE_AT] - 1)
     put(sink, NEWLINE)

@@ -14,13 +14,13 @@ from mapper.formats.cram import compression, rans, records, slices
 from mapper.formats.cram.compression import external_blocks
 from mapper.formats.cram.containers import NO_MD5, Extent, Slice
 from mapper.formats.cram.encodings import are_texts, compression_header
-from mapper.formats.cram.features import CramContigs
 from mapper.formats.cram.records import series_of
 from mapper.formats.cram.reference import CramReference
 from mapper.formats.cram.slices import NO_GROUP, SEVERAL_CONTIGS, UNPLACED, SlicePlan, plan_slices
 from mapper.formats.gzip.deflate.kernels import MEMBER_KERNELS
-from mapper.formats.sam.group_lookup import place_groups
+from mapper.formats.sam.contigs import HeaderContigs
 from mapper.formats.sam.header import read_group_fields
+from mapper.formats.sam.name_lookup import place_names
 from mapper.formats.sam.placements import RecordList, place_record
 
 CRAM_KERNELS: Kernels = (
@@ -40,14 +40,14 @@ class CramEncoder:
         device: Device,
         host: Cpu,
         header: pysam.AlignmentHeader,
-        known: CramContigs,
+        known: HeaderContigs,
         reference: CramReference,
         is_sorted: bool,
     ) -> None:
         self._device, self._host, self._reference, self._is_sorted = device, host, reference, is_sorted
         self._names, self._lengths, self._known = header.references, np.array(header.lengths, np.int64), known
         numbers = {group["ID"]: number for number, group in enumerate(read_group_fields(header))}
-        self._groups = place_groups(device, numbers, NO_GROUP)
+        self._groups = place_names(device, numbers, NO_GROUP)
 
     def _extents(self, plan: SlicePlan) -> list[list[Extent]]:
         """Return what each slice of sorted records covers of each of its contigs."""

@@ -1,11 +1,8 @@
 """Writing a mapped read as CRAM's features, which are its differences from the reference."""
 
-from typing import NamedTuple
-
 from align.kernels.cigar import DELETION, INSERTION, KIND_BITS, KIND_MASK
-from index.reference import Ambiguous
 from kernelkit.language import Array, Record, bit_length, inline, popcount, stack, u8, unsigned_shift
-from kernelkit.sorting.search import count_up_to
+from kernelkit.sorting.intervals import touches
 from mapper.formats.cram.series import (
     BASES,
     DELETIONS,
@@ -26,6 +23,7 @@ from mapper.formats.cram.series import (
 )
 from mapper.formats.sam.bam_record import (
     BAM_LETTERS,
+    CODE_OF_N,
     CONTIG_AT,
     LENGTH_AT,
     ON_READ,
@@ -36,8 +34,8 @@ from mapper.formats.sam.bam_record import (
     bases_at,
     consumed,
     operation_at,
+    qualities_at,
     signed,
-    tags_at,
     unsigned,
 )
 from mapper.formats.sam.cigar import HARD_CLIP, OPERATION_LETTERS, SKIP, SOFT_CLIP
@@ -53,16 +51,8 @@ from mapper.formats.sam.contigs import (
 from mapper.formats.sam.sink import letter_at, letters
 
 LOW_LETTERS, HIGH_LETTERS = letters(BAM_LETTERS[:8]), letters(BAM_LETTERS[8:])
-CODE_OF_N = BAM_LETTERS.index("N")
 SUBSTITUTION, BASE_AND_QUALITY = b"XB"
 SUBSTITUTION_MATRIX = bytes([0b00_01_10_11] * 5)  # the other four of A, C, G, T and N, in that order
-
-
-class CramContigs(NamedTuple):
-    """The header's contigs, and the gaps in the reference, where its bases are only a filling."""
-
-    contigs: HeaderContigs
-    gaps: Ambiguous
 
 
 class Features(Record):
@@ -71,11 +61,9 @@ class Features(Record):
 
 
 @inline
-def is_plain(known: CramContigs, contig: int, start: int, stop: int) -> bool:
+def is_plain(known: HeaderContigs, contig: int, start: int, stop: int) -> bool:
     """Return whether a range of the reference lies within the contig, and has only A, C, G and T."""
-    gaps, passed = known.gaps, count_up_to(known.gaps.ends, known.gaps.size, start)
-    is_inside = stop <= known.contigs.starts[contig] + known.contigs.lengths[contig]
-    return is_inside and (passed == gaps.size or gaps.starts[passed] >= stop)
+    return stop <= known.starts[contig] + known.lengths[contig] and not touches(known.gaps, start, stop)
 
 
 @inline
@@ -113,7 +101,7 @@ def put_mismatch(
     else:
         open_feature(writer, features, BASE_AND_QUALITY, at)
         put_byte(writer, BASES, letter_of(own))
-        put_byte(writer, QUALITIES, record[tags_at(record) - unsigned(record, LENGTH_AT, 4) + at])
+        put_byte(writer, QUALITIES, record[qualities_at(record) + at])
 
 
 @inline
@@ -146,7 +134,7 @@ def put_mismatches(
     writer: SeriesWriter,
     features: Features,
     record: Array[u8],
-    known: CramContigs,
+    known: HeaderContigs,
     start: int,
     stop: int,
     diagonal: int,
@@ -155,7 +143,7 @@ def put_mismatches(
     contig, bases = signed(record, CONTIG_AT, 4), record + bases_at(record)
     all_plain = is_plain(known, contig, diagonal + start, diagonal + stop)
     for first in range(start & ~1, stop, CHUNK_BASES):
-        chunk, other = chunk_of(bases, first), reference_chunk(known.contigs.reference, diagonal + first)
+        chunk, other = chunk_of(bases, first), reference_chunk(known.reference, diagonal + first)
         inside = first_nibbles(min(stop - first, CHUNK_BASES)) & unsigned_shift(-1, 4 * (first < start))
         wrong = (differing(chunk, other) if all_plain else EACH_NIBBLE) & inside
         while wrong:
@@ -169,9 +157,9 @@ def put_mismatches(
 
 
 @inline
-def put_features(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> None:
+def put_features(writer: SeriesWriter, record: Array[u8], known: HeaderContigs) -> None:
     features = stack(Features, 1)[0]
-    on_reference = known.contigs.starts[signed(record, CONTIG_AT, 4)] + signed(record, POSITION_AT, 4)
+    on_reference = known.starts[signed(record, CONTIG_AT, 4)] + signed(record, POSITION_AT, 4)
     features.count = features.last = on_read = 0
     for number in range(unsigned(record, OPERATIONS_AT, 2)):
         operation = operation_at(record, number)

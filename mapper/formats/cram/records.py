@@ -7,7 +7,7 @@ import numpy as np
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
-from mapper.formats.cram.features import CramContigs, put_bases, put_features
+from mapper.formats.cram.features import put_bases, put_features
 from mapper.formats.cram.series import (
     BAM_FLAGS,
     BASES,
@@ -47,6 +47,7 @@ from mapper.formats.sam.bam_record import (
     TEMPLATE_LENGTH_AT,
     cigar_length,
     flag_of,
+    qualities_at,
     record_size,
     reference_span,
     signed,
@@ -54,8 +55,9 @@ from mapper.formats.sam.bam_record import (
     tags_at,
     unsigned,
 )
+from mapper.formats.sam.contigs import HeaderContigs
 from mapper.formats.sam.flags import MATE_REVERSE, MATE_UNMAPPED, READ1, REVERSE, UNMAPPED
-from mapper.formats.sam.group_lookup import Groups
+from mapper.formats.sam.name_lookup import Names
 from mapper.formats.sam.placements import RecordList
 from mapper.formats.sam.sink import ARRAY, HEX, STRING, TAB
 
@@ -86,7 +88,7 @@ class SeriesData(NamedTuple):
 
 
 @inline
-def are_inferable(one: Array[u8], other: Array[u8], known: CramContigs) -> bool:
+def are_inferable(one: Array[u8], other: Array[u8], known: HeaderContigs) -> bool:
     """Return whether htslib and htsjdk both work out the mate fields of two records from the records.
 
     They agree on the template's length only for mates that face each other, with neither past the other.
@@ -102,14 +104,14 @@ def are_inferable(one: Array[u8], other: Array[u8], known: CramContigs) -> bool:
         and signed(reverse, MATE_CONTIG_AT, 4) == contig
         and (signed(reverse, MATE_POSITION_AT, 4), signed(forward, MATE_POSITION_AT, 4)) == (first, second)
         and (first < second or (first == second and flag_of(forward) & ~flag_of(reverse) & READ1 != 0))
-        and first < first + reference_span(forward) <= end <= known.contigs.lengths[contig]
+        and first < first + reference_span(forward) <= end <= known.lengths[contig]
         and second < end
         and signed(forward, TEMPLATE_LENGTH_AT, 4) == -signed(reverse, TEMPLATE_LENGTH_AT, 4) == end - first
     )
 
 
 @inline
-def put_mate(writer: SeriesWriter, records: RecordList, number: int, mate: int, known: CramContigs) -> int:
+def put_mate(writer: SeriesWriter, records: RecordList, number: int, mate: int, known: HeaderContigs) -> int:
     """Write what is needed for a record's mate fields, and return the CRAM flags that say what that is."""
     record = records.data + records.starts[number]
     if mate != NONE and are_inferable(record, records.data + records.starts[mate], known):
@@ -126,7 +128,7 @@ def put_mate(writer: SeriesWriter, records: RecordList, number: int, mate: int, 
 
 
 @inline
-def put_tags(writer: SeriesWriter, record: Array[u8], line: int, slices: Slices, groups: Groups) -> None:
+def put_tags(writer: SeriesWriter, record: Array[u8], line: int, slices: Slices, groups: Names) -> None:
     at, end, place = tags_at(record), record_size(record), slices.line_starts[line]
     group, left_out = group_and_tag(record, groups)
     if groups.size:
@@ -145,7 +147,7 @@ def put_tags(writer: SeriesWriter, record: Array[u8], line: int, slices: Slices,
 
 
 @inline
-def put_read(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> int:
+def put_read(writer: SeriesWriter, record: Array[u8], known: HeaderContigs) -> int:
     """Write a record's alignment, bases and qualities, and return the CRAM flag for those."""
     length = unsigned(record, LENGTH_AT, 4)
     if flag_of(record) & UNMAPPED:
@@ -155,13 +157,13 @@ def put_read(writer: SeriesWriter, record: Array[u8], known: CramContigs) -> int
         put_integer(writer, READ_LENGTHS, length or cigar_length(record, ON_READ))
         put_features(writer, record, known)
         put_integer(writer, MAPPING_QUALITIES, record[MAPQ_AT])
-    put_array(writer, QUALITIES, record + (tags_at(record) - length), length)
+    put_array(writer, QUALITIES, record + qualities_at(record), length)
     return HAS_QUALITIES if length else NO_BASES
 
 
 @kernel
 def put_records(
-    thread: int, records: RecordList, slices: Slices, known: CramContigs, groups: Groups, whole: SeriesWriter
+    thread: int, records: RecordList, slices: Slices, known: HeaderContigs, groups: Names, whole: SeriesWriter
 ) -> None:
     own, turn = thread // whole.stride, thread % whole.stride
     cursors = whole.cursors + (own * slices.blocks * whole.stride + turn)
@@ -188,7 +190,7 @@ def note_start(block: int, writer: SeriesWriter, starts: Array[i64]) -> None:
 
 
 def series_of(
-    device: Device, records: RecordList, plan: SlicePlan, known: CramContigs, groups: Groups
+    device: Device, records: RecordList, plan: SlicePlan, known: HeaderContigs, groups: Names
 ) -> SeriesData:
     tags, tag_numbers = np.unique(plan.lines.heads, return_inverse=True)
     share, count, blocks = GPU_SHARE if device.is_gpu else CPU_SHARE, len(plan.contigs), FIRST_TAG + len(tags)

@@ -24,7 +24,7 @@ from mapper.formats.sam.bam_record import (
     unsigned,
 )
 from mapper.formats.sam.flags import NOT_PRIMARY, PAIRED
-from mapper.formats.sam.group_lookup import Groups, group_of
+from mapper.formats.sam.name_lookup import Names, group_of
 from mapper.formats.sam.placements import Placements, RecordList, placements_of
 from mapper.formats.sam.read_tags import RG
 from mapper.formats.sam.sink import HEX, STRING, TAB
@@ -69,7 +69,7 @@ class SlicePlan(NamedTuple):
 
 
 @inline
-def group_and_tag(record: Array[u8], groups: Groups) -> tuple[int, int]:
+def group_and_tag(record: Array[u8], groups: Names) -> tuple[int, int]:
     """Return the number of the record's @RG line, and the offset of the tag which that replaces, or 0."""
     number = groups.numbers[group_of(record, groups)]
     return number, 0 if number == NO_GROUP else find_text_tag(record, RG) - TAG_HEAD_BYTES
@@ -77,7 +77,7 @@ def group_and_tag(record: Array[u8], groups: Groups) -> tuple[int, int]:
 
 @kernel
 def outline_record(
-    number: int, records: RecordList, groups: Groups, outlines: Array[Outline], has_tabs: Array[i64]
+    number: int, records: RecordList, groups: Names, outlines: Array[Outline], has_tabs: Array[i64]
 ) -> None:
     record, outline = records.data + records.starts[number], outlines[number]
     at, end, left_out = tags_at(record), record_size(record), group_and_tag(record, groups)[1]
@@ -138,7 +138,7 @@ def link_mates(
 def list_heads(
     line: int,
     records: RecordList,
-    groups: Groups,
+    groups: Names,
     examples: Array[i64],
     starts: Array[i64],
     heads: Array[i64],
@@ -164,7 +164,7 @@ def slice_firsts(contigs: NDArray[np.int32], is_sorted: bool) -> Numbers:
     return np.array(sorted(cuts))
 
 
-def plan_slices(device: Device, host: Cpu, records: RecordList, groups: Groups, is_sorted: bool) -> SlicePlan:
+def plan_slices(device: Device, host: Cpu, records: RecordList, groups: Names, is_sorted: bool) -> SlicePlan:
     """Plan the slices of some records, of which there must be at least one."""
     count, placements = records.length, placements_of(device, records)
     firsts = slice_firsts(placements["contig"], is_sorted)

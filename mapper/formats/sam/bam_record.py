@@ -11,6 +11,7 @@ from mapper.formats.sam.sink import ARRAY, CHARACTER, DOUBLE, FLOAT, HEX, STRING
 CONTIG_AT, POSITION_AT, NAME_SIZE_AT, MAPQ_AT, BIN_AT, OPERATIONS_AT, FLAG_AT = 4, 8, 12, 13, 14, 16, 18
 LENGTH_AT, MATE_CONTIG_AT, MATE_POSITION_AT, TEMPLATE_LENGTH_AT, NAME_AT = 20, 24, 28, 32, 36
 BAM_LETTERS = "=ACMGRSVTWYHKDBN"  # by their codes
+CODE_OF_N = BAM_LETTERS.index("N")
 TAG_HEAD_BYTES = 3  # its name and type
 ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X that consumes it
 
@@ -75,6 +76,11 @@ def reference_span(record: Array[u8]) -> int:
 
 
 @inline
+def aligned_bases(record: Array[u8]) -> int:
+    return cigar_length(record, ON_READ & ON_REFERENCE)
+
+
+@inline
 def bases_at(record: Array[u8]) -> int:
     return cigar_at(record) + 4 * unsigned(record, OPERATIONS_AT, 2)
 
@@ -88,6 +94,11 @@ def base_code(bases: Array[u8], at: int) -> int:
 def tags_at(record: Array[u8]) -> int:
     length = unsigned(record, LENGTH_AT, 4)
     return bases_at(record) + ((length + 1) >> 1) + length
+
+
+@inline
+def qualities_at(record: Array[u8]) -> int:
+    return tags_at(record) - unsigned(record, LENGTH_AT, 4)
 
 
 @inline

@@ -6,9 +6,11 @@ import numpy as np
 import pysam
 
 from index.fasta import Genome
-from index.reference import WINDOW_BASES, Reference, window_at
+from index.gaps import GAP
+from index.reference import WINDOW_BASES, Reference, place_gaps, window_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8
+from kernelkit.sorting.intervals import Intervals
 
 NOT_KNOWN = -1
 CHUNK_BASES = 16  # as many as a word of BAM holds
@@ -26,6 +28,7 @@ class HeaderContigs(NamedTuple):
     reference: Reference
     starts: Array[i64]  # of each contig in the reference, or NOT_KNOWN
     lengths: Array[i64]
+    gaps: Intervals  # in the reference
 
 
 def header_contigs(
@@ -37,7 +40,8 @@ def header_contigs(
     reference = (
         genome.reference if genome else Reference(device.empty(u8, 0), 0, starts, 0, device.empty(u8, 0))
     )
-    return HeaderContigs(reference, starts, device.upload(np.array(header.lengths, np.int64)))
+    gaps = place_gaps(device, genome.stored.gaps if genome else np.recarray(0, GAP))
+    return HeaderContigs(reference, starts, device.upload(np.array(header.lengths, np.int64)), gaps)
 
 
 @inline

@@ -13,15 +13,15 @@ from kernelkit.teamwork import Team, copy_as_team, whole_team
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
 from mapper.formats.sam.base_tags import has_value_for_each_base, put_shown_values
+from mapper.formats.sam.cigar import BASE_LETTERS
 from mapper.formats.sam.read_tags import part_size
-from mapper.formats.sam.sink import TAB, Sink, letter_at, letters, put, put_bytes
+from mapper.formats.sam.sink import TAB, Sink, letter_at, put, put_bytes
 from mapper.formats.sam.tag_text import is_tag
 from mapper.formats.umis import COLON, UNDERSCORE
 from mapper.input.batch import Reads
 from mapper.input.trimming.overlap import complement
 from mapper.input.trimming.templates import DROPPED, KEPT, MERGED, Fate
 
-BASE_LETTERS = letters("ACGTN")
 READ_SHIFT = 32  # a place has a count of reads above this bit, and of bytes below it
 BYTES_MASK = (1 << READ_SHIFT) - 1
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from kernelkit.devices.device import Device
-from mapper.formats.sam.group_lookup import Groups, place_groups
+from mapper.formats.sam.name_lookup import Names, place_names
 
 UNKNOWN_LIBRARY = "Unknown Library"
 
@@ -20,7 +20,7 @@ def library_names(groups: Sequence[Mapping[str, str]]) -> dict[tuple[str, str], 
     }
 
 
-def place_libraries(device: Device, lines: Sequence[Mapping[str, str]]) -> tuple[Groups, list[str]]:
+def place_libraries(device: Device, lines: Sequence[Mapping[str, str]]) -> tuple[Names, list[str]]:
     """Upload the read groups of the @RG lines with their libraries' numbers. Return the libraries' names too.
 
     A read without a known group belongs to the only sample, if there is just one.
@@ -31,4 +31,4 @@ def place_libraries(device: Device, lines: Sequence[Mapping[str, str]]) -> tuple
     numbers = {key: number for number, key in enumerate(sorted(names, key=names.__getitem__))}
     *libraries, other = (numbers[group.get("SM", ""), group.get("LB", "")] for group in groups)
     by_id = {group["ID"]: library for group, library in zip(lines, libraries, strict=True)}
-    return place_groups(device, by_id, other), [names[key] for key in numbers]
+    return place_names(device, by_id, other), [names[key] for key in numbers]

@@ -21,7 +21,7 @@ from mapper.formats.sam.cigar import HARD_CLIP, SOFT_CLIP
 from mapper.formats.sam.columns import NO_QUALITY
 from mapper.formats.sam.encoder import Records
 from mapper.formats.sam.flags import MATE_UNMAPPED, PAIRED, QC_FAIL, READ1, REVERSE, UNMAPPED
-from mapper.formats.sam.group_lookup import Groups, group_of
+from mapper.formats.sam.name_lookup import Names, group_of
 from mapper.formats.sam.read_tags import RX
 from mapper.output.duplicates.names import IN_NAME, NO_TILE, SHORTEST_LIKELY_UMI, location_of, umi_of
 from mapper.output.sort.keys import key_at, key_of
@@ -114,7 +114,7 @@ def describe_end(
     records: Records,
     origins: Array[i64],
     contigs: int,
-    groups: Groups,
+    groups: Names,
     rules: Rules,
     ends: Array[ReadEnd],
     entries: Array[SortEntry],
@@ -172,7 +172,7 @@ def choose_leader(number: int, ends: Array[ReadEnd], entries: Array[SortEntry], 
 
 
 def describe_ends(
-    device: Device, records: Records, origins: Array[i64], groups: Groups, libraries: int, rules: Rules
+    device: Device, records: Records, origins: Array[i64], groups: Names, libraries: int, rules: Rules
 ) -> tuple[Array[ReadEnd], Array[SortEntry], Array[i64]]:
     """Return the end and the sort entry of each read in a batch, and the tallies of `describe_end`."""
     size, tallies = records.reads, device.zeros(i64, ODDITIES + COUNTS * libraries)

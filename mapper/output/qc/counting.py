@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from align.kernels.cigar import KIND_BITS, KIND_MASK, MATCH
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, take_number, u8
 from mapper.formats.sam.bam_record import (
@@ -15,11 +14,10 @@ from mapper.formats.sam.bam_record import (
     MAPQ_AT,
     MATE_CONTIG_AT,
     MATE_POSITION_AT,
-    OPERATIONS_AT,
     POSITION_AT,
     TEMPLATE_LENGTH_AT,
+    aligned_bases,
     flag_of,
-    operation_at,
     reference_span,
     signed,
     unsigned,
@@ -37,7 +35,7 @@ from mapper.formats.sam.flags import (
     SECONDARY,
     UNMAPPED,
 )
-from mapper.formats.sam.group_lookup import Groups, group_of
+from mapper.formats.sam.name_lookup import Names, group_of
 from mapper.formats.sam.placements import RecordList
 from mapper.output.qc.cycles import (
     CYCLES,
@@ -100,7 +98,7 @@ class Counting(NamedTuple):
     contigs: Array[i64]  # from `first_contig` on
     first_contig: int
     long_inserts: Array[i64]
-    groups: Groups
+    groups: Names
     counts_damage: bool
 
 
@@ -111,15 +109,6 @@ class Counted(NamedTuple):
     first_contig: int
     contigs: Counts
     long_inserts: Counts
-
-
-@inline
-def aligned_bases(record: Array[u8]) -> int:
-    aligned = 0
-    for place in range(unsigned(record, OPERATIONS_AT, 2)):
-        operation = operation_at(record, place)
-        aligned += operation >> KIND_BITS if operation & KIND_MASK == MATCH else 0
-    return aligned
 
 
 @inline
@@ -185,7 +174,7 @@ def count_record(number: int, records: RecordList, counting: Counting, runs: Arr
 
 
 def counted(
-    device: Device, records: RecordList, contigs: range, groups: Groups, counts_damage: bool
+    device: Device, records: RecordList, contigs: range, groups: Names, counts_damage: bool
 ) -> Counted:
     """Count records that lie on these contigs or on none. The groups' numbers are those of the lanes."""
     whole = device.zeros(i64, STARTS["lanes"] + LANE_COLUMNS * (groups.size + 1))

@@ -14,8 +14,8 @@ from kernelkit.language import Kernels, kernels_in
 from mapper import __version__
 from mapper.formats.sam import placements
 from mapper.formats.sam.encoder import EncodedBatch, Records
-from mapper.formats.sam.group_lookup import place_groups
 from mapper.formats.sam.header import printable
+from mapper.formats.sam.name_lookup import place_names
 from mapper.formats.sam.placements import listed
 from mapper.input.trimming.totals import TrimTotals
 from mapper.output.files import OutputFiles
@@ -60,7 +60,7 @@ class CollectStatistics(Step[Counted]):
         super().start(context)
         self.statistics = statistics = Statistics(context.header, keeps_inserts=bool(self.options.qc))
         numbers = {name: number for number, name in enumerate(statistics.lanes)}
-        self.groups = place_groups(context.device, numbers, len(numbers))
+        self.groups = place_names(context.device, numbers, len(numbers))
 
     def inspect(self, records: Records) -> Counted | None:
         if self.options.sort:

@@ -9,21 +9,24 @@ from align.kernels.cigar import KIND_BITS, KIND_MASK, MATCH
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, u8
+from kernelkit.sorting.intervals import touches
 from mapper.formats.sam.bam_record import (
+    CODE_OF_N,
     CONTIG_AT,
     LENGTH_AT,
     ON_READ,
     ON_REFERENCE,
     OPERATIONS_AT,
     POSITION_AT,
+    aligned_bases,
     base_code,
     bases_at,
     consumed,
     flag_of,
     operation_at,
+    qualities_at,
     reference_span,
     signed,
-    tags_at,
     unsigned,
 )
 from mapper.formats.sam.flags import (
@@ -37,13 +40,11 @@ from mapper.formats.sam.flags import (
     UNMAPPED,
 )
 from mapper.formats.sam.placements import RecordList
-from mapper.output.qc.counting import aligned_bases
 from mapper.output.qc.depth.exclusions import LEAST_QUALITY, NOT_EXCLUDED, reason_to_exclude
-from mapper.output.qc.depth.layout import TILE, TILE_SHIFT, Tiling, bits_between, touches
+from mapper.output.qc.depth.layout import TILE, TILE_SHIFT, Tiling, bits_between
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.sort.strings import SortEntry
 
-BAM_N = 15
 FOR_PICARD, IS_PROPER_MATE, IS_UNGAPPED = 1, 2, 4  # the last is for a CIGAR of one operation
 ON_TARGET, COUNTS = NOT_EXCLUDED, NOT_EXCLUDED + 1  # among the counts of excluded bases: the reads on target
 COPIES = 32  # of counts that many threads add to
@@ -127,9 +128,9 @@ def outline_footprint(
 def good_bits(record: Array[u8], first: int, stop: int) -> int:
     """Return a bit for each good base among some of a record's, from the lowest bit on."""
     length, bits = unsigned(record, LENGTH_AT, 4), 0
-    bases, qualities = record + bases_at(record), record + (tags_at(record) - length)
+    bases, qualities = record + bases_at(record), record + qualities_at(record)
     for at in range(first, min(stop, length)):
-        bits |= int((qualities[at] >= LEAST_QUALITY) & (base_code(bases, at) != BAM_N)) << at - first
+        bits |= int((qualities[at] >= LEAST_QUALITY) & (base_code(bases, at) != CODE_OF_N)) << at - first
     return bits
 
 

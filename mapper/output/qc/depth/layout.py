@@ -12,6 +12,7 @@ from index.fasta import Genome
 from index.reference import WINDOW_BASES, window_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, popcount, unsigned_shift
+from kernelkit.sorting.intervals import Intervals, place_intervals, united
 from kernelkit.sorting.search import count_up_to
 from mapper.formats.sam.contigs import NOT_KNOWN, HeaderContigs
 from mapper.output.qc.histograms import Numbers
@@ -24,20 +25,12 @@ EACH_PAIR = 0x1555555555555555
 NO_CALLS = [b"N", b"n", b"."]  # as in htsjdk
 
 
-class Stretches(NamedTuple):
-    """Ranges of places, in order and apart."""
-
-    starts: Array[i64]
-    ends: Array[i64]
-    size: int
-
-
 class Tiling(NamedTuple):
     contigs: HeaderContigs
     origins: Array[i64]  # the place of each contig's start
     size: int  # of the contigs
-    unknown: Stretches  # the reference's N
-    targets: Stretches
+    unknown: Intervals  # the reference's N
+    targets: Intervals
     bin_tiles: int  # in each bin of the depth along the genome
     gc_step: int  # every so many tiles, one stands for the bases of its GC content
 
@@ -47,12 +40,6 @@ def bits_between(tile: int, start: int, end: int) -> int:
     """Return a bit for each base of a tile that lies in a range of places."""
     first, stop = max(start - (tile << TILE_SHIFT), 0), min(end - (tile << TILE_SHIFT), TILE)
     return unsigned_shift(-1, TILE - (stop - first)) << first if stop > first else 0
-
-
-@inline
-def touches(stretches: Stretches, start: int, end: int) -> bool:
-    first = count_up_to(stretches.ends, stretches.size, start)
-    return first < stretches.size and stretches.starts[first] < end
 
 
 @inline
@@ -92,17 +79,8 @@ def count_gc(number: int, tiling: Tiling, counts: Array[i64]) -> None:
         atomic_add(counts, level, 1)
 
 
-def united(starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
-    """Return the stretches that some ranges cover together."""
-    order = np.flatnonzero(ends > starts)
-    order = order[starts[order].argsort()]
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    opens = np.append(True, starts[1:] > reach[:-1])[: len(starts)]
-    return starts[opens], reach[np.roll(opens, -1)]
-
-
 def bases_before(starts: Numbers, ends: Numbers, places: Numbers) -> Numbers:
-    """Return how many bases of some stretches lie before each place."""
+    """Return how many bases of some intervals lie before each place."""
     whole = ends.searchsorted(places, "right")
     partly = np.maximum(places - np.append(starts, places.max())[whole], 0)
     before: Numbers = np.append(0, (ends - starts).cumsum())[whole] + partly
@@ -140,10 +118,7 @@ class Layout:
         )
 
     def placed(self, device: Device, contigs: HeaderContigs) -> Tiling:
-        unknown, targets = (
-            Stretches(device.upload(starts), device.upload(ends), len(starts))
-            for starts, ends in (self.unknown, self.targets)
-        )
+        unknown, targets = place_intervals(device, *self.unknown), place_intervals(device, *self.targets)
         origins = device.upload(self.origins)
         return Tiling(contigs, origins, len(self.lengths), unknown, targets, self.bin_tiles, self.gc_step)
 

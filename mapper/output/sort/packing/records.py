@@ -47,10 +47,10 @@ from mapper.formats.sam.bam_record import (
     consumed,
     flag_of,
     operation_at,
+    qualities_at,
     record_size,
     reference_span,
     signed,
-    tags_at,
     unsigned,
 )
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
@@ -151,7 +151,7 @@ def pack(packer: Packer, record: Array[u8], axis: Axis, pattern: Array[u8]) -> N
         put_difference(packer, (operation >> KIND_BITS) - left * (number == operations - 1), 0)
         left = max(left - consumed(operation, ON_READ), 0)
     pack_bases(packer, record, length, axis.contigs.reference, origin_of(axis, contig, position))
-    pack_qualities(packer, record + (tags_at(record) - length), length, pattern)
+    pack_qualities(packer, record + qualities_at(record), length, pattern)
     pack_tags(packer, record, pattern)
 
 
