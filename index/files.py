@@ -178,6 +178,11 @@ def file_of(prefix: Path, suffix: str) -> Path:
     return Path(f"{prefix}{'.64' * Path(f'{prefix}.64.bwt').exists()}.{suffix}")
 
 
+def all_files(prefix: Path) -> list[Path]:
+    """Return the paths that an index may take up, with its prefix, which often names its FASTA."""
+    return [prefix, *(file_of(prefix, suffix) for suffix in (*SUFFIXES, "alt"))]
+
+
 def locate_files(prefix: Path) -> dict[str, Path]:
     paths = {suffix: file_of(prefix, suffix) for suffix in SUFFIXES}
     missing = [str(path) for path in paths.values() if not path.is_file()]

@@ -13,7 +13,7 @@ import pysam
 from kernelkit.devices.choice import checked_choice
 from kernelkit.host.errors import InputError
 from mapper.engine.lane import LaneReader, with_inherited_lines
-from mapper.engine.option_values import OptionError, byte_count, gpu_bytes
+from mapper.engine.option_values import OptionError, byte_count, gpu_bytes, parse_qualities
 from mapper.engine.resources import Resources
 from mapper.formats.sam.encoder import SAM_TEXT
 from mapper.formats.sam.header import parse_read_group
@@ -47,6 +47,10 @@ def as_arguments() -> Iterator[None]:
 
 def path_or_none(name: Name | None) -> Path | None:
     return None if name is None else Path(name)
+
+
+def paths_in(names: Name | Iterable[Name] | None) -> list[Path]:
+    return [Path(names)] if isinstance(names, str | os.PathLike) else list(map(Path, names or ()))
 
 
 class Mapper:
@@ -166,6 +170,11 @@ class Mapper:
         report: Name | None = None,
         qc: Name | None = None,
         targets: Name | None = None,
+        known_sites: Name | Iterable[Name] | None = None,
+        recal_table: Name | None = None,
+        table_only: bool = False,
+        quality_bins: str | Iterable[int] | None = None,
+        keep_original_qualities: bool = False,
         unmapped: Name | None = None,
         reference: Name | None = None,
         sort_memory: int | str = 0,
@@ -194,6 +203,11 @@ class Mapper:
                 report=path_or_none(report),
                 qc=path_or_none(qc),
                 targets=path_or_none(targets),
+                known_sites=paths_in(known_sites),
+                recal_table=path_or_none(recal_table),
+                table_only=table_only,
+                quality_bins=() if quality_bins is None else parse_qualities(quality_bins),
+                keep_original_qualities=keep_original_qualities,
             )
             options.check()
             by_sample = is_by_sample(options)

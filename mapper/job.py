@@ -56,8 +56,16 @@ class Job:
             lines,
         )
         settings += tuple(filter(None, (self.trimming, str(output.targets or ""))))
+        if output.known_sites:
+            sites = list(map(str, output.known_sites))
+            settings += (
+                sites,
+                output.table_only,
+                sorted(output.quality_bins),
+                output.keep_original_qualities,
+            )
         return hashlib.sha256(ascii(settings).encode()).hexdigest()[:DIGEST_LETTERS]
 
     def inputs(self) -> list[Path]:
         reads = (path for lane in self.lanes for path in lane.reads)
-        return [*reads, *self.sources, *self.algorithm.other_inputs, *filter(None, [self.output.targets])]
+        return [*reads, *self.sources, *self.algorithm.other_inputs, *self.output.side_inputs()]

@@ -20,9 +20,10 @@ from mapper.input.lanes import Lane
 from mapper.job import Job
 from mapper.output.files import check_outputs
 from mapper.output.overview import earlier_releases, overview_path, row_for, stored_release, write_overview
-from mapper.output.qc.targets import read_targets
+from mapper.output.recalibration.step import require_platforms
 from mapper.output.resuming import is_complete
 from mapper.output.sample_names import SAMPLE_MARK, check_length, folders_made, for_sample
+from mapper.output.side_inputs import with_side_inputs
 from mapper.session import Session
 
 log = logging.getLogger("sphyra")
@@ -122,6 +123,8 @@ class SampleRun:
             with folders_made(self.whole.output, job.output):
                 return Outcome(sample, job, self.session.run(job, self.show, slots / self.slots))
         except InputError as error:
+            if job.output.sites:
+                job.output.sites.check()  # a failure of those is every sample's
             return Outcome(sample, job, error=InputError(str(error)))  # its traceback would keep the records
 
     def run_one(self, sample: str, job: Job, slots: int) -> Outcome | None:
@@ -140,7 +143,7 @@ class SampleRun:
             self.free_slots.release(slots)
 
     def run(self, jobs: dict[str, Job]) -> list[Outcome]:
-        """Start the jobs in order, as slots become free. Any failure but an InputError stops them all."""
+        """Start the jobs in order, as slots become free. Any failure but a sample's own stops them all."""
         self.samples, started = len(jobs), []
         with ThreadPoolExecutor(self.slots, "sample") as threads:
             try:
@@ -183,18 +186,20 @@ def run_samples(
     on_progress: OnProgress = lambda *_: None,
 ) -> list[Outcome]:
     """Run a job whose outputs have {sample} in their names, and return the outcomes in the sheet's order."""
-    if targets := job.output.targets:
-        regions = read_targets(targets, session.header(job.algorithm, [], job.command))
-        job = replace(job, output=replace(job.output, regions=regions))
-    jobs = jobs_by_sample(session, job)
-    outcomes = {sample: Outcome(sample, own) for sample, own in jobs.items()}
-    waiting = {sample: own for sample, own in jobs.items() if not (resume and is_done(session, own))}
-    if len(waiting) < len(jobs):
-        log.info("skipping %d of %d samples, whose outputs are complete", len(jobs) - len(waiting), len(jobs))
-    if waiting:
-        session.prepare(next(iter(waiting.values())))
-        ended = SampleRun(session, job, on_outcome, on_progress).run(waiting)
-        outcomes |= {outcome.sample: outcome for outcome in ended}
+    if job.output.known_sites:
+        require_platforms(lane.read_group.fields for lane in job.lanes if lane.read_group)
+    with with_side_inputs(
+        job.output, session.header(job.algorithm, job.header_lines, job.command)
+    ) as options:
+        jobs = jobs_by_sample(session, job := replace(job, output=options))
+        outcomes = {sample: Outcome(sample, own) for sample, own in jobs.items()}
+        waiting = {sample: own for sample, own in jobs.items() if not (resume and is_done(session, own))}
+        if skipped := len(jobs) - len(waiting):
+            log.info("skipping %d of %d samples, whose outputs are complete", skipped, len(jobs))
+        if waiting:
+            session.prepare(next(iter(waiting.values())))
+            ended = SampleRun(session, job, on_outcome, on_progress).run(waiting)
+            outcomes |= {outcome.sample: outcome for outcome in ended}
     if overview := overview_path(job.output, jobs):
         report_on(session, list(outcomes.values()), overview, job)
     return list(outcomes.values())

@@ -13,7 +13,7 @@ import pysam
 
 from index.alt import read_alt_names
 from index.fasta import Genome
-from index.files import SUFFIXES, IndexFiles, file_of, read_index
+from index.files import IndexFiles, all_files, read_index
 from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
 from index.reference import with_alt_contigs
@@ -240,7 +240,7 @@ class Session:
 
     def inputs_of(self, job: Job) -> list[Path]:
         """Return the files that no output of the job may overwrite."""
-        return [*job.inputs(), self.prefix, *(file_of(self.prefix, suffix) for suffix in (*SUFFIXES, "alt"))]
+        return [*job.inputs(), *all_files(self.prefix)]
 
     def outputs_of(self, job: Job) -> list[Path]:
         return [

@@ -1,12 +1,13 @@
 """Parsers for the values of options. The command line and the Python API accept the same."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 LEAST_GPU_BYTES = 2 * 10**9
+HIGHEST_QUALITY = 93
 NUMBER = r"\d+(?:\.\d*)?"
 SEPARATOR = r"[^\w\s]"  # bwa takes any punctuation
 
@@ -67,6 +68,12 @@ def up_to_four(text: str) -> Numbers:
     if not re.fullmatch(f"{NUMBER}(?:{SEPARATOR}{NUMBER}){{0,3}}", text):
         raise OptionError(f"{text!r} is not one to four numbers with commas between them")
     return Numbers([float(number) for number in re.findall(NUMBER, text)])
+
+
+def parse_qualities(given: str | Iterable[int]) -> tuple[int, ...]:
+    """Parse qualities such as 10,20,30."""
+    parts = re.split(r"\s*,\s*|\s+", given.strip()) if isinstance(given, str) else map(str, given)
+    return tuple(int(bounded(int, 1, HIGHEST_QUALITY)(part)) for part in parts)
 
 
 def byte_count(text: str | int) -> int:

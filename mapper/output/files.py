@@ -67,7 +67,7 @@ class OutputFiles:
     ) -> None:
         if options.reference:
             inputs = [*inputs, options.reference, index_of(options.reference)]
-        inputs = [*inputs, *filter(None, [options.targets])]
+        inputs = [*inputs, *options.side_inputs()]
         check_outputs(own := [*paths.values(), *reports.values()], inputs)
         taken = {path.resolve() for path in (*own, *inputs)}
         outdated = [path for path in old_indexes(options) if path.resolve() not in taken]

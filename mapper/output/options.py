@@ -2,14 +2,16 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelkit.host.outputs import is_plain_file
 from kernelkit.host.resources import usable_memory
 from mapper.engine.option_values import OptionError
+from mapper.formats.regions.known_sites import KnownSites
+from mapper.formats.regions.targets import Targets
 from mapper.formats.umis import FROM_NAME
-from mapper.output.qc.targets import Targets
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 LONGEST_OPTICAL_DISTANCE = 1_000_000_000
@@ -37,7 +39,13 @@ class OutputOptions:
     report: Path | None = None
     qc: Path | None = None  # a prefix
     targets: Path | None = None
-    regions: Targets | None = None  # those of `targets`, if they have been read for many jobs
+    regions: Targets | None = None  # those of `targets`, once they have been read
+    known_sites: Sequence[Path] = ()
+    sites: KnownSites | None = None  # those files, once they have been opened
+    recal_table: Path | None = None
+    table_only: bool = False
+    quality_bins: Sequence[int] = ()
+    keep_original_qualities: bool = False
     has_row: bool = False  # whether it is one of the samples on a page
     is_trimmed: bool = False
     counts_damage: bool = False  # as in `Algorithm`
@@ -87,20 +95,53 @@ class OutputOptions:
             raise OptionError(f"{self.umi!r} is neither '{FROM_NAME}' nor a tag such as RX", "--umi")
         if not 0 <= (self.optical_distance or 0) <= LONGEST_OPTICAL_DISTANCE:
             raise OptionError(f"it must be from 0 to {LONGEST_OPTICAL_DISTANCE:,}", "--optical-distance")
-        if self.mark_duplicates and not self.sort:
-            raise OptionError("it needs --sort", "--mark-duplicates")
-        if self.targets and not (self.sort and self.has_statistics):
-            raise OptionError("it needs --sort, and one of --qc, --report and --stats", "--targets")
         if self.qc and (str(self.qc) == "-" or self.qc.name in ("", "..")):
             raise OptionError("it is the start of the files' names, such as qc/sample", "--qc")
-        given = {
-            "--metrics": self.metrics,
-            "--mark-templates": self.mark_templates,
-            "--optical-distance": self.optical_distance is not None,
+        needs: dict[str, tuple[object, dict[str, object]]] = {  # whether it is there, and what needs it
+            "--sort": (
+                self.sort,
+                {"--mark-duplicates": self.mark_duplicates, "--known-sites": self.known_sites},
+            ),
+            "--sort, and one of --qc, --report, --stats and --known-sites": (
+                self.sort and (self.has_statistics or self.known_sites),
+                {"--targets": self.targets},
+            ),
+            "--mark-duplicates": (
+                self.mark_duplicates,
+                {
+                    "--metrics": self.metrics,
+                    "--mark-templates": self.mark_templates,
+                    "--optical-distance": self.optical_distance is not None,
+                },
+            ),
+            "--known-sites": (
+                self.known_sites,
+                {
+                    "--recal-table": self.recal_table,
+                    "--table-only": self.table_only,
+                    **self._of_new_qualities(),
+                },
+            ),
+            "new qualities, so leave out --table-only": (not self.table_only, self._of_new_qualities()),
+            "--recal-table, since the output is no file that the table could lie beside": (
+                self.recal_table or not self.table_only or self.plain_file,
+                {"--table-only": True},
+            ),
         }
-        for option in filter(given.get, given):
-            if not self.mark_duplicates:
-                raise OptionError("it needs --mark-duplicates", option)
+        for needed, (is_there, options) in needs.items():
+            for option, value in options.items():
+                if value and not is_there:
+                    raise OptionError(f"it needs {needed}", option)
+
+    def _of_new_qualities(self) -> dict[str, object]:
+        return {
+            "--quality-bins": self.quality_bins,
+            "--keep-original-qualities": self.keep_original_qualities,
+        }
+
+    def side_inputs(self) -> list[Path]:
+        """Return the files that the steps read."""
+        return [*filter(None, [self.targets]), *self.known_sites]
 
     def sort_memory(self) -> int:
         if self.sort_bytes:

@@ -23,8 +23,10 @@ from mapper.output.indexing import IndexBam, IndexPysamCram
 from mapper.output.options import OutputOptions
 from mapper.output.qc.depth.step import MeasureDepth
 from mapper.output.qc.step import CollectStatistics
+from mapper.output.recalibration.step import Recalibrate
 from mapper.output.records import WriteRecords, WriteSorted
 from mapper.output.sample_names import SAMPLE_MARK
+from mapper.output.side_inputs import with_side_inputs
 from mapper.output.sort.slabs import SortedRecords
 from mapper.output.sort.step import SortRecords
 from mapper.output.sort.store import SortStore
@@ -45,6 +47,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
         IndexBam(options),  # after the writer, whose file it points into
         IndexPysamCram(options),
         MarkDuplicates(options),  # before the sort, whose slabs it flags
+        Recalibrate(options),  # after that, since duplicates do not count
         SortRecords(options),
         WriteUnmapped(options),
         MeasureDepth(options),
@@ -84,6 +87,7 @@ class OutputPipeline:
         stack: ExitStack,
         writer: Step[Any] | None = None,
     ) -> None:
+        options = stack.enter_context(with_side_inputs(options, header))
         self.options, self.stack = options, stack
         self.steps = wanted_steps(options, writer)
         self.kernels = [kernel for step in self.steps for kernel in step.kernels()]

@@ -15,21 +15,12 @@ from mapper.formats.gzip.deflate.kernels import DEFLATE_KERNELS
 from mapper.formats.sam.encoder import BAM_BLOCKS, SAM_TEXT, EncodedBatch, OutputFormat
 from mapper.formats.sam.writers import Write, bam_writer, converting_writer, plain_writer, pysam_writer
 from mapper.output.files import OutputFiles
-from mapper.output.options import BAM, CRAM, SAM, OutputOptions
+from mapper.output.options import BAM, CRAM, SAM
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.sort.strings import Bytes
 from mapper.output.step import Step, StepContext
 
 REFUSED_SUFFIXES = ".gz", ".bz2", ".xz", ".zst"
-
-
-def needed_fasta(options: OutputOptions) -> Path:
-    """Return the FASTA for a CRAM file that is not written from an index's own bases."""
-    if not options.reference:
-        raise InputError(
-            f"cannot write {options.path}: CRAM needs the reference's FASTA; name it with --reference"
-        )
-    return options.reference
 
 
 class RecordsFile(Step[None]):
@@ -43,8 +34,10 @@ class RecordsFile(Step[None]):
             raise InputError(
                 f"cannot write {path}: the output is SAM, or BAM or CRAM if its name ends in .bam or .cram"
             )
-        if self.options.format == CRAM:
-            needed_fasta(self.options)
+        if self.options.format == CRAM and not self.options.reference:
+            raise InputError(
+                f"cannot write {path}: CRAM needs the reference's FASTA; name it with --reference"
+            )
         return {"records": path or STANDARD_OUTPUT}
 
     def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:

@@ -15,6 +15,7 @@ SAMPLE_MARK = "{sample}"
 OUTPUTS = {  # the option of each field that names an output
     "path": "--output",
     "metrics": "--metrics",
+    "recal_table": "--recal-table",
     "unmapped": "--unmapped",
     "stats": "--stats",
     "report": "--report",

@@ -122,7 +122,7 @@ class Step(ABC, Generic[F]):
         """Do what needs all the batches and must precede the sorted records."""
 
     def edit_sorted(self, slab: SortedSlab) -> None:
-        """Change the records in place, but not their sizes or positions. Each pass has a fresh copy."""
+        """Change the records in place or by `replace_records`, but move none. Each pass has new ones."""
 
     def inspect_sorted(self, slab: SortedSlab) -> Any:
         """Return what it finds in the final records. If memory runs out, this too is called again."""

@@ -11,6 +11,7 @@ import numpy as np
 import pysam
 
 from index.fasta import Genome, read_genome
+from index.files import all_files, read_index
 from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
@@ -20,14 +21,14 @@ from kernelkit.language import Array, Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.resources import Resources
-from mapper.formats.cram.reference import CramReference, check_contigs
+from mapper.formats.cram.reference import CramReference, check_contigs, fasta_beside
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
 from mapper.formats.sam.read_groups import samples_in
 from mapper.output.options import CRAM, OutputOptions
 from mapper.output.pipeline import OutputPipeline, step_host
-from mapper.output.records import CopyRecords, needed_fasta
+from mapper.output.records import CopyRecords
 from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is_by_sample
 from mapper.shards.checking import UNSOUND, check_read
 from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
@@ -58,18 +59,24 @@ def encoded_again(
     return next(in_parts(work, batch, lambda _: ()))
 
 
-def fasta_for(options: OutputOptions) -> Path | None:
-    """Return the FASTA whose bases the outputs need or gain from. A merge has no index to take them from."""
-    if options.format == CRAM:
-        return needed_fasta(options)
-    if options.qc and options.sort and not options.reference:
-        raise InputError("--qc must know where the reference has N; name its FASTA with --reference")
-    return options.reference if options.sort and options.has_statistics else None
+def source_of_bases(options: OutputOptions, index: Path | None) -> Path | None:
+    """Return the index or else the FASTA, if the outputs need the reference's bases or gain from them."""
+    needs = {
+        "CRAM needs the reference's bases": options.format == CRAM,
+        "--known-sites needs the reference's bases": options.known_sites,
+        "--qc must know where the reference has N": options.qc and options.sort,
+    }
+    need, source = next(filter(needs.get, needs), None), index or options.reference
+    if need and not source:
+        raise InputError(f"{need}; name its index with --index, or its FASTA with --reference")
+    return source if need or (options.sort and options.has_statistics) else None
 
 
-def genome_for(header: pysam.AlignmentHeader, fasta: Path) -> Genome:
-    genome = read_genome(fasta)
-    check_contigs(fasta, {contig.name: contig.length for contig in genome.contigs}, header)
+def genome_for(header: pysam.AlignmentHeader, source: Path, is_index: bool) -> Genome:
+    files = read_index(source) if is_index else None
+    genome = Genome(files.contigs, files.gaps, files.packed) if files else read_genome(source)
+    lengths = {contig.name: contig.length for contig in genome.contigs}
+    check_contigs(source, lengths, header, "the shards' index" if is_index else "the index's reference")
     return genome
 
 
@@ -79,6 +86,7 @@ def merge_shards(
     resources: Resources,
     command: Sequence[str] = ("sphyra",),
     on_progress: OnProgress = lambda *_: None,
+    index: Path | None = None,
 ) -> Summary:
     """Pass the shards' records through the output steps, in the order of the run that they are parts of."""
     with ExitStack() as stack:
@@ -91,8 +99,10 @@ def merge_shards(
             options = for_sample(pattern, samples[0])
             stack.enter_context(folders_made(pattern, options))
         options = replace(options, is_trimmed=bool(shards[0].manifest.trimming))
-        fasta = fasta_for(options)
-        output = OutputPipeline(options, header, paths, stack, writer=CopyRecords(options))
+        if index and options.format == CRAM:
+            options = replace(options, reference=options.reference or fasta_beside(index.absolute()))
+        source, inputs = source_of_bases(options, index), [*paths, *(all_files(index) if index else ())]
+        output = OutputPipeline(options, header, inputs, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
         load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
         output.stopwatch.end_phase("start")
@@ -101,11 +111,11 @@ def merge_shards(
         summary.add_trimming(shards[0].manifest.trim_totals())
         summary.adapter_share = shards[0].manifest.adapter_share
         genome, cram_reference = None, None
-        if fasta:
-            stored = genome_for(header, fasta)
+        if source:
+            stored = genome_for(header, source, bool(index))
             genome = PlacedGenome(stored, place_reference(device, stored.contigs, stored.packed))
         if genome and options.format == CRAM:
-            cram_reference = stack.enter_context(CramReference(stored, fasta, resources.threads))
+            cram_reference = stack.enter_context(CramReference(stored, options.reference, resources.threads))
         output_format = output.start(
             device, host, header, genome, cram_reference, command, resources.threads, summary, on_progress
         )

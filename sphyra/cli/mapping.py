@@ -13,7 +13,7 @@ import pysam
 from typer import Argument, BadParameter, Option
 
 from mapper.engine.option_table import FILES
-from mapper.engine.option_values import OptionError, byte_count
+from mapper.engine.option_values import OptionError, byte_count, parse_qualities
 from mapper.engine.resources import Resources
 from mapper.output.options import OutputOptions
 from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, for_typer
@@ -21,6 +21,7 @@ from sphyra.cli.console import log, set_verbosity
 from sphyra.cli.option_table import Command, show_parameters
 
 FINISHING = "Sorting, duplicates and reports"
+RECALIBRATION = "Base quality recalibration"
 LEAST_USUAL_SORT_BYTES = 10**6
 
 
@@ -103,6 +104,17 @@ QC = option(
     "PREFIX",
     parser=name_prefix,
 )
+KNOWN_SITES = option(
+    RECALIBRATION,
+    "--known-sites",
+    "Recalibrate as GATK does, with the variants of this VCF, BCF or BED. May be repeated. Needs --sort.",
+    "VCF",
+)
+TABLE_ONLY = option(RECALIBRATION, "--table-only", "Write the table, but leave the qualities as they are.")
+QUALITY_BINS = option(
+    RECALIBRATION, "--quality-bins", "Round the new qualities to these, such as 10,20,30.", "INT,INT..."
+)
+KEEP_ORIGINAL = option(RECALIBRATION, "--keep-original-qualities", "Keep the old qualities in the OQ tag.")
 ResumeOption = Annotated[bool, option(RUN, "--resume", "Skip the samples whose outputs are complete.")]
 VERBOSITY = option(
     RUN, "-v --verbosity", r"1 errors, 2 warnings, 3 progress, 4 insert sizes too. \[3]", "INT"
@@ -117,7 +129,7 @@ OUTPUT_OPTIONS = {
     "reference": file_option(
         FILES,
         "--reference",
-        r"The FASTA that was indexed, for CRAM and for 'merge --qc'. \[PREFIX, if that is the FASTA]",
+        r"The FASTA that was indexed, for CRAM, and for 'merge' in place of --index. \[PREFIX, if that is the FASTA]",
     ),
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"
@@ -152,9 +164,18 @@ OUTPUT_OPTIONS = {
     "targets": file_option(
         FINISHING,
         "--targets",
-        "Also measure the depth in these regions, from BED or an interval list.",
+        "Regions with a depth of their own, as BED or an interval list. Only they count in recalibration.",
         "BED",
     ),
+    "known_sites": (Annotated[list[Path] | None, KNOWN_SITES], None),
+    "recal_table": file_option(
+        RECALIBRATION,
+        "--recal-table",
+        r"Write the table, in GATK's format, to this file. \[beside the output]",
+    ),
+    "table_only": (Annotated[bool, TABLE_ONLY], False),
+    "quality_bins": (Annotated[list[str] | None, QUALITY_BINS], None),
+    "keep_original_qualities": (Annotated[bool, KEEP_ORIGINAL], False),
 }
 
 
@@ -170,6 +191,17 @@ def take_fields(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: values[field.name] for field in fields(kind) if field.name in values}
 
 
+def output_options(output: Path | None, given: Mapping[str, Any]) -> OutputOptions:
+    """GATK takes each bin with a flag of its own, so --quality-bins may be repeated too."""
+    values = {name: value for name, value in take_fields(OutputOptions, given).items() if value is not None}
+    if "quality_bins" in values:
+        try:
+            values["quality_bins"] = parse_qualities(",".join(values["quality_bins"]))
+        except OptionError as error:
+            raise OptionError(str(error), "--quality-bins") from None
+    return OutputOptions(None if str(output) == "-" else output, **values)
+
+
 def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:
     """Show Typer the tables' options in place of the parameters `resources` and `outputs`, which get them.
 
@@ -183,10 +215,8 @@ def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Comman
             given, output = {name: arguments.pop(name) for name in shared}, arguments["output"]
             pysam.set_verbosity(0)  # Sphyra words htslib's failures itself
             set_verbosity(given["verbosity"])
-            outputs = OutputOptions(
-                None if str(output) == "-" else output, **take_fields(OutputOptions, given)
-            )
             try:
+                outputs = output_options(output, given)
                 check_together(outputs)
                 command(resources=Resources(**take_fields(Resources, given)), outputs=outputs, **arguments)
             except OptionError as error:

@@ -55,10 +55,15 @@ def check_reference(fasta: Path, header: pysam.AlignmentHeader) -> None:
         check_contigs(fasta, dict(zip(file.references, file.lengths, strict=True)), header)
 
 
-def check_contigs(fasta: Path, lengths: Mapping[str, int], header: pysam.AlignmentHeader) -> None:
+def check_contigs(
+    source: Path,
+    lengths: Mapping[str, int],
+    header: pysam.AlignmentHeader,
+    role: str = "the index's reference",
+) -> None:
     for name, length in zip(header.references, header.lengths, strict=True):
         if lengths.get(name) != length:
-            raise InputError(f"{fasta} is not the index's reference: it has no {name} of {length:,} bases")
+            raise InputError(f"{source} is not {role}: it has no {name} of {length:,} bases")
 
 
 class ContigDigest(NamedTuple):

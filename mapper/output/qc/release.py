@@ -99,6 +99,8 @@ def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
         )
     if depth and not depth.get("without_n", True):
         yield "The reference's N count as uncovered here. To leave them out, give 'merge' its --reference."
+    if recalibration := stats["recalibration"]:
+        yield from recalibration["warnings"]
     yield from lane_warnings(stats)
 
 

@@ -67,7 +67,15 @@ class SortedSlab:
         self.records: RecordList
         self.entries: Array[SortEntry]  # with each record's key, and its read's number in the input
         self.records, self.entries = source.unpacked(packed.strings, self.starts)
+        self.longest_span = source.longest_span  # of any record of the job
         edit(self)
+
+    def replace_records(self, records: RecordList) -> None:
+        """Take the same records with other tags."""
+        self.records, self.starts = records, self._source.device.download(records.starts)
+
+    def last_position(self) -> tuple[int, int]:
+        return self._source.position_at(bound_at(self._packed.strings, -1).key >> 1)
 
     def blocks(self) -> Bytes:
         """Return the records as BGZF on the host, in which every block but the last is full."""
@@ -134,7 +142,7 @@ class SortedRecords:
         self.axis, self.axis_length = Axis(contigs, device.upload(origins), len(lengths)), int(origins[-1])
         largest = (GPU_CRAM_SLAB_BYTES if for_cram else GPU_SLAB_BYTES) if device.is_gpu else CPU_SLAB_BYTES
         self._slab_bytes = min(max(store.most_bytes // SLAB_SHARE, SMALLEST_SLAB), largest)
-        self._patterns, self._first_reads, self._longest_span = list[Bytes](), list[int](), 0
+        self._patterns, self._first_reads, self.longest_span = list[Bytes](), list[int](), 0
         self._merged: MergedRuns | None = None
 
     def pack(self, records: Records) -> PackedBatch:
@@ -148,7 +156,7 @@ class SortedRecords:
             self.store.last_was_plain = batch.is_plain
             self._patterns.append(batch.pattern)
             self._first_reads.append(reads_before)
-            self._longest_span = max(self._longest_span, batch.longest_span)
+            self.longest_span = max(self.longest_span, batch.longest_span)
 
     def end(self) -> None:
         """Let the host sort the last batches, while other work goes on."""
@@ -176,7 +184,7 @@ class SortedRecords:
 
     def slabs_before(self, first: Bound, loaded: Strings) -> Iterator[PackedSlab]:
         """Yield the records before a bound that may reach its position. No record reaches an unplaced one."""
-        low = Bound(2 * ((first.key >> 1) - self._longest_span))
+        low = Bound(2 * ((first.key >> 1) - self.longest_span))
         if first.key >> 1 >= self.axis_length - MARGIN:
             return
         if too_early := bisect_left(loaded.entries["key"], low.key):

@@ -15,7 +15,7 @@ from support.samples import fastq, make_pairs
 from support.trimming import write_untrimmed
 
 from kernelkit.host.errors import InputError
-from mapper.output.qc.targets import read_targets
+from mapper.formats.regions.targets import read_targets
 from sphyra.cli.app import app
 
 SUFFIXES = (

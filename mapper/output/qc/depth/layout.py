@@ -14,9 +14,9 @@ from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, popcount, unsigned_shift
 from kernelkit.sorting.intervals import Intervals, place_intervals, united
 from kernelkit.sorting.search import count_up_to
+from mapper.formats.regions.targets import Targets
 from mapper.formats.sam.contigs import NOT_KNOWN, HeaderContigs
 from mapper.output.qc.histograms import Numbers
-from mapper.output.qc.targets import Targets
 
 TILE_SHIFT, TILE = 6, 64
 MOST_BINS, MOST_GC_TILES = 500, 1 << 20

@@ -4,18 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-import pysam
-
 from kernelkit.collectives import SCAN_KERNELS
 from kernelkit.language import Kernels, kernels_in
-from mapper.output.files import OutputFiles
 from mapper.output.qc.depth import footprints, layout, measuring, tiles
 from mapper.output.qc.depth.layout import Layout
 from mapper.output.qc.depth.measuring import DepthMeter, Measured
 from mapper.output.qc.depth.totals import DepthTotals
 from mapper.output.qc.files.mosdepth import MosdepthFiles
 from mapper.output.qc.files.picard import wgs_text
-from mapper.output.qc.targets import read_targets
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.step import Step, StepContext
 
@@ -34,14 +30,12 @@ class MeasureDepth(Step[None]):
     def reports(self) -> Mapping[str, Path]:
         return self.options.qc_files(WGS_METRICS, *OF_MOSDEPTH, *(OF_REGIONS if self.options.targets else ()))
 
-    def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:
-        path = self.options.targets
-        self.targets = self.options.regions or (read_targets(path, header) if path else None)
-
     def start(self, context: StepContext) -> None:
         super().start(context)
         assert context.contigs
-        tiled = Layout(context.header, context.genome.stored if context.genome else None, self.targets)
+        tiled = Layout(
+            context.header, context.genome.stored if context.genome else None, self.options.regions
+        )
         self.meter = DepthMeter(context.device, tiled, context.contigs)
         self.totals = DepthTotals(tiled, tiled.gc_tiles(context.device, self.meter.tiling))
 
@@ -55,7 +49,7 @@ class MeasureDepth(Step[None]):
         context = self.context
         self.totals.end()
         context.statistics.update(self.totals.results())
-        files = MosdepthFiles(self.totals, context.header.references, self.targets)
+        files = MosdepthFiles(self.totals, context.header.references, self.options.regions)
         texts: list[Callable[[], str | bytes]] = [
             partial(wgs_text, self.totals, self.options.qc_name),
             *(files.summary, files.global_distribution),

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from mapper.formats.gzip import bgzf
+from mapper.formats.regions.targets import Targets
 from mapper.output.qc.depth.measuring import IN_REGION, KNOWN, UNKNOWN
 from mapper.output.qc.depth.totals import DepthTotals
 from mapper.output.qc.histograms import Numbers
-from mapper.output.qc.targets import Targets
 
 ALWAYS_LISTED, LEAST_SHARE = 300, 8e-5  # a greater depth has a line only if it occurs
 DEEPEST, TOO_DEEP_AS = 400_000, 399_990

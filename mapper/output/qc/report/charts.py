@@ -42,6 +42,7 @@ class Series(NamedTuple):
     y: ArrayLike
     name: str = ""
     is_filled: bool = False
+    has_dots: bool = False
 
 
 def tick_step(most: float) -> float:
@@ -97,12 +98,13 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis) -> str:
     legend = WIDTH - RIGHT - sum(LETTER_WIDTH * len(own.name) + 12 for own, _, _ in lines)
     for (own, x, y), kind in zip(lines, KINDS, strict=False):
         step = len(x) // MOST_POINTS + 1
-        points = zip(
-            (LEFT + x[::step] * x_scale).tolist(), (floor - y[::step] * y_scale).tolist(), strict=True
-        )
+        points = np.column_stack([LEFT + x * x_scale, floor - y * y_scale])[::step].tolist()
         shape = path_through(points, floor if own.is_filled else None)
         legend += LETTER_WIDTH * len(own.name) + 12
         parts += [f'<path class="{kind} {"area" if own.is_filled else "line"}" d="{shape}"/>']
+        parts += [
+            f'<circle class="{kind} dot" cx="{x:.1f}" cy="{y:.1f}" r="3"/>' for x, y in points * own.has_dots
+        ]
         parts += [text(legend, 12, own.name, "end", kind)] if own.name else []
     return picture(HEIGHT, parts)
 

@@ -18,6 +18,7 @@ SPARSE_SHARE, SMALL_SAMPLES_SHARE, ENOUGH_BASES = 0.02, 0.25, 100
 POOLED_LEVELS, FEWEST_WINDOWS, RAREST_GC = 3, 50, 0.001
 CURVE_POINTS, CURVE_SHARE, CLIPPED_AT = 400, 0.98, 3  # the last is a multiple of a high bin's depth
 HIGH_QUANTILE = 0.95
+FEWEST_ERRORS = 5  # that a quality must have, or lead one to expect
 
 
 def rates(parts: Sequence[int], wholes: Sequence[int], fewest: float = 1) -> NDArray[np.float64]:
@@ -130,6 +131,24 @@ def damage(stats: Stats) -> str:
     return line_chart(series, Axis("distance from the read's end"), Axis("sites", percent, 0.02))
 
 
+def observed_qualities(counts: Stats, name: str) -> Series:
+    bases, errors = np.array(counts["bases"]), np.array(counts["errors"])
+    reported = np.flatnonzero(
+        np.maximum(errors, bases * 10 ** (np.arange(len(bases)) / -10)) >= FEWEST_ERRORS
+    )
+    return Series(reported, -10 * np.log10((errors + 1) / (bases + 2))[reported], name, has_dots=True)
+
+
+def recalibration(stats: Stats) -> str:
+    if not (own := stats["recalibration"]):
+        return ""
+    series = [observed_qualities(own[name], name) for name in ("before", "after") if own[name]]
+    if not (highest := max(np.max(own.x, initial=0) for own in series)):
+        return ""
+    ideal = Series([0, highest], [0, highest], "ideal")
+    return line_chart([*series, ideal], Axis("reported quality"), Axis("observed quality"))
+
+
 def mapping_qualities(stats: Stats) -> str:
     counts, limits = np.array(stats["mapq"] or [0]), (0, 1, 10, 20, 30, 60)
     names = "0", "1 to 9", "10 to 19", "20 to 29", "30 to 59", "60 or more"
@@ -159,6 +178,11 @@ def plot_sections(stats: Stats) -> list[str]:
             gc_bias(stats),
         ),
         section("Quality by cycle", "Cycles that few reads reach are left out.", qualities),
+        section(
+            "Recalibration",
+            "Outside the known sites. Qualities with too few bases to tell are left out.",
+            recalibration(stats),
+        ),
         section("Mismatches by cycle", "Cycles with few aligned bases are left out.", mismatches),
         section("Mapping quality", "Shares of the mapped reads.", mapping_qualities(stats)),
         section(

@@ -10,10 +10,12 @@ import pysam
 
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import open_stored, reading, unpacked
+from kernelkit.sorting.intervals import Numbers
 from mapper.formats.sam.read_groups import some_of
-from mapper.output.qc.histograms import Numbers
 
 SKIPPED = re.compile(r"#|(track|browser)(\s|$)|$")
+TITLES = re.compile(r"(?i)\S+\s+\S*(start|begin)")  # of the columns
+WIDE_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 BY_COLON = re.compile(r"(\S+):([0-9][0-9,]*)(?:-([0-9][0-9,]*))?")
 NUMBER = re.compile(r"[0-9]{1,12}")
 LIST_SUFFIXES = {".interval_list", ".ilist"}
@@ -31,8 +33,7 @@ class Targets(NamedTuple):
 def text_of(path: Path) -> str:
     with reading(path), open_stored(path) as stored, unpacked(stored) as file:
         data: bytes = file.read()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", "replace").replace("\ufeff", "")
+    return data.decode("utf-16" if data.startswith(WIDE_MARKS) else "utf-8", "replace").replace("\ufeff", "")
 
 
 def bare(contig: str) -> str:
@@ -41,11 +42,14 @@ def bare(contig: str) -> str:
     return "m" if name == "mt" else name
 
 
+def other_spelling(name: str, header: pysam.AlignmentHeader) -> str | None:
+    """Return what the reference calls a contig that it lacks under this name."""
+    return next((own for own in header.references if bare(own) == bare(name)), None)
+
+
 def unknown_contig(place: str, name: str, header: pysam.AlignmentHeader) -> InputError:
-    if alike := [own for own in header.references if bare(own) == bare(name)]:
-        return InputError(
-            f"{place}: it says {name!r} where the reference says {alike[0]!r}; rename the contigs"
-        )
+    if own := other_spelling(name, header):
+        return InputError(f"{place}: it says {name!r} where the reference says {own!r}; rename the contigs")
     return InputError(f"{place}: the reference has no contig {name!r}; it has {some_of(header.references)}")
 
 
@@ -71,7 +75,7 @@ def read_targets(path: Path, header: pysam.AlignmentHeader) -> Targets:
         place = f"{path}, line {number:,}"
         region = (line, 0, lengths[numbers[line]], "") if line in numbers else region_in(line, is_list)
         if not region:
-            if not regions and re.match(r"(?i)\S+\s+\S*(start|begin)", line):  # the columns' titles
+            if not regions and TITLES.match(line):
                 continue
             raise InputError(f"{place}: {line[:60]!r} is not a contig, a start and an end, parted by tabs")
         contig, start, end, name = region

@@ -1,0 +1,1 @@
+"""Base quality score recalibration, as GATK's BaseRecalibrator and ApplyBQSR do it."""
