@@ -32,13 +32,13 @@ FAR_END = 500_000  # bases
 
 
 def piped_sheet(reads: Sequence[Path], copies: int, folder: Path, stack: ExitStack) -> Path:
-    lines = ["id,sample,library,r1,r2"]
+    lines = ["id,sample,library,platform,r1,r2"]
     for copy in range(copies):
         pipes = [folder / f"{copy}_{mate}.fq.gz" for mate in (1, 2)]
         for path, pipe in zip(reads, pipes, strict=True):
             os.mkfifo(pipe)
             stack.callback(subprocess.Popen(["sh", "-c", 'exec cat "$0" >"$1"', path, pipe]).kill)
-        lines.append(f"lane{copy},sample,library{copy},{pipes[0].name},{pipes[1].name}")
+        lines.append(f"lane{copy},sample,library{copy},ILLUMINA,{pipes[0].name},{pipes[1].name}")
     (sheet := folder / "lanes.csv").write_text("\n".join(lines))
     return sheet
 

@@ -129,7 +129,7 @@ OUTPUT_OPTIONS = {
     "reference": file_option(
         FILES,
         "--reference",
-        r"The FASTA that was indexed, for CRAM, and for 'merge' in place of --index. \[PREFIX, if that is the FASTA]",
+        r"The FASTA that was indexed, for CRAM, or for 'merge' with no --index. \[PREFIX, if it is that]",
     ),
     "unmapped": file_option(
         FILES, "--unmapped", "Also write the pairs and reads that did not map, as FASTQ.", "PREFIX"

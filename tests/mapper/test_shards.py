@@ -235,3 +235,30 @@ def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path
         assert viewed(tmp_path / "results" / f"{name}.bam") == viewed(tmp_path / f"{name}.bam")
         assert (tmp_path / "results" / f"{name}.html").exists()
     assert "\tLB:new" in pysam.view("-H", str(tmp_path / "results" / "a.bam"))
+
+
+@pytest.mark.slow
+@pytest.mark.snakemake
+@pytest.mark.parametrize("together", [4000, 0])
+def test_the_workflow_recalibrates(tmp_path, sample, together):
+    (tmp_path / "sphyra").write_text(f'#!/bin/sh\nexec {shlex.join(SPHYRA)} "$@"\n')
+    (tmp_path / "sphyra").chmod(0o755)
+    (tmp_path / "s.csv").write_text(
+        "sample,platform,r1\na,ILLUMINA,{}\nb,ILLUMINA,{}\n".format(*sample.reads)
+    )
+    for name, region in ("one", "0\t100\t900"), ("t w o", "1\t5\t700"), ("targets", "0\t0\t9000"):
+        (tmp_path / f"{name}.bed").write_text(f"contig{region}\n")
+    settings = f"reference={sample.prefix} lanes=s.csv shards=1 device=cpu together_mb={together}"
+    settings += " quality_bins=10,20,30 keep_original_qualities=True targets=targets.bed"
+    command = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings.split()]
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run([*command, "known_sites=[one.bed,t w o.bed]"], cwd=tmp_path, env=environment, check=True)
+    options = "--lanes s.csv -o {sample}.bam --sort --mark-duplicates"
+    options += " --known-sites one.bed --known-sites 't w o.bed'"
+    options += " --quality-bins 10,20,30 --keep-original-qualities --targets targets.bed"
+    assert sphyra("map", sample.prefix, *shlex.split(options), cwd=tmp_path).returncode == 0
+    for name in "ab":
+        assert viewed(tmp_path / "results" / f"{name}.bam") == viewed(tmp_path / f"{name}.bam")
+        assert (tmp_path / "results" / f"{name}.recal.table").read_text() == (
+            tmp_path / f"{name}.recal.table"
+        ).read_text()

@@ -13,6 +13,7 @@ from sphyra.cli.app import app, bwa_app
 from sphyra.kernels import all_kernels
 
 NEED_CUDA = "kernelkit.compiler.lowering.", "kernelkit.devices.gpu"
+RECALIBRATED = r"-R @RG\tID:a\tPL:ILLUMINA --known-sites sites.bed --keep-original-qualities"
 EVERY_OUTPUT = "--sort --mark-duplicates --stats s.json --report r.html --unmapped un -o out.bam"
 
 
@@ -33,6 +34,7 @@ def loads(monkeypatch, tmp_path, sample):
     monkeypatch.setattr(Device, "load", recorded_load)
     monkeypatch.setattr(Device, "launch", recorded_launch)
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "sites.bed").write_text("contig0\t5\t6\n")
     for mate in 1, 2:
         (tmp_path / f"r{mate}.fq").write_bytes(fastq((one[0], one[mate][:50]) for one in sample.pairs[:300]))
     return loaded, unnamed
@@ -65,11 +67,12 @@ def test_index_loads_only_the_kernels_that_build_one(loads, sample):
     [
         (app, ["map REF r1.fq r2.fq -o out.sam"], {"mapper.aln", "mapper.output", "mapper.shards"}),
         (app, [f"map REF r1.fq r2.fq --merge-mates --qc qc {EVERY_OUTPUT}"], {"mapper.aln", "mapper.shards"}),
+        (app, [f"map REF r1.fq {RECALIBRATED} {EVERY_OUTPUT}"], {"mapper.aln", "mapper.shards"}),
         (app, ["aln REF r1.fq r2.fq -f out.bam"], {"mapper.mem", "mapper.output"}),
         (app, ["map REF r1.fq --shard 1/1 -o 1.bam", f"merge 1.bam {EVERY_OUTPUT}"], {"mapper.aln"}),
         (bwa_app, ["aln REF r1.fq -f 1.sai", "samse REF 1.sai r1.fq -f out.sam"], {"mapper.mem"}),
     ],
-    ids=["map", "every output", "aln", "shards", "two steps"],
+    ids=["map", "every output", "recalibration", "aln", "shards", "two steps"],
 )
 def test_a_pipeline_loads_its_kernels_ahead_and_not_those_of_others(loads, sample, program, commands, unused):
     for command in commands:

@@ -25,10 +25,11 @@ from mapper.formats.sam.name_lookup import Names
 from mapper.formats.text_block import continued, text_block
 
 BLOCK_BYTES, BLOCKS_AHEAD, LONGEST_RECORD = 4 << 20, 2, 256 << 20
+HEAD_BYTES = 1 << 16  # the least text from which the ends of lines are told
 BCF_MAGIC, BCF_TEXT_AT = b"BCF\2", 9
 FIRST_SITE = re.compile(rb'(?:^|[\r\n])[ \t"]*[^#"\s]')
 VCF_MARKS = re.compile(r"##fileformat=VCF|#CHROM\s+POS\s")
-SHOWN_BYTES = 60
+SHOWN_BYTES, LONGEST_ODD_LINE, MOST_CONTIGS = 60, 1 << 16, 1 << 26
 NO_BYTES = np.empty(0, np.uint8)
 
 
@@ -73,7 +74,7 @@ class SiteFile:
             header, self._first = self._bcf_header(start) if self._is_bcf else self._text_header()
         text = header.decode(errors="replace")
         self._is_vcf = bool(VCF_MARKS.search(text)) or ".vcf" in map(str.lower, path.suffixes)
-        self._newline = b"\r" if b"\r" in self._first and b"\n" not in self._first else b"\n"
+        self._newline = b"\r" if b"\r" in self._first[:-1] and b"\n" not in self._first else b"\n"
         self.contigs = declared_contigs(text)
 
     @contextmanager
@@ -102,13 +103,13 @@ class SiteFile:
         """Return the lines before the first site, and all the text that has been read."""
         text = next(self._blocks, b"")
         for block in self._blocks:
-            if found := FIRST_SITE.search(text := text + block):
-                return text[: found.start()], text
-        return text, text
+            if len(text := text + block) >= HEAD_BYTES and FIRST_SITE.search(text):
+                break
+        return text[: found.start()] if (found := FIRST_SITE.search(text)) else text, text
 
     def _pass_odd_line(self, rest: NDArray[np.uint8]) -> int:
         """Return the size of a line that holds no site, or raise InputError unless it is usual in BED."""
-        line = rest[:BLOCK_BYTES].tobytes().partition(self._newline)[0]
+        line = rest[:LONGEST_ODD_LINE].tobytes().partition(self._newline)[0]
         text = line.decode(errors="replace").strip()
         if self._is_bcf:
             raise InputError(f"{self.name}: a record of this BCF file is damaged")
@@ -124,7 +125,7 @@ class SiteFile:
         return len(line) + 1
 
     def _bcf_numbers(self, numbers: Mapping[str, int]) -> NDArray[np.int64]:
-        own = np.full(min(max((own.number + 1 for own in self.contigs), default=0), BLOCK_BYTES), NO_CONTIG)
+        own = np.full(min(max((own.number + 1 for own in self.contigs), default=0), MOST_CONTIGS), NO_CONTIG)
         for contig in self.contigs:
             own[contig.number : contig.number + 1] = numbers.get(contig.name, NO_CONTIG)
         return own
