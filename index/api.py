@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.building import build_index
+from index.destination import usual_prefix
 from index.files import read_index
 from index.fm import FmIndex, Interval, prepend
 from index.loading import LOADING_KERNELS, load_index
@@ -123,12 +124,18 @@ class Index:
 
 
 def build(
-    fasta: Name, prefix: Name | None = None, *, device: str = "auto", threads: int | None = None
+    fasta: Name,
+    prefix: Name | None = None,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    bisulfite: bool = False,
 ) -> Path:
-    """Write the five files, as `sphyra index` does, and return their prefix: by default, the FASTA's name."""
+    """Write the five files as `sphyra index` does, with the same default prefix, and return their prefix."""
+    chosen = Path(prefix) if prefix else usual_prefix(Path(fasta), bisulfite)
     with open_named(device, threads) as opened:
-        build_index(opened, Path(fasta), Path(prefix or fasta))
-    return Path(prefix or fasta)
+        build_index(opened, Path(fasta), chosen, bisulfite=bisulfite)
+    return chosen
 
 
 def load(prefix: Name) -> Index:

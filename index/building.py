@@ -6,6 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from index import transform
+from index.bisulfite import converted_genome
 from index.destination import check_destination, check_room
 from index.fasta import read_genome
 from index.files import SAMPLE_INTERVAL, IndexFiles, write_index
@@ -81,13 +82,15 @@ def build_index(
     prefix: Path,
     on_progress: Callable[[float], None] = lambda _: None,
     most_suffixes: int = 0,
+    bisulfite: bool = False,
 ) -> None:
     """Write the five index files of a FASTA file, as bwa_idx_build does.
 
     `on_progress` gets the fraction that is sorted. `most_suffixes` are sorted at a time; 0 suits the device.
+    With `bisulfite`, the files are those of the reference as bwa-meth converts it.
     """
-    check_destination(fasta, prefix)
-    genome = read_genome(fasta)
+    check_destination(fasta, prefix, bisulfite)
+    genome = converted_genome(device, read_genome(fasta)) if bisulfite else read_genome(fasta)
     length, count = genome.length, len(genome.contigs)
     check_room(prefix, genome)
     log.info("indexing %s bases in %s contig%s", f"{length:,}", f"{count:,}", "s" * (count > 1))

@@ -4,6 +4,7 @@ import logging
 import shutil
 from pathlib import Path
 
+from index.bisulfite import SUFFIX, converted_prefix
 from index.fasta import Genome
 from index.files import SAMPLE_INTERVAL, SUFFIXES, file_of, transform_words
 from kernelkit.host.errors import InputError
@@ -14,7 +15,12 @@ log = logging.getLogger("sphyra")
 SHORTEST_LINES = len("0 a b\n0 1 0\n"), len("0 1 N\n")  # for a contig and for a gap
 
 
-def check_destination(fasta: Path, prefix: Path) -> None:
+def usual_prefix(fasta: Path, bisulfite: bool) -> Path:
+    """Return where bwa or bwa-meth would put the index, so that both kinds can lie beside one FASTA."""
+    return Path(f"{fasta}{SUFFIX * bisulfite}")
+
+
+def check_destination(fasta: Path, prefix: Path, bisulfite: bool) -> None:
     """Refuse a prefix whose files cannot be written, or would overwrite the FASTA."""
     if not prefix.parent.is_dir():
         raise InputError(f"cannot write the index {prefix}: there is no folder {prefix.parent}")
@@ -23,7 +29,9 @@ def check_destination(fasta: Path, prefix: Path) -> None:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it exists and is not a regular file")
         check_writable(path)
-    if (preferred := file_of(prefix, "bwt")) != Path(f"{prefix}.bwt"):
+    if (preferred := file_of(converted_prefix(prefix) if bisulfite else prefix, "bwt")) != Path(
+        f"{prefix}.bwt"
+    ):
         log.warning("%s is of another index, which mapping to %s will use; remove it", preferred, prefix)
 
 

@@ -23,7 +23,7 @@ from mapper.input.objects import Read, reads_as_files
 from mapper.input.options import BLOCK_BYTES
 from mapper.input.sheet import lanes_of_mappings, read_lanes
 from mapper.job import Job
-from mapper.keywords import algorithm_for, trimming_for
+from mapper.keywords import algorithm_for, calls_for, trimming_for
 from mapper.output.options import OutputOptions
 from mapper.output.sample_names import is_by_sample
 from mapper.samples import is_done, raise_failures, run_samples
@@ -75,7 +75,9 @@ class Mapper:
             *checked_choice(device, threads), gpu_bytes(gpu_memory), block_bytes=BLOCK_BYTES
         )
         with ExitStack() as on_failure:
-            session = on_failure.enter_context(Session(Path(prefix), resources))
+            session = on_failure.enter_context(
+                Session(Path(prefix), resources, self._algorithm.conversion.bisulfite)
+            )
             self._header = session.header(self._algorithm, self._lines, COMMAND)
             session.load_kernels(self._algorithm, trims=bool(self._trimming))
             session.load(self._algorithm)
@@ -175,15 +177,18 @@ class Mapper:
         table_only: bool = False,
         quality_bins: str | Iterable[int] | None = None,
         keep_original_qualities: bool = False,
+        methylation: Name | None = None,
         unmapped: Name | None = None,
         reference: Name | None = None,
         sort_memory: int | str = 0,
         temp_dir: Name | None = None,
+        **calls: Any,
     ) -> list[Path]:
         """Write the files that the command would, and return the records' file of each sample.
 
         `lanes` is a sample sheet, or its rows. With {sample} in the outputs' names, each sample gets its own
         files. If some samples fail, the others are still written, and then SphyraError is raised.
+        `calls` are the options of methylation calls, such as `chh=True`.
         """
         session, files = self._open_session(), [Path(name) for name in (reads, mates) if name is not None]
         with as_arguments():
@@ -205,11 +210,14 @@ class Mapper:
                 targets=path_or_none(targets),
                 known_sites=paths_in(known_sites),
                 recal_table=path_or_none(recal_table),
+                methylation=path_or_none(methylation),
+                call_options=calls_for(calls),
                 table_only=table_only,
                 quality_bins=() if quality_bins is None else parse_qualities(quality_bins),
                 keep_original_qualities=keep_original_qualities,
             )
             options.check()
+            options.for_reads(self._algorithm.conversion.bisulfite)
             by_sample = is_by_sample(options)
         sheets = [Path(lanes)] if isinstance(lanes, str | os.PathLike) else []
         job = Job(

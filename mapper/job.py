@@ -31,6 +31,11 @@ class Job:
     def lines(self) -> list[HeaderLine]:
         return [*self.header_lines, *filter(None, (lane.read_group for lane in self.lanes))]
 
+    def preparation(self) -> list[object]:
+        """Return the options for trimming and converting the reads, of those that are done."""
+        conversion = self.algorithm.conversion
+        return [*filter(None, [self.trimming]), *[conversion] * conversion.bisulfite]
+
     def digest(self, index: object) -> str:
         """Return a digest of all that decides the records and their numbers, for --resume.
 
@@ -55,7 +60,9 @@ class Job:
             files,
             lines,
         )
-        settings += tuple(filter(None, (self.trimming, str(output.targets or ""))))
+        settings += (*self.preparation(), *filter(None, [str(output.targets or "")]))
+        if output.methylation:
+            settings += (output.call_options,)
         if output.known_sites:
             sites = list(map(str, output.known_sites))
             settings += (

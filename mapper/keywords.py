@@ -11,10 +11,12 @@ from mapper.engine.option_table import Panels, syntax_of
 from mapper.engine.option_values import OptionError
 from mapper.engine.trim_options import TRIMMING, TRIMMING_NAMES, trim_options_from
 from mapper.input.trimming.options import TrimOptions
-from mapper.mem.option_rules import options_from
+from mapper.mem.option_rules import conversion_from, options_from
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
+from mapper.output.methylation.option_table import CALLING, call_options_from
+from mapper.output.methylation.options import CallOptions
 
 
 def parsed(given: Mapping[str, Any], panels: Panels, defaults: type, command: str) -> dict[str, Any]:
@@ -46,10 +48,15 @@ def trimming_for(keywords: Mapping[str, Any]) -> TrimOptions | None:
     return trim_options_from(parsed(given, TRIMMING, TrimOptions, "map"))
 
 
+def calls_for(keywords: Mapping[str, Any]) -> CallOptions:
+    return call_options_from(parsed(keywords, CALLING, CallOptions, "map"))
+
+
 def algorithm_for(name: str, keywords: Mapping[str, Any]) -> Algorithm:
     given = {name: value for name, value in keywords.items() if name not in TRIMMING_NAMES}
     if name == "mem":
-        return Mem(options_from(parsed(given, PANELS, Options, "map")))
+        arguments = parsed(given, PANELS, Options, "map")
+        return Mem(options_from(arguments), conversion_from(arguments))
     if name == "aln":
         return Aln(aln_options_from(parsed(given, ALN, AlnOptions, "aln"), list(given)))
     raise ValueError(f"algorithm must be 'mem' or 'aln', not {name!r}")

@@ -11,9 +11,7 @@ from typing import Any, Self
 
 import pysam
 
-from index.alt import read_alt_names
-from index.fasta import Genome
-from index.files import IndexFiles, all_files, read_index
+from index.files import all_files
 from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
 from index.reference import with_alt_contigs
@@ -27,12 +25,12 @@ from mapper.engine.algorithm import Algorithm, LaneSetup
 from mapper.engine.budget import MemoryBudget
 from mapper.engine.lane import LaneReader, LaneReaders, with_inherited_lines
 from mapper.engine.progress import OnProgress, Summary
+from mapper.engine.reference import IndexedReference
 from mapper.engine.resources import Resources
 from mapper.engine.scheduler import Scheduler
 from mapper.engine.trimmer import TRIMMING_KERNELS
-from mapper.formats.cram.reference import CramReference, check_reference, fasta_beside
+from mapper.formats.cram.reference import CramReference, check_reference
 from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS, guessing_on_gpu
-from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.header import HeaderLine, make_header
 from mapper.formats.sam.labels import place_labels
@@ -57,15 +55,14 @@ class Session:
     """Opens its device and loads its index when a job first needs them, and keeps them until it is closed.
 
     A job that fails leaves it ready for the next. Once `load` has returned for an algorithm, several threads
-    may run jobs with that algorithm at once.
+    may run jobs with that algorithm at once. With `is_bisulfite`, the algorithms must convert their reads.
     """
 
-    def __init__(self, prefix: Path, resources: Resources) -> None:
-        self.prefix, self.resources = prefix, resources
+    def __init__(self, prefix: Path, resources: Resources, is_bisulfite: bool = False) -> None:
+        self.reference, self.resources = IndexedReference(prefix, is_bisulfite), resources
         self._closing = ExitStack()
         self._host = self._closing.enter_context(Cpu(1))
         self._step_host = self._closing.enter_context(step_host(resources.threads))
-        self._fasta = fasta_beside(prefix.absolute())
         self._cram_references: dict[Path | None, CramReference] = {}
         self._index: DeviceIndex | None = None
         self._index_with_alt: DeviceIndex | None = None
@@ -80,16 +77,9 @@ class Session:
         """Give up the device and its memory."""
         self._index = self._index_with_alt = None
         vars(self).pop("_growth", None)
+        vars(self).pop("_genome", None)
         self._cram_references.clear()
         self._closing.close()
-
-    @cached_property
-    def index_files(self) -> IndexFiles:
-        return read_index(self.prefix)
-
-    @cached_property
-    def _genome(self) -> Genome:
-        return Genome(self.index_files.contigs, self.index_files.gaps, self.index_files.packed)
 
     @cached_property
     def device(self) -> Device:
@@ -101,17 +91,13 @@ class Session:
         """The device's capacity and free memory before reading, which borrows some while the index loads."""
         return self.device.capacity_bytes(), self.device.free_bytes()
 
-    @cached_property
-    def _alt_names(self) -> Set[str]:
-        return read_alt_names(self.prefix, self.index_files.contigs)
-
     def alt_names(self, algorithm: Algorithm) -> Set[str]:
-        return frozenset() if algorithm.ignores_alt else self._alt_names
+        return frozenset() if algorithm.ignores_alt else self.reference.alt_names
 
     def header(
         self, algorithm: Algorithm, lines: Sequence[HeaderLine], command: Sequence[str]
     ) -> pysam.AlignmentHeader:
-        return make_header(self.index_files.contigs, self.alt_names(algorithm), lines, command)
+        return make_header(self.reference.contigs, self.alt_names(algorithm), lines, command)
 
     def load_kernels(self, algorithm: Algorithm, others: Kernels = (), trims: bool = False) -> None:
         """Open the device, and load the kernels together, so that those not in the cache compile at once."""
@@ -126,17 +112,19 @@ class Session:
 
         A GPU builds them at once, which takes it little time. On a CPU they grow with the work.
         """
-        device, files = self.device, self.index_files
+        device, files = self.device, self.reference.files
         if not self._index:
             grows = algorithm.gains_from_tables and not device.is_gpu
             is_lean, (capacity, free) = grows or not algorithm.gains_from_tables, self._memory_at_start
-            self._index = load_index(device, self.prefix, files, is_lean=is_lean, free=free)
-            self._growth = GrowingTables(device, self.prefix, self._index, is_final=not grows)
-            self._resident_bytes = capacity - free + self._index.nbytes
+            index = load_index(device, self.reference.prefix, files, is_lean=is_lean, free=free)
+            self._genome = self.reference.placed(device, index.reference)
+            self._growth = GrowingTables(device, self.reference.prefix, index, is_final=not grows)
+            own_bytes = self._genome.reference.packed.nbytes * self.reference.is_bisulfite
+            self._index, self._resident_bytes = index, capacity - free + index.nbytes + own_bytes
         if not (names := self.alt_names(algorithm)):
             return self._index
         if not self._index_with_alt:
-            reference = with_alt_contigs(device, self._index.reference, files.contigs, names)
+            reference = with_alt_contigs(device, self._index.reference, self.reference.indexed_contigs, names)
             self._index_with_alt = self._index._replace(reference=reference)
             device.synchronize()
         return self._index_with_alt
@@ -150,12 +138,14 @@ class Session:
     ) -> LaneReader:
         options = InputOptions(
             self.resources.block_bytes,
-            reference=output.reference or self._fasta,
+            reference=output.reference or self.reference.fasta,
             pipes_reference=output.reference if output.format != CRAM else None,
             temp_dir=output.temp_folder,
             umi=output.umi,
             drops_umis=output.mark_duplicates and not output.umi and not algorithm.copies_comments,
             trimming=trimming,
+            conversion=algorithm.conversion,
+            needs_converted_reads=self.reference.needs_converted_reads,
         )
         return LaneReader(lane, algorithm, self._host, options)
 
@@ -167,7 +157,7 @@ class Session:
         if not (device := self.device).is_gpu:
             lane.start(1)
             return
-        beside_index = self._memory_at_start[1] - self.index_files.nbytes
+        beside_index = self._memory_at_start[1] - self.reference.files.nbytes
         room = beside_index - spare_bytes(device, beside_index)
         lane.start(self.threads(share), guessing_on_gpu(device, int(room * share)))
 
@@ -175,13 +165,13 @@ class Session:
         self, lane: LaneReader, header: pysam.AlignmentHeader, output_format: OutputFormat, share: float = 1
     ) -> Scheduler[Any, Any, Any]:
         """Return a scheduler for the lane's batches, with a new pipeline and a memory budget of its own."""
-        device, files, algorithm = self.device, self.index_files, lane.algorithm
+        device, files, algorithm = self.device, self.reference.files, lane.algorithm
         index = self.load(algorithm)
         budget = MemoryBudget(
             device, self._resident_bytes, self.resources.limits, algorithm.batch_divisor, share
         )
         umi = lane.files[0].options.umi
-        labels = place_labels(device, lane.group_id, files.contigs, header.references)
+        labels = place_labels(device, lane.group_id, self.reference.indexed_contigs, header.references)
         labels = labels._replace(umi_from_name=umi == FROM_NAME, turns_tags=lane.is_bam)
         setup = LaneSetup(
             index, self._growth, files.gaps, labels, budget, output_format, lane.copies_comments
@@ -208,10 +198,10 @@ class Session:
 
     def output_options(self, job: Job, share: float = 1) -> OutputOptions:
         """Return the job's options with what follows from the index, the algorithm and its share."""
-        options = job.output
+        options = job.output.for_reads(job.algorithm.conversion.bisulfite)
         return replace(
             options,
-            reference=options.reference or (self._fasta if options.format == CRAM else None),
+            reference=options.reference or (self.reference.fasta if options.format == CRAM else None),
             preamble=job.algorithm.preamble,
             is_trimmed=bool(job.trimming),
             counts_damage=job.algorithm.counts_damage,
@@ -221,26 +211,26 @@ class Session:
     def _shard_writer(self, job: Job) -> WriteShard | None:
         if not job.shard:
             return None
-        files, alt_names = self.index_files, sorted(self.alt_names(job.algorithm))
+        files, alt_names = self.reference.files, sorted(self.alt_names(job.algorithm))
         setup = __version__, job.algorithm.options, files.contigs, files.primary, files.cumulative, alt_names
-        return WriteShard(job.output, job.shard, (*setup, job.output.umi, *filter(None, [job.trimming])))
+        return WriteShard(self.output_options(job), job.shard, (*setup, job.output.umi, *job.preparation()))
 
     def _steps_of(self, job: Job) -> list[Step[Any]]:
         return wanted_steps(self.output_options(job), self._shard_writer(job))
 
     def digest_of(self, job: Job) -> str:
-        files = self.index_files
+        files = self.reference.files
         return job.digest((files.primary, files.cumulative, sorted(self.alt_names(job.algorithm))))
 
     def header_of(self, job: Job, lines: Sequence[HeaderLine] | None = None) -> pysam.AlignmentHeader:
         """Return the job's header. `lines` replace its own, once those of a BAM file of reads are known."""
         digest = self.digest_of(job) if job.output.plain_file else ""
-        contigs, alt_names = self.index_files.contigs, self.alt_names(job.algorithm)
+        contigs, alt_names = self.reference.contigs, self.alt_names(job.algorithm)
         return make_header(contigs, alt_names, lines or job.lines(), job.command, digest)
 
     def inputs_of(self, job: Job) -> list[Path]:
         """Return the files that no output of the job may overwrite."""
-        return [*job.inputs(), *all_files(self.prefix)]
+        return [*job.inputs(), *all_files(self.reference.prefix), self.reference.given]
 
     def outputs_of(self, job: Job) -> list[Path]:
         return [
@@ -248,12 +238,14 @@ class Session:
         ]
 
     def _cram_reference(self, options: OutputOptions) -> CramReference | None:
-        """Return a CRAM file's reference. Jobs share it, since making it reads the whole genome."""
+        """Return a CRAM file's reference, after `load`. Jobs share it, since making it reads the genome."""
         if options.format != CRAM:
             return None
         reference = self._cram_references.get(fasta := options.reference)
         if not reference or reference.has_failed():  # the FASTA may have been put right since
-            reference = CramReference(self._genome, fasta, self.resources.threads)
+            reference = CramReference(
+                self.reference.on_host(self.device, self._genome), fasta, self.resources.threads
+            )
             self._cram_references[fasta] = self._closing.enter_context(reference)
         return reference
 
@@ -261,11 +253,10 @@ class Session:
         """Do what jobs like this one share, so that a failure of it is no single job's."""
         if (options := self.output_options(job)).format == CRAM and options.reference:
             check_reference(options.reference, self.header_of(job))
-        cram_reference = self._cram_reference(options)
         kernels = [kernel for step in self._steps_of(job) for kernel in step.kernels()]
         self.load_kernels(job.algorithm, kernels, bool(job.trimming))
         self.load(job.algorithm)
-        if cram_reference:
+        if cram_reference := self._cram_reference(options):
             cram_reference.wait()
 
     def run(self, job: Job, on_progress: OnProgress = lambda *_: None, share: float = 1) -> Summary:
@@ -289,13 +280,13 @@ class Session:
             self.start_reading(lanes.first, share)  # it goes on while the index loads
             if (all_lines := with_inherited_lines(lanes, lines)) != lines:
                 header = self.header_of(job, all_lines)
-            genome = PlacedGenome(self._genome, self.load(algorithm).reference)
+            self.load(algorithm)
             self._growth.announce(lanes.expected_bases() // (job.shard.shards if job.shard else 1))
             output_format = output.start(
                 self.device,
                 self._step_host,
                 header,
-                genome,
+                self._genome,
                 self._cram_reference(options),  # only now, since its threads would slow the loading
                 job.command,
                 self.threads(share),

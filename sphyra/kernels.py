@@ -2,6 +2,7 @@
 
 from align.api.kernels import LIBRARY_KERNELS
 from index.api import QUERY_KERNELS
+from index.bisulfite import convert_bases
 from index.building import BUILDING_KERNELS
 from index.letters import encode_letters
 from index.loading import LOADING_KERNELS
@@ -14,7 +15,7 @@ from mapper.evaluate.differences import compare_reads
 from mapper.formats.gzip.inflate.guesses import GUESSING_KERNELS
 from mapper.input.bam.reader import BAM_KERNELS
 from mapper.input.kernels import READING_KERNELS
-from mapper.mem.pipeline import Mem
+from mapper.mem.kernels import BISULFITE_KERNELS, MEM_KERNELS
 from mapper.output.options import OutputOptions
 from mapper.output.pipeline import all_steps
 from mapper.shards.merge import MERGE_KERNELS
@@ -30,11 +31,13 @@ def all_kernels() -> list[Kernel[...]]:
         BAM_KERNELS,
         TRIMMING_KERNELS,
         GUESSING_KERNELS,
-        *(algorithm.kernels for algorithm in (Mem, Aln, FirstStep, SecondStep)),
+        MEM_KERNELS,
+        BISULFITE_KERNELS,
+        *(algorithm.kernels for algorithm in (Aln, FirstStep, SecondStep)),
         *(step.kernels() for step in all_steps(OutputOptions())),
         MERGE_KERNELS,
         LIBRARY_KERNELS,
-        [encode_letters, add_checksums, compare_reads],
+        [encode_letters, convert_bases, add_checksums, compare_reads],
     ]
     return list(dict.fromkeys(kernel for kernels in lists for kernel in kernels))
 

@@ -13,6 +13,7 @@ from mapper.engine.budget import MemoryBudget
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat
 from mapper.formats.sam.labels import Labels
 from mapper.input.batch import Reads
+from mapper.input.conversion import Conversion
 from mapper.input.mates import PairedChunk
 from mapper.input.qualities import rescale_qualities
 from mapper.input.read_file import ReadFile
@@ -85,6 +86,7 @@ class Algorithm(ABC):
     phred64: Sequence[bool]  # for each file, whether its qualities are converted from Phred+64
     converts_bam = True  # whether that also holds for a BAM or CRAM file
     copies_comments: bool  # as -C asks
+    conversion = Conversion()
     ignores_alt = False
     counts_damage = False  # whether it is for ancient DNA, so that the statistics count that
     gains_from_tables = True  # whether a k-mer table and a denser suffix array make it faster

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from mapper.engine.option_values import bounded
 
 LARGEST_COUNT = 2**31 - 1
-FILES = "Input and output"  # a panel of --help
+FILES, BISULFITE = "Input and output", "Bisulfite and EM-seq reads"  # panels of --help
 
 
 class Syntax(NamedTuple):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from index.fasta import Genome
 from kernelkit.host.errors import InputError
+from mapper.evaluate.methylome import Methylome, Molecules, Treatment
 from mapper.formats.reads import PHRED_OFFSET
 
 LETTERS = np.frombuffer(b"ACGT", np.uint8)
@@ -28,6 +29,7 @@ class SimulatedLibrary:
     substitution_rate: float = 0.005
     indel_rate: float = 0.0003
     seed: int = 1
+    treatment: Treatment | None = None
 
 
 def unambiguous_regions(genome: Genome) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -43,13 +45,15 @@ def simulate_reads(
     step: int,
     library: SimulatedLibrary,
     random: np.random.Generator,
+    molecules: Molecules | None,
 ) -> NDArray[np.uint8]:
     """Return a read with errors from each origin, on the forward strand or, for step -1, the reverse."""
     events = random.random((len(origins), library.read_length))
     inserted = events < library.indel_rate / 2
     after_deletion = ~inserted & (events < library.indel_rate)
     offsets = np.cumsum(1 + after_deletion.astype(np.int64) - inserted, axis=1) - 1
-    bases = genome.codes[np.clip(origins[:, None] + step * offsets, 0, len(genome.codes) - 1)]
+    places = np.clip(origins[:, None] + step * offsets, 0, len(genome.codes) - 1)
+    bases = molecules.bases_at(places) if molecules else genome.codes[places]
     changed = inserted | (events > 1 - library.substitution_rate)
     bases[changed] ^= random.integers(1, 4, int(changed.sum()), np.uint8)
     return np.asarray(LETTERS[bases if step > 0 else 3 - bases])
@@ -62,6 +66,7 @@ def write_pairs(genome: Genome, library: SimulatedLibrary, *writers: Callable[[b
     weights = np.maximum(ends - starts - length + 1, 0)
     if not weights.any():
         raise InputError(f"the reference has no stretch of {length} unambiguous bases to take a read from")
+    methylome = Methylome(genome, library.treatment, library.seed) if library.treatment else None
     contig_starts = np.array([contig.start for contig in genome.contigs])
     phred = round(-10 * np.log10(max(library.substitution_rate, 1e-9)))
     qualities = bytes([PHRED_OFFSET + min(max(phred, LOWEST_QUALITY), HIGHEST_QUALITY)]) * length
@@ -72,10 +77,12 @@ def write_pairs(genome: Genome, library: SimulatedLibrary, *writers: Callable[[b
         sizes = random.normal(library.insert_mean, library.insert_deviation, count).round().astype(np.int64)
         sizes = np.clip(sizes, length, (ends - starts)[region])
         firsts = random.integers(starts[region], ends[region] - sizes, endpoint=True)
-        forward = simulate_reads(genome, firsts, 1, library, random)
-        reverse = simulate_reads(genome, firsts + sizes - 1, -1, library, random)
+        molecules = methylome.molecules(random, count) if methylome else None
+        forward = simulate_reads(genome, firsts, 1, library, random, molecules)
+        reverse = simulate_reads(genome, firsts + sizes - 1, -1, library, random, molecules)
         contigs = np.searchsorted(contig_starts, firsts, side="right") - 1
-        flipped, offsets = random.random(count) < 0.5, firsts - contig_starts[contigs]
+        flipped = molecules.starts_in_reverse() if molecules else random.random(count) < 0.5
+        offsets = firsts - contig_starts[contigs]
         pairs = []
         for at in range(count):
             name = b"@sim:%d:%d:%d:%d" % (done + at, contigs[at], offsets[at] + 1, offsets[at] + sizes[at])

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from mapper.input.conversion import Conversion
 from mapper.input.trimming.options import TrimOptions
 
 BLOCK_BYTES = 16_000_000  # with its headroom, a block fits a buffer of 16 MiB
@@ -16,3 +17,5 @@ class InputOptions(NamedTuple):
     umi: str = ""  # as --umi gives it
     drops_umis: bool = False  # whether duplicates are marked with no regard to the comments' RX tags
     trimming: TrimOptions | None = None
+    conversion: Conversion = Conversion()
+    needs_converted_reads: bool = False  # whether the index is converted, but the reads will not be

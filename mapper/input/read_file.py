@@ -23,6 +23,7 @@ from mapper.formats.sam.magic import is_bam_or_cram, lacks_last_block
 from mapper.formats.sam.reader import Inflate
 from mapper.formats.text_block import HEADROOM, TextBlock
 from mapper.input.bam.reader import UnalignedReader
+from mapper.input.conversion import drop_mate_suffixes
 from mapper.input.options import InputOptions
 
 log = logging.getLogger("sphyra")
@@ -84,6 +85,8 @@ class ReadFile:
 
     def _advance(self, chunk: ReadChunk, position: int) -> ReadChunk:
         self.position, self.reads = position, self.reads + len(chunk.reads)
+        if self.options.conversion.bisulfite:
+            drop_mate_suffixes(chunk)
         return chunk
 
     def _texts(self, threads: int, inflate: Inflate) -> Generator[TextBlock]:

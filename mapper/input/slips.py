@@ -11,10 +11,11 @@ from kernelkit.devices.cpu import borrow
 from kernelkit.host.errors import InputError
 from kernelkit.host.files import identity_of
 from kernelkit.language import Array, host_kernel, i64, u8
-from mapper.formats.reads import SINGLE, ReadChunk
+from mapper.formats.reads import SECOND_MATE, SINGLE, ReadChunk
 from mapper.formats.sam.header import read_group_fields
 from mapper.formats.sam.read_groups import some_of
 from mapper.formats.umis import FROM_NAME, umi_start
+from mapper.input.conversion import check_conversion
 from mapper.input.mates import PairedChunk
 from mapper.input.read_file import ReadFile
 from mapper.input.trimming.adapters import warn_of_adapter
@@ -82,6 +83,11 @@ def check_first_reads(files: Sequence[ReadFile], paired: PairedChunk, is_interle
     check_umi(file, chunk)
     if file.roles is not None:  # bwa aln's way of reading, with one file for both mates
         return
+    first_mates = ReadChunk(chunk.text, chunk.reads[chunk.reads["role"] != SECOND_MATE])
+    options = file.options
+    check_conversion(
+        file.name, fields_of(first_mates, "bases"), options.conversion, options.needs_converted_reads
+    )
     for own, part in zip(files, paired, strict=True):
         warn_of_phred64(own, part)
     if not file.options.trimming:

@@ -1,9 +1,11 @@
 """The kernels of BWA-MEM."""
 
+from index.bisulfite import restore_bases
 from index.locating import locate_rows
 from kernelkit import collectives
 from kernelkit.language import kernels_in
 from mapper.mem import (
+    bisulfite,
     chain_filter,
     chaining,
     chains,
@@ -29,3 +31,4 @@ MEM_KERNELS = (
     *kernels_in(cigars, records, collectives),
     locate_rows,
 )
+BISULFITE_KERNELS = (*kernels_in(bisulfite), restore_bases)

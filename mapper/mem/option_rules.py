@@ -6,6 +6,9 @@ from typing import Any
 
 from kernelkit.arithmetic import rounded
 from kernelkit.host.errors import InputError
+from mapper.engine.option_values import OptionError
+from mapper.input.conversion import Conversion
+from mapper.mem.bisulfite import SETTINGS
 from mapper.mem.options import Options
 
 PAIRED_FIELDS = {
@@ -64,10 +67,17 @@ def options_from(arguments: Mapping[str, Any]) -> Options:
         defaults = preset_values(arguments["preset"])
     else:
         defaults = {name: getattr(Options, name) * given.get("match", 1) for name in SCALED_BY_MATCH}
-    values: dict[str, Any] = defaults | given
+    values: dict[str, Any] = defaults | (SETTINGS if arguments["bisulfite"] else {}) | given
     options = Options(**values)
     if options.mismatch > LARGEST_MISMATCH:
         raise InputError(
             f"-A {options.match} scales -B to {options.mismatch}, above its limit of {LARGEST_MISMATCH}"
         )
     return options
+
+
+def conversion_from(arguments: Mapping[str, Any]) -> Conversion:
+    conversion = Conversion(*(bool(arguments[name]) for name in Conversion._fields))
+    if any(conversion) and not conversion.bisulfite:
+        raise OptionError("it needs --bisulfite", "--pbat" if conversion.pbat else "--keep-chimeras")
+    return conversion

@@ -1,6 +1,14 @@
 """The options of `sphyra map` that bwa mem has, as a table."""
 
-from mapper.engine.option_table import COPY_COMMENT, FILES, INTERLEAVED, LARGEST_COUNT, OptionSpec, Syntax
+from mapper.engine.option_table import (
+    BISULFITE,
+    COPY_COMMENT,
+    FILES,
+    INTERLEAVED,
+    LARGEST_COUNT,
+    OptionSpec,
+    Syntax,
+)
 from mapper.engine.option_values import Numbers, Two, amount, one_or_two, up_to_four
 from mapper.mem.option_rules import LARGEST_MISMATCH, PAIRED_FIELDS
 from mapper.mem.options import Options
@@ -21,6 +29,18 @@ PANELS = {
         COPY_COMMENT,
         OptionSpec("", "phred64", "The qualities are Phred+64, as in Illumina 1.3 to 1.7. Convert them."),
         OptionSpec("V", "contig_description", "Add the contig's FASTA description as XR."),
+    ],
+    BISULFITE: [
+        OptionSpec(
+            "", "bisulfite", "Map as bwa-meth does. It implies -T40 -B2 -L10 -U100 -M.", syntax=Syntax(bool)
+        ),
+        OptionSpec("", "pbat", "The library is PBAT: first mates lack G, not C.", syntax=Syntax(bool)),
+        OptionSpec(
+            "",
+            "keep_chimeras",
+            "Do not fail the reads whose longest match is below 44%.",
+            syntax=Syntax(bool),
+        ),
     ],
     "Seeding": [
         OptionSpec("k", "min_seed_length", "The minimum seed length.", least=1),

@@ -14,7 +14,9 @@ from mapper.engine.algorithm import Algorithm, LaneSetup, Pipeline
 from mapper.engine.budget import in_parts
 from mapper.formats.sam.encoder import EncodedBatch
 from mapper.input.batch import Reads
+from mapper.input.conversion import Conversion
 from mapper.input.windows import Window
+from mapper.mem.bisulfite import converted
 from mapper.mem.chain_filter import filter_chains
 from mapper.mem.chaining import draft_chains
 from mapper.mem.chains import lay_out_chains
@@ -30,7 +32,7 @@ from mapper.mem.insert_sizes import (
     place_inserts,
     tally_inserts,
 )
-from mapper.mem.kernels import MEM_KERNELS
+from mapper.mem.kernels import BISULFITE_KERNELS, MEM_KERNELS
 from mapper.mem.locating import count_seeds, locate_matches
 from mapper.mem.merging import merge
 from mapper.mem.options import Options
@@ -63,8 +65,8 @@ class MemWindow(NamedTuple):
 
 
 class MemPipeline(Pipeline[Found, Tally, MemWindow]):
-    def __init__(self, options: Options, setup: LaneSetup) -> None:
-        device = setup.budget.device
+    def __init__(self, options: Options, conversion: Conversion, setup: LaneSetup) -> None:
+        device, self.conversion = setup.budget.device, conversion
         options = replace(options, copy_comment=setup.copies_comments)
         self.context = Context(device, *setup.tables, device.constant(options))
         self.labels, self.output_format, self.most_seeds = (
@@ -78,6 +80,7 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
 
     def find_hits(self, reads: Reads) -> Found:
         context = self.context._replace(fm=self.tables.fm)
+        reads = converted(context.device, reads, self.conversion)
         matches = find_matches(context, reads, self.matches_per_read)
         self.matches_per_read = len(matches.items) / reads.size
         starts, seeds = count_seeds(context, matches)
@@ -98,6 +101,7 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
 
     def make_records(self, reads: Reads, found: Found, window: MemWindow) -> list[EncodedBatch]:
         context, (inserts, ordinals) = self.context, window
+        originals, reads = reads, converted(context.device, reads, self.conversion)
         lists = rescue_mates(context, reads, found.hits, inserts)
         ranked = rank(context, reads, lists, ordinals)
         hits = ranked.hits
@@ -107,7 +111,15 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
         del ranked
         operations = find_cigars(context, reads, hits.items, alignments)
         source = RecordSource(
-            reads, hits.items, pairings, alignments, operations, context.reference, self.labels
+            reads,
+            originals,
+            self.conversion,
+            hits.items,
+            pairings,
+            alignments,
+            operations,
+            context.reference,
+            self.labels,
         )
         return [encode(context, source, self.output_format)]
 
@@ -147,12 +159,12 @@ class MemPipeline(Pipeline[Found, Tally, MemWindow]):
 
 
 class Mem(Algorithm):
-    """The algorithm of bwa mem."""
+    """The algorithm of bwa mem, and with a conversion that of bwa-meth."""
 
     options: Options
-    kernels = MEM_KERNELS
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, conversion: Conversion = Conversion()) -> None:
+        self.conversion, self.kernels = conversion, (*MEM_KERNELS, *BISULFITE_KERNELS * conversion.bisulfite)
         self.options, self.longest_read = options, MAX_SCORE // options.match
         self.interleaved, self.ignores_alt = options.interleaved, options.ignore_alt
         self.phred64, self.copies_comments = [options.phred64] * 2, options.copy_comment
@@ -161,4 +173,4 @@ class Mem(Algorithm):
         return Window(self.options.window_bases)
 
     def pipeline(self, setup: LaneSetup) -> MemPipeline:
-        return MemPipeline(self.options, setup)
+        return MemPipeline(self.options, self.conversion, setup)

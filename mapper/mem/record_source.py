@@ -6,6 +6,7 @@ from index.reference import Reference
 from kernelkit.language import Array, i32, inline
 from mapper.formats.sam.labels import Labels
 from mapper.input.batch import Reads
+from mapper.input.conversion import Conversion
 from mapper.mem.hits import MemHit
 from mapper.mem.pairing import PairingResult
 from mapper.mem.selection import UNREPORTED, MemAlignments
@@ -16,7 +17,9 @@ NO_ALIGNMENT = -1  # in place of an alignment's number
 class RecordSource(NamedTuple):
     """Everything that the encoder reads about a batch."""
 
-    reads: Reads
+    reads: Reads  # as they were mapped
+    originals: Reads
+    conversion: Conversion
     hits: Array[MemHit]
     pairings: Array[PairingResult]
     alignments: MemAlignments

@@ -25,6 +25,7 @@ from mapper.formats.sam.flags import (
 )
 from mapper.formats.sam.sink import Sink
 from mapper.input.batch import bases_of, mate_of
+from mapper.mem.bisulfite import fail_chimera, shown_mapq
 from mapper.mem.context import Context
 from mapper.mem.options import Options
 from mapper.mem.record_source import NO_ALIGNMENT, RecordSource, first_record, hit_of
@@ -50,7 +51,7 @@ def five_prime_end(alignment: MemAlignment) -> int:
 @inline
 def shown_bases(source: RecordSource, number: int, record: int, reverse: bool, options: Options) -> Sequence:
     """Return a record's SEQ, as a view of the read."""
-    bases = bases_of(source.reads, number)
+    bases = bases_of(source.originals, number)
     bases = other_strand(bases) if reverse else bases
     if record == NO_ALIGNMENT:
         return bases
@@ -80,20 +81,22 @@ def columns_of(source: RecordSource, number: int, record: int, mate: int, option
     if alignment.kind != AS_PRIMARY:
         flag |= SUPPLEMENTARY if alignment.kind == AS_SUPPLEMENTARY else SECONDARY
     cigar = cigar_of(source, alignment, clip_kind(source, record, record, options))
-    return Columns(flag, place, alignment.mapq, cigar, alignment.ref_length, mate_place, length, bases)
+    return Columns(
+        flag, place, shown_mapq(source, record), cigar, alignment.ref_length, mate_place, length, bases
+    )
 
 
 @kernel
 def encode_read(number: int, source: RecordSource, options: Options, output: EncoderOutput) -> None:
     """Write all the records of one read. An unmapped read gets one."""
-    sink, read = stack(Sink, 1)[0], source.reads.items[number]
+    sink, read = stack(Sink, 1)[0], source.originals.items[number]
     open_read(sink, output, number)
     mate = NO_ALIGNMENT if read.role == SINGLE else first_record(source, mate_of(source.reads, number))
     first = first_record(source, number)
     for record in range(first, 0 if first == NO_ALIGNMENT else source.alignments.starts[number + 1]):
         if record == NO_ALIGNMENT or source.alignments.items[record].kind != UNREPORTED:
             columns = columns_of(source, number, record, mate, options)
-            start = open_record(sink, source.labels, source.reads.text, read, columns)
+            start = open_record(sink, source.labels, source.originals.text, read, columns)
             put_tags(sink, source, read, record, mate, columns, options)
             close_record(sink, start)
     close_read(sink, output, number, first != NO_ALIGNMENT, source.pairings[number].proper)
@@ -102,6 +105,8 @@ def encode_read(number: int, source: RecordSource, options: Options, output: Enc
 def encode(context: Context, source: RecordSource, output_format: OutputFormat) -> EncodedBatch:
     """Return a batch's records as SAM or BAM."""
     device, size = context.device, source.reads.size
+    if source.conversion.bisulfite:
+        device.launch(fail_chimera, size, source)
     return encode_in_bulk(
         device,
         size,

@@ -29,6 +29,7 @@ from mapper.formats.sam.sink import (
     put_integer_tag,
     put_thousandths_tag,
 )
+from mapper.mem.bisulfite import YC, YD, put_strand_tags, shown_mapq
 from mapper.mem.cigars import sequences_of
 from mapper.mem.hits import NOT_SECONDARY
 from mapper.mem.mapq import single_mapq
@@ -128,7 +129,7 @@ def put_mate_tags(sink: Sink, source: RecordSource, record: int, mate: int, opti
         clip = clip_kind(source, mate, record, options)
         put_cigar(sink, cigar_of(source, source.alignments.items[mate], clip), False)
         close_string(sink)
-    put_integer_tag(sink, MQ, source.alignments.items[mate].mapq if mate != NO_ALIGNMENT else 0)
+    put_integer_tag(sink, MQ, shown_mapq(source, mate) if mate != NO_ALIGNMENT else 0)
 
 
 @inline
@@ -158,7 +159,7 @@ def put_tags(
     put_integer_tag(sink, AS, score)
     if not secondary:
         put_integer_tag(sink, XS, suboptimal_score)
-    put_lane_tags(sink, source.labels, source.reads.text, read)
+    put_lane_tags(sink, source.labels, source.originals.text, read)
     if record != NO_ALIGNMENT and not secondary:
         has_parts = put_other_alignments(sink, source, record, SA, options)
         if alt_score > 0:
@@ -178,6 +179,10 @@ def put_tags(
         claim_if(taken, PA, alt_score > 0 and not secondary)
         claim_if(taken, alternatives, has_alternatives)
         claim_if(taken, XR, is_described and label_length(source.labels, description_label(contig)) > 0)
-        put_comment(sink, source.labels, source.reads.text, read, columns.bases, taken)
+        claim_if(taken, YC, source.conversion.bisulfite)
+        claim_if(taken, YD, source.conversion.bisulfite)
+        put_comment(sink, source.labels, source.originals.text, read, columns.bases, taken)
     if is_described:
         put_label_tag(sink, source.labels, XR, description_label(contig))
+    if source.conversion.bisulfite:
+        put_strand_tags(sink, source, read, record)

@@ -2,16 +2,19 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import is_plain_file
 from kernelkit.host.resources import usable_memory
 from mapper.engine.option_values import OptionError
 from mapper.formats.regions.known_sites import KnownSites
 from mapper.formats.regions.targets import Targets
 from mapper.formats.umis import FROM_NAME
+from mapper.output.methylation.options import OF_FILES, CallOptions
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 LONGEST_OPTICAL_DISTANCE = 1_000_000_000
@@ -46,6 +49,9 @@ class OutputOptions:
     table_only: bool = False
     quality_bins: Sequence[int] = ()
     keep_original_qualities: bool = False
+    methylation: Path | None = None  # a prefix
+    call_options: CallOptions = CallOptions()
+    is_bisulfite: bool = False
     has_row: bool = False  # whether it is one of the samples on a page
     is_trimmed: bool = False
     counts_damage: bool = False  # as in `Algorithm`
@@ -95,12 +101,17 @@ class OutputOptions:
             raise OptionError(f"{self.umi!r} is neither '{FROM_NAME}' nor a tag such as RX", "--umi")
         if not 0 <= (self.optical_distance or 0) <= LONGEST_OPTICAL_DISTANCE:
             raise OptionError(f"it must be from 0 to {LONGEST_OPTICAL_DISTANCE:,}", "--optical-distance")
-        if self.qc and (str(self.qc) == "-" or self.qc.name in ("", "..")):
-            raise OptionError("it is the start of the files' names, such as qc/sample", "--qc")
-        needs: dict[str, tuple[object, dict[str, object]]] = {  # whether it is there, and what needs it
+        for option, prefix in ("--qc", self.qc), ("--methylation", self.methylation):
+            if prefix and (str(prefix) == "-" or prefix.name in ("", "..")):
+                raise OptionError("it is the start of the files' names, such as out/sample", option)
+        needs: dict[str, tuple[object, Mapping[str, object]]] = {  # whether it is there, and what needs it
             "--sort": (
                 self.sort,
-                {"--mark-duplicates": self.mark_duplicates, "--known-sites": self.known_sites},
+                {
+                    "--mark-duplicates": self.mark_duplicates,
+                    "--known-sites": self.known_sites,
+                    "--methylation": self.methylation,
+                },
             ),
             "--sort, and one of --qc, --report, --stats and --known-sites": (
                 self.sort and (self.has_statistics or self.known_sites),
@@ -122,6 +133,11 @@ class OutputOptions:
                     **self._of_new_qualities(),
                 },
             ),
+            "--methylation": (self.methylation, self.call_options.given(OF_FILES)),
+            "--sort, and one of --methylation, --report and --stats": (
+                self.sort and (self.methylation or self.has_statistics),
+                self.call_options.given(),
+            ),
             "new qualities, so leave out --table-only": (not self.table_only, self._of_new_qualities()),
             "--recal-table, since the output is no file that the table could lie beside": (
                 self.recal_table or not self.table_only or self.plain_file,
@@ -138,6 +154,19 @@ class OutputOptions:
             "--quality-bins": self.quality_bins,
             "--keep-original-qualities": self.keep_original_qualities,
         }
+
+    def for_reads(self, are_bisulfite: bool) -> Self:
+        """Return the options for this kind of reads, or raise InputError for one that it cannot have."""
+        if are_bisulfite and self.known_sites:
+            raise InputError(
+                "bisulfite reads cannot be recalibrated, since each converted base would count as an error; "
+                "leave out --known-sites"
+            )
+        if not are_bisulfite and (
+            option := "--methylation" if self.methylation else next(iter(self.call_options.given()), "")
+        ):
+            raise InputError(f"{option} needs reads that 'sphyra map --bisulfite' maps")
+        return replace(self, is_bisulfite=are_bisulfite)
 
     def side_inputs(self) -> list[Path]:
         """Return the files that the steps read."""

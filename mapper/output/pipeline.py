@@ -20,6 +20,7 @@ from mapper.output.cram import WriteCram
 from mapper.output.duplicates.step import MarkDuplicates
 from mapper.output.files import OutputFiles
 from mapper.output.indexing import IndexBam, IndexPysamCram
+from mapper.output.methylation.step import CallMethylation
 from mapper.output.options import OutputOptions
 from mapper.output.qc.depth.step import MeasureDepth
 from mapper.output.qc.step import CollectStatistics
@@ -51,6 +52,7 @@ def all_steps(options: OutputOptions, writer: Step[Any] | None = None) -> list[S
         SortRecords(options),
         WriteUnmapped(options),
         MeasureDepth(options),
+        CallMethylation(options),
         CollectStatistics(options),  # last, since it reports on the others
     ]
 

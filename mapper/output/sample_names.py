@@ -16,6 +16,7 @@ OUTPUTS = {  # the option of each field that names an output
     "path": "--output",
     "metrics": "--metrics",
     "recal_table": "--recal-table",
+    "methylation": "--methylation",
     "unmapped": "--unmapped",
     "stats": "--stats",
     "report": "--report",

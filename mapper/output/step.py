@@ -42,7 +42,7 @@ class StepContext(NamedTuple):
     device: Device
     host: Cpu  # with workers of its own, for the steps' host kernels
     header: pysam.AlignmentHeader  # that of the output
-    genome: PlacedGenome | None  # a merge has one only if it was given the FASTA
+    genome: PlacedGenome | None  # a merge has one only if it was given the index or the FASTA
     contigs: HeaderContigs | None  # if the job sorts or writes CRAM
     cram_reference: CramReference | None
     sorting: SortedRecords | None

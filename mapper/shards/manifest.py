@@ -8,7 +8,8 @@ from kernelkit.host.errors import InputError
 from mapper.formats.sam.header import SHARD_MARK
 from mapper.input.trimming.totals import TrimTotals
 
-FORMAT, PLAIN_FORMAT = 2, 1  # format 1 lacks the fields that have defaults
+FORMAT = 3
+ADDED_IN = {"merged_windows": 2, "trimming": 2, "adapter_share": 2, "is_bisulfite": 3}  # each field's format
 
 
 class Shard(NamedTuple):
@@ -27,14 +28,14 @@ class Manifest(NamedTuple):
     merged_windows: Sequence[int] = ()  # the numbers of those whose reads are merged mates
     trimming: Mapping[str, Any] | None = None  # the stored totals of the whole run
     adapter_share: float = 0  # if it is worth a warning
+    is_bisulfite: bool = False
 
     def note(self) -> str:
         """Return the text of the note, in the oldest format that can hold it."""
         fields = {
             name: own for name, own in self._asdict().items() if own or name not in self._field_defaults
         }
-        if not fields.keys() & self._field_defaults.keys():
-            fields["format"] = PLAIN_FORMAT
+        fields["format"] = max(ADDED_IN.get(name, 1) for name in fields)
         return json.dumps(fields, separators=(",", ":"))
 
     def trim_totals(self) -> TrimTotals | None:

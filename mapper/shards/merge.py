@@ -1,7 +1,7 @@
 """Joining shards into the output of one run."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pysam
 
+from index.bisulfite import restore_bases
 from index.fasta import Genome, read_genome
-from index.files import all_files, read_index
+from index.files import all_files
 from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
@@ -20,8 +21,9 @@ from kernelkit.host.errors import InputError
 from kernelkit.language import Array, Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
+from mapper.engine.reference import IndexedReference
 from mapper.engine.resources import Resources
-from mapper.formats.cram.reference import CramReference, check_contigs, fasta_beside
+from mapper.formats.cram.reference import CramReference, check_contigs
 from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
@@ -59,25 +61,34 @@ def encoded_again(
     return next(in_parts(work, batch, lambda _: ()))
 
 
-def source_of_bases(options: OutputOptions, index: Path | None) -> Path | None:
-    """Return the index or else the FASTA, if the outputs need the reference's bases or gain from them."""
+def needs_bases(options: OutputOptions, has_source: bool) -> bool:
+    """Return whether the outputs need the reference's bases or gain from them. Refuse to go without."""
     needs = {
         "CRAM needs the reference's bases": options.format == CRAM,
         "--known-sites needs the reference's bases": options.known_sites,
+        "--methylation needs the reference's bases": options.methylation,
         "--qc must know where the reference has N": options.qc and options.sort,
     }
-    need, source = next(filter(needs.get, needs), None), index or options.reference
-    if need and not source:
+    need = next(filter(needs.get, needs), None)
+    if need and not has_source:
         raise InputError(f"{need}; name its index with --index, or its FASTA with --reference")
-    return source if need or (options.sort and options.has_statistics) else None
+    return has_source and bool(need or (options.sort and options.has_statistics))
 
 
-def genome_for(header: pysam.AlignmentHeader, source: Path, is_index: bool) -> Genome:
-    files = read_index(source) if is_index else None
-    genome = Genome(files.contigs, files.gaps, files.packed) if files else read_genome(source)
-    lengths = {contig.name: contig.length for contig in genome.contigs}
-    check_contigs(source, lengths, header, "the shards' index" if is_index else "the index's reference")
-    return genome
+def genome_for(
+    device: Device, header: pysam.AlignmentHeader, source: IndexedReference | Path
+) -> tuple[PlacedGenome, Callable[[], Genome]]:
+    """Return the reference on the device, from an index or a FASTA, and a call that gives it on the host."""
+    stored = read_genome(source) if isinstance(source, Path) else source.files
+    bases = place_reference(device, stored.contigs, stored.packed)
+    if isinstance(source, Path):
+        placed, name, role = PlacedGenome(stored.contigs, stored.gaps, bases), source, "the index's reference"
+        on_host = partial(Genome, stored.contigs, stored.gaps, stored.packed)
+    else:
+        placed, name, role = source.placed(device, bases), source.prefix, "the shards' index"
+        on_host = partial(source.on_host, device, placed)
+    check_contigs(name, {contig.name: contig.length for contig in placed.contigs}, header, role)
+    return placed, on_host
 
 
 def merge_shards(
@@ -98,24 +109,30 @@ def merge_shards(
                 raise InputError(f"{SAMPLE_MARK} needs shards of one sample, but these have {len(samples)}")
             options = for_sample(pattern, samples[0])
             stack.enter_context(folders_made(pattern, options))
-        options = replace(options, is_trimmed=bool(shards[0].manifest.trimming))
-        if index and options.format == CRAM:
-            options = replace(options, reference=options.reference or fasta_beside(index.absolute()))
-        source, inputs = source_of_bases(options, index), [*paths, *(all_files(index) if index else ())]
+        manifest = shards[0].manifest
+        options = replace(options.for_reads(manifest.is_bisulfite), is_trimmed=bool(manifest.trimming))
+        indexed = IndexedReference(index, manifest.is_bisulfite) if index else None
+        if indexed and options.format == CRAM:
+            options = replace(options, reference=options.reference or indexed.fasta)
+        source, inputs = (
+            indexed or options.reference,
+            [*paths, *(all_files(indexed.prefix) if indexed else ())],
+        )
+        source = source if needs_bases(options, bool(source)) else None
         output = OutputPipeline(options, header, inputs, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))
-        load_kernels([*MERGE_KERNELS, *output.kernels], device, host)
+        load_kernels([*MERGE_KERNELS, *output.kernels, *[restore_bases] * options.is_bisulfite], device, host)
         output.stopwatch.end_phase("start")
 
-        summary, total = Summary(device.name, time.perf_counter()), sum(shards[0].manifest.windows)
-        summary.add_trimming(shards[0].manifest.trim_totals())
-        summary.adapter_share = shards[0].manifest.adapter_share
+        summary, total = Summary(device.name, time.perf_counter()), sum(manifest.windows)
+        summary.add_trimming(manifest.trim_totals())
+        summary.adapter_share = manifest.adapter_share
         genome, cram_reference = None, None
         if source:
-            stored = genome_for(header, source, bool(index))
-            genome = PlacedGenome(stored, place_reference(device, stored.contigs, stored.packed))
-        if genome and options.format == CRAM:
-            cram_reference = stack.enter_context(CramReference(stored, options.reference, resources.threads))
+            genome, on_host = genome_for(device, header, source)
+            if options.format == CRAM:
+                cram_reference = CramReference(on_host(), options.reference, resources.threads)
+                stack.enter_context(cram_reference)
         output_format = output.start(
             device, host, header, genome, cram_reference, command, resources.threads, summary, on_progress
         )

@@ -94,6 +94,7 @@ class WriteShard(RecordsFile):
             merged_windows=self.merged_windows,
             trimming=trimming.stored() if trimming else None,
             adapter_share=share * (share >= WARNING_SHARE),
+            is_bisulfite=self.options.is_bisulfite,
         )
         self.open(pysam.AlignmentHeader.from_text(f"{header}{SHARD_MARK}{manifest.note()}\n"))
         for data in self.waiting.contents():

@@ -75,7 +75,10 @@ def show_outcome(mapped: str, outcome: Outcome) -> None:
 def run_job(prefix: Path, resources: Resources, job: Job, resume: bool = False) -> Summary | None:
     """Run the job in a session of its own. Return the summary of what was mapped, if anything was."""
     job, outcomes, summary = replace(job, command=command_line()), [], None
-    with Session(prefix, resources) as session, progress(records_on_stdout=job.output.path is None) as show:
+    with (
+        Session(prefix, resources, job.algorithm.conversion.bisulfite) as session,
+        progress(records_on_stdout=job.output.path is None) as show,
+    ):
         if is_by_sample(job.output):
             outcomes = run_samples(session, job, resume, partial(show_outcome, job.algorithm.outcome), show)
             if summaries := [outcome.summary for outcome in outcomes if outcome.summary]:

@@ -11,7 +11,7 @@ from mapper.engine.option_values import Two
 from mapper.engine.resources import Resources
 from mapper.engine.trim_options import TRIMMING, trim_options_from
 from mapper.input.trimming.options import TrimOptions
-from mapper.mem.option_rules import options_from
+from mapper.mem.option_rules import conversion_from, options_from
 from mapper.mem.option_table import PANELS
 from mapper.mem.options import Options
 from mapper.mem.pipeline import Mem
@@ -21,6 +21,7 @@ from sphyra.cli.arguments import RUN
 from sphyra.cli.jobs import job_from, lanes_from, run_job
 from sphyra.cli.mapping import (
     FIRST,
+    METHYLATION_OPTIONS,
     OUTPUT_OPTIONS,
     RUNNING,
     HeaderOption,
@@ -55,7 +56,7 @@ SHARD = option(
 SERIAL_IO = option(RUN, "-1 --serial-io", "Ignored. It is accepted because bwa has it.")
 
 
-@with_run_options(OUTPUT_OPTIONS, RUNNING)
+@with_run_options(OUTPUT_OPTIONS, METHYLATION_OPTIONS, RUNNING)
 @with_option_tables((PANELS, Options), (TRIMMING, TrimOptions))
 def map_command(
     resources: Resources,
@@ -80,7 +81,7 @@ def map_command(
         raise BadParameter("a shard is BAM or SAM; let 'sphyra merge' write the CRAM", param_hint="--shard")
     options = options_from(given)
     job = job_from(
-        Mem(options),
+        Mem(options, conversion_from(given)),
         lanes_from(first, second, read_group, lanes, options.interleaved),
         replace(outputs, through_pysam=writer == Writer.PYSAM),
         header,

@@ -12,13 +12,15 @@ from typing import Annotated, Any
 import pysam
 from typer import Argument, BadParameter, Option
 
-from mapper.engine.option_table import FILES
+from mapper.engine.option_table import BISULFITE, FILES
 from mapper.engine.option_values import OptionError, byte_count, parse_qualities
 from mapper.engine.resources import Resources
+from mapper.output.methylation.option_table import CALLING, call_options_from
+from mapper.output.methylation.options import CallOptions
 from mapper.output.options import OutputOptions
 from sphyra.cli.arguments import RUN, DeviceOption, GpuMemoryOption, ThreadsOption, for_typer
 from sphyra.cli.console import log, set_verbosity
-from sphyra.cli.option_table import Command, show_parameters
+from sphyra.cli.option_table import Command, parameters_for, show_parameters
 
 FINISHING = "Sorting, duplicates and reports"
 RECALIBRATION = "Base quality recalibration"
@@ -177,6 +179,17 @@ OUTPUT_OPTIONS = {
     "quality_bins": (Annotated[list[str] | None, QUALITY_BINS], None),
     "keep_original_qualities": (Annotated[bool, KEEP_ORIGINAL], False),
 }
+METHYLATION = option(
+    BISULFITE,
+    "--methylation",
+    "Write PREFIX_CpG.bedGraph, as 'MethylDackel extract' does. Needs --sort.",
+    "PREFIX",
+    parser=name_prefix,
+)
+METHYLATION_OPTIONS = {
+    "methylation": (Annotated[Path | None, METHYLATION], None),
+    **{own.name: (own.annotation, None) for own in parameters_for(CALLING, CallOptions)},
+}
 
 
 def check_together(outputs: OutputOptions) -> None:
@@ -199,7 +212,9 @@ def output_options(output: Path | None, given: Mapping[str, Any]) -> OutputOptio
             values["quality_bins"] = parse_qualities(",".join(values["quality_bins"]))
         except OptionError as error:
             raise OptionError(str(error), "--quality-bins") from None
-    return OutputOptions(None if str(output) == "-" else output, **values)
+    return OutputOptions(
+        None if str(output) == "-" else output, call_options=call_options_from(given), **values
+    )
 
 
 def with_run_options(*tables: Mapping[str, tuple[Any, Any]]) -> Callable[[Command], Command]:

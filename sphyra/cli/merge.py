@@ -11,14 +11,24 @@ from mapper.output.options import OutputOptions
 from mapper.shards.merge import merge_shards
 from sphyra.cli.arguments import command_line
 from sphyra.cli.console import progress, summarise
-from sphyra.cli.mapping import OUTPUT_OPTIONS, RUNNING, option, output_option, with_run_options
+from sphyra.cli.mapping import (
+    METHYLATION_OPTIONS,
+    OUTPUT_OPTIONS,
+    RUNNING,
+    option,
+    output_option,
+    with_run_options,
+)
 
 INDEX = option(
-    FILES, "--index", "The index that the shards were mapped to, for --known-sites, --qc and CRAM.", "PREFIX"
+    FILES,
+    "--index",
+    "The index that the shards were mapped to, for the outputs that need its bases.",
+    "PREFIX",
 )
 
 
-@with_run_options(OUTPUT_OPTIONS, RUNNING)
+@with_run_options(OUTPUT_OPTIONS, METHYLATION_OPTIONS, RUNNING)
 def merge_command(
     resources: Resources,
     outputs: OutputOptions,

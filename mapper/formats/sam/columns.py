@@ -140,7 +140,8 @@ def put_sam_columns(sink: Sink, labels: Labels, text: Array[u8], read: Read, col
     if not columns.cigar.size:
         put(sink, STAR)
     put(sink, TAB)
-    put_text_place(sink, labels, columns.mate, columns.mate.contig == columns.place.contig)
+    contigs = labels.header_numbers + 1
+    put_text_place(sink, labels, columns.mate, contigs[columns.mate.contig] == contigs[columns.place.contig])
     put_decimal(sink, columns.template_length)
     put(sink, TAB)
     place, count = take(sink, bases.length)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pysam
 
-from index.fasta import Genome
-from index.gaps import GAP
+from index.files import Contig
+from index.gaps import GAP, Gaps
 from index.reference import WINDOW_BASES, Reference, place_gaps, window_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, byte_swap, i64, inline, load_word, u8
@@ -18,9 +18,10 @@ EACH_NIBBLE = 0x1111111111111111
 
 
 class PlacedGenome(NamedTuple):
-    """A genome on the host, and its bases on the device."""
+    """A genome's contigs and gaps on the host, and its bases on the device."""
 
-    stored: Genome
+    contigs: list[Contig]
+    gaps: Gaps
     reference: Reference
 
 
@@ -35,12 +36,12 @@ def header_contigs(
     device: Device, header: pysam.AlignmentHeader, genome: PlacedGenome | None
 ) -> HeaderContigs:
     """Look up the header's contigs in the genome. Without one, none is known."""
-    known = {contig.name: contig.start for contig in genome.stored.contigs} if genome else {}
+    known = {contig.name: contig.start for contig in genome.contigs} if genome else {}
     starts = device.upload(np.array([known.get(name, NOT_KNOWN) for name in header.references], np.int64))
     reference = (
         genome.reference if genome else Reference(device.empty(u8, 0), 0, starts, 0, device.empty(u8, 0))
     )
-    gaps = place_gaps(device, genome.stored.gaps if genome else np.recarray(0, GAP))
+    gaps = place_gaps(device, genome.gaps if genome else np.recarray(0, GAP))
     return HeaderContigs(reference, starts, device.upload(np.array(header.lengths, np.int64)), gaps)
 
 

@@ -33,6 +33,12 @@ LIMITS = (  # a number, whether it should be high, its limit, and what it means 
     ("q30", True, 0.75, "Only {:.0%} of the bases have a quality of 30 or more."),
     ("mismatches", False, 0.02, "{:.1%} of the aligned bases differ from the reference."),
     (
+        "conversion_rate",
+        True,
+        0.98,
+        "Only {:.1%} of the unmethylated cytosines seem converted, so the calls may be too high.",
+    ),
+    (
         "on_target",
         True,
         0.4,
@@ -48,10 +54,15 @@ def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
+def methylated_share(counts: Stats) -> float | None:
+    return share(counts["methylated"], counts["methylated"] + counts["unmethylated"])
+
+
 def numbers_of(stats: Stats) -> dict[str, Any]:
     """Return the numbers. One that the run cannot tell is None. With targets, the depth is theirs."""
     flags, trimming, targets = stats["flagstat"], stats["trimming"], stats["targets"]
     depth, mates, lanes = targets or stats["depth"], stats["qualities"].values(), stats["lanes"]
+    methylation = stats["methylation"]
     mapped_mates = sum(own["mapped_mates"] for own in lanes)
     has_pairs = mapped_mates >= LEAST_PAIRED_SHARE * flags["primary mapped"]
     inserts = Histogram.of_counts(np.array(stats["insert_sizes"] * has_pairs, np.int64))
@@ -68,6 +79,8 @@ def numbers_of(stats: Stats) -> dict[str, Any]:
         "median_insert": inserts.median() or None,
         "q30": share(*(sum(sum(own[key]) for own in mates) for key in ("q30_bases", "bases"))),
         "mismatches": share(*(sum(own[key] for own in lanes) for key in ("mismatches", "aligned_bases"))),
+        "cpg_methylation": methylation and methylated_share(methylation["contexts"]["CpG"]),
+        "conversion_rate": methylation and methylation["conversion_rate"],
     }
 
 
@@ -99,6 +112,12 @@ def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
         )
     if depth and not depth.get("without_n", True):
         yield "The reference's N count as uncovered here. To leave them out, give 'merge' its --reference."
+    if (
+        (methylation := stats["methylation"])
+        and methylation["control"]
+        and numbers["conversion_rate"] is None
+    ):
+        yield f"The control {methylation['control']['name']} has no calls, so the conversion rate is unknown."
     if recalibration := stats["recalibration"]:
         yield from recalibration["warnings"]
     yield from lane_warnings(stats)

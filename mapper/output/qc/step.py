@@ -89,7 +89,9 @@ class CollectStatistics(Step[Counted]):
             "command": shlex.join(map(printable, context.command)),
             "device": context.device.name,
             "seconds": context.stopwatch.seconds,
-            **dict.fromkeys(("libraries", "duplicate_rate", "depth", "targets", "recalibration")),
+            **dict.fromkeys(
+                ("libraries", "duplicate_rate", "depth", "targets", "recalibration", "methylation")
+            ),
             **context.statistics,
             **self.statistics.results(),
             "damage": self.statistics.damage() if self.options.counts_damage else None,

@@ -35,6 +35,7 @@ T = TypeVar("T")
 
 SMALLEST_SLAB, CPU_SLAB_BYTES, GPU_SLAB_BYTES = 256 << 10, 4 << 20, 48 << 20  # unpacked
 GPU_CRAM_SLAB_BYTES = 128 << 20  # rANS takes as long for many slices as for one
+NEARBY = 2  # a record that ends so few bases before a range may still have a cytosine of a site in it
 SLAB_SHARE = 32  # a slab has at most --sort-memory divided by this
 
 
@@ -184,7 +185,7 @@ class SortedRecords:
 
     def slabs_before(self, first: Bound, loaded: Strings) -> Iterator[PackedSlab]:
         """Yield the records before a bound that may reach its position. No record reaches an unplaced one."""
-        low = Bound(2 * ((first.key >> 1) - self.longest_span))
+        low = Bound(2 * ((first.key >> 1) - self.longest_span - NEARBY))
         if first.key >> 1 >= self.axis_length - MARGIN:
             return
         if too_early := bisect_left(loaded.entries["key"], low.key):

@@ -84,7 +84,8 @@ def test_neither_the_device_nor_the_chunks_change_anything(
 
     expected = results("cpu")
     monkeypatch.setattr(
-        "sphyra.cli.jobs.Session", lambda prefix, own: Session(prefix, replace(own, block_bytes=7001))
+        "sphyra.cli.jobs.Session",
+        lambda prefix, own, *rest: Session(prefix, replace(own, block_bytes=7001), *rest),
     )
     assert results(device_name) == expected
 

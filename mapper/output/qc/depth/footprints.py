@@ -1,14 +1,12 @@
 """What a record adds to the depth: for each tile under it, its aligned bases and those that Picard counts."""
 
+from functools import partial
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from align.kernels.cigar import KIND_BITS, KIND_MASK, MATCH
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, Record, atomic_add, i32, i64, inline, kernel, u8
+from kernelkit.language import Array, Record, atomic_add, i64, inline, kernel, u8
 from kernelkit.sorting.intervals import touches
 from mapper.formats.sam.bam_record import (
     CODE_OF_N,
@@ -34,30 +32,20 @@ from mapper.formats.sam.flags import (
     NOT_PRIMARY,
     PROPER_PAIR,
     QC_FAIL,
-    READ2,
     SECONDARY,
     SUPPLEMENTARY,
     UNMAPPED,
 )
 from mapper.formats.sam.placements import RecordList
+from mapper.output.pileup.footprints import Footprint, Traced, template_of, with_earlier
+from mapper.output.pileup.layout import TILE, TILE_SHIFT, Tiling, bits_between
 from mapper.output.qc.depth.exclusions import LEAST_QUALITY, NOT_EXCLUDED, reason_to_exclude
-from mapper.output.qc.depth.layout import TILE, TILE_SHIFT, Tiling, bits_between
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.sort.strings import SortEntry
 
 FOR_PICARD, IS_PROPER_MATE, IS_UNGAPPED = 1, 2, 4  # the last is for a CIGAR of one operation
 ON_TARGET, COUNTS = NOT_EXCLUDED, NOT_EXCLUDED + 1  # among the counts of excluded bases: the reads on target
 COPIES = 32  # of counts that many threads add to
-
-
-class Footprint(Record):
-    """A record that counts lies from `start` to `end`, and any other has them equal."""
-
-    template: i64  # the number of its first read in the input
-    start: i64
-    end: i64
-    first_mask: i32
-    kinds: i32
 
 
 class Masks(Record):
@@ -76,12 +64,9 @@ class Filters(NamedTuple):
     adapters: Array[i64]
 
 
-HostFootprints = tuple[NDArray[np.void], NDArray[np.void]]
-
-
 @inline
 def masks_of(footprints: Footprints, own: Footprint, tile: int) -> Masks:
-    return footprints.masks[own.first_mask + tile - (own.start >> TILE_SHIFT)]
+    return footprints.masks[own.first_detail + tile - (own.start >> TILE_SHIFT)]
 
 
 @inline
@@ -102,7 +87,7 @@ def outline_footprint(
     """Fill in all but a footprint's masks, and count its record as Picard's filters do."""
     record, own, tiling = records.data + records.starts[number], items[number], filters.tiling
     flag, contig, counts = flag_of(record), signed(record, CONTIG_AT, 4), counts + number % COPIES * COUNTS
-    own.template, own.start, own.end, sizes[number] = entries[number].read - (flag & READ2 != 0), 0, 0, 0
+    own.template, own.start, own.end, sizes[number] = template_of(record, entries[number]), 0, 0, 0
     if flag & SECONDARY or contig < 0:
         return
     reason = reason_to_exclude(record, filters.adapters)
@@ -140,7 +125,7 @@ def draw_footprint(
 ) -> None:
     """Set a footprint's masks, which start as zeros. The items start with the first record's."""
     record, own = records.data + records.starts[number], footprints.items[number]
-    own.first_mask, place, column = masks_before + starts[number], own.start, 0
+    own.first_detail, place, column = masks_before + starts[number], own.start, 0
     for step in range(unsigned(record, OPERATIONS_AT, 2) if own.end > own.start else 0):
         operation = operation_at(record, step)
         at, end = place, min(place + (operation >> KIND_BITS), own.end)
@@ -153,45 +138,32 @@ def draw_footprint(
         place, column = place + consumed(operation, ON_REFERENCE), column + consumed(operation, ON_READ)
 
 
-def footprints_of(
+def trace(
     device: Device,
-    slab: SortedSlab,
     filters: Filters,
     counts: Array[i64],
-    before: HostFootprints | None = None,
-) -> Footprints:
-    """Return the footprints of a slab's records, after any given ones, and add to the filters' counts."""
-    records, (items_before, masks_before) = slab.records, map(len, before) if before else (0, 0)
+    slab: SortedSlab,
+    items_before: int,
+    masks_before: int,
+) -> Traced:
+    records = slab.records
     items, starts = (
         device.empty(Footprint, items_before + records.length),
         device.empty(i64, records.length + 1),
     )
-    device.launch(
-        outline_footprint,
-        records.length,
-        records,
-        slab.entries,
-        filters,
-        items + items_before,
-        starts,
-        counts,
-    )
+    own = items + items_before
+    device.launch(outline_footprint, records.length, records, slab.entries, filters, own, starts, counts)
     masks = device.zeros(Masks, masks_before + sizes_to_starts(device, starts))
-    own = Footprints(items + items_before, masks, records.length)
-    device.launch(draw_footprint, records.length, records, starts, masks_before, own)
-    if before:
-        device.copy_in(items, before[0])
-        device.copy_in(masks, before[1])
+    device.launch(
+        draw_footprint, records.length, records, starts, masks_before, Footprints(own, masks, len(own))
+    )
+    return items, masks
+
+
+def footprints_of(
+    device: Device, slab: SortedSlab, filters: Filters, counts: Array[i64], has_range: bool
+) -> Footprints:
+    """Return the footprints over a slab's range, and add its own records to the filters' counts."""
+    earlier = partial(trace, device, filters, device.zeros(i64, COPIES * COUNTS)) if has_range else None
+    items, masks = with_earlier(device, slab, partial(trace, device, filters, counts), earlier)
     return Footprints(items, masks, len(items))
-
-
-def earlier_footprints(device: Device, slab: SortedSlab, filters: Filters) -> HostFootprints | None:
-    """Return the footprints that may reach into a slab's range. Their records come a part at a time."""
-    items, masks, taken = [], [], 0
-    for part in slab.earlier():
-        found = footprints_of(device, part, filters, device.zeros(i64, COPIES * COUNTS))
-        items.append(device.download(found.items))
-        masks.append(device.download(found.masks))
-        items[-1]["first_mask"] += taken
-        taken += len(found.masks)
-    return (np.concatenate(items), np.concatenate(masks)) if items else None

@@ -9,10 +9,11 @@ from kernelkit.devices.device import Device
 from kernelkit.host.ranges import cut_ranges
 from kernelkit.language import Array, Record, atomic_add, atomic_max, dtype_of, i64, inline, kernel
 from mapper.formats.sam.contigs import HeaderContigs
+from mapper.output.pileup.layout import GC_LEVELS, NO_GC, TILE, TILE_SHIFT, Layout, Tiling, gc_of
+from mapper.output.pileup.tiles import UNUSED, Tiles, rank_of
 from mapper.output.qc.depth.exclusions import CAPPED, DEPTH_CAP, adapter_chunks
-from mapper.output.qc.depth.footprints import COPIES, COUNTS, Filters, earlier_footprints, footprints_of
-from mapper.output.qc.depth.layout import GC_LEVELS, NO_GC, TILE, TILE_SHIFT, Layout, Tiling, gc_of
-from mapper.output.qc.depth.tiles import PICARD_SHIFT, UNUSED, Tiles, rank_of, stepped_tiles
+from mapper.output.qc.depth.footprints import COPIES, COUNTS, Filters, footprints_of
+from mapper.output.qc.depth.tiles import PICARD_SHIFT, stepped_tiles
 from mapper.output.qc.histograms import Histogram, Numbers
 from mapper.output.sort.slabs import SortedSlab
 
@@ -152,16 +153,11 @@ class DepthMeter:
             pieces["region"],
         )
 
-    def _place(self, contig: int, position: int) -> int:
-        layout = self._layout
-        return int(layout.origins[contig] + min(max(position, 0), layout.lengths[contig : contig + 1].sum()))
-
     def measure(self, slab: SortedSlab) -> Measured:
         device, none = self._device, np.zeros(0, np.int64)
-        places = range(self._place(*slab.first_position), self._place(*slab.stop_position))
+        places = self._layout.places_of(slab)
         tallies = device.zeros(i64, BINS_AT + self._layout.bins)
-        earlier = earlier_footprints(device, slab, self._filters) if places else None
-        footprints = footprints_of(device, slab, self._filters, tallies, earlier)
+        footprints = footprints_of(device, slab, self._filters, tallies, bool(places))
         if not places:
             return Measured(slab.used_contigs(), device.download(tallies), Histogram(none, none), none, none)
         tiles, contigs = stepped_tiles(device, self.tiling, footprints, places, tallies), slab.contigs

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from kernelkit.collectives import SCAN_KERNELS
 from kernelkit.language import Kernels, kernels_in
-from mapper.output.qc.depth import footprints, layout, measuring, tiles
-from mapper.output.qc.depth.layout import Layout
+from mapper.output.pileup import layout
+from mapper.output.pileup import tiles as used_tiles
+from mapper.output.pileup.layout import Layout
+from mapper.output.qc.depth import footprints, measuring, tiles
 from mapper.output.qc.depth.measuring import DepthMeter, Measured
 from mapper.output.qc.depth.totals import DepthTotals
 from mapper.output.qc.files.mosdepth import MosdepthFiles
@@ -25,7 +27,7 @@ class MeasureDepth(Step[None]):
         return self.options.sort and self.options.has_statistics
 
     def kernels(self) -> Kernels:
-        return (*kernels_in(layout, footprints, tiles, measuring), *SCAN_KERNELS)
+        return (*kernels_in(layout, used_tiles, footprints, tiles, measuring), *SCAN_KERNELS)
 
     def reports(self) -> Mapping[str, Path]:
         return self.options.qc_files(WGS_METRICS, *OF_MOSDEPTH, *(OF_REGIONS if self.options.targets else ()))
@@ -33,9 +35,7 @@ class MeasureDepth(Step[None]):
     def start(self, context: StepContext) -> None:
         super().start(context)
         assert context.contigs
-        tiled = Layout(
-            context.header, context.genome.stored if context.genome else None, self.options.regions
-        )
+        tiled = Layout(context.header, context.genome, self.options.regions)
         self.meter = DepthMeter(context.device, tiled, context.contigs)
         self.totals = DepthTotals(tiled, tiled.gc_tiles(context.device, self.meter.tiling))
 

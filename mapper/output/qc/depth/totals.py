@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mapper.output.pileup.layout import TILE, Layout
 from mapper.output.qc.depth.exclusions import DEPTH_CAP, REASONS
 from mapper.output.qc.depth.footprints import COPIES, ON_TARGET
-from mapper.output.qc.depth.layout import TILE, Layout
 from mapper.output.qc.depth.measuring import (
     BINS_AT,
     DEPTH_BITS,

@@ -71,6 +71,8 @@ NUMBERS = {
     "median_insert": Number("Median insert", COUNT, 1.25, is_ratio=True),
     "q30": Number("Q30 bases", SHARE, 0.05),
     "mismatches": Number("Mismatches", SMALL_SHARE, 0.005),
+    "cpg_methylation": Number("CpG methylation", SHARE, 0.1),
+    "conversion_rate": Number("Conversion rate", SMALL_SHARE, 0.01),
 }
 
 

@@ -49,7 +49,7 @@ def outliers(values: Sequence[float], number: Number) -> list[bool]:
 def columns_of(rows: Sequence[Row]) -> Iterator[Column]:
     releases = {row.sample: row.release for row in rows if row.release}
     for key, number in NUMBERS.items():
-        if values := {name: own[key] for name, own in releases.items() if own[key] is not None}:
+        if values := {name: own[key] for name, own in releases.items() if own.get(key) is not None}:
             yield Column(number, values, set(compress(values, outliers([*values.values()], number))))
 
 

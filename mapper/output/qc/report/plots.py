@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mapper.output.qc.depth.layout import TILE
+from mapper.output.pileup.layout import TILE
 from mapper.output.qc.histograms import Histogram
-from mapper.output.qc.release import Stats
+from mapper.output.qc.release import Stats, methylated_share
 from mapper.output.qc.report.charts import Axis, Series, bar_chart, line_chart, percent, shortened, stairs
 from mapper.output.qc.report.page import SMALL_SHARE, depth_label, section
 
@@ -40,7 +40,9 @@ def by_cycle(mates: Stats, part: str, whole: str, up: Axis) -> str:
         )
         for mate, own in mates.items()
     ]
-    return line_chart(series if mates["read2"][whole] else [series[0]._replace(name="")], Axis("cycle"), up)
+    return line_chart(
+        series if any(mates["read2"][whole]) else [series[0]._replace(name="")], Axis("cycle"), up
+    )
 
 
 def histogram(counts: Sequence[int], what: str, counted: str) -> str:
@@ -149,6 +151,29 @@ def recalibration(stats: Stats) -> str:
     return line_chart([*series, ideal], Axis("reported quality"), Axis("observed quality"))
 
 
+def methylation_bias(stats: Stats, context: str, up: Axis) -> str:
+    if not stats["methylation"]:
+        return ""
+    counts = {mate: own[context] for mate, own in stats["methylation"]["cycles"].items()}
+    mates = {
+        mate: own | {"calls": np.add(own["methylated"], own["unmethylated"]).tolist()}
+        for mate, own in counts.items()
+    }
+    return by_cycle(mates, "methylated", "calls", up)
+
+
+def methylation_by_context(stats: Stats) -> str:
+    if not (own := stats["methylation"]):
+        return ""
+    shares = {name: methylated_share(counts) for name, counts in own["contexts"].items()}
+    if control := own["control"]:
+        shares |= {
+            f"{name} in {control['name']}": methylated_share(counts)
+            for name, counts in control["contexts"].items()
+        }
+    return bar_chart([(name, share) for name, share in shares.items() if share is not None], SMALL_SHARE, 1)
+
+
 def mapping_qualities(stats: Stats) -> str:
     counts, limits = np.array(stats["mapq"] or [0]), (0, 1, 10, 20, 30, 60)
     names = "0", "1 to 9", "10 to 19", "20 to 29", "30 to 59", "60 or more"
@@ -163,6 +188,19 @@ def plot_sections(stats: Stats) -> list[str]:
     qualities = by_cycle(stats["qualities"], "quality_sums", "bases", Axis("mean quality", reach=40))
     mismatches = by_cycle(stats["cycles"], "mismatches", "aligned", Axis("aligned bases", percent))
     return [
+        section(
+            "Methylation by context", "The methylated share of the calls.", methylation_by_context(stats)
+        ),
+        section(
+            "M-bias in CpG",
+            "Where a line is not flat, leave those cycles out with --ignore-front or --ignore-tail.",
+            methylation_bias(stats, "CpG", Axis("methylated", percent, 1)),
+        ),
+        section(
+            "M-bias in CHH",
+            "In most animal tissues, these are failures of the conversion.",
+            methylation_bias(stats, "CHH", Axis("methylated", percent, 0.02)),
+        ),
         section(
             "Coverage", f"The share of the bases with at least each depth. {of_depth}", coverage_curve(stats)
         ),

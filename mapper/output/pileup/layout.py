@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pysam
 
-from index.fasta import Genome
 from index.reference import WINDOW_BASES, window_at
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, atomic_add, i64, inline, kernel, popcount, unsigned_shift
-from kernelkit.sorting.intervals import Intervals, place_intervals, united
+from kernelkit.sorting.intervals import Intervals, Numbers, place_intervals, united
 from kernelkit.sorting.search import count_up_to
 from mapper.formats.regions.targets import Targets
-from mapper.formats.sam.contigs import NOT_KNOWN, HeaderContigs
-from mapper.output.qc.histograms import Numbers
+from mapper.formats.sam.contigs import NOT_KNOWN, HeaderContigs, PlacedGenome
+from mapper.output.sort.slabs import SortedSlab
 
 TILE_SHIFT, TILE = 6, 64
 MOST_BINS, MOST_GC_TILES = 500, 1 << 20
@@ -90,7 +89,9 @@ def bases_before(starts: Numbers, ends: Numbers, places: Numbers) -> Numbers:
 class Layout:
     """A header's contigs as tiles, on the host. Without the genome, no base counts as N."""
 
-    def __init__(self, header: pysam.AlignmentHeader, genome: Genome | None, targets: Targets | None) -> None:
+    def __init__(
+        self, header: pysam.AlignmentHeader, genome: PlacedGenome | None, targets: Targets | None
+    ) -> None:
         self.lengths, none = np.array(header.lengths, np.int64), np.zeros(0, np.int64)
         self.origins = np.append(0, (-(-self.lengths // TILE)).cumsum()) * TILE  # and the end
         self.tiles = int(self.origins[-1]) // TILE
@@ -102,13 +103,20 @@ class Layout:
         self.regions = (shifts + targets.starts, shifts + targets.ends) if targets else (none, none)
         self.targets = united(*self.regions)
 
-    def _unknown(self, header: pysam.AlignmentHeader, genome: Genome) -> tuple[Numbers, Numbers]:
+    def _unknown(self, header: pysam.AlignmentHeader, genome: PlacedGenome) -> tuple[Numbers, Numbers]:
         gaps = genome.gaps[np.isin(genome.gaps.letter, NO_CALLS)]
         firsts = np.array([contig.start for contig in genome.contigs], np.int64)
         owners = firsts.searchsorted(gaps["start"], "right") - 1
         numbers = np.array([header.get_tid(contig.name) for contig in genome.contigs])[owners]
         starts = self.origins[numbers] + gaps["start"] - firsts[owners]
         return united(starts[numbers >= 0], (starts + gaps["length"])[numbers >= 0])
+
+    def _place(self, contig: int, position: int) -> int:
+        return int(self.origins[contig] + min(max(position, 0), self.lengths[contig : contig + 1].sum()))
+
+    def places_of(self, slab: SortedSlab) -> range:
+        """Return a slab's own range."""
+        return range(self._place(*slab.first_position), self._place(*slab.stop_position))
 
     def known_between(self, places: Numbers) -> Numbers:
         """Return how many bases that are not N lie between each two of the ascending places."""

@@ -1,0 +1,1 @@
+"""Calling methylation from bisulfite records, as `MethylDackel extract` does."""
