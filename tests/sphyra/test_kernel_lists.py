@@ -81,3 +81,9 @@ def test_a_pipeline_loads_its_kernels_ahead_and_not_those_of_others(loads, sampl
     loaded, unnamed = loads
     assert not unnamed
     assert not packages_of(loaded) & {*unused, "index.suffixes", "index.transform"}
+
+
+def test_bisulfite_reads_load_their_kernels_ahead_too(loads, sample):
+    app(["index", "--bisulfite", str(sample.prefix), "-p", "ref"], standalone_mode=False)
+    app(f"map --bisulfite ref r1.fq r2.fq --methylation calls {EVERY_OUTPUT}".split(), standalone_mode=False)
+    assert loads[1] == {"encode_letters", "convert_bases"}  # they come before the room on the disk is checked

@@ -128,7 +128,7 @@ def stored_records(path):
         return gzip.decompress(path.read_bytes())[len(bam_header(file.header)) :]
 
 
-def write_shard(path, text, records):
+def write_shard(path, text, records, **fields):
     def write(note):
         with pysam.AlignmentFile(path, "wb", header=pysam.AlignmentHeader.from_text(text + note)) as file:
             for record in records:
@@ -137,7 +137,7 @@ def write_shard(path, text, records):
     write("")
     windows, size = [sum(not record.flag & 0x900 for record in records)], len(stored_records(path))
     note = {"format": 1, "number": 1, "shards": 1, "setup": "", "reads": "", "windows": windows, "size": size}
-    write(f"@CO\tsphyra-shard {json.dumps(note)}\n")
+    write(f"@CO\tsphyra-shard {json.dumps(note | fields)}\n")
 
 
 def odd_shard(folder, seed, templates):

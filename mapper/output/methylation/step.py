@@ -88,12 +88,10 @@ class CallMethylation(Step[None]):
         )
         self.labels = place_labels(device, "", [Contig(name, "", 0, 0, 0) for name in names], names)
         self.bias, self.totals = np.zeros(BIAS_CELLS, np.int64), np.zeros(TOTAL_CELLS, np.int64)
-
-    def end_input(self) -> None:
-        for context in self.contexts():
+        for kind in self.contexts():
             assert self.options.methylation
-            line = track_line(self.options.methylation, context, self.calling.merges)
-            self.context.files[CONTEXT_NAMES[context]].write(line)
+            line = track_line(self.options.methylation, kind, own.merge_context)
+            context.files[CONTEXT_NAMES[kind]].write(line)
 
     def inspect_sorted(self, slab: SortedSlab) -> Called:
         device, calling, places = self.context.device, self.calling, self.layout.places_of(slab)
