@@ -13,7 +13,6 @@ from index.fasta import Genome
 from index.files import Contig, IndexFiles, file_of
 from index.filling import filled_base, next_state, state_after
 from index.gaps import Gaps, gaps_per_contig
-from index.letters import unpack
 from index.reference import (
     SPARE_BYTES,
     WINDOW_BASES,
@@ -23,6 +22,7 @@ from index.reference import (
     place_reference,
     window_at,
 )
+from index.text import ReferenceLetters
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
 from kernelkit.sorting.intervals import Intervals, place_intervals
@@ -33,7 +33,7 @@ STRAND_LETTERS = "rf"
 A, C, G, T = range(4)
 ITEM_BYTES, ITEM_BASES = 7, 28  # a window holds them
 LOW_BITS = 0x5555555555555555
-CHECKED_BASES = 4096
+CHECKED_BASES = 1 << 16  # more than the N at the end of a chromosome
 
 
 def converted_prefix(prefix: Path) -> Path:
@@ -112,16 +112,16 @@ def converted_genome(device: Device, genome: Genome) -> Genome:
 
 
 def is_converted(files: IndexFiles) -> bool:
-    """Return whether an index has the contigs of a converted reference, and starts with such bases."""
+    """Return whether an index has the contigs of a converted reference, and in the first two such bases."""
     reverse, forward = files.contigs[::2], files.contigs[1::2]
-    if len(reverse) != len(forward) or not all(
-        one.name[0] + other.name[0] == STRAND_LETTERS
-        and (one.name[1:], one.length) == (other.name[1:], other.length)
-        for one, other in zip(reverse, forward, strict=True)
-    ):
+    names = ([letter + own.name[1:] for own in reverse] for letter in STRAND_LETTERS)
+    if [[own.name for own in reverse], [own.name for own in forward]] != list(names):
         return False
-    count = min(reverse[0].length, CHECKED_BASES, *files.gaps.start[:1])
-    return G not in unpack(files.packed[: CHECKED_BASES // 4], count)
+    if any(one.length != other.length for one, other in zip(reverse, forward, strict=True)):
+        return False
+    text, count = ReferenceLetters(files), min(reverse[0].length, CHECKED_BASES)
+    one, other = (text.between(end - count, end) for end in (forward[0].start, 2 * forward[0].start))
+    return b"G" not in one and b"C" not in other
 
 
 def real_layout(files: IndexFiles) -> tuple[list[Contig], Gaps]:

@@ -23,14 +23,13 @@ class Conversion(NamedTuple):
     keep_chimeras: bool = False
 
 
-def drop_mate_suffixes(chunk: ReadChunk) -> None:
+def without_mate_suffixes(chunk: ReadChunk) -> ReadChunk:
     """Cut _R1 and _R2 from the names, as bwa-meth does."""
     lengths, text = chunk.reads["name_length"], chunk.text
-    ends = chunk.reads["name"] + np.maximum(lengths, 3)
-    is_marked = (
-        (text[ends - 3] == ord("_")) & (text[ends - 2] == ord("R")) & np.isin(text[ends - 1], list(b"12"))
-    )
-    lengths -= 3 * (is_marked & (lengths > 3))
+    ends = chunk.reads["name"] + lengths
+    own = np.flatnonzero((text.take(ends - 2) == ord("R")) & (lengths > 3))
+    lengths[own[(text[ends[own] - 3] == ord("_")) & np.isin(text[ends[own] - 1], list(b"12"))]] -= 3
+    return chunk
 
 
 def looks_converted(counts: dict[int, int], old: int, new: int) -> bool:

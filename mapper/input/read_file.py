@@ -23,7 +23,7 @@ from mapper.formats.sam.magic import is_bam_or_cram, lacks_last_block
 from mapper.formats.sam.reader import Inflate
 from mapper.formats.text_block import HEADROOM, TextBlock
 from mapper.input.bam.reader import UnalignedReader
-from mapper.input.conversion import drop_mate_suffixes
+from mapper.input.conversion import without_mate_suffixes
 from mapper.input.options import InputOptions
 
 log = logging.getLogger("sphyra")
@@ -76,6 +76,8 @@ class ReadFile:
         else:
             reader = FastqReader(self.name, self.host, self._longest_read)
             parsed = reader.chunks(self._texts(threads, inflate), min(threads, MOST_PARSERS))
+        if self.options.conversion.bisulfite:
+            parsed = ((without_mate_suffixes(chunk), position) for chunk, position in parsed)
         return starmap(self._advance, self._closing.enter_context(Background(parsed, BLOCKS_AHEAD)))
 
     def close(self) -> None:
@@ -85,8 +87,6 @@ class ReadFile:
 
     def _advance(self, chunk: ReadChunk, position: int) -> ReadChunk:
         self.position, self.reads = position, self.reads + len(chunk.reads)
-        if self.options.conversion.bisulfite:
-            drop_mate_suffixes(chunk)
         return chunk
 
     def _texts(self, threads: int, inflate: Inflate) -> Generator[TextBlock]:

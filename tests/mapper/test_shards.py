@@ -259,6 +259,6 @@ def test_the_workflow_recalibrates(tmp_path, sample, together):
     assert sphyra("map", sample.prefix, *shlex.split(options), cwd=tmp_path).returncode == 0
     for name in "ab":
         assert viewed(tmp_path / "results" / f"{name}.bam") == viewed(tmp_path / f"{name}.bam")
-        assert (tmp_path / "results" / f"{name}.recal.table").read_text() == (
-            tmp_path / f"{name}.recal.table"
+        assert (tmp_path / "results" / f"{name}.bam.recal.table").read_text() == (
+            tmp_path / f"{name}.bam.recal.table"
         ).read_text()

@@ -16,7 +16,7 @@ from sphyra.cli.app import app
 
 RECIPES = dict(re.findall(r"## (.*)\n\n```sh\nsphyra ([^`]*)```", (ROOT / "docs/recipes.md").read_text()))
 EXPECTED = {
-    "A genome": "sample.cram sample.cram.crai sample.html sample.fastp.json sample.wgs_metrics.txt sample.recal.table",
+    "A genome": "sample.cram sample.cram.crai sample.cram.recal.table sample.wgs_metrics.txt",
     "An exome": "sample.bam sample.html sample.regions.bed.gz",
     "A panel with UMIs": "sample.bam sample.html",
     "A plate": "out/a.bam out/b.flagstat out/b.html out/all_samples.html",

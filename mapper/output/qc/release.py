@@ -100,6 +100,8 @@ def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
         yield "The sample has no reads."
     if stats["adapter_share"] >= WARNING_SHARE:
         yield f"{stats['adapter_share']:.0%} of the first reads run into adapter. Map again with --trim."
+    if (recalibration := stats["recalibration"]) and recalibration["after"]:
+        numbers = {**numbers, "q30": None}  # its limit is for a sequencer's own qualities
     for name, should_be_high, limit, text in LIMITS:
         if (value := numbers[name]) is not None and (value < limit if should_be_high else value > limit):
             yield text.format(value)
@@ -118,7 +120,7 @@ def warnings_on(stats: Stats, numbers: Stats) -> Iterator[str]:
         and numbers["conversion_rate"] is None
     ):
         yield f"The control {methylation['control']['name']} has no calls, so the conversion rate is unknown."
-    if recalibration := stats["recalibration"]:
+    if recalibration:
         yield from recalibration["warnings"]
     yield from lane_warnings(stats)
 

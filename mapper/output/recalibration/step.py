@@ -32,7 +32,7 @@ from mapper.output.step import Step, StepContext
 
 log = logging.getLogger("sphyra")
 
-TABLE_SUFFIX = ".recal.table"
+TABLE_SUFFIX = ".recal.table"  # after the whole name, which MultiQC then cuts to the sample's
 SOUND_BASES = 100_000_000  # for each read group, as GATK's documentation advises
 LONGEST, WITH_INDEL_QUALITIES, UNGROUPED, SURVEYED = range(4)
 GIVE_GROUP = r"give a sample sheet, or -R '@RG\tID:lane1\tSM:sample\tPL:ILLUMINA'"
@@ -75,7 +75,7 @@ class Recalibrate(Step[Numbers]):
 
     def reports(self) -> Mapping[str, Path]:
         records = self.options.plain_file
-        path = self.options.recal_table or (records and records.with_suffix(TABLE_SUFFIX))
+        path = self.options.recal_table or (records and Path(f"{records}{TABLE_SUFFIX}"))
         return {"table": path} if path else {}
 
     def prepare(self, files: OutputFiles, header: pysam.AlignmentHeader) -> None:

@@ -182,7 +182,7 @@ def test_lanes_and_shards_give_the_records_and_the_files_of_one_run(tmp_path, sa
         ("b", 900, TRUSEQ[1]),
         ("c", 1800, ""),
     ]
-    assert "name its FASTA with --reference" in refusal("merge", "1.bam", "2.bam", "--sort", "--qc", "x")
+    assert "or its FASTA with --reference" in refusal("merge", "1.bam", "2.bam", "--sort", "--qc", "x")
     run(*mapping, "--min-length", 20, "--shard", "2/2", "-o", "other.bam")
     assert "it has other options" in refusal("merge", "1.bam", "other.bam")
 

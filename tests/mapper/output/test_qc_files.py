@@ -10,6 +10,7 @@ import pysam
 import pytest
 from support import qc_tools
 from support.odd_records import merge_to, odd_shard
+from support.recalibration import GROUP
 from support.running import refusal
 from support.samples import fastq, make_pairs
 from support.trimming import write_untrimmed
@@ -195,10 +196,12 @@ def test_unmapped_reads_count_as_in_picard(tmp_path, sample, command):
 def test_multiqc_shows_a_section_for_each_file(tmp_path, sample):
     reads, bed = write_untrimmed(tmp_path, sample.genome, 1, 1500, 100), tmp_path / "t.bed"
     bed.write_text("contig0\t100\t9000\n")
+    (tmp_path / "sites.bed").write_text("contig0\t200\t201\n")
     (out := tmp_path / "out").mkdir()
     for name, files in ("paired", reads), ("single", reads[:1]):
         outputs = "-o", out / f"{name}.bam", "--qc", out / name, "--targets", bed
-        run("map", sample.prefix, *files, "--trim", "--sort", "--mark-duplicates", *outputs)
+        recalibration = *GROUP, "--known-sites", tmp_path / "sites.bed"
+        run("map", sample.prefix, *files, "--trim", "--sort", "--mark-duplicates", *recalibration, *outputs)
     (tmp_path / "none.fq").write_text("")
     run(
         "map",
@@ -219,7 +222,7 @@ def test_multiqc_shows_a_section_for_each_file(tmp_path, sample):
         for part, own in parts.items()
     }
     assert found.pop("Picard/InsertSizeMetrics") == {"paired"}
-    assert list(found.values()) == [{"paired", "single"}] * 7, found
+    assert list(found.values()) == [{"paired", "single"}] * 8, found
 
 
 @pytest.mark.parametrize(
@@ -278,5 +281,6 @@ def test_wrong_targets_stop_the_run_before_it_maps(tmp_path, sample):
     assert "it needs --sort" in refusal(*arguments)
     assert "where the reference says 'contig0'" in refusal(*arguments, "--sort", "--qc", tmp_path / "qc")
     assert "the start of the files' names" in refusal(*arguments, "--sort", "--qc", f"{tmp_path}/")
+    bed.write_text("contig0\t1\t2\n")
     assert "is one of the inputs" in refusal(*arguments, "--sort", "--report", bed)
     assert [path.name for path in tmp_path.iterdir()] == ["t.bed"]

@@ -62,7 +62,7 @@ def test_counts_and_qualities_equal_the_plain_version(tmp_path, device_name, see
         recalibrated(tmp_path / "after.bam", shard, device_name, stats=stats, sort_bytes=100_000)
     )
     bases, errors = plain.count(before, shard.genome, UNITS, shard.sites)
-    assert counts_in(tmp_path / "after.recal.table") == (bases, errors)
+    assert counts_in(tmp_path / "after.bam.recal.table") == (bases, errors)
     of_units = plain.unit_qualities(bases, errors)
     for old, new in zip(before, after, strict=True):
         expected = plain.new_qualities(old, UNITS[old.get_tag("RG")], bases, errors, of_units)
@@ -70,7 +70,7 @@ def test_counts_and_qualities_equal_the_plain_version(tmp_path, device_name, see
         assert new.get_tags() == [tag for tag in old.get_tags() if tag[0] not in ("BI", "BD")]
         assert new.to_string().split("\t")[:10] == old.to_string().split("\t")[:10]
 
-    tables = tables_in((tmp_path / "after.recal.table").read_text())
+    tables = tables_in((tmp_path / "after.bam.recal.table").read_text())
     for row in tables["RecalTable1"] + tables["RecalTable2"]:
         assert float(row[-3]) == plain.empirical(int(row[-2]), float(row[-1]), int(row[1]))
     assert {row[0]: float(row[2]) for row in tables["RecalTable0"]} == of_units
@@ -94,7 +94,7 @@ def test_only_reads_that_touch_a_target_count_but_all_are_changed(tmp_path, shar
     )
     before = records_of(merge_to(tmp_path / "before.bam", shard.path, sort=True))
     after = records_of(recalibrated(tmp_path / "after.bam", shard, device_name, targets=bed))
-    assert counts_in(tmp_path / "after.recal.table") == plain.count(
+    assert counts_in(tmp_path / "after.bam.recal.table") == plain.count(
         before, shard.genome, UNITS, shard.sites, targets
     )
     changed = {
@@ -128,7 +128,7 @@ def test_with_table_only_the_records_stay(tmp_path, shard):
     assert stored_records(tmp_path / "out.bam") == stored_records(
         merge_to(tmp_path / "sorted.bam", shard.path, sort=True)
     )
-    assert (tmp_path / "named.txt").read_text() == (tmp_path / "applied.recal.table").read_text()
+    assert (tmp_path / "named.txt").read_text() == (tmp_path / "applied.bam.recal.table").read_text()
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,9 @@ def test_devices_memory_threads_and_shards_change_no_byte(tmp_path, monkeypatch,
         app(list(map(str, command)), standalone_mode=False)
     for name in "spilled", "merged":
         assert stored_records(tmp_path / f"{name}.bam") == stored_records(tmp_path / "one.bam")
-        assert (tmp_path / f"{name}.recal.table").read_bytes() == (tmp_path / "one.recal.table").read_bytes()
+        assert (tmp_path / f"{name}.bam.recal.table").read_bytes() == (
+            tmp_path / "one.bam.recal.table"
+        ).read_bytes()
     assert [row[:11] for row in viewed("merged.cram", "-T", sample.prefix)] == [
         row[:11] for row in viewed("one.bam")
     ]
@@ -242,8 +244,8 @@ def test_each_sample_gets_its_own_table_from_one_reading_of_the_sites(
         for row in rows:
             mapper.write(tmp_path / "alone.bam", lanes=[row], **options)
             assert viewed(tmp_path / "alone.bam") == viewed(tmp_path / f"{row['id']}.bam")
-            assert counts_in(tmp_path / "alone.recal.table") == counts_in(
-                tmp_path / f"{row['id']}.recal.table"
+            assert counts_in(tmp_path / "alone.bam.recal.table") == counts_in(
+                tmp_path / f"{row['id']}.bam.recal.table"
             )
         written = (tmp_path / "a.bam").stat().st_mtime_ns
         for bins, is_kept in ("30,20,10", True), ("10,20", False):
@@ -277,7 +279,7 @@ def test_reads_from_bam_bring_their_groups_and_aln_recalibrates_too(tmp_path, sa
         sites,
     ]
     assert sphyra(*arguments, "-f", tmp_path / "aln.bam").returncode == 0
-    assert counts_in(tmp_path / "aln.recal.table")[0]["a", 37] > 1000
+    assert counts_in(tmp_path / "aln.bam.recal.table")[0]["a", 37] > 1000
 
 
 def test_reads_without_qualities_are_kept_with_a_warning(tmp_path, sample, sites, warned):
