@@ -22,6 +22,7 @@ from mapper.input.lanes import Lane
 from mapper.input.objects import Read, reads_as_files
 from mapper.input.options import BLOCK_BYTES
 from mapper.input.sheet import lanes_of_mappings, read_lanes
+from mapper.input.trimming.options import merges_mates
 from mapper.job import Job
 from mapper.keywords import algorithm_for, calls_for, trimming_for
 from mapper.output.options import OutputOptions
@@ -217,7 +218,7 @@ class Mapper:
                 keep_original_qualities=keep_original_qualities,
             )
             options.check()
-            options.for_reads(self._algorithm.conversion.bisulfite)
+            options.for_reads(self._algorithm.conversion.bisulfite, merges_mates(self._trimming))
             by_sample = is_by_sample(options)
         sheets = [Path(lanes)] if isinstance(lanes, str | os.PathLike) else []
         job = Job(

@@ -76,7 +76,7 @@ def is_done(session: Session, job: Job) -> bool:
     outputs, options = session.outputs_of(job), session.output_options(job)
     if not is_complete(outputs, options, session.digest_of(job)):
         return False
-    for path in (path for lane in job.lanes for path in lane.reads):
+    for path in *(path for lane in job.lanes for path in lane.reads), *options.side_inputs():
         with suppress(OSError):
             if (
                 options.plain_file

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import pysam
 
-from index.files import all_files
 from index.growth import GrowingTables
 from index.loading import LOADING_KERNELS, DeviceIndex, load_index
 from index.reference import with_alt_contigs
@@ -38,7 +37,7 @@ from mapper.formats.umis import FROM_NAME
 from mapper.input.kernels import READING_KERNELS
 from mapper.input.lanes import Lane
 from mapper.input.options import InputOptions
-from mapper.input.trimming.options import TrimOptions
+from mapper.input.trimming.options import TrimOptions, merges_mates
 from mapper.input.windows import HostBatch
 from mapper.job import Job
 from mapper.output.options import CRAM, OutputOptions
@@ -198,7 +197,7 @@ class Session:
 
     def output_options(self, job: Job, share: float = 1) -> OutputOptions:
         """Return the job's options with what follows from the index, the algorithm and its share."""
-        options = job.output.for_reads(job.algorithm.conversion.bisulfite)
+        options = job.output.for_reads(job.algorithm.conversion.bisulfite, merges_mates(job.trimming))
         return replace(
             options,
             reference=options.reference or (self.reference.fasta if options.format == CRAM else None),
@@ -230,7 +229,7 @@ class Session:
 
     def inputs_of(self, job: Job) -> list[Path]:
         """Return the files that no output of the job may overwrite."""
-        return [*job.inputs(), *all_files(self.reference.prefix), self.reference.given]
+        return [*job.inputs(), *self.reference.paths()]
 
     def outputs_of(self, job: Job) -> list[Path]:
         return [

@@ -70,9 +70,9 @@ def up_to_four(text: str) -> Numbers:
     return Numbers([float(number) for number in re.findall(NUMBER, text)])
 
 
-def parse_qualities(given: str | Iterable[int]) -> tuple[int, ...]:
+def parse_qualities(given: str | int | Iterable[int]) -> tuple[int, ...]:
     """Parse qualities such as 10,20,30."""
-    parts = re.split(r"\s*,\s*|\s+", given.strip()) if isinstance(given, str) else map(str, given)
+    parts = re.split(r"\s*,\s*|\s+", str(given).strip()) if isinstance(given, str | int) else map(str, given)
     return tuple(int(bounded(int, 1, HIGHEST_QUALITY)(part)) for part in parts)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from index.alt import read_alt_names
 from index.bisulfite import SUFFIX, converted_prefix, is_converted, real_layout, real_reference
 from index.fasta import Genome
-from index.files import Contig, IndexFiles, file_of, read_index
+from index.files import Contig, IndexFiles, all_files, file_of, read_index
 from index.gaps import Gaps
 from index.reference import Reference
 from kernelkit.devices.device import Device
@@ -20,10 +20,14 @@ class IndexedReference:
     """Nothing is read until it is needed."""
 
     def __init__(self, prefix: Path, is_bisulfite: bool) -> None:
-        self.given, self.is_bisulfite = prefix, is_bisulfite
+        self._given, self.is_bisulfite = prefix, is_bisulfite
         self.prefix = converted_prefix(prefix) if is_bisulfite else prefix
         name = str(prefix.absolute())
         self.fasta = fasta_beside(Path(name.removesuffix(SUFFIX) if is_bisulfite else name))
+
+    def paths(self) -> list[Path]:
+        """Return the files that no output may overwrite."""
+        return [*all_files(self.prefix), self._given, *filter(None, [self.fasta])]
 
     @cached_property
     def files(self) -> IndexFiles:
@@ -34,7 +38,7 @@ class IndexedReference:
             if converted_prefix(self.prefix) != self.prefix:
                 raise InputError(
                     f"{self.prefix} has only an index for bisulfite reads; "
-                    "give --bisulfite, or build the other with 'sphyra index'"
+                    "use 'sphyra map --bisulfite', or build the other with 'sphyra index'"
                 )
         files = read_index(self.prefix)
         if self.is_bisulfite and not is_converted(files):

@@ -40,11 +40,12 @@ def check_conversion(name: str, reads: list[bytes], conversion: Conversion, need
     """Warn if some first mates or single reads are not what the options say. `reads` has their codes."""
     if needs_converted and any(C in read and G in read for read in reads):
         raise InputError(
-            f"the index is for bisulfite reads; give --bisulfite if {name} has those, "
-            "or else build an index without that option"
+            "the index is for bisulfite reads; use 'sphyra map --bisulfite' for those, "
+            "and for others an index that is built without that option"
         )
-    counts = {base: sum(read.count(base) for read in reads) for base in (A, C, G, T)}
-    if needs_converted or sum(counts.values()) < FEWEST_BASES:
+    distinct = b"".join(set(reads))  # a few abundant molecules, such as miRNAs, may lack a base by chance
+    counts = {base: distinct.count(base) for base in (A, C, G, T)}
+    if needs_converted or len(distinct) < FEWEST_BASES:
         return
     if looks_converted(counts, C, T):
         if not conversion.bisulfite or conversion.pbat:
@@ -58,4 +59,8 @@ def check_conversion(name: str, reads: list[bytes], conversion: Conversion, need
                 name,
             )
     elif conversion.bisulfite:
-        log.warning("the reads of %s do not look converted; is --bisulfite right for them?", name)
+        log.warning(
+            "the reads of %s do not look converted, or their library is not directional; "
+            "is --bisulfite right for them?",
+            name,
+        )

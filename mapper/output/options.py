@@ -14,7 +14,7 @@ from mapper.engine.option_values import OptionError
 from mapper.formats.regions.known_sites import KnownSites
 from mapper.formats.regions.targets import Targets
 from mapper.formats.umis import FROM_NAME
-from mapper.output.methylation.options import OF_FILES, CallOptions
+from mapper.output.methylation.options import OF_ENDS, OF_FILES, CallOptions
 
 BAM, CRAM, SAM = ".bam", ".cram", ".sam"
 LONGEST_OPTICAL_DISTANCE = 1_000_000_000
@@ -155,17 +155,20 @@ class OutputOptions:
             "--keep-original-qualities": self.keep_original_qualities,
         }
 
-    def for_reads(self, are_bisulfite: bool) -> Self:
+    def for_reads(self, are_bisulfite: bool, are_merged: bool) -> Self:
         """Return the options for this kind of reads, or raise InputError for one that it cannot have."""
         if are_bisulfite and self.known_sites:
             raise InputError(
                 "bisulfite reads cannot be recalibrated, since each converted base would count as an error; "
                 "leave out --known-sites"
             )
-        if not are_bisulfite and (
-            option := "--methylation" if self.methylation else next(iter(self.call_options.given()), "")
-        ):
-            raise InputError(f"{option} needs reads that 'sphyra map --bisulfite' maps")
+        calls = [*["--methylation"] * bool(self.methylation), *self.call_options.given()]
+        if calls and not are_bisulfite:
+            raise InputError(f"{calls[0]} needs reads that are mapped with --bisulfite")
+        if are_merged and (ends := [*self.call_options.given(OF_ENDS)]):
+            raise InputError(
+                f"{ends[0]} cannot find the mates' ends after --merge-mates; leave out one of the two"
+            )
         return replace(self, is_bisulfite=are_bisulfite)
 
     def side_inputs(self) -> list[Path]:

@@ -1,5 +1,6 @@
 """The protocol of an output step. A new output is a new `Step`, listed in `mapper.output.pipeline`."""
 
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records
 from mapper.output.files import OutputFiles
 from mapper.output.options import OutputOptions
 from mapper.output.sort.slabs import SortedRecords, SortedSlab
+
+log = logging.getLogger("sphyra")
 
 F = TypeVar("F")  # what a step finds in a batch
 T = TypeVar("T")
@@ -148,3 +151,7 @@ class Step(ABC, Generic[F]):
                 step.edit_sorted(slab)
 
         return self.sorting.each(work, edit, phase, self.context.on_progress)
+
+    def warn(self, sentence: str) -> None:
+        """Log a sentence about the job's output, which is worded for a report."""
+        log.warning("%s: %s", self.options.path or self.options.name, sentence[0].lower() + sentence[1:-1])

@@ -1,5 +1,6 @@
 """Joining shards into the output of one run."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -12,7 +13,6 @@ import pysam
 
 from index.bisulfite import restore_bases
 from index.fasta import Genome, read_genome
-from index.files import all_files
 from index.reference import place_reference
 from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
@@ -35,6 +35,9 @@ from mapper.output.sample_names import SAMPLE_MARK, folders_made, for_sample, is
 from mapper.shards.checking import UNSOUND, check_read
 from mapper.shards.reading import ShardBatch, batches_in_order, find_reads, merged_header, open_shards
 
+log = logging.getLogger("sphyra")
+
+NAME_BASES = "name its index with --index, or its FASTA with --reference"
 BATCH_DIVISOR = 4  # on a GPU
 MOST_INFLATERS = 64  # threads, for all shards together; each holds some blocks of text
 CPU_THREADS_PER_INFLATER = 4
@@ -67,12 +70,16 @@ def needs_bases(options: OutputOptions, has_source: bool) -> bool:
         "CRAM needs the reference's bases": options.format == CRAM,
         "--known-sites needs the reference's bases": options.known_sites,
         "--methylation needs the reference's bases": options.methylation,
+        "--control-contig needs the reference's bases": options.call_options.control_contig,
         "--qc must know where the reference has N": options.qc and options.sort,
     }
     need = next(filter(needs.get, needs), None)
     if need and not has_source:
-        raise InputError(f"{need}; name its index with --index, or its FASTA with --reference")
-    return has_source and bool(need or (options.sort and options.has_statistics))
+        raise InputError(f"{need}; {NAME_BASES}")
+    gains = options.sort and options.has_statistics
+    if gains and options.is_bisulfite and not has_source:
+        log.warning("methylation is not reported without the reference's bases; %s", NAME_BASES)
+    return has_source and bool(need or gains)
 
 
 def genome_for(
@@ -110,14 +117,13 @@ def merge_shards(
             options = for_sample(pattern, samples[0])
             stack.enter_context(folders_made(pattern, options))
         manifest = shards[0].manifest
-        options = replace(options.for_reads(manifest.is_bisulfite), is_trimmed=bool(manifest.trimming))
+        are_merged = any(shard.manifest.merged_windows for shard in shards)
+        options = options.for_reads(manifest.is_bisulfite, are_merged)
+        options = replace(options, is_trimmed=bool(manifest.trimming))
         indexed = IndexedReference(index, manifest.is_bisulfite) if index else None
         if indexed and options.format == CRAM:
             options = replace(options, reference=options.reference or indexed.fasta)
-        source, inputs = (
-            indexed or options.reference,
-            [*paths, *(all_files(indexed.prefix) if indexed else ())],
-        )
+        source, inputs = indexed or options.reference, [*paths, *(indexed.paths() if indexed else ())]
         source = source if needs_bases(options, bool(source)) else None
         output = OutputPipeline(options, header, inputs, stack, writer=CopyRecords(options))
         device = stack.enter_context(open_device(resources.device, resources.threads, resources.gpu_bytes))

@@ -44,13 +44,13 @@ def check_header(file: SiteFile, header: pysam.AlignmentHeader) -> None:
 def warn_of_counts(name: str, counts: SiteCounts) -> None:
     if not counts.on_reference:
         log.warning(
-            "no site of %s lies on the reference%s, so the sample's variants will count as errors",
+            "no site of %s lies on the reference%s, so that file has no effect",
             name,
             f" (its first is on {counts.other_contig!r})" * bool(counts.other_contig),
         )
     if counts.past_ends:
         log.warning(
-            "%s has %s sites past the ends of their contigs; is it for another build of the genome?",
+            "%s has sites past the ends of their contigs (%s in all); is it for another build of the genome?",
             name,
             f"{counts.past_ends:,}",
         )

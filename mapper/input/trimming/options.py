@@ -19,3 +19,7 @@ class TrimOptions:
     umi_read: str = "1"
     umi_skip: int = 0
     merge_mates: bool = False
+
+
+def merges_mates(trimming: TrimOptions | None) -> bool:
+    return bool(trimming and trimming.merge_mates)

@@ -5,6 +5,9 @@ from dataclasses import dataclass, fields
 CPG, CHG, CHH, CONTEXTS = range(4)
 CONTEXT_NAMES = "CpG", "CHG", "CHH"
 OF_FILES = "chg", "chh", "merge_context"  # the others also decide the report's numbers
+OF_ENDS = "ignore_front", "ignore_tail"
+LEAST_CONVERSION = 0.98
+LOW_CONVERSION = "Only {:.1%} of the unmethylated cytosines seem converted, so the calls may be too high."
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,7 @@ class CallOptions:
     merge_context: bool = False
     call_mapq: int = 10
     call_quality: int = 5
-    ignore_front: tuple[int, int] = (0, 0)  # of each mate, as it was sequenced
+    ignore_front: tuple[int, int] = (0, 0)  # of each mate, in the direction of its sequencing
     ignore_tail: tuple[int, int] = (0, 0)
     control_contig: str = ""
 

@@ -1,5 +1,6 @@
 """The step that calls methylation in the sorted records, for --methylation and for the report."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from mapper.output.methylation.evidence import (
     Calling,
     trace,
 )
-from mapper.output.methylation.options import CHH, CONTEXT_NAMES, CONTEXTS
+from mapper.output.methylation.options import CHH, CONTEXT_NAMES, CONTEXTS, LEAST_CONVERSION, LOW_CONVERSION
 from mapper.output.methylation.piling import TOTAL_CELLS, TOTAL_COPIES, Pile, pile_up
 from mapper.output.pileup import tiles
 from mapper.output.pileup.footprints import with_earlier
@@ -35,6 +36,8 @@ from mapper.output.pileup.tiles import used_tiles
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.sort.strings import Bytes
 from mapper.output.step import Step, StepContext
+
+log = logging.getLogger("sphyra")
 
 
 class Called(NamedTuple):
@@ -83,11 +86,12 @@ class CallMethylation(Step[None]):
             device.upload(np.array([own.ignore_front, own.ignore_tail]).T.ravel()),
             device.upload(planes),
             own.merge_context,
-            self.options.has_statistics,
+            self.options.has_statistics or bool(own.control_contig),
             names.index(own.control_contig) if own.control_contig else NO_CONTROL,
         )
         self.labels = place_labels(device, "", [Contig(name, "", 0, 0, 0) for name in names], names)
         self.bias, self.totals = np.zeros(BIAS_CELLS, np.int64), np.zeros(TOTAL_CELLS, np.int64)
+        self.has_lines = False
         for kind in self.contexts():
             assert self.options.methylation
             line = track_line(self.options.methylation, kind, own.merge_context)
@@ -113,24 +117,36 @@ class CallMethylation(Step[None]):
     def take_sorted(self, found: Called) -> None:
         for name, lines in found.lines.items():
             self.context.files[name].write(lines.data)
+            self.has_lines |= len(lines) > 0
         self.bias += found.bias
         self.totals += found.totals
 
     def finish(self) -> None:
         if not self.context.genome:
             return
-        control, (others, on_control) = (
-            self.options.call_options.control_contig,
-            self.totals.reshape(2, CONTEXTS, STATES),
-        )
+        control = self.options.call_options.control_contig
+        others, on_control = self.totals.reshape(2, CONTEXTS, STATES)
         methylated, unmethylated = (on_control.sum(0) if control else others[CHH]).tolist()
+        rate = unmethylated / calls if (calls := methylated + unmethylated) else None
+        self.tell(rate)
         bias = self.bias.reshape(2, CONTEXTS, STATES, CYCLES)
         cycles = np.flatnonzero(bias.sum((0, 1, 2))).max(initial=-1) + 1
         self.context.statistics["methylation"] = {
             "contexts": by_context(others),
             "control": {"name": control, "contexts": by_context(on_control)} if control else None,
-            "conversion_rate": unmethylated / (methylated + unmethylated)
-            if methylated + unmethylated
-            else None,
+            "conversion_rate": rate,
             "cycles": {f"read{mate}": by_context(own[..., :cycles]) for mate, own in enumerate(bias, 1)},
         }
+
+    def tell(self, conversion_rate: float | None) -> None:
+        if self.contexts() and not self.has_lines:
+            self.warn(
+                "No cytosine has a call, which needs a mapped single read or a proper pair, "
+                "and a base that is good enough and not ignored."
+            )
+        if conversion_rate is None or not self.calling.has_statistics:
+            return
+        if conversion_rate < LEAST_CONVERSION:
+            self.warn(LOW_CONVERSION.format(conversion_rate))
+        else:
+            log.info("%s: the conversion rate is %.1f%%", self.options.name, 100 * conversion_rate)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mapper.input.trimming.adapters import WARNING_SHARE
+from mapper.output.methylation.options import LEAST_CONVERSION, LOW_CONVERSION
 from mapper.output.qc.histograms import Histogram
 
 Stats = Mapping[str, Any]
@@ -32,12 +33,7 @@ LIMITS = (  # a number, whether it should be high, its limit, and what it means 
     ),
     ("q30", True, 0.75, "Only {:.0%} of the bases have a quality of 30 or more."),
     ("mismatches", False, 0.02, "{:.1%} of the aligned bases differ from the reference."),
-    (
-        "conversion_rate",
-        True,
-        0.98,
-        "Only {:.1%} of the unmethylated cytosines seem converted, so the calls may be too high.",
-    ),
+    ("conversion_rate", True, LEAST_CONVERSION, LOW_CONVERSION),
     (
         "on_target",
         True,

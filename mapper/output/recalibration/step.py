@@ -1,6 +1,5 @@
 """The step that recalibrates. It goes through the marked records once to count, and edits the final ones."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -30,12 +29,11 @@ from mapper.output.recalibration.table import table_text
 from mapper.output.sort.slabs import SortedSlab
 from mapper.output.step import Step, StepContext
 
-log = logging.getLogger("sphyra")
-
 TABLE_SUFFIX = ".recal.table"  # after the whole name, which MultiQC then cuts to the sample's
 SOUND_BASES = 100_000_000  # for each read group, as GATK's documentation advises
+MOST_ERRORS = 0.1  # of the counted bases; reads with more would hardly have mapped
 LONGEST, WITH_INDEL_QUALITIES, UNGROUPED, SURVEYED = range(4)
-GIVE_GROUP = r"give a sample sheet, or -R '@RG\tID:lane1\tSM:sample\tPL:ILLUMINA'"
+GIVE_GROUP = r"give a sample sheet, or --read-group '@RG\tID:lane1\tSM:sample\tPL:ILLUMINA'"
 
 
 @kernel
@@ -56,7 +54,7 @@ def require_platforms(groups: Iterable[Mapping[str, str]]) -> None:
     if lacking := [group["ID"] for group in groups if not group.get("PL")]:
         raise InputError(
             f"recalibration needs each read group's platform (PL), such as ILLUMINA, "
-            f"but there is none for {some_of(lacking)}"
+            f"but there is none for {some_of(lacking)}; a sample sheet gives it in the column 'platform'"
         )
 
 
@@ -116,6 +114,10 @@ class Recalibrate(Step[Numbers]):
         texts = []
         if not self.site_count:
             texts.append("No known site lies on the reference, so variants have lowered the qualities.")
+        if (rate := self.model.by_unit[:, ERRORS].sum() / max(sum(bases.values()), 1)) > MOST_ERRORS:
+            texts.append(
+                f"{rate:.0%} of the counted bases are errors, so the reference may be the wrong one."
+            )
         if empty:
             texts.append(f"No base was counted for {some_of(empty)}, so those reads are not recalibrated.")
         if few:
@@ -139,7 +141,7 @@ class Recalibrate(Step[Numbers]):
             pass
         self.model = Model(self.units, device.download(totals))
         for text in self.warnings():
-            log.warning("%s: %s", self.options.path or self.options.name, text[0].lower() + text[1:-1])
+            self.warn(text)
         if self.reports():
             context.files.report("table", partial(table_text, self.model))
         if not self.options.table_only:

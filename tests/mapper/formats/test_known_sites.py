@@ -130,7 +130,7 @@ def test_wrong_sites_are_refused(tmp_path, host, data, message):
         ("", [], "no site of .* lies on the reference, so"),
         (vcf_text(GENOME, []), [], "no site of .* lies on the reference, so"),
         ("NC_1\t1\t2\n", [], r"lies on the reference \(its first is on 'NC_1'\)"),
-        ("chrM\t60\t70\nchrM\t80\t81\n", [("chrM", 60, 64)], "has 1 sites past the ends of their contigs"),
+        ("chrM\t60\t70\nchrM\t80\t81\n", [("chrM", 60, 64)], r"past the ends of their contigs \(1 in all"),
         (
             VCF.replace("chrM", "MT"),
             [own for own in SITES if own[0] != "chrM"],

@@ -201,13 +201,13 @@ def test_every_step_works_with_it_in_one_run_in_shards_and_from_python(
             "map --bisulfite missing",
             "no index for bisulfite reads at missing; build one with 'sphyra index --bisulfite'",
         ),
-        ("map FASTA", "has only an index for bisulfite reads; give --bisulfite"),
-        ("map FASTA.bwameth.c2t", "the index is for bisulfite reads; give --bisulfite"),
+        ("map FASTA", "has only an index for bisulfite reads; use 'sphyra map --bisulfite'"),
+        ("map FASTA.bwameth.c2t", "the index is for bisulfite reads; use 'sphyra map --bisulfite'"),
         ("aln FASTA.bwameth.c2t", "the index is for bisulfite reads"),
         ("map --pbat FASTA", "it needs --bisulfite"),
         (
             "map PLAIN --sort --methylation calls",
-            "--methylation needs reads that 'sphyra map --bisulfite' maps",
+            "--methylation needs reads that are mapped with --bisulfite",
         ),
         ("map --bisulfite FASTA --methylation calls", "it needs --sort"),
         ("map --bisulfite FASTA --sort --chh", "it needs --methylation"),
@@ -216,6 +216,8 @@ def test_every_step_works_with_it_in_one_run_in_shards_and_from_python(
             "map --bisulfite FASTA --sort --methylation calls --control-contig lambda",
             "has no contig 'lambda'",
         ),
+        ("map --bisulfite FASTA --sort --methylation m --merge-mates --ignore-front 0,5", "mates' ends"),
+        ("map --bisulfite FASTA.bwameth.c2t --stats FASTA", "ref.fa"),
         ("map --bisulfite FASTA --sort --known-sites any.vcf", "bisulfite reads cannot be recalibrated"),
     ],
 )
@@ -252,6 +254,36 @@ def test_reads_of_another_kind_get_a_warning(sample, treated, warned, reads, opt
     path = {"first": treated.reads[0], "second": treated.reads[1], "plain": sample.reads[0]}[reads]
     assert sphyra_records(*options.split(), treated.fasta if options else sample.prefix, path)
     assert [message in own for own in warned] == [True] * bool(message)
+
+
+def test_a_few_abundant_molecules_do_not_look_converted(tmp_path, sample, warned):
+    (reads := tmp_path / "let7.fq").write_bytes(
+        fastq((f"r{n}", "TGAGGTAGTAGGTTGTATAGTT") for n in range(500))
+    )
+    assert len(sphyra_records(sample.prefix, reads)) == 500 and not warned
+
+
+def test_doubtful_calls_get_a_warning(tmp_path, treated, warned):
+    command = "map", "--bisulfite", treated.fasta, *treated.reads, "--sort", "-o", tmp_path / "out.bam"
+    run(*command, "--methylation", tmp_path / "m", "--ignore-front", 500)
+    run(*command, "--methylation", tmp_path / "m", "--control-contig", "chr3")  # which is methylated
+    assert len(warned) == 2 and "no cytosine has a call" in warned[0] and "seem converted" in warned[1]
+
+
+def test_a_merge_says_what_it_cannot_report_without_the_bases(tmp_path, treated, warned):
+    run("map", "--bisulfite", treated.fasta, *treated.reads, "--shard", "1/1", "-o", tmp_path / "shard.bam")
+    command = (
+        "merge",
+        tmp_path / "shard.bam",
+        "--sort",
+        "--stats",
+        tmp_path / "s.json",
+        "-o",
+        tmp_path / "out.bam",
+    )
+    assert "--control-contig needs the reference's bases" in refusal(*command, "--control-contig", "chr3")
+    run(*command)
+    assert any("methylation is not reported" in own for own in warned)
 
 
 @pytest.mark.slow

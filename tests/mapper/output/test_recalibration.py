@@ -1,7 +1,9 @@
 """Recalibration equals a plain version of GATK's rules, however the records reach it."""
 
 import json
+import os
 import random
+import time
 from collections import Counter
 
 import numpy as np
@@ -11,6 +13,7 @@ from oracles import plain_recalibration as plain
 from support.odd_records import merge_to, stored_records
 from support.recalibration import GROUP, UNITS, counts_in, random_shard, random_sites, tables_in, vcf_text
 from support.running import refusal, sphyra, sphyra_records, viewed
+from support.samples import fasta
 
 from kernelkit.host.errors import InputError, OutOfDeviceMemoryError
 from kernelkit.language import i64
@@ -291,10 +294,35 @@ def test_reads_without_qualities_are_kept_with_a_warning(tmp_path, sample, sites
     assert any("no base was counted for 'a'" in own for own in warned)
 
 
+def test_other_bases_than_those_that_were_mapped_to_get_a_warning(tmp_path, sample, sites, warned):
+    (other := tmp_path / "other.fa").write_bytes(
+        fasta({name: bases[::-1] for name, bases in sample.genome.items()})
+    )
+    shard = tmp_path / "shard.bam"
+    sphyra("map", sample.prefix, *sample.reads, *GROUP, "--shard", "1/1", "-o", shard)
+    merge_to(tmp_path / "out.bam", shard, "cpu", sort=True, reference=other, known_sites=[sites])
+    assert any("the reference may be the wrong one" in own for own in warned)
+
+
+def test_resuming_warns_of_newer_sites(tmp_path, sample, sites, warned):
+    with Mapper(sample.prefix, "cpu", read_group=GROUP[1]) as mapper:
+        for _ in range(2):
+            mapper.write(
+                tmp_path / "out.bam",
+                *sample.reads,
+                sort=True,
+                known_sites=sites,
+                quality_bins=20,
+                resume=True,
+            )
+            os.utime(sites, (time.time() + 60,) * 2)
+    assert sum("sites.vcf is newer" in own for own in warned) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--sort SITES", "needs a read group with a platform; give a sample sheet, or -R"),
+        ("--sort SITES", "needs a read group with a platform; give a sample sheet, or --read-group"),
         (r"--sort SITES -R @RG\tID:a\tSM:s", "platform (PL), such as ILLUMINA, but there is none for 'a'"),
         (r"--sort SITES -H @RG\tID:a\tPL:ILLUMINA", "needs a read group for every read"),
         ("SITES", "it needs --sort"),
