@@ -22,6 +22,10 @@ from mapper.formats.sam.name_lookup import place_names
 log = logging.getLogger("sphyra")
 
 
+def warn_of_spelling(name: str, contig: str, header: pysam.AlignmentHeader) -> None:
+    log.warning("%s, or its sites there are left out", unknown_contig(name, contig, header))
+
+
 def check_header(file: SiteFile, header: pysam.AlignmentHeader) -> None:
     """Refuse a file whose header shows another build of the genome, or other names for its contigs."""
     lengths = dict(zip(header.references, header.lengths, strict=True))
@@ -38,7 +42,7 @@ def check_header(file: SiteFile, header: pysam.AlignmentHeader) -> None:
     if declared and shared <= sum(left[bare(name)] for name in misnamed):
         raise unknown_contig(file.name, next(iter(misnamed or declared)), header)
     if misnamed:
-        log.warning("%s, or its sites there are left out", unknown_contig(file.name, misnamed[0], header))
+        warn_of_spelling(file.name, misnamed[0], header)
 
 
 def warn_of_counts(name: str, counts: SiteCounts) -> None:
@@ -106,6 +110,8 @@ class KnownSites:
                 if is_new and other_spelling(now.other_contig, self._header):
                     raise unknown_contig(file.name, now.other_contig, self._header)
                 counts = now
+            if counts.other_contig and not file.contigs and other_spelling(counts.other_contig, self._header):
+                warn_of_spelling(file.name, counts.other_contig, self._header)
             warn_of_counts(file.name, counts)
             total += counts.on_reference
         return total

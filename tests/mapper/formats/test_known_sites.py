@@ -129,6 +129,7 @@ def test_wrong_sites_are_refused(tmp_path, host, data, message):
     [
         ("", [], "no site of .* lies on the reference, so"),
         (vcf_text(GENOME, []), [], "no site of .* lies on the reference, so"),
+        ("chrM\t1\t2\nMT\t5\t6\n", [("chrM", 1, 2)], "says 'MT' where .* says 'chrM'"),
         ("NC_1\t1\t2\n", [], r"lies on the reference \(its first is on 'NC_1'\)"),
         ("chrM\t60\t70\nchrM\t80\t81\n", [("chrM", 60, 64)], r"past the ends of their contigs \(1 in all"),
         (
@@ -137,7 +138,7 @@ def test_wrong_sites_are_refused(tmp_path, host, data, message):
             "says 'MT' where .* says 'chrM'",
         ),
     ],
-    ids=["empty", "only a header", "other contigs", "past the end", "one other name"],
+    ids=["empty", "only a header", "mixed names", "other contigs", "past the end", "one other name"],
 )
 def test_doubtful_sites_get_a_warning(tmp_path, host, warned, text, sites, message):
     (path := tmp_path / "sites").write_text(text)
