@@ -18,14 +18,16 @@ from index.reference import (
     WINDOW_BASES,
     Reference,
     base_at,
+    bounds_of,
     contig_at,
+    place_gaps,
     place_reference,
     window_at,
 )
 from index.text import ReferenceLetters
 from kernelkit.devices.device import Device
 from kernelkit.language import Array, i64, inline, kernel, u8
-from kernelkit.sorting.intervals import Intervals, place_intervals
+from kernelkit.sorting.intervals import Intervals
 from kernelkit.sorting.search import count_up_to
 
 SUFFIX = ".bwameth.c2t"
@@ -39,10 +41,6 @@ CHECKED_BASES = 1 << 16  # more than the N at the end of a chromosome
 def converted_prefix(prefix: Path) -> Path:
     """Return the prefix of bwa-meth's index of this FASTA if there is one, and otherwise that given."""
     return beside if file_of(beside := Path(f"{prefix}{SUFFIX}"), "bwt").exists() else prefix
-
-
-def bounds_of(contigs: Sequence[Contig]) -> list[int]:
-    return [*(contig.start for contig in contigs), contigs[-1].start + contigs[-1].length]
 
 
 def upper_case_gaps(genome: Genome) -> Gaps:
@@ -102,7 +100,7 @@ def convert_bases(item: int, real: Reference, gaps: Intervals, filled: Array[i64
 def converted_genome(device: Device, genome: Genome) -> Genome:
     """Return what `read_genome` would of the FASTA that bwa-meth's `convert_fasta` writes."""
     (contigs, gaps), real = converted_layout(genome), place_reference(device, genome.contigs, genome.packed)
-    placed = place_intervals(device, gaps.start, gaps.start + gaps.length)
+    placed = place_gaps(device, gaps)
     filled, packed = (
         device.upload(np.append(0, gaps.length.cumsum())),
         device.empty(u8, (genome.length + 1) // 2),

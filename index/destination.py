@@ -29,9 +29,8 @@ def check_destination(fasta: Path, prefix: Path, bisulfite: bool) -> None:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it exists and is not a regular file")
         check_writable(path)
-    if (preferred := file_of(converted_prefix(prefix) if bisulfite else prefix, "bwt")) != Path(
-        f"{prefix}.bwt"
-    ):
+    preferred = file_of(converted_prefix(prefix) if bisulfite else prefix, "bwt")
+    if preferred != Path(f"{prefix}.bwt"):
         log.warning("%s is of another index, which mapping to %s will use; remove it", preferred, prefix)
 
 

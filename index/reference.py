@@ -34,10 +34,15 @@ def place_gaps(device: Device, gaps: Gaps) -> Intervals:
     return place_intervals(device, gaps.start, gaps.start + gaps.length)
 
 
+def bounds_of(contigs: Sequence[Contig]) -> list[int]:
+    """Return where each contig starts, and then where the last one ends."""
+    return [*(contig.start for contig in contigs), contigs[-1].start + contigs[-1].length]
+
+
 def place_reference(device: Device, contigs: Sequence[Contig], packed: NDArray[np.uint8]) -> Reference:
     """Return the reference on a device, with no contig marked as ALT."""
-    length = contigs[-1].start + contigs[-1].length
-    starts = device.upload(np.array([*(contig.start for contig in contigs), length]))
+    bounds = bounds_of(contigs)
+    length, starts = bounds[-1], device.upload(np.array(bounds))
     return Reference(
         device.upload_large(packed, SPARE_BYTES), length, starts, len(contigs), device.zeros(u8, len(contigs))
     )

@@ -86,13 +86,14 @@ def genome_for(
     device: Device, header: pysam.AlignmentHeader, source: IndexedReference | Path
 ) -> tuple[PlacedGenome, Callable[[], Genome]]:
     """Return the reference on the device, from an index or a FASTA, and a call that gives it on the host."""
-    stored = read_genome(source) if isinstance(source, Path) else source.files
-    bases = place_reference(device, stored.contigs, stored.packed)
     if isinstance(source, Path):
-        placed, name, role = PlacedGenome(stored.contigs, stored.gaps, bases), source, "the index's reference"
+        stored, name, role = read_genome(source), source, "the index's reference"
+        bases = place_reference(device, stored.contigs, stored.packed)
+        placed = PlacedGenome(stored.contigs, stored.gaps, bases)
         on_host = partial(Genome, stored.contigs, stored.gaps, stored.packed)
     else:
-        placed, name, role = source.placed(device, bases), source.prefix, "the shards' index"
+        files, name, role = source.files, source.prefix, "the shards' index"
+        placed = source.placed(device, place_reference(device, files.contigs, files.packed))
         on_host = partial(source.on_host, device, placed)
     check_contigs(name, {contig.name: contig.length for contig in placed.contigs}, header, role)
     return placed, on_host

@@ -11,6 +11,7 @@ from support.running import (
     SPHYRA,
     command_records,
     refusal,
+    run_workflow,
     sphyra,
     sphyra_records,
     viewed,
@@ -241,8 +242,6 @@ def test_the_workflow_maps_small_samples_together_and_follows_the_sheet(tmp_path
 @pytest.mark.snakemake
 @pytest.mark.parametrize("together", [4000, 0])
 def test_the_workflow_recalibrates(tmp_path, sample, together):
-    (tmp_path / "sphyra").write_text(f'#!/bin/sh\nexec {shlex.join(SPHYRA)} "$@"\n')
-    (tmp_path / "sphyra").chmod(0o755)
     (tmp_path / "s.csv").write_text(
         "sample,platform,r1\na,ILLUMINA,{}\nb,ILLUMINA,{}\n".format(*sample.reads)
     )
@@ -250,9 +249,7 @@ def test_the_workflow_recalibrates(tmp_path, sample, together):
         (tmp_path / f"{name}.bed").write_text(f"contig{region}\n")
     settings = f"reference={sample.prefix} lanes=s.csv shards=1 device=cpu together_mb={together}"
     settings += " quality_bins=10,20,30 keep_original_qualities=True targets=targets.bed"
-    command = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings.split()]
-    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run([*command, "known_sites=[one.bed,t w o.bed]"], cwd=tmp_path, env=environment, check=True)
+    run_workflow(tmp_path, *settings.split(), "known_sites=[one.bed,t w o.bed]")
     options = "--lanes s.csv -o {sample}.bam --sort --mark-duplicates"
     options += " --known-sites one.bed --known-sites 't w o.bed'"
     options += " --quality-bins 10,20,30 --keep-original-qualities --targets targets.bed"

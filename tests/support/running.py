@@ -1,5 +1,7 @@
 """Running Sphyra and bwa, and reading what they write."""
 
+import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,15 @@ from sphyra.cli.app import app
 ROOT = Path(__file__).parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"  # public data, which only some checkouts have beside them
 SPHYRA = [sys.executable, "-m", "mapper"]
+
+
+def run_workflow(folder, *settings):
+    """Run the Snakefile in a folder, with this checkout as the command."""
+    (folder / "sphyra").write_text(f'#!/bin/sh\nexec {shlex.join(SPHYRA)} "$@"\n')
+    (folder / "sphyra").chmod(0o755)
+    command = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings]
+    environment = os.environ | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(command, cwd=folder, env=environment, check=True)
 
 
 def sphyra(*arguments, **settings):

@@ -47,7 +47,7 @@ def warn_of_merging(groups: Sequence[str], file: str) -> None:
 
 
 def inherited_lines(
-    text: str, file: str, given: Sequence[HeaderLine], replace_names: bool
+    text: str, file: str, given: Sequence[HeaderLine], replace_groups: bool
 ) -> list[HeaderLine]:
     """Return the @RG, @PG and @CO lines to keep from the header of a BAM or CRAM file of reads.
 
@@ -55,7 +55,7 @@ def inherited_lines(
     """
     found = re.findall(r"^@(?:RG|PG|CO)\t[^\r\n]*", text, re.MULTILINE)
     found = [own for own in found if not own.startswith(SHARD_MARK)]  # the output is not that shard
-    if replace_names and (groups := [own for own in found if own.startswith("@RG")]):
+    if replace_groups and (groups := [own for own in found if own.startswith("@RG")]):
         log.warning("the given read group replaces the read groups of %s, which has %d", file, len(groups))
         warn_of_merging(groups, file)
         found = [own for own in found if not own.startswith("@RG")]

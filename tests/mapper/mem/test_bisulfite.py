@@ -1,16 +1,20 @@
 """Bisulfite records equal those of bwa mem on converted reads, after bwa-meth's rules."""
 
 import json
-import os
-import shlex
-import subprocess
 from types import SimpleNamespace
 
 import pysam
 import pytest
 from oracles.plain_bisulfite import SETTINGS, bwa_meth_index, bwa_meth_records
 from support.bisulfite import calls_in, treated_pairs
-from support.running import ROOT, SPHYRA, bwa_records, refusal, sphyra_records, viewed, without_mq
+from support.running import (
+    bwa_records,
+    refusal,
+    run_workflow,
+    sphyra_records,
+    viewed,
+    without_mq,
+)
 from support.samples import fasta, fastq, make_genome
 
 import index
@@ -290,17 +294,13 @@ def test_a_merge_says_what_it_cannot_report_without_the_bases(tmp_path, treated,
 @pytest.mark.snakemake
 @pytest.mark.parametrize("together", [4000, 0])
 def test_the_workflow_calls_methylation(tmp_path, treated, together):
-    (tmp_path / "sphyra").write_text(f'#!/bin/sh\nexec {shlex.join(SPHYRA)} "$@"\n')
-    (tmp_path / "sphyra").chmod(0o755)
     (tmp_path / "s.csv").write_text(
         "sample,r1,r2\na,{},{}\nb,{},\n".format(*treated.reads, write_reads(tmp_path, treated.pairs[:300])[0])
     )
     settings = (
         f"reference={treated.fasta} lanes=s.csv shards=1 device=cpu together_mb={together} bisulfite=True"
     )
-    command = ["snakemake", "-s", ROOT / "workflow" / "Snakefile", "-c", "2", "--config", *settings.split()]
-    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    run_workflow(tmp_path, *settings.split())
     outputs = "-o", tmp_path / "{sample}.bam", "--methylation", tmp_path / "{sample}"
     run("map", "--bisulfite", treated.fasta, "--lanes", tmp_path / "s.csv", *MARKED, *outputs)
     for name in "ab":
