@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from index.filling import filled_base, next_state
 from kernelkit.language import (
+    EACH_BYTE,
     Array,
     Record,
     find_byte,
@@ -20,7 +21,6 @@ from kernelkit.language import (
 )
 
 WORD_LETTERS = 8  # the text and the codes each need so many spare bytes at their end
-EACH_BYTE = 0x0101010101010101
 TAB, NEWLINE, RETURN, SPACE, POINT, STAR, DASH, LOWER_A, LOWER_C, LOWER_G, LOWER_T, LOWER_Z = (
     b"\t\n\r .*-acgtz"
 )

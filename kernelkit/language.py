@@ -44,6 +44,8 @@ WARP = 32
 CPU_WALKS = 24
 CPU_VECTOR_BYTES, GPU_VECTOR_BYTES = 32, 4  # of Lanes
 WIDE, NARROW, TINY = 32, 16, 8  # bits of a lane
+WORD_BYTES = 8  # that `load_word` and `store_word` move
+EACH_BYTE = 0x0101010101010101  # a word with 1 in each byte
 BYTE_RUN = 16  # Lanes that are filled from a table of bytes at once
 CPU_LOOKUP_BYTES, GPU_LOOKUP_BYTES = 32, 8  # among which `look_up_bytes` chooses
 

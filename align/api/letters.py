@@ -13,10 +13,9 @@ from align.api.lists import ListedLetters
 from align.api.pairs import COMPLEMENTED, DeviceSequences
 from align.api.recipe import LONGEST
 from align.api.sequences import Letters, Sequences, cut_out
-from align.kernels.words import WORD_BYTES
 from kernelkit.devices.device import PIECE_BYTES, Device, pieces
 from kernelkit.devices.exchange import GpuArray
-from kernelkit.language import Array, i32, i64, kernel, stack, u8
+from kernelkit.language import WORD_BYTES, Array, i32, i64, kernel, stack, u8
 
 WORDS_PER_ITEM = 4  # a GPU needs several loads under way in each thread
 ITEM_BYTES = WORD_BYTES * WORDS_PER_ITEM

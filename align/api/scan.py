@@ -12,8 +12,8 @@ from align.kernels.myers import (
     next_column,
     pruned,
 )
-from align.kernels.words import WORD_BYTES
 from kernelkit.language import (
+    WORD_BYTES,
     Array,
     Record,
     Scratch,

@@ -13,9 +13,8 @@ from align.api.hits import SearchRequest, find_hits
 from align.api.letters import Transfer, copy_letters
 from align.api.recipe import LONGEST
 from align.api.sequences import Batch, Sequences, cut_out, sequences_of
-from align.kernels.words import WORD_BYTES
 from kernelkit.host.errors import DeviceError
-from kernelkit.language import u8
+from kernelkit.language import WORD_BYTES, u8
 
 
 class Text:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from align.kernels.rules import QUERY_HEAD, TARGET_HEAD, Rules, top_border
 from align.kernels.sequence import PLAIN, Sequence, letter
-from align.kernels.words import WORD_BYTES
 from kernelkit.language import (
+    EACH_BYTE,
     TINY,
+    WORD_BYTES,
     Array,
     Lanes,
     byte_swap,
@@ -26,7 +27,6 @@ from kernelkit.language import (
 WIDEST = 32  # columns of a strip
 HEADROOM = 2  # bits of a lane that no score reaches
 FILLER, NOTHING = -1, -2  # in place of a letter: one that scores 0, and one that nothing can be aligned to
-EVERY_BYTE = 0x0101010101010101
 BY_BITS, GENERAL, BY_LOOKUP, BY_PROFILE = range(4)  # the methods of `align.kernels.gains`
 
 
@@ -110,7 +110,7 @@ def fetch_words(
             sequence.data, sequence.start + (offset if sequence.step > 0 else 1 - WORD_BYTES - offset)
         )
         inside = bytes_below(sequence.length - first - done) & ~bytes_below(-first - done)
-        blanks = ~((~blank & 0xFF) * EVERY_BYTE)
+        blanks = ~((~blank & 0xFF) * EACH_BYTE)
         word = (word if sequence.step > 0 else byte_swap(word)) & inside | blanks & ~inside
         for at in range(WORD_BYTES):
             letters[done + at, lane] = ((word >> 8 * at & 0xFF) ^ 0x80) - 0x80

@@ -5,9 +5,18 @@ WORD_BYTES of any value must follow a sequence's data, so that a word can be loa
 
 from align.kernels.sequence import COMPLEMENTED, PACKED, Sequence
 from kernelkit.arithmetic import reversed_pairs
-from kernelkit.language import Array, byte_swap, inline, load_word, trailing_zeros, u8, unsigned_shift
+from kernelkit.language import (
+    WORD_BYTES,
+    Array,
+    byte_swap,
+    inline,
+    load_word,
+    trailing_zeros,
+    u8,
+    unsigned_shift,
+)
 
-WORD_BYTES, WORD_BASES = 8, 24
+WORD_BASES = 24
 HOLDS_N = -1  # in place of a word
 LOW_BITS = 0x5555555555555555
 BASE_BITS, N_BITS = 0x0303030303030303, 0x0404040404040404  # of eight plain bases

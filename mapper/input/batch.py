@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from align.kernels.sequence import PLAIN, Sequence
-from align.kernels.words import WORD_BYTES
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, inline, kernel, u8
+from kernelkit.language import WORD_BYTES, Array, inline, kernel, u8
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, Read, ReadChunk
 
 

@@ -1,11 +1,10 @@
 """What bwa-meth does before `bwa mem` and after it: converting the reads, and failing chimeras."""
 
 from align.kernels.cigar import KIND_BITS, KIND_MASK, MATCH
-from align.kernels.words import WORD_BYTES
 from index.bisulfite import A, C, G, T
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, i64, inline, kernel, load_word, store_word, u8
+from kernelkit.language import EACH_BYTE, WORD_BYTES, Array, i64, inline, kernel, load_word, store_word, u8
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
 from mapper.formats.sam.sink import STRING, Sink, close_string, letters, open_tag, put, put_binary
 from mapper.input.batch import Reads, mate_of
@@ -23,7 +22,6 @@ SETTINGS = {  # bwa-meth's -T 40 -B 2 -L 10 -U 100 -M
 }
 LEAST_MATCH_SHARE = 0.44  # of a read, in a record's longest M; with less it is a chimera
 YC, YD, C_TO_T, G_TO_A, OF_REVERSE, OF_FORWARD = map(letters, ("YC", "YD", "CT", "GA", "r", "f"))
-EACH_BYTE = 0x0101010101010101
 
 
 @inline

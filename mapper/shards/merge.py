@@ -18,13 +18,12 @@ from kernelkit.devices.choice import open_device
 from kernelkit.devices.device import Device, load_kernels
 from kernelkit.host.background import Background
 from kernelkit.host.errors import InputError
-from kernelkit.language import Array, Kernels, i64, u8
+from kernelkit.language import WORD_BYTES, Array, Kernels, i64, u8
 from mapper.engine.budget import MemoryBudget, in_parts
 from mapper.engine.progress import OnProgress, Summary
 from mapper.engine.reference import IndexedReference
 from mapper.engine.resources import Resources
 from mapper.formats.cram.reference import CramReference, check_contigs
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.contigs import PlacedGenome
 from mapper.formats.sam.encoder import EncodedBatch, OutputFormat, Records, packaged
 from mapper.formats.sam.read_groups import samples_in

@@ -10,8 +10,8 @@ from support.alignment_probes import GAPLESS, PRUNED, WHOLE_MATRIX, codes
 from support.samples import random_bases
 
 from align.kernels.sequence import COMPLEMENTED, PACKED, PLAIN, N, Scoring, Sequence
-from align.kernels.words import HOLDS_N, WORD_BASES, WORD_BYTES, bases_at
-from kernelkit.language import Array, i64, kernel
+from align.kernels.words import HOLDS_N, WORD_BASES, bases_at
+from kernelkit.language import WORD_BYTES, Array, i64, kernel
 
 DEFAULT = Scoring(1, 4, 6, 1, 6, 1)
 CASES = 2048  # a multiple of any number of lanes

@@ -11,8 +11,8 @@ from align.kernels.local import align_locally, confine, runner_up, set_task, tur
 from align.kernels.pieces import Finding, search_by_pieces
 from align.kernels.rules import Task
 from align.kernels.sequence import PLAIN, Scoring, Sequence
-from align.kernels.words import WORD_BYTES
 from kernelkit.language import (
+    WORD_BYTES,
     Array,
     Record,
     Scratch,

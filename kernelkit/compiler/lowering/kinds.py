@@ -14,6 +14,7 @@ from kernelkit.language import (
     CPU_VECTOR_BYTES,
     GPU_VECTOR_BYTES,
     WIDE,
+    WORD_BYTES,
     Array,
     Lanes,
     Scratch,
@@ -23,7 +24,7 @@ from kernelkit.language import (
 )
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-WORD_BYTES, WIDEST_ACCESS = 8, 16
+WIDEST_ACCESS = 16
 
 
 @dataclass

@@ -13,7 +13,6 @@ from kernelkit.compiler.lowering.kinds import (
     I32,
     I64,
     MACHINE,
-    WORD_BYTES,
     ArrayType,
     RecordType,
     ScratchType,
@@ -24,7 +23,7 @@ from kernelkit.compiler.lowering.kinds import (
     stored_form,
     widened,
 )
-from kernelkit.language import WARP
+from kernelkit.language import WARP, WORD_BYTES
 
 
 def make_pointer(builder: Any, pointer: Any, size_in_bytes: Any) -> Any:

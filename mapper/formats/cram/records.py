@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, i64, inline, kernel, u8
+from kernelkit.language import WORD_BYTES, Array, i64, inline, kernel, u8
 from mapper.formats.cram.features import put_bases, put_features
 from mapper.formats.cram.series import (
     BAM_FLAGS,
@@ -32,7 +32,6 @@ from mapper.formats.cram.series import (
     put_integer,
 )
 from mapper.formats.cram.slices import NONE, SEVERAL_CONTIGS, Links, Numbers, SlicePlan, group_and_tag
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     CONTIG_AT,
     LENGTH_AT,

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from kernelkit.devices.cpu import CACHE_LINE
 from kernelkit.language import (
+    EACH_BYTE,
+    WORD_BYTES,
     Array,
     Record,
     bytewise,
@@ -31,7 +33,6 @@ from mapper.formats.fastq.letters import PLAIN_BASES, all_visible, are_plain, en
 from mapper.formats.reads import SINGLE, Read
 
 NEWLINE, RETURN, TAB, SPACE, AT, PLUS, GREATER, SLASH, ZERO, NINE, DELETE = b"\n\r\t @+>/09\x7f"
-WORD, ONES = 8, 0x0101010101010101  # a word's bytes, and a word with 1 in each
 PREFETCH_DISTANCE, PREFETCHED_LINES = 2048, 6  # another core wrote the text
 LONGEST_NAME = 254  # SAM's limit
 LONGEST_TITLE = 1 << 20  # the name and the comment
@@ -153,14 +154,14 @@ def join_lines(block: ScanBlock, lines: Lines) -> None:
 @inline
 def invisible(word: int) -> int:
     """Return 0, or a word whose lowest set bit is the high bit of the first byte outside '!' to '~'."""
-    return ((word - (SPACE + 1) * ONES) | (word + ONES) | word) & ONES << 7
+    return ((word - (SPACE + 1) * EACH_BYTE) | (word + EACH_BYTE) | word) & EACH_BYTE << 7
 
 
 @inline
 def parse_title(text: Array[u8], start: int, end: int, read: Read) -> int:
     """Split a title at its first blank, and drop a suffix such as /1 from the name. Return any fault."""
-    stop, passed = start, WORD
-    while passed == WORD and stop + WORD <= end:
+    stop, passed = start, WORD_BYTES
+    while passed == WORD_BYTES and stop + WORD_BYTES <= end:
         passed = trailing_zeros(invisible(load_word(text, stop))) >> 3
         stop += passed
     while stop < end and text[stop] > SPACE and text[stop] != DELETE:

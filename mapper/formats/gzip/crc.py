@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelkit.language import Array, function, inline, load_word, u8, u32
+from kernelkit.language import WORD_BYTES, Array, function, inline, load_word, u8, u32
 
 POLYNOMIAL, ONE, ALL_SET = 0xEDB88320, 1 << 31, (1 << 32) - 1
-BYTE_VALUES, WORD_BYTES = 256, 8
+BYTE_VALUES = 256
 POWERS = WORD_BYTES * BYTE_VALUES  # where they start in the tables
 
 

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from align.kernels.sequence import COMPLEMENTED, Sequence, letter
-from align.kernels.words import WORD_BYTES
-from kernelkit.language import Array, byte_swap, inline, load_word, store_word, u8
+from kernelkit.language import EACH_BYTE, WORD_BYTES, Array, byte_swap, inline, load_word, store_word, u8
 from mapper.formats.reads import FIRST_MATE, PHRED_OFFSET, SINGLE, Read
 from mapper.formats.sam.bins import BAI_DEPTH, index_bin
 from mapper.formats.sam.cigar import BASE_LETTERS, Cigar, put_cigar
@@ -26,7 +25,6 @@ from mapper.formats.sam.sink import (
 STAR, EQUALS = b"*="
 BAM_BASES = letters("\x01\x02\x04\x08\x0f")
 NO_QUALITY = 0xFF
-EACH_BYTE = 0x0101010101010101
 
 
 class Locus(NamedTuple):

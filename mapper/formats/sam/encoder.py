@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, atomic_add, i64, inline, u8
+from kernelkit.language import WORD_BYTES, Array, atomic_add, i64, inline, u8
 from mapper.formats.gzip.deflate.blocks import compress
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.sink import Sink
 
 MAPPED_COUNT, PROPER_COUNT = range(2)

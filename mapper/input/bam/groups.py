@@ -5,8 +5,8 @@ Each record travels whole in a wrapper, whose name is its own without a mate's s
     fixed fields   name   zz:B:C and the count   the record's number (8 bytes)   the record
 """
 
-from kernelkit.language import Array, Record, host_kernel, i64, inline, stack, u8
-from mapper.formats.fastq.scanner import WORD, same_text
+from kernelkit.language import WORD_BYTES, Array, Record, host_kernel, i64, inline, stack, u8
+from mapper.formats.fastq.scanner import same_text
 from mapper.formats.reads import FIRST_MATE, SECOND_MATE, SINGLE
 from mapper.formats.sam.bam_record import NAME_AT, NAME_SIZE_AT, cigar_at, record_size, unsigned
 from mapper.formats.sam.columns import close_record
@@ -24,7 +24,7 @@ from mapper.input.bam.templates import (
 )
 
 PAYLOAD_TAG, TAG_BYTES = letters("zzBC"), 8
-WRAPPER_BYTES = NAME_AT + 1 + TAG_BYTES + WORD  # besides the name and the record
+WRAPPER_BYTES = NAME_AT + 1 + TAG_BYTES + WORD_BYTES  # besides the name and the record
 TAKEN = -1  # in place of a role
 
 
@@ -42,11 +42,11 @@ def wrap_records(_item: int, records: RecordList, wrapped: Array[u8], size: Arra
         record, name = records.data + old.offset, name_in(records.data, old)
         sink.at, length = start + 4, stem_length(name, old.name_length)
         for word in (-1, length + 1, -1 << 32, 0xFFFFFFFF):  # unplaced, with no flags and no bases
-            put_binary(sink, word, WORD)
+            put_binary(sink, word, WORD_BYTES)
         put_bytes(sink, name, length)
         put(sink, 0)
-        put_binary(sink, PAYLOAD_TAG | (WORD + record_size(record)) << 32, TAG_BYTES)
-        put_binary(sink, old.number, WORD)
+        put_binary(sink, PAYLOAD_TAG | (WORD_BYTES + record_size(record)) << 32, TAG_BYTES)
+        put_binary(sink, old.number, WORD_BYTES)
         put_bytes(sink, record, record_size(record))
         close_record(sink, start)
     size[0] = sink.at
@@ -121,7 +121,7 @@ def list_groups(
             list_group(reads, group, count, state[0])
             state[0].at, count = at, 0
         payload = at + cigar_at(wrapper) + TAG_BYTES
-        describe(group[count], data, payload + WORD, unsigned(data, payload, WORD))
+        describe(group[count], data, payload + WORD_BYTES, unsigned(data, payload, WORD_BYTES))
         at, count = at + record_size(wrapper), count + 1
     if is_last:
         list_group(reads, group, count, state[0])

@@ -15,9 +15,8 @@ from kernelkit.host.background import Background
 from kernelkit.host.buffers import recycled
 from kernelkit.host.errors import InputError
 from kernelkit.host.input_file import InputFile
-from kernelkit.language import Kernels, dtype_of
+from kernelkit.language import WORD_BYTES, Kernels, dtype_of
 from mapper.formats.fastq import reader as fastq
-from mapper.formats.fastq.scanner import WORD
 from mapper.formats.reads import READ, ReadChunk
 from mapper.formats.sam.magic import CRAM_MAGIC
 from mapper.formats.sam.reader import NO_END_BLOCK, BamReader, Inflate, UnreadableError
@@ -153,7 +152,7 @@ class UnalignedReader:
                 yield from self._collator.lists(self._options.block_bytes, position)
 
     def _restore(self, records: HostRecordList) -> Restored:
-        text, reads = recycled(records.text_room + WORD), recycled(len(records), READ)
+        text, reads = recycled(records.text_room + WORD_BYTES), recycled(len(records), READ)
         tables = RestoringTables(borrow(code_pairs()), borrow(alignment_types()))
         outcome = np.zeros(1, dtype_of(RestoringResult))
         given = borrow(records.data), borrow(records.items), len(records), tables

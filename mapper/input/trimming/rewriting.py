@@ -8,9 +8,19 @@ The merged reads follow all others, in the text and in the table.
 from align.kernels.sequence import PLAIN, Sequence
 from kernelkit.collectives import scan
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, atomic_max, function, i64, inline, kernel, stack, team_threads, u8
+from kernelkit.language import (
+    WORD_BYTES,
+    Array,
+    atomic_max,
+    function,
+    i64,
+    inline,
+    kernel,
+    stack,
+    team_threads,
+    u8,
+)
 from kernelkit.teamwork import Team, copy_as_team, whole_team
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.reads import SECOND_MATE, SINGLE, Read
 from mapper.formats.sam.base_tags import has_value_for_each_base, put_shown_values
 from mapper.formats.sam.cigar import BASE_LETTERS

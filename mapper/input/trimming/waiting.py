@@ -6,7 +6,7 @@ import numpy as np
 from isal import isal_zlib
 
 from kernelkit.host.outputs import ScratchFile
-from mapper.formats.gzip.deflate.text import WORD_BYTES
+from kernelkit.language import WORD_BYTES
 from mapper.formats.reads import READ, ReadChunk
 
 LEVEL = 1

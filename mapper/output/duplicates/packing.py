@@ -7,8 +7,7 @@ from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.devices.device import Device
 from kernelkit.host.buffers import recycled
-from kernelkit.language import Array, dtype_of, host_kernel, i64, kernel, prefetch, stack, u8
-from mapper.formats.gzip.deflate.text import WORD_BYTES
+from kernelkit.language import WORD_BYTES, Array, dtype_of, host_kernel, i64, kernel, prefetch, stack, u8
 from mapper.formats.sam.sink import Sink
 from mapper.formats.varints import folded, put_varint, unfolded, varint_at
 from mapper.output.duplicates.read_ends import FOLLOWER, LEADER, NO_READ, ReadEnd

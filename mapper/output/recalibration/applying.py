@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, i16, i64, inline, kernel, team_threads, u8
+from kernelkit.language import WORD_BYTES, Array, i16, i64, inline, kernel, team_threads, u8
 from kernelkit.teamwork import copy_as_team, whole_team
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     LENGTH_AT,
     TAG_HEAD_BYTES,

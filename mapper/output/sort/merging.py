@@ -8,7 +8,7 @@ import numpy as np
 from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.host.buffers import recycled
 from kernelkit.host.outputs import ScratchFile
-from mapper.formats.gzip.deflate.text import WORD_BYTES
+from kernelkit.language import WORD_BYTES
 from mapper.output.sort import runs
 from mapper.output.sort.runs import MARK, Bound, Marks, Run, list_strings
 from mapper.output.sort.strings import HOST_MEMORY, SORT_ENTRY, Bytes, Numbers, Strings, in_key_order

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.cpu import Cpu, borrow
-from kernelkit.language import Array, Record, dtype_of, host_kernel, i64, stack, u8
-from mapper.formats.gzip.deflate.text import WORD_BYTES
+from kernelkit.language import WORD_BYTES, Array, Record, dtype_of, host_kernel, i64, stack, u8
 from mapper.formats.sam.sink import Sink
 from mapper.formats.varints import LONGEST_VARINT, folded, put_varint, unfolded, varint_at
 from mapper.output.sort.store import SortStore

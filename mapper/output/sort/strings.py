@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from kernelkit.devices.cpu import CACHE_LINE, Cpu, borrow
 from kernelkit.host.buffers import recycled
 from kernelkit.language import (
+    WORD_BYTES,
     Array,
     Record,
     dtype_of,
@@ -20,7 +21,6 @@ from kernelkit.language import (
     store_word,
     u8,
 )
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 
 ORDER_BITS = 63
 PREFETCHED = 8  # strings

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from kernelkit.devices.cpu import Cpu
+from kernelkit.language import WORD_BYTES
 from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.deflate.blocks import compress
 from mapper.formats.gzip.deflate.huffman import ALPHABETS, SIZE_BITS, make_codes
@@ -14,7 +15,7 @@ from mapper.formats.gzip.deflate.links import KEY_BYTES, NO_LINK, link_positions
 from mapper.formats.gzip.deflate.matches import WINDOW
 from mapper.formats.gzip.deflate.members import gzip_members
 from mapper.formats.gzip.deflate.symbols import FIRST_CODE_LENGTH, SYMBOLS
-from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, WORD_BYTES, with_blocks
+from mapper.formats.gzip.deflate.text import SEGMENT_BYTES, with_blocks
 
 STORED, CODED = 0, 2
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from kernelkit.collectives import sizes_to_starts
 from kernelkit.devices.device import Device
-from kernelkit.language import Array, i64, inline, kernel, stack, u8
+from kernelkit.language import WORD_BYTES, Array, i64, inline, kernel, stack, u8
 from mapper.formats.gzip.bgzf import BLOCK_BYTES, HEADER
 from mapper.formats.gzip.deflate.bits import Bits, BitSink, flush, move_to, put_bits
 from mapper.formats.gzip.deflate.coding import (
@@ -21,7 +21,6 @@ from mapper.formats.gzip.deflate.coding import (
 from mapper.formats.gzip.deflate.text import (
     SEGMENT_BYTES,
     SEGMENTS_PER_BLOCK,
-    WORD_BYTES,
     DeflateInput,
     block_bounds,
     segment_bounds,

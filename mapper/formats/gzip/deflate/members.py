@@ -4,7 +4,7 @@ import numpy as np
 
 from kernelkit.devices.device import Device
 from kernelkit.host.ranges import Numbers, cut_ranges
-from kernelkit.language import Array, i64, kernel, stack, u8
+from kernelkit.language import WORD_BYTES, Array, i64, kernel, stack, u8
 from mapper.formats.gzip.bgzf import BLOCK_BYTES
 from mapper.formats.gzip.deflate.bits import BitSink, flush
 from mapper.formats.gzip.deflate.coding import (
@@ -17,7 +17,7 @@ from mapper.formats.gzip.deflate.coding import (
     put_segment,
     put_trailer,
 )
-from mapper.formats.gzip.deflate.text import SEGMENTS_PER_BLOCK, WORD_BYTES, with_blocks
+from mapper.formats.gzip.deflate.text import SEGMENTS_PER_BLOCK, with_blocks
 
 MAGIC_AND_METHOD, UNKNOWN_SYSTEM, HEADER_BYTES = 0x088B1F, 0xFF, 10
 

@@ -11,7 +11,7 @@ from mapper.formats.gzip.bgzf import BLOCK_BYTES
 
 SEGMENTS_PER_BLOCK = 64
 SEGMENT_BYTES = BLOCK_BYTES // SEGMENTS_PER_BLOCK  # must divide the block
-WORD_BYTES, WORD_BITS = 8, 64
+WORD_BITS = 64
 
 
 class DeflateInput(NamedTuple):

@@ -9,6 +9,7 @@ No distance reaches past the window. One that reaches past its member's start is
 from typing import NamedTuple
 
 from kernelkit.language import (
+    WORD_BYTES,
     Array,
     Record,
     converge,
@@ -22,7 +23,7 @@ from kernelkit.language import (
     unsigned_shift,
 )
 from mapper.formats.gzip.crc import joined_checksum
-from mapper.formats.gzip.inflate.copying import WORD, copy_match
+from mapper.formats.gzip.inflate.copying import copy_match
 from mapper.formats.gzip.inflate.huffman import (
     DISTANCE_BITS,
     DISTANCE_TABLE_MASK,
@@ -111,10 +112,10 @@ def decode_symbols(
     """
     text, is_wide, distances = output.data + (WINDOW << output.is_wide), output.is_wide, tables + TABLE_SIZE
     at, room, skipped = size << is_wide, output.room << is_wide, decoder.position & 7
-    following = (decoder.position >> 3) + WORD - 1
+    following = (decoder.position >> 3) + WORD_BYTES - 1
     bits, held, following = refill(data, bits_at(data, decoder.position), 56 - skipped, following)
     entry = tables[bits & LITERAL_TABLE_MASK]
-    while following < limit + WORD and at < room:
+    while following < limit + WORD_BYTES and at < room:
         converge()
         if entry & IS_LONG:
             entry = long_entry(tables, entry, bits, LITERAL_BITS)

@@ -9,8 +9,7 @@ A segment's meanings are the bytes that all those values stand for.
 
 from typing import NamedTuple
 
-from kernelkit.language import WARP, Array, i64, kernel, load_word, team_threads, u8, u16, u32
-from mapper.formats.gzip.inflate.copying import WORD
+from kernelkit.language import WARP, WORD_BYTES, Array, i64, kernel, load_word, team_threads, u8, u16, u32
 from mapper.formats.gzip.inflate.decoder import (
     OVERRUN,
     PHASE_BITS,
@@ -24,7 +23,7 @@ from mapper.formats.gzip.inflate.huffman import TABLE_SIZE
 
 BYTE_VALUES = 256
 MEANINGS = BYTE_VALUES + WINDOW
-ITEMS_PER_WORD = WORD // 2
+ITEMS_PER_WORD = WORD_BYTES // 2
 DECODERS_PER_WARP = 8  # each step takes as long as its slowest; with fewer, more warps are kept from mapping
 MARKING_THREADS, RESOLVING_THREADS = 256, 2048  # for each segment, on a GPU
 

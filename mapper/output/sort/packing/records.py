@@ -16,6 +16,7 @@ from kernelkit.devices.cpu import Cpu, borrow
 from kernelkit.devices.device import Device
 from kernelkit.host.buffers import recycled
 from kernelkit.language import (
+    WORD_BYTES,
     Array,
     atomic_max,
     host_kernel,
@@ -30,7 +31,6 @@ from kernelkit.language import (
 )
 from kernelkit.sorting.search import count_up_to
 from mapper.formats.gzip.deflate.bits import WORD_SHIFT, Bits, BitSink, flush, put_bits
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     BIN_AT,
     CONTIG_AT,

@@ -6,6 +6,8 @@ Its exceptions follow. A chunk is compared on one diagonal, which moves with the
 
 from index.reference import Reference
 from kernelkit.language import (
+    EACH_BYTE,
+    WORD_BYTES,
     Array,
     byte_swap,
     inline,
@@ -16,7 +18,6 @@ from kernelkit.language import (
     unsigned_shift,
 )
 from mapper.formats.gzip.deflate.bits import Bits, BitSink, put_bits
-from mapper.formats.gzip.deflate.text import WORD_BYTES
 from mapper.formats.sam.bam_record import (
     ON_READ,
     ON_REFERENCE,
@@ -51,7 +52,6 @@ from mapper.output.sort.packing.patterns import QUALITIES, RANK_ORDER, RANKS, RU
 SAME, SIMILAR, GIVEN, MOVED = range(4)  # a chunk's kind; the last precedes a kind
 MOST_EXCEPTIONS = 3  # of a similar chunk
 MOVE_ORDER = 3
-LOW_BITS = 0x0101010101010101
 
 
 @inline
@@ -124,7 +124,7 @@ def unpack_bases(source: BitSource, sink: BitSink, length: int, reference: Refer
 
 @inline
 def in_each_byte(byte: int) -> int:
-    return byte * (LOW_BITS >> 8) << 8 | byte
+    return byte * (EACH_BYTE >> 8) << 8 | byte
 
 
 @inline
