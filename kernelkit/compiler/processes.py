@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
+from threading import Lock
 
 from kernelkit.host.cleanup import cleaned_by
 from kernelkit.host.errors import DeviceError
@@ -56,8 +57,35 @@ def refusal(kernel: Kernel[...], target: str, status: int, messages: str) -> Dev
     return error
 
 
-def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> list[Compiled]:
-    """Run one compiler process, which takes kernels from the shared queue until it is empty."""
+class Backlog:
+    """The kernels that wait for compilers, in a share for each.
+
+    Neighbours in a list of kernels call the same helpers, and a process lowers a helper only once. So a share
+    is a run of neighbours, and a compiler that has finished its own takes from the far end of the longest.
+    """
+
+    def __init__(self, kernels: Kernels, compilers: int) -> None:
+        count = min(len(kernels), compilers)
+        self.shares = [
+            deque(kernels[len(kernels) * at // count : len(kernels) * (at + 1) // count])
+            for at in range(count)
+        ]
+        self.lock = Lock()
+
+    def take(self, share: int) -> Kernel[...] | None:
+        with self.lock:
+            if self.shares[share]:
+                return self.shares[share].popleft()
+            return longest.pop() if (longest := max(self.shares, key=len)) else None
+
+    def clear(self) -> None:
+        with self.lock:
+            for share in self.shares:
+                share.clear()
+
+
+def run_compiler(backlog: Backlog, share: int, target: str, lane_bits: int) -> list[Compiled]:
+    """Run one compiler process, which takes kernels from the backlog until that is empty."""
     command = [sys.executable, "-P", "-m", "kernelkit.compiler.lowering.worker", target, str(lane_bits)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(SOURCE_ROOT), *filter(None, sys.path)])}
     compiled: list[Compiled] = []
@@ -68,32 +96,33 @@ def run_compiler(waiting: deque[Kernel[...]], target: str, lane_bits: int) -> li
     ):
         assert process.stdin and process.stdout and process.stderr
         messages = listener.submit(process.stderr.read)
-        while True:
-            try:
-                kernel = waiting.popleft()
-            except IndexError:
-                return compiled
+        while kernel := backlog.take(share):
             with suppress(BrokenPipeError):
                 os.write(process.stdin.fileno(), f"{kernel.body.__module__} {kernel.name}\n".encode())
             size = int(process.stdout.readline() or -1)
             if len(code := process.stdout.read(size)) != size:
-                waiting.clear()
+                backlog.clear()
                 raise refusal(kernel, target, process.wait(), messages.result().decode(errors="replace"))
             compiled.append((kernel, code))
+    return compiled
 
 
 def compile_all(kernels: Kernels, target: str) -> Iterator[Compiled]:
     """Compile the kernels in parallel. Each process compiles for one width of lane."""
     processes = compiler_count()
-    queues = {
-        bits: deque(one for one in kernels if lane_bits_on(target, one) == bits)
+    backlogs = {
+        bits: Backlog([one for one in kernels if lane_bits_on(target, one) == bits], processes)
         for bits in (TINY, NARROW, WIDE)
     }
-    widths = [bits for bits, waiting in queues.items() for _ in range(min(len(waiting), processes))]
     with ThreadPoolExecutor(processes) as pool:
         try:
-            for compiled in pool.map(lambda bits: run_compiler(queues[bits], target, bits), widths):
-                yield from compiled
+            compilers = [
+                pool.submit(run_compiler, backlog, share, target, bits)
+                for bits, backlog in backlogs.items()
+                for share in range(len(backlog.shares))
+            ]
+            for compiler in compilers:
+                yield from compiler.result()
         finally:
-            for waiting in queues.values():
-                waiting.clear()  # a failed run waits only for the kernels in hand
+            for backlog in backlogs.values():
+                backlog.clear()  # a failed run waits only for the kernels in hand

@@ -3,6 +3,7 @@
 Each line of its input names a module and a kernel. It answers with a line of the code's size, then the code.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 
 from kernelkit.compiler.instruction_sets import CHECKED, WITH_AVX2, target_machine
 from kernelkit.compiler.lowering.kinds import MACHINE, register_models
@@ -22,11 +24,14 @@ from kernelkit.compiler.processes import ENTRY, GPU_TARGET
 from kernelkit.language import Kernel
 
 Compiler = Callable[[Kernel[...]], bytes]
+OBJECTS_PER_COLLECTION = 100_000  # most of Numba's objects stay alive, so frequent collections find little
 
 
 def cpu_compiler(instruction_set: str) -> Compiler:
     """Return a kernel's object code. Numba lowers each function unoptimised, and LLVM optimises the whole."""
     numba.config.OPT = numba.core.config._OptLevel(0)
+    # Nothing runs in this process, so Numba need not make its own machine code for each function.
+    JITCodeLibrary._finalize_specific = JITCPUCodegen.set_env = lambda *_: None
     register_models(numba.extending.register_model)
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     linker = Linker(lambda function, always: numba.njit(function, forceinline=always, **options))
@@ -81,6 +86,7 @@ def gpu_compiler(architecture: str) -> Compiler:
 
 def main(target: str, lane_bits: int) -> None:
     warnings.simplefilter("ignore")
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's chatter must not mix with the code
     MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
