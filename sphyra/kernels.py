@@ -1,12 +1,14 @@
 """All of Sphyra's kernels, gathered from the lists of its pipelines, for compiling them ahead of time."""
 
+from collections.abc import Collection
+
 from align.api.kernels import LIBRARY_KERNELS
 from index.api import QUERY_KERNELS
 from index.bisulfite import convert_bases
 from index.building import BUILDING_KERNELS
 from index.letters import encode_letters
 from index.loading import LOADING_KERNELS
-from kernelkit.compiler.processes import GPU_TARGET
+from kernelkit.compiler.processes import GPU_TARGET, Build
 from kernelkit.language import Kernel, Kernels
 from mapper.aln.pipeline import Aln
 from mapper.aln.two_steps import FirstStep, SecondStep
@@ -42,6 +44,11 @@ def all_kernels() -> list[Kernel[...]]:
     return list(dict.fromkeys(kernel for kernels in lists for kernel in kernels))
 
 
-def kernels_for(target: str) -> list[Kernel[...]]:
-    """Return the kernels that can run on the target, such as sm_90 or x86-64-v3."""
-    return [kernel for kernel in all_kernels() if not (kernel.host_only and target.startswith(GPU_TARGET))]
+def builds_for(targets: Collection[str]) -> list[Build]:
+    """Return a build of every kernel for each of the targets that can run it."""
+    return [
+        Build(kernel, target)
+        for kernel in all_kernels()
+        for target in targets
+        if not (kernel.host_only and target.startswith(GPU_TARGET))
+    ]

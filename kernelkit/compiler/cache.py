@@ -6,16 +6,16 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from kernelkit.compiler.processes import GPU_TARGET, SOURCE_ROOT, compile_all
+from kernelkit.compiler.processes import GPU_TARGET, SOURCE_ROOT, Build, compile_all
 from kernelkit.host.errors import InputError
 from kernelkit.host.outputs import replacing
-from kernelkit.language import Kernel, Kernels
 
 log = logging.getLogger("sphyra")
 
@@ -65,7 +65,8 @@ def compiler_digest(for_gpu: bool) -> bytes:
     return " ".join(map(version, packages)).encode() + b"".join(map(source_digest, sources))
 
 
-def file_name(kernel: Kernel[...], target: str) -> str:
+def file_name(build: Build) -> str:
+    kernel, target = build
     sources = source_digest(Path(kernel.body.__code__.co_filename))
     digest = hashlib.sha256(
         compiler_digest(target.startswith(GPU_TARGET)) + sources + bytes([kernel.lane_bits])
@@ -90,9 +91,8 @@ def fetch(path: Path) -> bytes:
     return code if hashlib.sha256(code).digest() == stored[:CHECKSUM_BYTES] else b""
 
 
-def cached(kernels: Iterable[Kernel[...]], target: str) -> dict[Kernel[...], bytes]:
-    found = ((kernel, fetch(cache_folder() / file_name(kernel, target))) for kernel in kernels)
-    return {kernel: code for kernel, code in found if code}
+def cached(builds: Iterable[Build]) -> dict[Build, bytes]:
+    return {build: code for build in builds if (code := fetch(cache_folder() / file_name(build)))}
 
 
 @contextmanager
@@ -115,21 +115,22 @@ def turn_to_compile(folder: Path) -> Iterator[None]:
         yield
 
 
-def machine_code(kernels: Kernels, target: str) -> dict[Kernel[...], bytes]:
-    """Return each kernel's object code or cubin, and compile those that the cache lacks."""
-    folder, found, all_stored = cache_folder(), cached(kernels, target), True
-    if found.keys() >= set(kernels):
+def machine_code(builds: Sequence[Build]) -> dict[Build, bytes]:
+    """Return each build's object code or cubin, and compile those that the cache lacks."""
+    folder, found, all_stored = cache_folder(), cached(builds), True
+    if found.keys() >= set(builds):
         return found
     with turn_to_compile(folder):
-        found = cached(kernels, target)
-        if not (missing := [kernel for kernel in kernels if kernel not in found]):
+        found = cached(builds)
+        if not (missing := [build for build in builds if build not in found]):
             return found
-        started, count = time.perf_counter(), f"{len(missing)} kernel{'s' * (len(missing) > 1)}"
-        log.info("compiling %s for %s; later runs load them from %s", count, target, folder)
-        for kernel, code in compile_all(missing, target):
-            found[kernel] = code
+        started, counts = time.perf_counter(), Counter(build.target for build in missing)
+        work = ", ".join(f"{count} kernel{'s' * (count > 1)} for {name}" for name, count in counts.items())
+        log.info("compiling %s; later runs load them from %s", work, folder)
+        for build, code in compile_all(missing):
+            found[build] = code
             try:
-                store(folder / file_name(kernel, target), code)
+                store(folder / file_name(build), code)
             except (InputError, OSError):
                 all_stored = False
     log.info("compiled in %.0f s", time.perf_counter() - started)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.compiler.cache import machine_code
-from kernelkit.compiler.processes import lane_bits_on
+from kernelkit.compiler.processes import Build, lane_bits_on
 from kernelkit.host.mapped import forget_pages
 from kernelkit.language import WARP, Array, Kernel, Kernels, Record, Scratch, dtype_of, fields_of, u8
 
@@ -105,8 +105,8 @@ class Device(ABC):
     def load(self, kernels: Iterable[Kernel[...]]) -> None:
         """Make kernels ready to launch. Loading many at once compiles them in parallel."""
         with self._lock:
-            wanted = [kernel for kernel in kernels if kernel not in self._loaded]
-            for kernel, code in machine_code(wanted, self.target).items():
+            wanted = [Build(kernel, self.target) for kernel in kernels if kernel not in self._loaded]
+            for (kernel, _), code in machine_code(wanted).items():
                 self._loaded[kernel] = self._load(kernel, code)
 
     def launch(self, kernel: Kernel[P], items: int, /, *args: P.args, **_: P.kwargs) -> None:

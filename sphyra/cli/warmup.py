@@ -1,6 +1,7 @@
 """sphyra warmup"""
 
 import re
+from collections import Counter
 from typing import Annotated
 
 from typer import BadParameter, Option
@@ -13,7 +14,7 @@ from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import InputError
 from sphyra.cli.arguments import DeviceOption
 from sphyra.cli.console import log
-from sphyra.kernels import kernels_for
+from sphyra.kernels import builds_for
 
 
 def architecture(text: str) -> str:
@@ -41,8 +42,8 @@ def warmup_command(
         require_cuda()
     with open_device(device, 1) as opened, Cpu(1) as host:
         targets = dict.fromkeys([host.target, opened.target, *(architectures or [])])
-    for target in targets:
-        kernels = kernels_for(target)
-        if machine_code(kernels, target) != cached(kernels, target):
-            raise InputError(f"the kernels could not be stored in {cache_folder()}")
-        log.info("%d kernels for %s are in %s", len(kernels), target, cache_folder())
+    builds = builds_for(targets)
+    if machine_code(builds) != cached(builds):
+        raise InputError(f"the kernels could not be stored in {cache_folder()}")
+    for target, count in Counter(build.target for build in builds).items():
+        log.info("%d kernels for %s are in %s", count, target, cache_folder())

@@ -12,6 +12,7 @@ from support.running import ROOT
 
 from kernelkit.compiler import cache
 from kernelkit.compiler.instruction_sets import LEVELS, host_instruction_set
+from kernelkit.compiler.processes import Build
 from kernelkit.devices.cpu import Cpu
 from kernelkit.host.errors import DeviceError
 from kernelkit.language import i64
@@ -128,14 +129,15 @@ def test_a_job_that_never_gives_up_its_turn_is_not_waited_for(tmp_path, monkeypa
 def test_nodes_of_different_kinds_never_load_each_others_code(tmp_path, monkeypatch):
     monkeypatch.setenv("SPHYRA_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "compiler_digest", lambda _: b"")
-    monkeypatch.setattr(cache, "compile_all", lambda kernels, target: [(kernels[0], target.encode())])
+    monkeypatch.setattr(cache, "compile_all", lambda builds: [(builds[0], builds[0].target.encode())])
     targets = [Cpu(1).target, "sm_80", "sm_90"]
     features = llvm.get_host_cpu_features()
     features["popcnt"] = False
     monkeypatch.setattr(llvm, "get_host_cpu_features", lambda: features)
     targets.append(Cpu(1).target)  # the same model, with a feature hidden as a virtual machine may hide it
     for target in targets * 2:
-        assert cache.machine_code([number_items], target) == {number_items: target.encode()}
+        build = Build(number_items, target)
+        assert cache.machine_code([build]) == {build: target.encode()}
     assert len(list(tmp_path.iterdir())) == 4
 
 

@@ -1,6 +1,7 @@
-"""The compiler process: `python -m kernelkit.compiler.lowering.worker TARGET LANE_BITS`.
+"""The compiler process: `python -m kernelkit.compiler.lowering.worker FAMILY LANE_BITS`.
 
-Each line of its input names a module and a kernel. It answers with a line of the code's size, then the code.
+Each line of its input names a module, a kernel and a target of that family. It answers with a line of the
+code's size, then the code.
 """
 
 import gc
@@ -23,7 +24,7 @@ from kernelkit.compiler.lowering.linking import Linker
 from kernelkit.compiler.processes import ENTRY, GPU_TARGET
 from kernelkit.language import Kernel
 
-Compiler = Callable[[Kernel[...]], bytes]
+Compiler = Callable[[Kernel[...], str], bytes]
 OBJECTS_PER_COLLECTION = 100_000  # most of Numba's objects stay alive, so frequent collections find little
 
 
@@ -39,7 +40,7 @@ def cpu_compiler(instruction_set: str) -> Compiler:
     if machine.triple.startswith("x86"):  # it would turn selections that no CPU can predict into branches
         llvm.set_option("", "-x86-cmov-converter=false")
 
-    def object_code(kernel: Kernel[...]) -> bytes:
+    def object_code(kernel: Kernel[...], _target: str) -> bytes:
         entry, signature = linker.entry(kernel)
         compiled = numba.njit(signature, **options)(entry).overloads[signature]
         module = llvm.parse_assembly(compiled.library.get_llvm_str())
@@ -57,7 +58,7 @@ def cpu_compiler(instruction_set: str) -> Compiler:
     return object_code
 
 
-def gpu_compiler(architecture: str) -> Compiler:
+def gpu_compiler() -> Compiler:
     """Return a kernel's cubin for an architecture such as sm_90. No GPU need be present."""
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this name, gone in NumPy 2.5
     from numba import cuda
@@ -65,12 +66,12 @@ def gpu_compiler(architecture: str) -> Compiler:
 
     from kernelkit.compiler.lowering.assembler import assemble
 
-    capability = divmod(int(architecture.removeprefix(GPU_TARGET)), 10)
-    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
     register_models(extending.register_model)
     linker = Linker(lambda function, always: cuda.jit(function, device=True, forceinline=always))
 
-    def cubin(kernel: Kernel[...]) -> bytes:
+    def cubin(kernel: Kernel[...], architecture: str) -> bytes:
+        capability = divmod(int(architecture.removeprefix(GPU_TARGET)), 10)
+        dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
         entry, signature = linker.entry(kernel)
         options: dict[str, Any] = {"opt": 3, "fma": False}  # a fused multiply-add rounds unlike the CPU
         compiled = compiler.compile_cuda(
@@ -84,17 +85,17 @@ def gpu_compiler(architecture: str) -> Compiler:
     return cubin
 
 
-def main(target: str, lane_bits: int) -> None:
+def main(family: str, lane_bits: int) -> None:
     warnings.simplefilter("ignore")
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a library's chatter must not mix with the code
-    MACHINE.gpu, MACHINE.checks_bounds = target.startswith(GPU_TARGET), target.endswith(CHECKED)
-    MACHINE.lane_bits, MACHINE.has_avx2 = lane_bits, target.removesuffix(CHECKED) in WITH_AVX2
-    compile_kernel = gpu_compiler(target) if MACHINE.gpu else cpu_compiler(target.removesuffix(CHECKED))
+    MACHINE.gpu, MACHINE.checks_bounds = family == GPU_TARGET, family.endswith(CHECKED)
+    MACHINE.lane_bits, MACHINE.has_avx2 = lane_bits, family.removesuffix(CHECKED) in WITH_AVX2
+    compile_kernel = gpu_compiler() if MACHINE.gpu else cpu_compiler(family.removesuffix(CHECKED))
     for line in sys.stdin:
-        module, name = line.split()
-        code = compile_kernel(getattr(importlib.import_module(module), name))
+        module, name, target = line.split()
+        code = compile_kernel(getattr(importlib.import_module(module), name), target)
         answers.write(b"%d\n%s" % (len(code), code))
         answers.flush()
 
