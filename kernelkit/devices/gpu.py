@@ -200,9 +200,12 @@ class Gpu(Device):
         """Free an allocation. The garbage collector may call this anywhere, so the context is restored."""
         push_context(self._context)
         try:
-            self.allocator.free(
-                address, size, DEFAULT_STREAM if self._is_closed else self._own_stream().handle
-            )
+            if self._is_closed:  # no later work will use the memory, so the driver gets it back
+                self.allocator.free(address, size, DEFAULT_STREAM)
+                ok(driver.cuCtxSynchronize())
+                self.allocator.trim(0)
+            else:
+                self.allocator.free(address, size, self._own_stream().handle)
         finally:
             pop_context(ctypes.byref(c_void_p()))
 

@@ -3,12 +3,14 @@
 import ctypes
 import threading
 from abc import ABC, abstractmethod
-from typing import Any
+from contextlib import suppress
+from typing import Any, ClassVar
 
 from cuda.bindings import driver
 
 from kernelkit.devices.gpu_driver import allocate_from_pool, attribute_of, free_to_pool, ok
 from kernelkit.devices.gpu_errors import failure
+from kernelkit.host.errors import DeviceError
 
 BOUNDED_POOLS_FROM = 12020  # the driver of CUDA 12.2; before it, a pool's maxSize is a reserved field
 
@@ -34,20 +36,40 @@ class Allocator(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Give everything back. What is still allocated may be freed afterwards."""
+        """Give all freed memory back. What is still allocated may be freed and trimmed afterwards."""
+
+
+def new_pool(number: int, most_bytes: int) -> Any:
+    properties = driver.CUmemPoolProps()
+    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id, properties.maxSize = number, most_bytes
+    pool = ok(driver.cuMemPoolCreate(properties))
+    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    ok(driver.cuMemPoolSetAttribute(pool, threshold, driver.cuuint64_t(2**64 - 1)))
+    return pool
+
+
+def reserved_bytes(pool: Any) -> int:
+    attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+    return int(ok(driver.cuMemPoolGetAttribute(pool, attribute)))
 
 
 class PoolAllocator(Allocator):
-    """Allocates in the order of a stream, so that no thread waits, and keeps what is freed for later."""
+    """Allocates in the order of a stream, so that no thread waits, and keeps what is freed for later.
+
+    A pool is never destroyed, since `cuMemPoolDestroy` can crash the process with driver 580. A closed one
+    serves another allocator once it is empty, so that no array of its last user counts against the bound.
+    """
+
+    _closed_pools: ClassVar[dict[tuple[int, int], list[Any]]] = {}  # by card and bound
+    _choosing = threading.Lock()
 
     def __init__(self, number: int, most_bytes: int) -> None:
-        properties = driver.CUmemPoolProps()
-        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id, properties.maxSize = number, most_bytes
-        self._pool = ok(driver.cuMemPoolCreate(properties))
-        threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-        ok(driver.cuMemPoolSetAttribute(self._pool, threshold, driver.cuuint64_t(2**64 - 1)))
+        with self._choosing:
+            self._spares = self._closed_pools.setdefault((number, most_bytes), [])
+            empty = [at for at, pool in enumerate(self._spares) if not reserved_bytes(pool)]
+            self._pool = self._spares.pop(empty[0]) if empty else new_pool(number, most_bytes)
 
     def allocate(self, size: int, stream: int) -> int:
         address = ctypes.c_uint64()
@@ -58,14 +80,15 @@ class PoolAllocator(Allocator):
         free_to_pool(address, stream)
 
     def taken_bytes(self) -> int:
-        attribute = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        return int(ok(driver.cuMemPoolGetAttribute(self._pool, attribute)))
+        return reserved_bytes(self._pool)
 
     def trim(self, kept_bytes: int) -> None:
         ok(driver.cuMemPoolTrimTo(self._pool, kept_bytes))
 
     def close(self) -> None:
-        driver.cuMemPoolDestroy(self._pool)
+        with suppress(DeviceError):  # a failed device has been reported already
+            self.trim(0)
+            self._spares.append(self._pool)
 
 
 class PlainAllocator(Allocator):

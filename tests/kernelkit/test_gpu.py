@@ -55,6 +55,7 @@ def test_the_bound_holds_and_the_records_are_the_same_without_pools(
     if lacking != "nothing":
         monkeypatch.setattr(driver, "cuMemPoolCreate", lambda _: (driver.CUresult.CUDA_ERROR_NOT_SUPPORTED,))
     with open_gpu(0, 2 * GB) as gpu:
+        assert hasattr(gpu.allocator, "_pool") == (lacking == "nothing")
         free, held = gpu.free_bytes(), gpu.empty(u8, GB // 2)
         assert gpu.free_bytes() <= free - held.nbytes < GB // 2
         with pytest.raises(OutOfDeviceMemoryError):
@@ -124,3 +125,30 @@ def test_an_array_may_outlive_its_device_on_any_thread():
     thread.join()
     with open_gpu() as gpu:
         assert numbered(gpu, 3).tolist() == [0, 1, 2]
+
+
+def test_closing_gives_the_memory_back_and_the_pool_to_the_next_opening(driver, monkeypatch):
+    created, real = [], driver.cuMemPoolCreate
+    monkeypatch.setattr(driver, "cuMemPoolCreate", lambda given: created.append(given) or real(given))
+    monkeypatch.setattr(driver, "cuMemPoolDestroy", lambda _: pytest.fail("this call can crash the process"))
+    for _ in range(3):
+        with open_gpu(0, 2 * GB + 1) as gpu:  # no other test has this bound
+            assert numbered(gpu, 3).tolist() == [0, 1, 2]
+            held = gpu.empty(u8, GB // 2)
+            with pytest.raises(OutOfDeviceMemoryError):
+                gpu.empty(u8, GB // 2)
+            del held
+            assert gpu.allocator.taken_bytes() >= GB // 2
+        assert gpu.allocator.taken_bytes() == 0
+    assert len(created) == 1
+
+
+def test_an_array_of_a_closed_device_takes_none_of_the_next_ones_bound_and_goes_back_at_once():
+    with open_gpu(0, 2 * GB) as first:
+        held = first.empty(u8, GB // 2)
+    with open_gpu(0, 2 * GB) as second:
+        assert second.allocator.taken_bytes() == 0
+        assert second.empty(u8, GB // 2).address != held.address
+    assert first.allocator.taken_bytes() >= GB // 2
+    del held
+    assert first.allocator.taken_bytes() == 0
