@@ -47,16 +47,24 @@ PROTEIN_QUERY, MEDIAN_PROTEIN, PROTEIN_SPREAD, TITIN = 500, 300, 0.7, 35_000  # 
 PROTEINS_PER_TITIN, PROTEINS_PER_RELATIVE = 100_000, 1000
 PROTEIN_PAIRS, FAMILY = 10_000, 2000
 REPEATS = 3
+FINALISTS, TURNS = 4, 15  # parasail's fastest functions in a first trial, and their turns against Sphyra
+
+
+def timed(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def seconds_of(call: Callable[[], object]) -> float:
-    def once() -> float:
-        started = time.perf_counter()
-        call()
-        return time.perf_counter() - started
-
     call()
-    return median(once() for _ in range(REPEATS))
+    return median(timed(call) for _ in range(REPEATS))
+
+
+def seconds_in_turns(calls: dict[str, Callable[[], object]], turns: int) -> dict[str, float]:
+    """Return each call's median time. They take turns, so that a host's changing speed affects all alike."""
+    rounds = [{name: timed(call) for name, call in calls.items()} for _ in range(turns)]
+    return {name: median(times[name] for times in rounds) for name in calls}
 
 
 def report(name: str, call: Callable[..., object], work: float, unit: str, args: argparse.Namespace) -> None:
@@ -96,12 +104,15 @@ def time_parasail(name: str, queries: list[str], targets: list[str], scores: dic
     matrix = parasail.blosum62 if scores else parasail.matrix_create("ACGT", 1, -4)
     own = partial(align.pairwise, queries, targets, **scores, device="cpu", threads=1)
     functions, right = re.compile(r"sw_(striped|scan|diag)_(8|16|32|sat)"), own().score.tolist()
-    times = {
-        function: seconds_of(partial(theirs, function))
+    rivals: dict[str, Callable[[], object]] = {
+        function: partial(theirs, function)
         for function in filter(functions.fullmatch, dir(parasail))
         if theirs(function) == right
     }
-    best, seconds = min(times, key=times.__getitem__), seconds_of(own)
+    times = seconds_in_turns(rivals, 1)
+    finalists = {function: rivals[function] for function in sorted(times, key=times.__getitem__)[:FINALISTS]}
+    times = seconds_in_turns(finalists | {"own": own}, TURNS)
+    seconds, best = times.pop("own"), min(times, key=times.__getitem__)
     cells = sum(len(query) * len(target) for query, target in zip(queries, targets, strict=True)) / 1e9
     print(
         f"{name:28} one core {cells / seconds:.2f} G cells/s, parasail's {best} {cells / times[best]:.2f};"
