@@ -7,18 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelkit.devices.device import Device
-from kernelkit.language import (
-    Array,
-    Record,
-    dtype_of,
-    i64,
-    inline,
-    kernel,
-    stack,
-    team_threads,
-    u8,
-    u32,
-)
+from kernelkit.language import Array, Record, dtype_of, i64, inline, kernel, stack, team_threads, u8, u32
 from kernelkit.teamwork import Team, copy_as_team, share_of, value_of, whole_team
 from mapper.formats.cram.blocks import EXTERNAL, GZIP, RANS, RAW, content_id
 from mapper.formats.cram.integers import itf8_code, itf8_sizes
